@@ -1,0 +1,1 @@
+"""Cell lineages while the microscope is still acquiring."""

@@ -1,0 +1,144 @@
+"""The cells seen in one frame."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamtrack.columns import Array, Floats, Ints
+from streamtrack.ellipses import determinant, ellipse_area, equivalent_diameter
+from streamtrack.errors import StreamtrackError
+from streamtrack.masks import Masks
+
+UNSCORED = 0.95
+"""The score of a detection that came without one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Gaussians with scores, one array entry each. Coordinates are (y, x) or (z, y, x).
+
+    Measurements are sums, so those of two detections add up. NaN means not measured.
+    """
+
+    centre_px: Floats
+    covariance_px2: Floats
+    score: Floats
+    area_px: Floats
+    intensity_sum: Floats
+    """Of the raw pixels."""
+    background_sum: Floats
+    """What the same pixels would sum to without the cell."""
+    label: Ints
+    """The object's value in the label image that it came from, else 0."""
+    shape: tuple[int, ...] | None = None
+    """Of the frame. Without it the linker cannot tell where cells may enter and leave."""
+    masks: Masks | None = None
+
+    def __post_init__(self) -> None:
+        for array in self.arrays().values():
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def arrays(self) -> dict[str, Array]:
+        """The fields that have one entry per detection."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @classmethod
+    def from_ellipses(
+        cls,
+        centre_px: ArrayLike,
+        covariance_px2: ArrayLike,
+        score: ArrayLike = UNSCORED,
+        shape: tuple[int, ...] | None = None,
+    ) -> Self:
+        """From centres (N, D) and the covariances of the filled shapes: (N, D, D), or one for all."""
+        centre, covariance = np.array(centre_px, float), np.array(covariance_px2, float)
+        if centre.shape == (0,):
+            centre = centre.reshape(0, covariance.shape[-1])
+        if centre.ndim != 2 or centre.shape[1] not in (2, 3) or not np.isfinite(centre).all():
+            raise StreamtrackError(f"Centres must be finite and of shape (N, 2) or (N, 3); got {centre.shape}.")
+        count, ndim = centre.shape
+        if covariance.shape not in ((ndim, ndim), (count, ndim, ndim)):
+            raise StreamtrackError(f"Expected {count} covariances of {ndim}x{ndim}; got {covariance.shape}.")
+        covariance = np.broadcast_to(covariance, (count, ndim, ndim)).copy()
+        minors = covariance[:, 0, 0], determinant(covariance[:, :2, :2]), determinant(covariance)
+        if not all(((minor > 0) & (minor < np.inf)).all() for minor in minors):
+            raise StreamtrackError("Covariances must be finite and positive definite: every axis needs a length.")
+        scores = np.array(score, float)
+        if scores.shape not in ((), (count,)) or not ((scores >= 0) & (scores <= 1)).all():
+            raise StreamtrackError("Scores must lie between 0 and 1, one for all or one per detection.")
+        if shape is not None and len(shape) != ndim:
+            raise StreamtrackError(f"The centres have {ndim} coordinates, but the frame's shape is {shape}.")
+        unknown, no_label = np.full(count, np.nan), np.zeros(count, np.int64)
+        area = ellipse_area(covariance)
+        return cls(centre, covariance, scores * np.ones(count), area, unknown, unknown, no_label, shape)
+
+    @classmethod
+    def from_points(cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None) -> Self:
+        """From centres (N, D) of round cells that all have this diameter."""
+        ndim = np.shape(centre_px)[-1] or len(shape or "yx")
+        return cls.from_ellipses(centre_px, np.eye(ndim) * diameter_px**2 / (4 * (ndim + 2)), shape=shape)
+
+    @classmethod
+    def from_labels(cls, labels: ArrayLike, image: ArrayLike | None = None) -> Self:
+        """From a 2D or 3D image in which 0 is background and each cell has its own whole number.
+
+        A binary mask is split into its connected pieces. `image` adds brightness, which helps linking.
+        """
+        labels = np.asarray(labels)
+        if labels.ndim not in (2, 3) or not labels.size or labels.dtype.kind not in "buif":
+            raise StreamtrackError(
+                f"Labels must be a 2D or 3D array of numbers; got {labels.dtype} of shape {labels.shape}."
+            )
+        masks, names = Masks.encode(labels)
+        if not ((names > 0) & (names % 1 == 0)).all():
+            raise StreamtrackError(
+                "The labels hold negative or fractional values. Give masks in which 0 is background and "
+                "each cell has its own whole number."
+            )
+        if len(names) == 1:
+            from scipy import ndimage
+
+            masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])
+            names = names.repeat(len(pieces))
+        detections = cls.from_masks(masks, labels, image, np.full(len(names), UNSCORED), names.astype(np.int64))
+        if len(names) and np.median(detections.area_px / ellipse_area(detections.covariance_px2)) < 0.1:
+            raise StreamtrackError(
+                "The labels look like a picture: most values are scattered over the frame. Give masks in "
+                "which 0 is background and each cell has its own whole number."
+            )
+        return detections
+
+    @classmethod
+    def from_masks(cls, masks: Masks, occupied: Array, image: ArrayLike | None, score: Floats, label: Ints) -> Self:
+        """Measure objects. `occupied` has the frame's shape and is non-zero on all of them."""
+        area, centre, covariance = masks.moments(occupied.shape)
+        intensity = background = np.full(len(area), np.nan)
+        if image is not None:
+            image = np.asarray(image)
+            if image.shape != occupied.shape:
+                raise StreamtrackError(
+                    f"The image has shape {image.shape} but its labels have {occupied.shape}. "
+                    "Give labels that were made from these images."
+                )
+            if len(area):
+                intensity = masks.sums(image)
+                background = area * _background_level(image, occupied, centre, area)
+        return cls(centre, covariance, score, area, intensity, background, label, occupied.shape, masks)
+
+
+def _background_level(image: Array, occupied: Array, centre: Floats, area: Floats) -> Floats:
+    """The median of the free pixels among 48 on a spiral around each cell; NaN if none is free."""
+    turn = np.arange(48)
+    spiral = np.zeros((len(turn), image.ndim))
+    spiral[:, -2:] = (np.linspace(0.9, 1.8, len(turn)) * [np.sin(2.4 * turn), np.cos(2.4 * turn)]).T
+    diameter = equivalent_diameter(area, image.ndim)
+    points = np.rint(centre[:, None] + np.maximum(diameter, np.median(diameter))[:, None, None] * spiral)
+    where = np.ravel_multi_index(tuple(np.moveaxis(points.astype(int), -1, 0)), image.shape, mode="clip")
+    samples = np.sort(np.where(occupied.reshape(-1)[where], np.nan, image.reshape(-1)[where]), axis=1)
+    level: Floats = samples[np.arange(len(area)), (~np.isnan(samples)).sum(axis=1) // 2]
+    return level
