@@ -1,0 +1,1 @@
+"""Seeded time-lapses with their true lineage."""

@@ -1,0 +1,1 @@
+"""Fits the detector. The only part that needs torch."""

@@ -1,0 +1,33 @@
+"""What a model file promises: the meaning of its outputs, and the card in its metadata."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 1
+METADATA_KEY = "streamtrack"
+STRIDE_PX = 2
+"""The output maps have one value for each square of this many input pixels."""
+OFFSET_UNIT_PX = 8.0
+
+# The channels of the output. Heat and foreground are logits. The offset leads from a map point to its
+# cell's centre. The shape is (log l11, l21, log l22) of the covariance's Cholesky factor, in offset units.
+HEAT, FOREGROUND, OFFSET, SHAPE = 0, 1, slice(2, 4), slice(4, 7)
+CHANNELS = 7
+
+
+class ModelCard(BaseModel):
+    """Stored in the ONNX file as JSON, so that the file is all that a user has to keep."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    diameter_px: float = Field(ge=4, le=256)
+    """Frames are rescaled so that a typical cell is this wide."""
+    min_score: float = Field(gt=0, lt=1)
+    multiple_px: int = Field(ge=STRIDE_PX, le=256)
+    """The input's sides must be multiples of this."""
+    context_px: int = Field(ge=0, le=512)
+    """No output depends on input further away than this."""
+    training: dict[str, Any] = {}

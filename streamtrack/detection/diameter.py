@@ -1,0 +1,71 @@
+"""Finds how wide the cells are, by asking the network at which magnification it sees them best."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from streamtrack.columns import Array, Floats
+from streamtrack.detection.contract import STRIDE_PX
+from streamtrack.detection.decode import find_peaks, suppress
+from streamtrack.detection.model import Model
+from streamtrack.detection.normalise import normalise, rescale
+from streamtrack.ellipses import ellipse_area, equivalent_diameter
+
+CANDIDATES_PX = 7 * 1.6 ** np.arange(8)
+SAMPLE_DIAMETERS = 16
+"""Each try looks at the busiest square of this side, so its cost does not grow with the frame."""
+CONFIDENT = 0.5
+
+
+@dataclass(frozen=True)
+class _Try:
+    measured_px: float
+    evidence: float
+    """How many cells were seen clearly at about the size tried, over the whole frame, weighted by width."""
+
+
+def estimate_diameter(model: Model, image: Array, current_px: float | None = None) -> float | None:
+    """None if the frame shows no cell. `current_px` is kept unless it is clearly wrong."""
+    pyramid = [rescale(image, 1.0)]
+    while min(pyramid[-1].shape) >= 64:
+        pyramid.append(rescale(pyramid[-1], 0.5))
+    tries = [_try(model, pyramid, diameter) for diameter in CANDIDATES_PX if diameter < min(image.shape)]
+    best = max(tries, key=lambda one: one.evidence, default=None)
+    if best is None or not best.evidence:
+        return current_px
+    best = _try(model, pyramid, best.measured_px)
+    if current_px is not None:
+        held = _try(model, pyramid, current_px)
+        if abs(np.log(best.measured_px / current_px)) < 0.25 or held.evidence > best.evidence:
+            return current_px
+    return round(best.measured_px, 1)
+
+
+def _try(model: Model, pyramid: list[Array], diameter_px: float) -> _Try:
+    level = int(np.clip(np.log2(diameter_px / model.card.diameter_px), 0, len(pyramid) - 1))
+    image, shrink = pyramid[level], 2**level
+    sample, share = _busiest(image, round(SAMPLE_DIAMETERS * diameter_px / shrink))
+    scale = model.card.diameter_px / diameter_px
+    peaks = suppress(find_peaks(model.maps(normalise(rescale(sample, scale * shrink))), CONFIDENT), 0.6)
+    if not len(peaks):
+        return _Try(diameter_px, 0.0)
+    widths = equivalent_diameter(ellipse_area(peaks.covariance), 2) * STRIDE_PX / scale
+    fit: Floats = np.exp(-0.5 * (np.log(widths / diameter_px) / 0.4) ** 2)
+    evidence = float(((peaks.score - CONFIDENT) * fit * widths).sum() / share)
+    return _Try(float(np.median(widths)), evidence)
+
+
+def _busiest(image: Array, side: int) -> tuple[Array, float]:
+    """The square that holds the most cell-sized detail, and its share of the frame's."""
+    if max(image.shape) <= side:
+        return image, 1.0
+    block = max(1, side // (2 * SAMPLE_DIAMETERS))
+    coarse = cv2.resize(image, [max(1, n // block) for n in image.shape[::-1]], interpolation=cv2.INTER_AREA)
+    detail = np.abs(coarse - cv2.blur(coarse, (7, 7)))
+    detail = np.sqrt(np.maximum(detail - 2 * np.median(detail), 0))
+    window = (side // block,) * 2
+    within = cv2.boxFilter(detail, -1, window, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    middle = np.array(np.unravel_index(within.argmax(), within.shape)) * block
+    top, left = np.clip(middle - side // 2, 0, np.maximum(np.array(image.shape) - side, 0))
+    return image[top : top + side, left : left + side], float(within.max() + 1e-9) / float(detail.sum() + 1e-9)

@@ -1,0 +1,161 @@
+"""A population of nuclei that move, grow, divide and die on a dish a little larger than the field."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from streamtrack.columns import Bools, Columns, Floats, Ints
+from streamtrack.ellipses import covariance_from_axes, mahalanobis_squared
+from streamtrack.simulation.scene import Scene
+
+PROPHASE_MIN, METAPHASE_MIN, ANAPHASE_MIN, DECONDENSING_MIN, DYING_MIN = 20.0, 35.0, 10.0, 70.0, 120.0
+MARGIN_DIAMETERS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Columns):
+    """Each cell's lasting traits and present state. Its look follows from these."""
+
+    name: Ints
+    mother: Ints
+    centre_px: Floats
+    velocity_px: Floats
+    angle_rad: Floats
+    age_min: Floats
+    life_min: Floats
+    doomed: Bools
+    area_px: Floats
+    """Halfway through the cycle."""
+    elongation: Floats
+    expression: Floats
+    pattern: Floats
+    """Random numbers that fix the texture and the outline."""
+
+    @property
+    def mitotic(self) -> Floats:
+        """Rises from 0 to 1 through prophase and stays there through metaphase."""
+        left = self.life_min - self.age_min
+        return np.clip((PROPHASE_MIN + METAPHASE_MIN - left) / PROPHASE_MIN, 0, 1) * ~self.doomed
+
+    @property
+    def newborn(self) -> Floats:
+        """1 in anaphase, then falls to 0 as the chromatin loosens."""
+        return np.clip(1 - (self.age_min - ANAPHASE_MIN) / DECONDENSING_MIN, 0, 1) ** 2
+
+    @property
+    def dying(self) -> Floats:
+        return np.clip(1 - (self.life_min - self.age_min) / DYING_MIN, 0, 1) * self.doomed
+
+    def look(self) -> tuple[Floats, Floats, Floats]:
+        """Major axis, minor axis and brightness. The label's mass doubles over a cycle and is never lost."""
+        condensed = np.maximum(self.mitotic, self.newborn)
+        growth = 2 ** (np.minimum(self.age_min / self.life_min, 1) - 0.5)
+        packing = (1 - 0.6 * condensed) * (1 - 0.55 * self.dying)
+        plate = 0.5 + 0.7 * self.pattern[:, 0]
+        stretch = np.exp((self.elongation + (plate - self.elongation) * condensed**2) / 2)
+        diameter = np.sqrt(4 / np.pi * self.area_px * growth * packing)
+        return diameter * stretch, diameter / stretch, self.expression / packing
+
+    def covariance_px2(self) -> Floats:
+        return covariance_from_axes(*self.look()[:2], self.angle_rad)
+
+
+class Culture:
+    """Holds the cells of a scene, and moves them on by one frame at each call of `advance`."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._rng = rng = np.random.default_rng([scene.seed, 0])
+        self._margin = MARGIN_DIAMETERS * scene.diameter_px
+        self._dish = np.array(scene.shape) + 2 * self._margin
+        scale = self._dish.prod() / np.prod(scene.shape)
+        confluent = 0.7 * np.prod(scene.shape) / (scene.diameter_px * scene.spacing_diameters) ** 2
+        self._capacity = scale * (scene.capacity or confluent)
+        self._drift_px = scene.drift_px * _direction(rng.uniform(0, 2 * np.pi, 1))[0]
+        self._named = 0
+        self.stage_px = np.zeros(2)
+        """How far the picture has drifted."""
+        self.cells = self._seed(round(scene.cells * scale))
+        self._jostle(rounds=12)
+
+    def advance(self) -> None:
+        scene, rng, cells = self._scene, self._rng, self.cells
+        agitation = 1 + 1.5 * np.maximum(cells.mitotic, cells.newborn)
+        kick = rng.standard_t(6, (len(cells), 2)) * scene.step_diameters * scene.diameter_px
+        velocity = 0.5 * cells.velocity_px + 0.7 * kick * agitation[:, None]
+        self.stage_px = self.stage_px + self._drift_px
+        cells = replace(
+            cells,
+            centre_px=cells.centre_px + velocity + self._drift_px,
+            velocity_px=velocity,
+            angle_rad=cells.angle_rad + rng.normal(0, 1.5 * scene.step_diameters, len(cells)) * agitation,
+            elongation=np.abs(cells.elongation + rng.normal(0, 0.015, len(cells))),
+            age_min=cells.age_min + scene.interval_min,
+        )
+        over = cells.age_min >= cells.life_min
+        self.cells = Cells.concat([cells[~over], self._divide(cells[over & ~cells.doomed])])
+        self._jostle(rounds=3)
+
+    def _seed(self, count: int) -> Cells:
+        scene, rng = self._scene, self._rng
+        centre = rng.uniform(0, self._dish, (count, 2))
+        in_colony = rng.random(count) < scene.clustering
+        founders = centre[rng.integers(0, count // 10 + 1, count)] if count else centre
+        centre[in_colony] = (founders + rng.normal(0, scene.diameter_px, (count, 2)))[in_colony]
+        cells = self._new_cells(centre - self._margin, count)
+        return replace(cells, age_min=cells.life_min * rng.random(count))
+
+    def _new_cells(self, centre_px: Floats, population: int) -> Cells:
+        scene, rng, count = self._scene, self._rng, len(centre_px)
+        self._named += count
+        crowding = 0.5 * (population / max(self._capacity, 1)) ** 4
+        return Cells(
+            name=np.arange(self._named - count, self._named) + 1,
+            mother=np.zeros(count, np.int64),
+            centre_px=centre_px,
+            velocity_px=np.zeros((count, 2)),
+            angle_rad=rng.uniform(0, np.pi, count),
+            age_min=np.zeros(count),
+            life_min=scene.cycle_min * rng.lognormal(0, 0.15, count),
+            doomed=rng.random(count) < max(scene.death_share, crowding),
+            area_px=np.pi / 4 * scene.diameter_px**2 * rng.lognormal(0, scene.size_spread, count),
+            elongation=scene.elongation * rng.gamma(4, 1 / 4, count),
+            expression=rng.lognormal(0, scene.brightness_spread, count),
+            pattern=rng.random((count, 24)),
+        )
+
+    def _divide(self, mothers: Cells) -> Cells:
+        """Daughters part at right angles to the metaphase plate, further the longer ago it split."""
+        rng, count = self._rng, len(mothers)
+        since = mothers.age_min - mothers.life_min
+        gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
+        apart = _direction(mothers.angle_rad + np.pi / 2) * gap[:, None] * 0.6
+        both = Cells.concat([mothers, mothers])
+        daughters = self._new_cells(both.centre_px + np.concatenate([apart, -apart]), len(self.cells))
+        return replace(
+            daughters,
+            mother=both.name,
+            angle_rad=both.angle_rad,
+            age_min=np.tile(since, 2),
+            area_px=both.area_px**0.8 * daughters.area_px**0.2,
+            expression=both.expression * rng.lognormal(0, 0.05, 2 * count),
+        )
+
+    def _jostle(self, rounds: int) -> None:
+        """Push overlapping cells apart. The dish wraps around, out of sight, so that drift never empties it."""
+        cells = self.cells
+        centre, room = cells.centre_px.copy(), cells.covariance_px2() * self._scene.spacing_diameters**2
+        pairs = KDTree(centre).query_pairs(2.2 * self._scene.diameter_px, output_type="ndarray")
+        i, j = pairs[np.lexsort(pairs.T)].T
+        for _ in range(rounds):
+            offset = centre[i] - centre[j]
+            reach = sum(2 / np.sqrt(mahalanobis_squared(offset, room[k]) + 1e-9) for k in (i, j))
+            push = offset * np.clip(reach - 1, 0, 4)[:, None] * 0.4
+            np.add.at(centre, i, push)
+            np.add.at(centre, j, -push)
+        self.cells = replace(cells, centre_px=(centre + self._margin) % self._dish - self._margin)
+
+
+def _direction(angle_rad: Floats) -> Floats:
+    return np.stack([np.sin(angle_rad), np.cos(angle_rad)], axis=1)

@@ -1,0 +1,76 @@
+"""What a simulated experiment is made of."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The cells and the stage. The defaults resemble HeLa nuclei seen through a 10x objective."""
+
+    seed: int = 0
+    shape: tuple[int, int] = (512, 512)
+    cells: int = 40
+    """In the field at the start, roughly."""
+    capacity: float | None = None
+    """The count at which deaths balance divisions. By default, a confluent field."""
+    diameter_px: float = 22.0
+    interval_min: float = 15.0
+    cycle_min: float = 1200.0
+    step_diameters: float = 0.08
+    """Standard deviation of a cell's move from frame to frame, along each axis."""
+    spacing_diameters: float = 1.15
+    """How near neighbours come. At 1 their nuclei touch."""
+    clustering: float = 0.5
+    """The share of cells that start in colonies."""
+    death_share: float = 0.04
+    """The share of cycles that end in death even without crowding."""
+    size_spread: float = 0.16
+    brightness_spread: float = 0.5
+    """Both spreads are standard deviations of a logarithm: of area, and of brightness."""
+    elongation: float = 0.3
+    """The typical logarithm of the axis ratio."""
+    drift_px: float = 0.3
+    """Per frame."""
+
+
+@dataclass(frozen=True)
+class Optics:
+    """The label, the microscope and the camera."""
+
+    photons: float = 400.0
+    """Per pixel of a typical nucleus."""
+    background_photons: float = 40.0
+    read_noise: float = 3.0
+    offset: float = 100.0
+    blur_diameters: float = 0.04
+    halo: float = 0.08
+    """The share of light that is scattered widely."""
+    shading: float = 0.15
+    """How uneven the illumination is."""
+    half_life_frames: float = 400.0
+    texture: float = 0.15
+    grain_diameters: float = 0.07
+    nucleoli: float = -0.35
+    """Their contrast: dark if negative, bright foci if positive."""
+    rim: float = -0.2
+    """Likewise, of the nucleus's edge."""
+    lobes: float = 0.04
+    """How far outlines depart from ellipses."""
+    cytoplasm: float = 0.0
+    """Its brightness, as a share of the nucleus's."""
+    debris_per_cell: float = 0.2
+
+
+@dataclass(frozen=True)
+class Flaws:
+    """A detector's mistakes. Rates are per cell and frame."""
+
+    missed: float = 0.02
+    false: float = 0.01
+    merged: float = 0.1
+    """Per pair of touching cells."""
+    split: float = 0.005
+    jitter_diameters: float = 0.02
+
+
+FLAWLESS = Flaws(0, 0, 0, 0, 0)

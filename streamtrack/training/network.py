@@ -1,0 +1,68 @@
+"""A small U-Net that works at half resolution, and its loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, SHAPE
+
+WIDTHS = (16, 32, 48, 80)
+MULTIPLE_PX = 16
+CONTEXT_PX = 112
+
+
+def _block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Network(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        a, b, c, d = WIDTHS
+        self.down = nn.ModuleList(
+            [
+                _block(1, a, size=6, stride=2),
+                nn.Sequential(_block(a, b, stride=2), _block(b, b)),
+                nn.Sequential(_block(b, c, stride=2), _block(c, c)),
+                nn.Sequential(_block(c, d, stride=2), _block(d, d), _block(d, d)),
+            ]
+        )
+        self.narrow = nn.ModuleList([_block(d, c, size=1), _block(c, b, size=1), nn.Conv2d(b, a, 1)])
+        self.up = nn.ModuleList([nn.Sequential(_block(c, c), _block(c, c)), _block(b, b), _block(a, a)])
+        self.head = nn.Conv2d(a, CHANNELS, 1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        skips = []
+        for stage in self.down:
+            image = stage(image)
+            skips.append(image)
+        features = skips.pop()
+        for narrow, stage in zip(self.narrow, self.up, strict=True):
+            features = stage(functional.interpolate(narrow(features), scale_factor=2.0) + skips.pop())
+        maps: Tensor = self.head(features)
+        return maps
+
+
+def loss(maps: Tensor, targets: Tensor) -> Tensor:
+    """`targets` has the layout of `maps`, with probabilities for logits, and a last channel of weights."""
+    weight = targets[:, CHANNELS]
+    cross_entropy = functional.binary_cross_entropy_with_logits
+    heat = cross_entropy(maps[:, HEAT], targets[:, HEAT], 1 + 2 * weight)
+    foreground = cross_entropy(maps[:, FOREGROUND], targets[:, FOREGROUND], 1 + weight)
+    on_cell = weight > 0
+    found, wanted = maps.movedim(1, -1)[on_cell], targets.movedim(1, -1)[on_cell]
+    offset = found[:, OFFSET] - wanted[:, OFFSET]
+    geometry = _hellinger(offset, found[:, SHAPE], wanted[:, SHAPE]) + 0.5 * offset.abs().sum(dim=1)
+    return 4 * heat + foreground + (geometry * weight[on_cell]).sum() / weight.numel()
+
+
+def _hellinger(d: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The Hellinger distance of `streamtrack.ellipses`, from Cholesky factors and with gradients."""
+    factors = torch.stack([first, second]).clamp(-4, 4)
+    l11, l21, l22 = factors[..., 0].exp(), factors[..., 1], factors[..., 2].exp()
+    yy, yx, xx = (l11**2).mean(0), (l11 * l21).mean(0), (l21**2 + l22**2).mean(0)
+    determinant = (yy * xx - yx**2).clamp(min=1e-8)
+    distance = (xx * d[:, 0] ** 2 - 2 * yx * d[:, 0] * d[:, 1] + yy * d[:, 1] ** 2) / determinant
+    overlap = ((l11 * l22).prod(0) / determinant).sqrt() * (-distance / 8).exp()
+    return (1 - overlap).clamp(min=1e-4).sqrt()
