@@ -1,0 +1,1 @@
+"""Builds lineages from detections. Pure computation: no files, threads or clocks."""

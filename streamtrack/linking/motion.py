@@ -1,0 +1,100 @@
+"""How the cells and the stage move, learned as frames arrive."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from streamtrack.columns import Floats
+
+MEMORY = 100
+"""Estimates weigh what they knew as this many cells at most, against the cells of a new frame."""
+DRIFT_CELLS = 5
+"""With fewer, a shared move could as well be the cells' own."""
+JUMP_DIAMETERS = 12
+MEDIAN_LENGTH = {2: 1.177, 3: 1.538}
+"""Of a vector of standard normal numbers, by dimension."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    diameter_px: float = 0.0
+    step: float = 0.15
+    """Standard deviation of a cell's distance from its prediction after one frame, per axis, in diameters."""
+    area_change: float = 0.1
+    mass_change: float = 0.1
+    """Both are typical changes of a logarithm from frame to frame."""
+    persistence: float = 0.0
+    """The share of its last move that a cell repeats."""
+    population: float = 0.0
+    cells_seen: float = 3.0
+
+    def with_sizes(self, diameters_px: Floats, given_px: float | None) -> Self:
+        count, measured = len(diameters_px), median(diameters_px)
+        share = count / (count + MEMORY) if self.diameter_px else 1.0
+        diameter = given_px or self.diameter_px + share * (measured - self.diameter_px)
+        return replace(self, diameter_px=diameter, population=(count + (self.population or count)) / 2)
+
+    def with_steps(self, distances_px: Floats, ndim: int) -> Self:
+        """From each cell's distance to the nearest prediction, which no choice of links can bias."""
+        if not len(distances_px):
+            return self
+        measured = max(median(distances_px) / MEDIAN_LENGTH[ndim] / self.diameter_px, 0.04)
+        step = self._blend(self.step, measured, len(distances_px))
+        return replace(self, step=step, cells_seen=min(MEMORY, self.cells_seen + len(distances_px)))
+
+    def with_matches(self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats) -> Self:
+        """From matched cells: their last move and this one, and how much they changed."""
+        count = len(last_px)
+        if not count:
+            return self
+        mass_changes = mass_changes[~np.isnan(mass_changes)]
+        lengths = np.sqrt((last_px**2).sum(axis=1) * (now_px**2).sum(axis=1)).sum()
+        repeated = min(max(float((last_px * now_px).sum() / (lengths + 1e-9)), 0), 0.9)
+        return replace(
+            self,
+            persistence=self._blend(self.persistence, repeated, count / 4),
+            area_change=self._blend(self.area_change, 1.3 * median(np.abs(area_changes)), count),
+            mass_change=self._blend(self.mass_change, 1.3 * median(np.abs(mass_changes)), len(mass_changes)),
+        )
+
+    def log_missed(self, count: int, usual_rate: float) -> float:
+        """log P(a cell is missed) in a frame with this many detections. A blank frame misses them all."""
+        return float(np.log(max(usual_rate, 1 - count / self.population if self.population else 1)))
+
+    def _blend(self, old: float, new: float, count: float) -> float:
+        return old + (new - old) * count / (count + self.cells_seen)
+
+
+def median(values: Floats) -> float:
+    """The upper median, or 0 of nothing; ten times quicker than numpy's on a frame's worth of values."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
+
+
+def shared_move(offsets_px: Floats) -> Floats:
+    """The median offset, unless the cells' own scatter could explain it."""
+    if len(offsets_px) < DRIFT_CELLS:
+        return np.zeros(offsets_px.shape[1])
+    move = np.array([median(axis) for axis in offsets_px.T])
+    scatter = median(((offsets_px - move) ** 2).sum(axis=1))
+    return move * bool(move @ move * len(offsets_px) > 8 * scatter)
+
+
+def stage_jump(before: cKDTree, now_px: Floats, diameter_px: float) -> Floats | None:
+    """An offset that brings most cells onto an earlier one, if standing still does not."""
+    if min(before.n, len(now_px)) < DRIFT_CELLS:
+        return None
+    sample, tolerance = now_px[:: len(now_px) // 60 + 1], 0.3 * diameter_px
+    distance, index = before.query(sample, min(before.n, 48), distance_upper_bound=JUMP_DIAMETERS * diameter_px)
+    row, rank = np.nonzero(np.isfinite(distance))
+    if not len(row):
+        return None
+    offsets = sample[row] - before.data[index[row, rank]]
+    support = cKDTree(offsets).query_ball_point(offsets, tolerance, return_length=True)
+    staying = np.count_nonzero(np.asarray(distance)[:, 0] < tolerance)
+    chance = median(support)
+    if support.max() < max(DRIFT_CELLS, 0.4 * len(sample), 2 * staying, 3 * chance):
+        return None
+    jump: Floats = offsets[support.argmax()]
+    return jump

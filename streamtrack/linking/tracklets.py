@@ -1,0 +1,108 @@
+"""Grows tracklets by the links that are beyond doubt, so that the ILP sees only the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.spatial import cKDTree
+
+from streamtrack.columns import Bools, Floats, Ints
+from streamtrack.ellipses import hellinger
+from streamtrack.linking.motion import Motion, median, shared_move, stage_jump
+from streamtrack.linking.nodes import Nodes
+
+CANDIDATES = 3
+MATCH_DISTANCE = 0.8
+SAFE_DISTANCE = 0.6
+SAFE_LEAD = 0.3
+SAFE_CHANGE = 0.25
+"""Of log area and of log mass. A mother differs by more from either daughter."""
+SISTER_DIAMETERS = 1.2
+"""A newcomer this near to a cell may be its second daughter, so that cell's link is left to the ILP."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    old: Ints
+    new: Ints
+    safe: Bools
+    drift_px: Floats
+    """The field's move since the old frame. It has been taken out of the new nodes' positions."""
+    motion: Motion
+
+
+def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> Matching:
+    """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance."""
+    frames, ndim = int(new.frame[0] - old.frame[0]), new.centre_px.shape[1]
+    predicted = old.position_px + motion.persistence * old.velocity_px
+    tree = cKDTree(predicted, balanced_tree=False, compact_nodes=False)
+    ranks = np.arange(min(CANDIDATES, len(old))) + 1
+    position = new.position_px
+    distance, index = tree.query(position, ranks)
+    drift = np.zeros(ndim)
+    if median(distance[:, 0]) > 0.3 * motion.diameter_px:
+        jump = stage_jump(tree, position, motion.diameter_px)
+        if jump is not None:
+            drift = jump
+            distance, index = tree.query(position - jump, ranks)
+    drift = drift + shared_move(position - drift - predicted.take(index[:, 0], axis=0))
+    position -= drift
+
+    nearest = np.sqrt(((position - predicted.take(index[:, 0], axis=0)) ** 2).sum(axis=1))
+    reach = max_step_diameters * motion.diameter_px * np.sqrt(frames)
+    motion = motion.with_steps(nearest[nearest < reach] / np.sqrt(frames), ndim)
+    j, rank = np.nonzero(distance < min(reach, (2 + 4 * motion.step * np.sqrt(frames)) * motion.diameter_px))
+    i = index[j, rank]
+    # Without widening, the distance would reach 1 as soon as a cell moves its own width.
+    blur = (motion.step * motion.diameter_px) ** 2 * frames * np.eye(ndim)
+    gap = hellinger(
+        position.take(j, axis=0) - predicted.take(i, axis=0),
+        old.covariance_px2.take(i, axis=0) + blur,
+        new.covariance_px2.take(j, axis=0) + blur,
+    )
+    matched = hungarian(i, j, gap, len(old), len(new))
+    lead = _lead(i, j, gap, matched, len(old), len(new))
+    i, j, gap = i[matched], j[matched], gap[matched]
+
+    area_change, mass_change = new.log_area[j] - old.log_area[i], new.log_mass[j] - old.log_mass[i]
+    safe = (gap < SAFE_DISTANCE) & (lead > SAFE_LEAD) & (np.abs(area_change) < SAFE_CHANGE)
+    safe &= ~(np.abs(mass_change) > SAFE_CHANGE)
+    newcomer = nearest < SISTER_DIAMETERS * motion.diameter_px
+    newcomer[j] = False
+    approached = np.zeros(len(old), bool)
+    approached[index[newcomer, 0]] = True
+    safe &= ~approached[i]
+
+    velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / frames
+    motion = motion.with_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change)
+    new.velocity_px[j] = velocity
+    new.usual_log_area[j] = 0.75 * old.usual_log_area[i] + 0.25 * new.log_area[j]
+    return Matching(i, j, safe, drift, motion)
+
+
+def hungarian(i: Ints, j: Ints, cost: Floats, olds: int, news: int) -> Bools:
+    """Which pairs, sorted by j, make the cheapest matching. Leaving a new node out costs MATCH_DISTANCE."""
+    matched = cost < MATCH_DISTANCE
+    rivals = np.bincount(i[matched], minlength=olds)[i] + np.bincount(j[matched], minlength=news)[j]
+    contested = np.flatnonzero(matched & (rivals > 2))
+    if len(contested):
+        rows, row = np.unique(j[contested], return_inverse=True)
+        columns, column = np.unique(i[contested], return_inverse=True)
+        own = np.arange(len(rows))
+        # Each row has a column of its own that means "unmatched". Adding 1 keeps a cost of 0 an edge.
+        costs = np.concatenate([cost[contested], np.full(len(rows), MATCH_DISTANCE)]) + 1
+        graph = csr_array((costs, (np.concatenate([row, own]), np.concatenate([column, own + len(columns)]))))
+        matched[contested] = min_weight_full_bipartite_matching(graph)[1][row] == column
+    return matched
+
+
+def _lead(i: Ints, j: Ints, gap: Floats, matched: Bools, olds: int, news: int) -> Floats:
+    """By how much each match beats its best rival. A rival with a good match of its own counts for less."""
+    own_i, own_j = np.ones(olds), np.ones(news)
+    own_i[i[matched]] = own_j[j[matched]] = gap[matched]
+    ri, rj, rival = i[~matched], j[~matched], gap[~matched]
+    best_i, best_j = np.ones(olds), np.ones(news)
+    np.minimum.at(best_i, ri, rival + np.maximum(rival - own_j[rj], 0))
+    np.minimum.at(best_j, rj, rival + np.maximum(rival - own_i[ri], 0))
+    return np.minimum(best_i[i[matched]], best_j[j[matched]]) - gap[matched]

@@ -1,0 +1,75 @@
+"""What one step of tracking returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streamtrack.columns import Array, Bools, Columns, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Columns):
+    """One row per cell per frame, ordered by frame and then by track."""
+
+    frame: Ints
+    track_id: Ints
+    parent_id: Ints
+    centre_px: Floats
+    covariance_px2: Floats
+    detections: Ints
+    """(N, K): which of its frame's detections each row stands for, padded with -1.
+
+    The relation is many to many: a row may join several detections, and rows may share one.
+    """
+    confidence: Floats
+    """In the decision that leads to this row: its link, its division or its track's start."""
+
+    @property
+    def estimated(self) -> Bools:
+        """Rows that bridge a gap. The cell was not seen there."""
+        unseen: Bools = self.detections[:, 0] < 0
+        return unseen
+
+
+@dataclass(frozen=True, eq=False)
+class Boundaries(Columns):
+    """The committed first frames, or last frames, of some tracks."""
+
+    frame: Ints
+    track_id: Ints
+    parent_id: Ints
+    reason: Array
+    """Starts: first frame, entered, born, appeared. Ends: divided, left, lost, run ended."""
+
+
+@dataclass(frozen=True)
+class Division:
+    """An event. Each id is announced once as provisional, then once as confirmed or as retracted."""
+
+    event_id: int
+    status: Literal["provisional", "confirmed", "retracted"]
+    frame: int
+    """The daughters' first."""
+    mother_id: int
+    daughter_ids: tuple[int, int]
+    centre_px: tuple[float, ...]
+    """Midway between the daughters."""
+    confidence: float
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    frame: int
+    """The newest frame, or -1 if there has been none."""
+    frontier: int
+    """The newest committed frame, or -1."""
+    committed: Rows
+    """Committed by this step, for good."""
+    provisional: Rows
+    """All rows after the frontier. They replace those of the step before."""
+    started: Boundaries
+    ended: Boundaries
+    events: tuple[Division, ...]
+    drift_px: tuple[float, ...]
+    """How far the whole field has moved since the first frame."""
+    fallback: str
+    """Why this step's solution may not be the best one, or "" if it is."""
