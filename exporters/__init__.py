@@ -1,0 +1,1 @@
+"""Writers of outside formats, one module each. Installed as streamtrack_exporters."""

@@ -1,1 +1,35 @@
 """Cell lineages while the microscope is still acquiring."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamtrack.detections import Detections as Detections
+    from streamtrack.errors import StreamtrackError as StreamtrackError
+    from streamtrack.frames import Frame as Frame
+    from streamtrack.linking.linker import Linker as Linker
+    from streamtrack.pipeline.session import track as track
+    from streamtrack.runs.reader import open_run as open_run
+    from streamtrack.settings import Settings as Settings
+    from streamtrack.tracker import Tracker as Tracker
+    from streamtrack.updates import Update as Update
+
+# Imported on first use, so that `--help` is quick and a Linker loads no onnxruntime.
+_HOMES = {
+    "Detections": "detections",
+    "Frame": "frames",
+    "Linker": "linking.linker",
+    "Settings": "settings",
+    "StreamtrackError": "errors",
+    "Tracker": "tracker",
+    "Update": "updates",
+    "open_run": "runs.reader",
+    "track": "pipeline.session",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamtrack' has no attribute {name!r}")
+    return getattr(import_module(f"streamtrack.{_HOMES[name]}"), name)

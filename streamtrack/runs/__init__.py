@@ -1,0 +1,1 @@
+"""The run store: a folder with one SQLite file for each position."""

@@ -1,0 +1,1 @@
+"""Where frames come from. Nothing here ever writes to a source."""

@@ -3,9 +3,12 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from streamtrack.frames import Frame
+
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,9 @@ class Source(Protocol):
     def frames(self, start: int, watch: Watch) -> Iterator[Frame]:
         """Complete frames with index >= start, in order, until the acquisition ends or `watch.stop` is set."""
         ...
+
+
+def is_zarr_store(path: Path) -> bool:
+    """By its name or its metadata, which some writers put only in the array `0` until they close."""
+    folders = (path, path / "0")
+    return path.suffix.lower() == ".zarr" or any((f / name).is_file() for f in folders for name in ZARR_METADATA)

@@ -1,0 +1,3 @@
+from streamtrack.cli.app import main
+
+main()

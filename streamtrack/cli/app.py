@@ -1,0 +1,106 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamtrack.errors import StreamtrackError
+
+app = typer.Typer(
+    help="Cell lineages while the microscope is still acquiring.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="RUN", help="A new folder.  [default: demo-run]")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, help="How long the movie is.")] = 120,
+    seed: Annotated[int, typer.Option(min=0, help="Another number gives other cells.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Track a simulated microscope live, and score the result."""
+    from streamtrack.cli.demo import run_demo
+
+    raise typer.Exit(run_demo(output, frames, seed, device))
+
+
+@app.command()
+def track(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")],
+    source: Annotated[
+        Path | None, typer.Argument(metavar="[SOURCE]", help="A zarr array, an OME-Zarr image or a folder of TIFFs.")
+    ] = None,
+    labels: Annotated[Path | None, typer.Option(help="Your own masks, in place of the detector.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait for frames as the store grows.")] = False,
+    frames: Annotated[int | None, typer.Option(metavar="N", help="End after this many frames.")] = None,
+    idle_timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="With --follow: end once nothing is written for so long.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")] = None,
+    diameter: Annotated[
+        float | None, typer.Option(metavar="PX", help="Width of a typical cell.  [default: estimated]")
+    ] = None,
+    device: Device = "auto",
+    axes: Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")] = None,
+    channel: Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")] = None,
+    settings: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")] = None,
+) -> None:
+    """Track a movie, finished or growing. The same command again resumes."""
+    from streamtrack.cli.watching import run_watched
+    from streamtrack.pipeline.job import Job
+    from streamtrack.pipeline.session import Session
+    from streamtrack.settings import Settings
+
+    flags = {} if diameter is None else {"diameter_px": diameter}
+    chosen = Settings.from_toml(settings, **flags) if settings else Settings(**flags)
+    job = Job(source, output, labels, chosen, model, device, axes, channel, follow, frames, idle_timeout)
+    with Session(job) as session:
+        raise typer.Exit(run_watched(session, job))
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder. It may still be growing.")],
+    format_name: Annotated[str, typer.Option("--format", metavar="csv|ctc", help="What to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file or folder.")],
+    margin: Annotated[
+        int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly within this distance of the edge.")
+    ] = 0,
+) -> None:
+    """Write a run's tracks in another format."""
+    from streamtrack.cli.wording import count
+    from streamtrack.runs.export import export as write
+    from streamtrack.runs.reader import open_run
+
+    opened = open_run(run)
+    facts = opened.facts()
+    write(opened, format_name, output, margin)
+    print(f"Wrote {output}.")
+    if pending := facts["newest"] - facts["frontier"]:
+        print(f"The run is not finished, so its last {count(pending, 'frame')} may still change.")
+
+
+def main() -> None:
+    # Its matrices are tiny, and idle BLAS threads would spin on cores that the camera's software needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a log in a legacy code page
+    try:
+        app(prog_name="streamtrack")
+    except (StreamtrackError, OSError) as error:
+        from streamtrack.cli.wording import printable
+
+        remedy = "" if isinstance(error, StreamtrackError) else ". Check the path, its permissions and the disk."
+        sys.exit(f"Error: {printable(str(error))}{remedy}")

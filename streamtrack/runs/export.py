@@ -1,0 +1,27 @@
+"""Finds an exporter by name, and makes its output appear whole or not at all."""
+
+import tempfile
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.runs.reader import Run
+
+GROUP = "streamtrack.exporters"
+"""Entry points in this group are functions `write(run, path, margin_px)` that create a file or folder."""
+
+
+def export(run: Run, format_name: str, path: Path, margin_px: int = 0) -> None:
+    exporters = entry_points(group=GROUP)
+    if format_name.lower() not in exporters.names:
+        raise StreamtrackError(f"There is no format {format_name!r}. Choose from: {', '.join(sorted(exporters.names))}.")
+    if path.is_file() or any(path.glob("*")):
+        raise StreamtrackError(f"{path} already exists. Remove it, or choose another name with -o.")
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        exporters[format_name.lower()].load()(run, draft, margin_px)
+        if path.is_dir():
+            path.rmdir()
+        draft.rename(path)

@@ -1,0 +1,25 @@
+"""Tells a network share from a local disk, because SQLite's write-ahead log is only safe on the second."""
+
+from pathlib import Path
+
+import psutil
+
+SHARED = ("nfs", "cifs", "smb", "afp", "afs", "fuse", "9p", "dav", "webdav", "lustre", "gpfs", "ceph", "beegfs")
+SHARED += ("gluster", "vboxsf", "virtiofs", "drvfs", "panfs", "wekafs", "macfuse")
+
+
+def on_network(path: Path) -> bool:
+    path = path.resolve()
+    if path.drive.startswith("\\\\"):  # a UNC path, to which Windows also resolves mapped drives
+        return True
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    mount = max(reversed(mounts), key=lambda one: len(one.mountpoint), default=None)
+    if mount is None or "remote" in mount.opts.split(","):
+        return True
+    return mount.fstype.startswith(SHARED) and mount.fstype != "fuseblk"
+
+
+def uses_log(file: Path) -> bool:
+    """From the database header, without opening the file as a database."""
+    with file.open("rb") as header:
+        return header.read(19)[18:] == b"\x02"
