@@ -19,7 +19,10 @@ class Settings(BaseModel):
         default=None, ge=4, le=2000, description="Width of a typical cell. Estimated if not given."
     )
     min_score: float | None = Field(
-        default=None, gt=0, lt=1, description="Weaker detections are dropped. By default the model's own value."
+        default=None,
+        gt=0,
+        lt=1,
+        description="Weaker detections are dropped. By default the model's own value.",
     )
     suppression_distance: float = Field(
         default=0.6, gt=0, lt=1, description="Detections nearer than this Hellinger distance are one cell."

@@ -24,7 +24,15 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
         raise StreamtrackError(f"{run} is not empty. Choose a new folder with -o.")
     store, truth = run / "microscope.zarr", run / "truth.npz"
     job = Job(store, run, device=device, follow=True, frames=frames)
-    command = [sys.executable, "-m", "streamtrack.simulation.microscope", str(store), str(truth), str(frames), str(seed)]
+    command = [
+        sys.executable,
+        "-m",
+        "streamtrack.simulation.microscope",
+        str(store),
+        str(truth),
+        str(frames),
+        str(seed),
+    ]
     # The microscope runs for as long as its input stays open, so it cannot outlive this process.
     with Session(job) as session, subprocess.Popen(command, stdin=subprocess.PIPE) as microscope:
         threading.Thread(target=lambda: microscope.wait() and session.stop(), daemon=True).start()
@@ -37,6 +45,8 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
     result = score(rows, load_truth(truth), session.progress.diameter_px or 1)
     say("Score against the simulator's truth:")
     for name, tally in (("cells", result.cells), ("links", result.links), ("divisions", result.divisions)):
-        say(f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false")
+        say(
+            f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false"
+        )
     say(f"Next: streamtrack export {run} --format csv -o tracks.csv")
     return 0

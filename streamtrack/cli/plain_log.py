@@ -21,7 +21,9 @@ class PlainLog:
         progress, now = self._progress, time.monotonic()
         notes = [f"device: {progress.device}"]
         if progress.watch.layout:
-            notes.append(f"source: {describe_layout(progress.watch.layout)}; committed after {describe_delay(progress)}")
+            notes.append(
+                f"source: {describe_layout(progress.watch.layout)}; committed after {describe_delay(progress)}"
+            )
         if progress.watch.waiting_for != self._waiting_for:
             self._waiting_for, self._waiting_since_s = progress.watch.waiting_for, now
         if self._waiting_for and now - self._waiting_since_s > (STATUS_EVERY_S if progress.frames_now else 0):

@@ -43,7 +43,13 @@ class Joins(Columns):
 
 
 def propose_links(
-    nodes: Nodes, ends: Ints, starts: Ints, log_unseen: float, motion: Motion, weights: Weights, max_step: float
+    nodes: Nodes,
+    ends: Ints,
+    starts: Ints,
+    log_unseen: float,
+    motion: Motion,
+    weights: Weights,
+    max_step: float,
 ) -> Joins:
     """From loose ends to the newest frame's starts. `log_unseen` is the running sum before that frame."""
     if not len(ends) or not len(starts):

@@ -23,7 +23,11 @@ def imagine(nodes: Nodes, joins: Joins, choice: Choice, fresh: int, next_id: int
     before[taken.first], sister[taken.first], confidence[taken.first] = taken.end, taken.second, belief
     divides = taken.second != NONE
     second = taken.second[divides]
-    before[second], sister[second], confidence[second] = taken.end[divides], taken.first[divides], belief[divides]
+    before[second], sister[second], confidence[second] = (
+        taken.end[divides],
+        taken.first[divides],
+        belief[divides],
+    )
     false = np.zeros(len(nodes) + 1, bool)
     false[choice.false_heads] = True
     dropped = nodes.dropped | false[nodes.head]

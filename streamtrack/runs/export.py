@@ -14,7 +14,9 @@ GROUP = "streamtrack.exporters"
 def export(run: Run, format_name: str, path: Path, margin_px: int = 0) -> None:
     exporters = entry_points(group=GROUP)
     if format_name.lower() not in exporters.names:
-        raise StreamtrackError(f"There is no format {format_name!r}. Choose from: {', '.join(sorted(exporters.names))}.")
+        raise StreamtrackError(
+            f"There is no format {format_name!r}. Choose from: {', '.join(sorted(exporters.names))}."
+        )
     if path.is_file() or any(path.glob("*")):
         raise StreamtrackError(f"{path} already exists. Remove it, or choose another name with -o.")
     path = path.resolve()

@@ -25,7 +25,9 @@ def fit(
     halve = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
     network = Network().to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=max(steps, 50), pct_start=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 5e-3, total_steps=max(steps, 50), pct_start=0.05
+    )
     pool = deque(itertools.islice(supply, min(steps + BATCH, POOL // 5)), POOL)
     for step in range(steps):
         pool.append(next(supply))
