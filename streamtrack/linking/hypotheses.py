@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import cKDTree
 
-from streamtrack.columns import Columns, Floats, Ints, ranks_within
+from streamtrack.columns import Bools, Columns, Floats, Ints, ranks_within
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.weights import Weights
@@ -14,6 +14,8 @@ from streamtrack.linking.weights import Weights
 ENDS_PER_START = 6
 STARTS_PER_MOTHER = 5
 """Together these keep the hypotheses in proportion to the cells, however far a cell may move."""
+MAX_REGRET = 12.0
+"""A link is not proposed if its end and its start both have better ones, by this much in sum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,49 +44,69 @@ class Joins(Columns):
         return type(self)(self.end - by, self.first - by, second, self.weight, self.event_id)
 
 
-def propose_links(
-    nodes: Nodes,
-    ends: Ints,
-    starts: Ints,
-    log_unseen: float,
-    motion: Motion,
-    weights: Weights,
-    max_step: float,
-) -> Joins:
-    """From loose ends to the newest frame's starts. `log_unseen` is the running sum before that frame."""
-    if not len(ends) or not len(starts):
-        return Joins.none()
-    frames = nodes.frame[starts[0]] - nodes.frame[ends]
-    # An older end is set back along one more axis, so that it cannot crowd out the recent ones.
-    setback = (frames - 1)[:, None] * 0.6 * motion.diameter_px
-    tree = cKDTree(np.hstack([nodes.position_px.take(ends, axis=0), setback]), balanced_tree=False)
-    position = nodes.position_px.take(starts, axis=0)
-    ranks = np.arange(min(ENDS_PER_START, len(ends))) + 1
-    near = tree.query(np.hstack([position, np.zeros((len(starts), 1))]), ranks)[1]
-    squared = ((tree.data[near, :-1] - position[:, None]) ** 2).sum(axis=2)
-    row, rank = np.nonzero(squared <= (max_step * motion.diameter_px) ** 2 * frames[near])
-    end, start = ends[near[row, rank]], starts[row]
-    weight = weights.link(nodes, end, start, motion) + (log_unseen - nodes.log_unseen[end])
-    return Joins.of(end, start, np.full(len(end), NONE), weight)
+@dataclass(frozen=True)
+class Proposer:
+    """Makes the joins that reach the newest frame."""
 
+    nodes: Nodes
+    motion: Motion
+    weights: Weights
+    log_unseen: float
+    """The running sum as it stood before the newest frame."""
+    max_step_diameters: float
 
-def propose_divisions(
-    nodes: Nodes, joins: Joins, newest: int, log_unseen: float, motion: Motion, weights: Weights
-) -> Joins:
-    """Pairs of links from one end, of which at least one reaches a node at index `newest` or beyond."""
-    reached = np.zeros(len(nodes), bool)
-    reached[joins.end[joins.first >= newest]] = True
-    links = np.flatnonzero(reached[joins.end] & (joins.second == NONE))
-    links = links[np.lexsort((-joins.weight[links], joins.end[links]))]
-    end, start = joins.end[links], joins.first[links]
-    rank = np.arange(len(links)) - end.searchsorted(end)
-    better = np.where(rank < STARTS_PER_MOTHER, rank, 0)
-    one = np.repeat(np.arange(len(links)), better)
-    other = one - 1 - ranks_within(better)
-    first, second = np.minimum(start[one], start[other]), np.maximum(start[one], start[other])
-    fresh = (second >= newest) & (nodes.frame[second] - nodes.frame[first] <= 1)
-    end, first, second = end[one][fresh], first[fresh], second[fresh]
-    if not len(end):
-        return Joins.none()
-    weight = weights.division(nodes, end, first, second, motion) + (log_unseen - nodes.log_unseen[end])
-    return Joins.of(end, first, second, weight)
+    def extend(self, joins: Joins, ends: Ints, starts: Ints) -> Joins:
+        """`joins`, and the new ones from these loose ends to these starts."""
+        if not len(ends) or not len(starts):
+            return joins
+        new = self._links(ends, starts)
+        reached = np.zeros(len(self.nodes), bool)
+        reached[new.end] = True
+        links = Joins.concat([joins[reached[joins.end] & (joins.second == NONE)], new])
+        return Joins.concat([joins, new[self._worthwhile(new, links)], self._divisions(links, int(starts[0]))])
+
+    def _links(self, ends: Ints, starts: Ints) -> Joins:
+        nodes, diameter = self.nodes, self.motion.diameter_px
+        frames = nodes.frame[starts[0]] - nodes.frame[ends]
+        # An older end is set back along one more axis, so that it cannot crowd out the recent ones.
+        setback = (frames - 1)[:, None] * 0.6 * diameter
+        tree = cKDTree(np.hstack([nodes.position_px.take(ends, axis=0), setback]), balanced_tree=False)
+        position = np.hstack([nodes.position_px.take(starts, axis=0), np.zeros((len(starts), 1))])
+        distance, near = tree.query(position, np.arange(min(ENDS_PER_START, len(ends))) + 1)
+        reach = (self.max_step_diameters * diameter) ** 2 * frames + setback[:, 0] ** 2
+        row, rank = np.nonzero(distance**2 <= reach[near])
+        end, start = ends[near[row, rank]], starts[row]
+        weight = self.weights.link(nodes, end, start, self.motion) + self._gap(end)
+        return Joins.of(end, start, np.full(len(end), NONE), weight)
+
+    def _worthwhile(self, new: Joins, links: Joins) -> Bools:
+        best_from, best_to = np.full((2, len(self.nodes)), -np.inf)
+        np.maximum.at(best_from, links.end, links.weight)
+        np.maximum.at(best_to, new.first, new.weight)
+        at_end, at_start = best_from[new.end] - new.weight, best_to[new.first] - new.weight
+        return (at_end + at_start < MAX_REGRET) | (at_end == 0) | (at_start == 0)
+
+    def _divisions(self, links: Joins, newest: int) -> Joins:
+        """Pairs of links from one end, of which at least one reaches the node `newest` or a later one."""
+        nodes = self.nodes
+        links = links[np.lexsort((-links.weight, links.end))]
+        rank = np.arange(len(links)) - links.end.searchsorted(links.end)
+        rivals = np.where(rank < STARTS_PER_MOTHER, rank, 0)
+        one = np.repeat(np.arange(len(links)), rivals)
+        other = one - 1 - ranks_within(rivals)
+        in_order = links.first[one] < links.first[other]
+        one, other = np.where(in_order, one, other), np.where(in_order, other, one)
+        first, second = links.first[one], links.first[other]
+        fresh = (second >= newest) & (nodes.frame[second] - nodes.frame[first] <= 1)
+        if not fresh.any():
+            return Joins.none()
+        one, other, first, second = one[fresh], other[fresh], first[fresh], second[fresh]
+        end = links.end[one]
+        weight = self.weights.division(nodes, end, first, second, self.motion) + self._gap(end)
+        # Where one link and one new track would do better with the same nodes, no optimum holds the division.
+        start = self.weights.start(nodes, links.first, self.motion)
+        simpler = np.maximum(links.weight[one] + start[other], links.weight[other] + start[one])
+        return Joins.of(end, first, second, weight)[weight > simpler]
+
+    def _gap(self, end: Ints) -> Floats:
+        return self.log_unseen - self.nodes.log_unseen[end]

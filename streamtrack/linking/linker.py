@@ -10,7 +10,7 @@ from streamtrack.ellipses import equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking.choice import Clock, choose, pose
 from streamtrack.linking.events import Announcements, announce
-from streamtrack.linking.hypotheses import Joins, propose_divisions, propose_links
+from streamtrack.linking.hypotheses import Joins, Proposer
 from streamtrack.linking.lineage import boundaries, imagine, rows_after
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes
@@ -124,15 +124,10 @@ class Linker:
             new.doubt[young] += nodes.doubt[old]
 
         ends = np.flatnonzero(~nodes.continued[oldest:] & ~nodes.dropped[oldest:]) + oldest
-        starts, newest = np.flatnonzero(new.before == NONE) + len(nodes), len(nodes)
-        self._nodes = nodes = Nodes.concat([nodes, new])
-        unseen = self._clock.log_unseen
-        links = propose_links(nodes, ends, starts, unseen, motion, weights, settings.max_step_diameters)
-        if len(links):
-            joins = Joins.concat([self._joins, links])
-            self._joins = Joins.concat(
-                [joins, propose_divisions(nodes, joins, newest, unseen, motion, weights)]
-            )
+        starts = np.flatnonzero(new.before == NONE) + len(nodes)
+        self._nodes = Nodes.concat([nodes, new])
+        proposer = Proposer(self._nodes, motion, weights, self._clock.log_unseen, settings.max_step_diameters)
+        self._joins = proposer.extend(self._joins, ends, starts)
         self._motion = motion
 
     def _advance(self, frontier: int, final: bool) -> Update:
