@@ -30,9 +30,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
     stretches: list[_Stretch] = []
     current: dict[int, _Stretch] = {}
     path.mkdir()
-    for piece, _ in zip(
-        run.slices(margin_px, masks=True), ids, strict=False
-    ):  # a live run may have grown since
+    for piece, _ in zip(run.slices(margin_px, masks=True), ids, strict=False):  # a live run may have grown since
         tracks = piece.rows.track_id.tolist()
         for track, parent in zip(tracks, piece.rows.parent_id.tolist(), strict=True):
             if track not in current or current[track].last < piece.frame - 1:
@@ -42,15 +40,9 @@ def write(run: Run, path: Path, margin_px: int) -> None:
                 stretches.append(current[track])
             current[track].last = piece.frame
         if spare > MAX_LABEL:
-            raise StreamtrackError(
-                f"The challenge's format holds ids up to {MAX_LABEL:,}; this run has more. Use csv."
-            )
-        image = piece.paint(
-            np.array([current[track].label for track in tracks], np.uint16), tuple(facts["shape"])
-        )
+            raise StreamtrackError(f"The challenge's format holds ids up to {MAX_LABEL:,}; this run has more. Use csv.")
+        image = piece.paint(np.array([current[track].label for track in tracks], np.uint16), tuple(facts["shape"]))
         file = path / f"mask{piece.frame:0{digits}d}.tif"
-        tifffile.imwrite(
-            file, image, photometric="minisblack", compression="zlib", compressionargs={"level": 1}
-        )
+        tifffile.imwrite(file, image, photometric="minisblack", compression="zlib", compressionargs={"level": 1})
     lines = (" ".join(map(str, line)) + "\n" for line in sorted(map(astuple, stretches)))
     (path / "res_track.txt").write_text("".join(lines), newline="\n")

@@ -60,18 +60,14 @@ class Detections:
         if centre.shape == (0,):
             centre = centre.reshape(0, covariance.shape[-1])
         if centre.ndim != 2 or centre.shape[1] not in (2, 3) or not np.isfinite(centre).all():
-            raise StreamtrackError(
-                f"Centres must be finite and of shape (N, 2) or (N, 3); got {centre.shape}."
-            )
+            raise StreamtrackError(f"Centres must be finite and of shape (N, 2) or (N, 3); got {centre.shape}.")
         count, ndim = centre.shape
         if covariance.shape not in ((ndim, ndim), (count, ndim, ndim)):
             raise StreamtrackError(f"Expected {count} covariances of {ndim}x{ndim}; got {covariance.shape}.")
         covariance = np.broadcast_to(covariance, (count, ndim, ndim)).copy()
         minors = covariance[:, 0, 0], determinant(covariance[:, :2, :2]), determinant(covariance)
         if not all(((minor > 0) & (minor < np.inf)).all() for minor in minors):
-            raise StreamtrackError(
-                "Covariances must be finite and positive definite: every axis needs a length."
-            )
+            raise StreamtrackError("Covariances must be finite and positive definite: every axis needs a length.")
         scores = np.array(score, float)
         if scores.shape not in ((), (count,)) or not ((scores >= 0) & (scores <= 1)).all():
             raise StreamtrackError("Scores must lie between 0 and 1, one for all or one per detection.")
@@ -82,9 +78,7 @@ class Detections:
         return cls(centre, covariance, scores * np.ones(count), area, unknown, unknown, no_label, shape)
 
     @classmethod
-    def from_points(
-        cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None
-    ) -> Self:
+    def from_points(cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None) -> Self:
         """From centres (N, D) of round cells that all have this diameter."""
         ndim = np.shape(centre_px)[-1] or len(shape or "yx")
         return cls.from_ellipses(centre_px, np.eye(ndim) * diameter_px**2 / (4 * (ndim + 2)), shape=shape)
@@ -111,9 +105,7 @@ class Detections:
 
             masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])
             names = names.repeat(len(pieces))
-        detections = cls.from_masks(
-            masks, labels, image, np.full(len(names), UNSCORED), names.astype(np.int64)
-        )
+        detections = cls.from_masks(masks, labels, image, np.full(len(names), UNSCORED), names.astype(np.int64))
         if len(names) and np.median(detections.area_px / ellipse_area(detections.covariance_px2)) < 0.1:
             raise StreamtrackError(
                 "The labels look like a picture: most values are scattered over the frame. Give masks in "
@@ -122,9 +114,7 @@ class Detections:
         return detections
 
     @classmethod
-    def from_masks(
-        cls, masks: Masks, occupied: Array, image: ArrayLike | None, score: Floats, label: Ints
-    ) -> Self:
+    def from_masks(cls, masks: Masks, occupied: Array, image: ArrayLike | None, score: Floats, label: Ints) -> Self:
         """Measure objects. `occupied` has the frame's shape and is non-zero on all of them."""
         area, centre, covariance = masks.moments(occupied.shape)
         intensity = background = np.full(len(area), np.nan)

@@ -19,10 +19,7 @@ class Settings(BaseModel):
         default=None, ge=4, le=2000, description="Width of a typical cell. Estimated if not given."
     )
     min_score: float | None = Field(
-        default=None,
-        gt=0,
-        lt=1,
-        description="Weaker detections are dropped. By default the model's own value.",
+        default=None, gt=0, lt=1, description="Weaker detections are dropped. By default the model's own value."
     )
     suppression_distance: float = Field(
         default=0.6, gt=0, lt=1, description="Detections nearer than this Hellinger distance are one cell."
@@ -33,9 +30,7 @@ class Settings(BaseModel):
     max_gap_frames: int = Field(
         default=3, ge=0, le=50, description="For how many frames in a row a cell may go unseen."
     )
-    delay_frames: int = Field(
-        default=6, ge=1, le=1000, description="How many of the newest frames stay provisional."
-    )
+    delay_frames: int = Field(default=6, ge=1, le=1000, description="How many of the newest frames stay provisional.")
     solver_work: float = Field(
         default=0.5, gt=0, description="Limit on each solve, in OR-Tools' deterministic seconds."
     )

@@ -37,19 +37,15 @@ def demo(
 
 @app.command()
 def track(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")
-    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")],
     source: Annotated[
-        Path | None,
-        typer.Argument(metavar="[SOURCE]", help="A zarr array, an OME-Zarr image or a folder of TIFFs."),
+        Path | None, typer.Argument(metavar="[SOURCE]", help="A zarr array, an OME-Zarr image or a folder of TIFFs.")
     ] = None,
     labels: Annotated[Path | None, typer.Option(help="Your own masks, in place of the detector.")] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Wait for frames as the store grows.")] = False,
     frames: Annotated[int | None, typer.Option(metavar="N", help="End after this many frames.")] = None,
     idle_timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="With --follow: end once nothing is written for so long."),
+        float | None, typer.Option(metavar="SECONDS", help="With --follow: end once nothing is written for so long.")
     ] = None,
     model: Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")] = None,
     diameter: Annotated[
@@ -57,9 +53,7 @@ def track(
     ] = None,
     device: Device = "auto",
     axes: Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")] = None,
-    channel: Annotated[
-        str | None, typer.Option(help="The channel to track: its name, or its number from 0.")
-    ] = None,
+    channel: Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")] = None,
     settings: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")] = None,
 ) -> None:
     """Track a movie, finished or growing. The same command again resumes."""
@@ -81,8 +75,7 @@ def export(
     format_name: Annotated[str, typer.Option("--format", metavar="csv|ctc", help="What to write.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file or folder.")],
     margin: Annotated[
-        int,
-        typer.Option(min=0, metavar="PX", help="Leave out cells wholly within this distance of the edge."),
+        int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly within this distance of the edge.")
     ] = 0,
 ) -> None:
     """Write a run's tracks in another format."""
@@ -109,7 +102,5 @@ def main() -> None:
     except (StreamtrackError, OSError) as error:
         from streamtrack.cli.wording import printable
 
-        remedy = (
-            "" if isinstance(error, StreamtrackError) else ". Check the path, its permissions and the disk."
-        )
+        remedy = "" if isinstance(error, StreamtrackError) else ". Check the path, its permissions and the disk."
         sys.exit(f"Error: {printable(str(error))}{remedy}")

@@ -45,8 +45,6 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
     result = score(rows, load_truth(truth), session.progress.diameter_px or 1)
     say("Score against the simulator's truth:")
     for name, tally in (("cells", result.cells), ("links", result.links), ("divisions", result.divisions)):
-        say(
-            f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false"
-        )
+        say(f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false")
     say(f"Next: streamtrack export {run} --format csv -o tracks.csv")
     return 0

@@ -9,14 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamtrack.cli.plots import CELL_COLOURS, NEWBORN_COLOUR, count_chart, field_map
-from streamtrack.cli.wording import (
-    count,
-    describe_delay,
-    describe_layout,
-    describe_stages,
-    duration,
-    printable,
-)
+from streamtrack.cli.wording import count, describe_delay, describe_layout, describe_stages, duration, printable
 from streamtrack.pipeline.progress import Progress
 
 COMMITTED, PROVISIONAL = CELL_COLOURS[0], "#ffaf00"
@@ -59,13 +52,9 @@ class LiveView:
         """Committed, provisional and waiting frames, out of all that are expected."""
         progress, watch = self._progress, self._progress.watch
         committed = progress.update.frontier + 1 if progress.update else 0
-        label = Text(
-            f"{progress.frames_done:,}" + (f" of {watch.planned:,}" if watch.planned else "") + " frames "
-        )
+        label = Text(f"{progress.frames_done:,}" + (f" of {watch.planned:,}" if watch.planned else "") + " frames ")
         total, length = max(watch.planned or 0, watch.available, progress.frames_done, 1), width - len(label)
-        edges = [
-            length * frames // total for frames in (committed, progress.frames_done, watch.available, total)
-        ]
+        edges = [length * frames // total for frames in (committed, progress.frames_done, watch.available, total)]
         widths = np.diff(np.maximum.accumulate(edges), prepend=0)
         for stretch, style in zip(widths.tolist(), (COMMITTED, PROVISIONAL, "grey62", "grey23"), strict=True):
             label.append("━" * stretch, style)
@@ -102,9 +91,7 @@ class LiveView:
             rows = update.provisional if len(update.provisional) else update.committed
             rows = rows[rows.frame == update.frame]
             recent = [d for d in progress.divisions if d.frame > update.frame - progress.delay_frames]
-            daughters = [
-                k for division in recent if division.status != "retracted" for k in division.daughter_ids
-            ]
+            daughters = [k for division in recent if division.status != "retracted" for k in division.daughter_ids]
             picture = field_map(rows, np.isin(rows.track_id, daughters), layout.shape, width - 2, height - 2)
             title = Text.assemble(f"Frame {update.frame}  ", ("⠶ newborn", NEWBORN_COLOUR))
         return _panel(picture, title, height, describe_layout(layout) if layout else "", padding=0)

@@ -26,9 +26,7 @@ def field_map(rows: Rows, newborn: Bools, shape: Sequence[int], width: int, heig
     owner = np.arange(len(rows)).repeat(len(stencil))
     offsets = np.tile(stencil, (len(rows), 1))
     points = centre.astype(int)[owner] + offsets
-    shown = (mahalanobis_squared(points + 0.5 - centre[owner], covariance[owner]) < 3.2) | ~offsets.any(
-        axis=1
-    )
+    shown = (mahalanobis_squared(points + 0.5 - centre[owner], covariance[owner]) < 3.2) | ~offsets.any(axis=1)
     shown &= ((points >= 0) & (points < (4 * height, 2 * width))).all(axis=1)
     (y, x), owner = points[shown].T, owner[shown]
 
@@ -38,9 +36,7 @@ def field_map(rows: Rows, newborn: Bools, shape: Sequence[int], width: int, heig
     colour = np.where(newborn, len(CELL_COLOURS), rows.track_id % len(CELL_COLOURS))
     np.maximum.at(colours, (y // 4, x // 2), colour[owner])
     lines = (
-        Text.assemble(
-            *((chr(0x2800 + bits), palette[k]) if bits else " " for bits, k in zip(*line, strict=True))
-        )
+        Text.assemble(*((chr(0x2800 + bits), palette[k]) if bits else " " for bits, k in zip(*line, strict=True)))
         for line in zip(dots.tolist(), colours.tolist(), strict=True)
     )
     return Text("\n", no_wrap=True).join(lines)

@@ -33,9 +33,7 @@ def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
             session.run()
     except StreamtrackError as error:
         if progress.frames_done:
-            raise StreamtrackError(
-                f"{error} {job.run} keeps its {count(progress.frames_done, 'frame')}."
-            ) from error
+            raise StreamtrackError(f"{error} {job.run} keeps its {count(progress.frames_done, 'frame')}.") from error
         raise
     if not progress.finished:
         resuming = " The same command carries on from there." if resumable else ""

@@ -45,9 +45,7 @@ def suppress(peaks: Peaks, distance: float) -> Peaks:
     reach = 2 * np.median(axes_from_covariance(peaks.covariance)[0])
     pairs = KDTree(peaks.centre).query_pairs(reach, output_type="ndarray")
     better, worse = pairs.T
-    gaps = hellinger(
-        peaks.centre[better] - peaks.centre[worse], peaks.covariance[better], peaks.covariance[worse]
-    )
+    gaps = hellinger(peaks.centre[better] - peaks.centre[worse], peaks.covariance[better], peaks.covariance[worse])
     kept = np.ones(len(peaks), bool)
     for winner, loser in sorted(pairs[gaps < distance].tolist()):
         kept[loser] &= not kept[winner]
@@ -66,9 +64,7 @@ def draw_labels(maps: Array, peaks: Peaks, shape: tuple[int, ...]) -> Array:
     seeds = tuple(np.clip(np.rint(peaks.centre), 0, last).astype(int).T)
     not_seed = np.ones(foreground.shape, np.uint8)
     not_seed[seeds] = 0
-    distance, nearest = cv2.distanceTransformWithLabels(
-        not_seed, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )
+    distance, nearest = cv2.distanceTransformWithLabels(not_seed, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     peak_of_seed = np.zeros(len(peaks) + 1, np.int32)
     peak_of_seed[nearest[seeds][::-1]] = np.arange(len(peaks))[::-1]
 

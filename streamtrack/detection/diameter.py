@@ -68,6 +68,4 @@ def _busiest(image: Array, side: int) -> tuple[Array, float]:
     within = cv2.boxFilter(detail, -1, window, normalize=False, borderType=cv2.BORDER_CONSTANT)
     middle = np.array(np.unravel_index(within.argmax(), within.shape)) * block
     top, left = np.clip(middle - side // 2, 0, np.maximum(np.array(image.shape) - side, 0))
-    return image[top : top + side, left : left + side], float(within.max() + 1e-9) / float(
-        detail.sum() + 1e-9
-    )
+    return image[top : top + side, left : left + side], float(within.max() + 1e-9) / float(detail.sum() + 1e-9)

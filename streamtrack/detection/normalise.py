@@ -24,9 +24,7 @@ def rescale(image: Array, scale: float) -> Array:
     if size == list(image.shape):
         return pixels
     while pixels.shape[0] >= 2 * size[0] and pixels.shape[1] >= 2 * size[1]:
-        pixels = cv2.resize(
-            pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_AREA
-        )
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR)
 
 

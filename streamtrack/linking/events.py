@@ -27,17 +27,13 @@ class Announcements(Columns):
     def of(cls, nodes: Nodes, divisions: Joins, confidence: Floats) -> Self:
         family = np.stack([divisions.end, divisions.first, divisions.second], axis=1)
         centre = (nodes.centre_px[divisions.first] + nodes.centre_px[divisions.second]) / 2
-        return cls(
-            divisions.event_id, nodes.frame[divisions.first], nodes.track_id[family], centre, confidence
-        )
+        return cls(divisions.event_id, nodes.frame[divisions.first], nodes.track_id[family], centre, confidence)
 
     def event(self, event_id: int) -> Division:
         k = self.event_id.tolist().index(event_id)
         mother, first, second = self.track_ids[k].tolist()
         centre, confidence = tuple(self.centre_px[k].tolist()), float(self.confidence[k])
-        return Division(
-            event_id, "provisional", int(self.frame[k]), mother, (first, second), centre, confidence
-        )
+        return Division(event_id, "provisional", int(self.frame[k]), mother, (first, second), centre, confidence)
 
 
 def announce(
@@ -55,8 +51,5 @@ def announce(
     withdrawn = sorted(set(standing.event_id.tolist()) - set(now.event_id.tolist()))
     events = [replace(standing.event(event_id), status="retracted") for event_id in withdrawn]
     events += [now.event(event_id) for event_id in joins.event_id[new].tolist()]
-    events += [
-        replace(now.event(event_id), status="confirmed")
-        for event_id in joins.event_id[divides & due].tolist()
-    ]
+    events += [replace(now.event(event_id), status="confirmed") for event_id in joins.event_id[divides & due].tolist()]
     return events, now[~due[divides]], next_id + len(new)

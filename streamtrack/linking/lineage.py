@@ -23,11 +23,7 @@ def imagine(nodes: Nodes, joins: Joins, choice: Choice, fresh: int, next_id: int
     before[taken.first], sister[taken.first], confidence[taken.first] = taken.end, taken.second, belief
     divides = taken.second != NONE
     second = taken.second[divides]
-    before[second], sister[second], confidence[second] = (
-        taken.end[divides],
-        taken.first[divides],
-        belief[divides],
-    )
+    before[second], sister[second], confidence[second] = (taken.end[divides], taken.first[divides], belief[divides])
     false = np.zeros(len(nodes) + 1, bool)
     false[choice.false_heads] = True
     dropped = nodes.dropped | false[nodes.head]
@@ -95,8 +91,7 @@ def _bridge(nodes: Nodes, after_gap: Ints) -> Rows:
         track_id=nodes.track_id[owner],
         parent_id=nodes.parent_id[owner],
         centre_px=(1 - share) * nodes.position_px[earlier] + share * nodes.position_px[later] + drift,
-        covariance_px2=(1 - share[:, None]) * nodes.covariance_px2[like]
-        + share[:, None] * nodes.covariance_px2[owner],
+        covariance_px2=(1 - share[:, None]) * nodes.covariance_px2[like] + share[:, None] * nodes.covariance_px2[owner],
         detections=np.full((len(frame), 1), NONE),
         confidence=nodes.confidence[later],
     )

@@ -52,9 +52,7 @@ class Linker:
                 f"Frame {frame} has shape {detections.shape} and {detections.centre_px.shape[1]} axes, but the "
                 f"frames before it had {self._shape or None} and {len(self._drift_px)}. Track each size as its own run."
             )
-        log_unseen = self._clock.log_unseen + self._motion.log_missed(
-            len(detections), self._weights.miss_rate
-        )
+        log_unseen = self._clock.log_unseen + self._motion.log_missed(len(detections), self._weights.miss_rate)
         if len(detections):
             self._add(detections, frame, log_unseen)
         self._clock = replace(self._clock, newest=frame, log_unseen=log_unseen)
@@ -147,24 +145,14 @@ class Linker:
         rows = rows_after(imagined, clock.frontier)
         split = int(rows.frame.searchsorted(frontier, "right"))
         settled = Rows.concat([self._frontier_rows, rows[:split]])
-        started, ended = boundaries(
-            settled, clock.frontier, frontier, clock.first, self._inner(motion), final
-        )
+        started, ended = boundaries(settled, clock.frontier, frontier, clock.first, self._inner(motion), final)
         self._frontier_rows = settled[int(settled.frame.searchsorted(frontier)) :]
 
         self._settle(imagined, choice.joined & due, fresh, frontier)
         self._clock = replace(clock, frontier=frontier)
         drift = tuple(self._drift_px.tolist())
         return Update(
-            clock.newest,
-            frontier,
-            rows[:split],
-            rows[split:],
-            started,
-            ended,
-            tuple(events),
-            drift,
-            choice.fallback,
+            clock.newest, frontier, rows[:split], rows[split:], started, ended, tuple(events), drift, choice.fallback
         )
 
     def _settle(self, imagined: Nodes, committed: Bools, fresh: int, frontier: int) -> None:

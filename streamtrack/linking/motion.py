@@ -44,9 +44,7 @@ class Motion:
         step = self._blend(self.step, measured, len(distances_px))
         return replace(self, step=step, cells_seen=min(MEMORY, self.cells_seen + len(distances_px)))
 
-    def with_matches(
-        self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats
-    ) -> Self:
+    def with_matches(self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats) -> Self:
         """From matched cells: their last move and this one, and how much they changed."""
         count = len(last_px)
         if not count:
@@ -88,9 +86,7 @@ def stage_jump(before: cKDTree, now_px: Floats, diameter_px: float) -> Floats | 
     if min(before.n, len(now_px)) < DRIFT_CELLS:
         return None
     sample, tolerance = now_px[:: len(now_px) // 60 + 1], 0.3 * diameter_px
-    distance, index = before.query(
-        sample, min(before.n, 48), distance_upper_bound=JUMP_DIAMETERS * diameter_px
-    )
+    distance, index = before.query(sample, min(before.n, 48), distance_upper_bound=JUMP_DIAMETERS * diameter_px)
     row, rank = np.nonzero(np.isfinite(distance))
     if not len(row):
         return None

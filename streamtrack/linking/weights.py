@@ -75,9 +75,7 @@ class PlainWeights:
     def link(self, nodes: Nodes, end: Ints, start: Ints, motion: Motion) -> Floats:
         frames = nodes.frame[start] - nodes.frame[end]
         area_change = nodes.log_area[start] - nodes.log_area[end]
-        shrunken = np.maximum(
-            nodes.usual_log_area[end] - np.minimum(nodes.log_area[end], nodes.log_area[start]), 0
-        )
+        shrunken = np.maximum(nodes.usual_log_area[end] - np.minimum(nodes.log_area[end], nodes.log_area[start]), 0)
         variance = motion.step**2 * frames + (self.shrunken_step * np.minimum(shrunken, 1)) ** 2
         place = self._place(_offset(nodes, end, nodes.position_px.take(start, axis=0), motion), variance)
         # The frame's edge cuts a different share off a cell each time.
@@ -90,9 +88,7 @@ class PlainWeights:
     def division(self, nodes: Nodes, end: Ints, first: Ints, second: Ints, motion: Motion) -> Floats:
         a, b = nodes.position_px.take(first, axis=0), nodes.position_px.take(second, axis=0)
         frames, ndim = nodes.frame[second] - nodes.frame[end], a.shape[1]
-        weight = self._place(
-            _offset(nodes, end, (a + b) / 2, motion), motion.step**2 * frames + self.midpoint_step**2
-        )
+        weight = self._place(_offset(nodes, end, (a + b) / 2, motion), motion.step**2 * frames + self.midpoint_step**2)
 
         apart = (a - b) / motion.diameter_px + 1e-6
         length = np.sqrt((apart**2).sum(axis=1))
@@ -105,18 +101,8 @@ class PlainWeights:
         weight += np.log(0.3 + 0.7 * np.minimum(across, 2) ** self.axis_pull)
 
         for values, kept_spread, asymmetry, density in (
-            (
-                nodes.log_area,
-                self.area_kept_spread,
-                self.area_asymmetry + motion.area_change,
-                self.area_density,
-            ),
-            (
-                nodes.log_mass,
-                self.mass_kept_spread,
-                self.mass_asymmetry + motion.mass_change,
-                self.mass_density,
-            ),
+            (nodes.log_area, self.area_kept_spread, self.area_asymmetry + motion.area_change, self.area_density),
+            (nodes.log_mass, self.mass_kept_spread, self.mass_asymmetry + motion.mass_change, self.mass_density),
         ):
             one, other = values[first] - values[end], values[second] - values[end]
             weight += self._likeness(np.log(np.exp(one) + np.exp(other)), kept_spread, density)

@@ -31,9 +31,7 @@ class Job:
             raise StreamtrackError("--idle-timeout only applies to a growing store. Add --follow.")
         for path in filter(None, (self.source, self.labels)):
             if (self.follow or is_zarr_store(path)) and self.run.resolve().is_relative_to(path.resolve()):
-                raise StreamtrackError(
-                    f"{self.run} lies inside the store {path}. Choose a folder outside it with -o."
-                )
+                raise StreamtrackError(f"{self.run} lies inside the store {path}. Choose a folder outside it with -o.")
 
     @property
     def following(self) -> Following | None:

@@ -58,6 +58,4 @@ class Progress:
         self.statuses.update(event.status for event in update.events)
         self.unreported.extend(update.events)
         latest = {event.event_id: event for event in (*self.divisions, *update.events)}
-        self.divisions = tuple(
-            latest[event_id] for event_id in sorted(latest, reverse=True)[:RECENT_DIVISIONS]
-        )
+        self.divisions = tuple(latest[event_id] for event_id in sorted(latest, reverse=True)[:RECENT_DIVISIONS])

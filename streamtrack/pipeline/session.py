@@ -27,10 +27,7 @@ QUEUE_FRAMES = 2
 
 
 def track(
-    source: Path | str | None,
-    run: Path | str,
-    on_update: Callable[[Update], None] | None = None,
-    **options: Any,
+    source: Path | str | None, run: Path | str, on_update: Callable[[Update], None] | None = None, **options: Any
 ) -> Run:
     """What `streamtrack track` does. The options are the fields of `Job`.
 
@@ -38,9 +35,7 @@ def track(
     """
     paths = {name: Path(options[name]) for name in ("labels", "model") if options.get(name) is not None}
     channel = {"channel": str(options["channel"])} if options.get("channel") is not None else {}
-    with Session(
-        Job(None if source is None else Path(source), Path(run), **options | paths | channel)
-    ) as session:
+    with Session(Job(None if source is None else Path(source), Path(run), **options | paths | channel)) as session:
         session.run(on_update)
     return open_run(run)
 
@@ -77,9 +72,7 @@ class Session:
             "axes": job.axes and job.axes.lower(),
             "channel": job.channel,
         }
-        self.progress = Progress(
-            "CPU (your labels)" if job.labels else tracker.device, job.settings.delay_frames
-        )
+        self.progress = Progress("CPU (your labels)" if job.labels else tracker.device, job.settings.delay_frames)
         self._writer = RunWriter(job.run, origin | job.settings.model_dump())
 
     def __enter__(self) -> Self:
@@ -126,9 +119,7 @@ class Session:
         for frame in self._source.frames(unchecked.frame if unchecked else 0, watch):
             checksum = 0
             for pixels in (frame.image, frame.labels):
-                checksum = (
-                    checksum if pixels is None else zlib.crc32(np.ascontiguousarray(pixels).data, checksum)
-                )
+                checksum = checksum if pixels is None else zlib.crc32(np.ascontiguousarray(pixels).data, checksum)
             if unchecked:
                 if (frame.index, checksum) != (unchecked.frame, unchecked.checksum):
                     break
@@ -169,9 +160,7 @@ class Session:
         progress.frames_now += 1
         progress.count(sighting.index, len(sighting.detections))
         progress.show(update)
-        self._warn(
-            update.fallback and f"In some frames {update.fallback}. The run's frames() table lists them."
-        )
+        self._warn(update.fallback and f"In some frames {update.fallback}. The run's frames() table lists them.")
         return update
 
     def _recall(self) -> None:

@@ -4,21 +4,7 @@ from pathlib import Path
 
 import psutil
 
-SHARED = (
-    "nfs",
-    "cifs",
-    "smb",
-    "afp",
-    "afs",
-    "fuse",
-    "9p",
-    "dav",
-    "webdav",
-    "lustre",
-    "gpfs",
-    "ceph",
-    "beegfs",
-)
+SHARED = ("nfs", "cifs", "smb", "afp", "afs", "fuse", "9p", "dav", "webdav", "lustre", "gpfs", "ceph", "beegfs")
 SHARED += ("gluster", "vboxsf", "virtiofs", "drvfs", "panfs", "wekafs", "macfuse")
 
 

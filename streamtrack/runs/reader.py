@@ -25,17 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BATCH_FRAMES = 32
-EVENT_COLUMNS = [
-    "event_id",
-    "status",
-    "at_frame",
-    "frame",
-    "mother_id",
-    "daughter_ids",
-    "y_px",
-    "x_px",
-    "confidence",
-]
+EVENT_COLUMNS = ["event_id", "status", "at_frame", "frame", "mother_id", "daughter_ids", "y_px", "x_px", "confidence"]
 
 
 def open_run(path: Path | str) -> "Run":
@@ -47,9 +37,7 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, position_file(path)
         if not self._file.is_file():
-            raise StreamtrackError(
-                f"There is no run at {path}. Give the folder that followed -o when tracking."
-            )
+            raise StreamtrackError(f"There is no run at {path}. Give the folder that followed -o when tracking.")
         self._remote = on_network(path)
         self._query("SELECT 1")
 
@@ -116,9 +104,7 @@ class Run:
 
     def event_counts(self) -> dict[str, int]:
         """How many division events have each status."""
-        return dict(
-            self._query("SELECT status, count(*) FROM events WHERE kind = 'division' GROUP BY status")
-        )
+        return dict(self._query("SELECT status, count(*) FROM events WHERE kind = 'division' GROUP BY status"))
 
     def warnings(self) -> list[str]:
         return [message for (message,) in self._query("SELECT message FROM warnings ORDER BY rowid")]
@@ -131,9 +117,7 @@ class Run:
             newest, frontier, shape = (json.loads(text or "null") for text in facts)
             shape = shape and tuple(shape)
             if margin_px < 0 or (shape and 2 * margin_px >= min(shape[-2:])):
-                raise StreamtrackError(
-                    f"A margin of {margin_px} px does not fit frames of {shape}. Change --margin."
-                )
+                raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {shape}. Change --margin.")
             with explained(self._file):
                 provisional = Rows(**unpack(blob))
                 for piece in self._stored_slices(newest, shape, masks or margin_px > 0):
@@ -147,13 +131,9 @@ class Run:
         for first in range(0, newest + 1, BATCH_FRAMES):
             span = f"WHERE frame BETWEEN {first} AND {first + BATCH_FRAMES - 1}"
             lineage = dict(self._query(f"SELECT * FROM lineage {span}"))
-            stored = self._query(
-                f"SELECT frame, arrays, {'masks' if masks else 'NULL'} FROM detections {span}"
-            )
+            stored = self._query(f"SELECT frame, arrays, {'masks' if masks else 'NULL'} FROM detections {span}")
             seen = {
-                frame: Detections(
-                    **unpack(arrays), shape=shape, masks=Masks(**unpack(runs)) if runs else None
-                )
+                frame: Detections(**unpack(arrays), shape=shape, masks=Masks(**unpack(runs)) if runs else None)
                 for frame, arrays, runs in stored
             }
             for frame in range(first, min(first + BATCH_FRAMES, newest + 1)):

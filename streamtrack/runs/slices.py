@@ -35,10 +35,7 @@ class FrameSlice:
             "frame": rows.frame,
             "track_id": rows.track_id,
             "parent_id": rows.parent_id,
-            **{
-                f"{axis}_px": c
-                for axis, c in zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True)
-            },
+            **{f"{axis}_px": c for axis, c in zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True)},
             "major_px": major,
             "minor_px": minor,
             "angle_deg": np.degrees(angle),

@@ -54,18 +54,14 @@ class RunWriter:
             try:
                 cleanup.enter_context(filelock.FileLock(run / LOCK_FILE, timeout=0, thread_local=False))
             except filelock.Timeout:
-                raise StreamtrackError(
-                    f"Another tracker is writing {run}. Stop it, or choose another -o."
-                ) from None
+                raise StreamtrackError(f"Another tracker is writing {run}. Stop it, or choose another -o.") from None
             self._db = sqlite3.connect(self._file, timeout=600, isolation_level=None, check_same_thread=False)
             cleanup.callback(self._db.close)
             if not has_schema(self._db, self._file):
                 self._db.executescript(SCHEMA)
             self.checkpoint = self._resume(run, origin)
             self._db.execute(f"PRAGMA journal_mode = {'DELETE' if on_network(run) else 'WAL'}")
-            self._db.execute(
-                "PRAGMA synchronous = FULL"
-            )  # what was reported as committed survives a power cut
+            self._db.execute("PRAGMA synchronous = FULL")  # what was reported as committed survives a power cut
             if self.checkpoint is None:
                 self.note(position="0", origin=origin, version=version("streamtrack"))
             self._cleanup = cleanup.pop_all()
@@ -81,21 +77,10 @@ class RunWriter:
 
     def write_frame(self, note: FrameNote, detections: Detections, update: Update, state: State) -> None:
         masks = None if detections.masks is None else pack(vars(detections.masks))
-        facts = (
-            note.time_s,
-            note.checksum,
-            note.device,
-            len(detections),
-            note.diameter_px,
-            *update.drift_px[-2:],
-        )
+        facts = (note.time_s, note.checksum, note.device, len(detections), note.diameter_px, *update.drift_px[-2:])
         with self._transaction():
-            self._db.execute(
-                "INSERT INTO frames VALUES (?,?,?,?,?,?,?,?,?)", (update.frame, *facts, update.fallback)
-            )
-            self._db.execute(
-                "INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), masks)
-            )
+            self._db.execute("INSERT INTO frames VALUES (?,?,?,?,?,?,?,?,?)", (update.frame, *facts, update.fallback))
+            self._db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), masks))
             self._write_update(update, state, finished=False)
             self._set(shape=detections.shape)
 
@@ -117,9 +102,7 @@ class RunWriter:
         frames = [(int(rows.frame[a]), pack(vars(rows[a:b]))) for a, b in pairwise(cuts)]
         db.executemany("INSERT INTO lineage VALUES (?,?)", frames)
         if self._finished:  # more frames came after all
-            db.execute(
-                "UPDATE tracks SET last_frame = NULL, end_reason = NULL WHERE end_reason = 'run ended'"
-            )
+            db.execute("UPDATE tracks SET last_frame = NULL, end_reason = NULL WHERE end_reason = 'run ended'")
         columns = (started.track_id, started.parent_id, started.frame, started.reason)
         db.executemany(
             "INSERT INTO tracks VALUES (?,?,?,?,NULL,NULL)", zip(*(c.tolist() for c in columns), strict=True)
@@ -130,10 +113,7 @@ class RunWriter:
         )
         db.executemany(
             "INSERT INTO events VALUES (NULL,?,'division',?,?,?)",
-            [
-                (event.event_id, event.status, update.frame, json.dumps(asdict(event)))
-                for event in update.events
-            ],
+            [(event.event_id, event.status, update.frame, json.dumps(asdict(event))) for event in update.events],
         )
         latest = [("provisional", pack(vars(update.provisional))), ("state", pack(state))]
         db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)

@@ -34,9 +34,7 @@ class Camera:
         light += optics.halo * (spread - light) + optics.cytoplasm * _wide_blur(spread, 0.5 * diameter) * 4
         bleached = 0.5 ** (index / optics.half_life_frames)
         photons = (optics.photons * bleached * light + optics.background_photons) * self._illumination
-        counts = rng.poisson(np.maximum(photons, 0)) + optics.read_noise * rng.standard_normal(
-            light.shape, "f4"
-        )
+        counts = rng.poisson(np.maximum(photons, 0)) + optics.read_noise * rng.standard_normal(light.shape, "f4")
         return np.clip(np.rint(counts + optics.offset), 0, 65535).astype(np.uint16), labels
 
     def _draw(self, cells: Cells) -> tuple[Array, Ints]:

@@ -18,9 +18,7 @@ FRAME_S = 0.17
 PIXEL_UM = 0.65
 
 
-def acquire(
-    store: Path, scene: Scene, frames: int, frame_s: float, stop: threading.Event | None = None
-) -> Truth:
+def acquire(store: Path, scene: Scene, frames: int, frame_s: float, stop: threading.Event | None = None) -> Truth:
     """Write a frame every `frame_s` seconds."""
     stop = stop or threading.Event()
     axes = [{"name": "t", "type": "time", "unit": "minute"}]
@@ -29,11 +27,7 @@ def acquire(
     multiscale = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": [scale]}]}
     group = zarr.create_group(store, attributes={"ome": {"version": "0.5", "multiscales": [multiscale]}})
     array = group.create_array(
-        "0",
-        shape=(frames, *scene.shape),
-        chunks=(1, *scene.shape),
-        dtype="uint16",
-        dimension_names=list("tyx"),
+        "0", shape=(frames, *scene.shape), chunks=(1, *scene.shape), dtype="uint16", dimension_names=list("tyx")
     )
     truths, began = [], time.monotonic()
     for t, picture in enumerate(itertools.islice(pictures(scene), frames)):

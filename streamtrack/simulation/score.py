@@ -47,9 +47,7 @@ def _claims(table: Rows | Truth, names: Ints) -> tuple[set[Any], set[Any], set[A
     """Its cells, links and divisions, in terms of the rows' names."""
     latest: dict[int, int] = {}
     links, daughters = set(), defaultdict(set)
-    for track, parent, name in zip(
-        table.track_id.tolist(), table.parent_id.tolist(), names.tolist(), strict=True
-    ):
+    for track, parent, name in zip(table.track_id.tolist(), table.parent_id.tolist(), names.tolist(), strict=True):
         if track in latest:
             links.add((latest[track], name))
         elif parent:

@@ -24,23 +24,17 @@ def number_files(files: Sequence[Path], warnings: list[str]) -> dict[int, Path]:
         raise _several_series(main[0], others[0][0])
     if others:
         strays = [file.name for group in others for file in group]
-        warnings.append(
-            f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all)."
-        )
+        warnings.append(f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all).")
 
     numbered = sorted((tuple(map(int, DIGITS.findall(file.stem))), file) for file in main)
-    varying = [
-        field for field in zip(*(numbers for numbers, _ in numbered), strict=True) if len(set(field)) > 1
-    ]
+    varying = [field for field in zip(*(numbers for numbers, _ in numbered), strict=True) if len(set(field)) > 1]
     for (before, one), (after, other) in pairwise(numbered):
         # A number that stands still or falls back while another moves is a channel, plane or position.
         if sum(a < b for a, b in zip(before, after, strict=True)) < max(1, len(varying)):
             raise _several_series(one, other)
     indices = min((_steps(field) for field in varying), key=lambda steps: steps[-1], default=[0])
     if indices[-1] > SPARSEST * len(main):
-        warnings.append(
-            "The numbers in the file names are too far apart to count frames, so they only set the order."
-        )
+        warnings.append("The numbers in the file names are too far apart to count frames, so they only set the order.")
         indices = list(range(len(main)))
     return {index: file for index, (_, file) in zip(indices, numbered, strict=True)}
 

@@ -37,9 +37,7 @@ def open_node(path: Path) -> "zarr.Array[Any] | zarr.Group":
         return zarr.open(store, mode="r")
     except Exception as error:  # a torn JSON file can surface as nearly anything
         written = any((path / name).exists() for name in ZARR_METADATA)
-        raise NotYet(
-            f"its metadata cannot be read ({error})" if written else "it has no zarr metadata"
-        ) from error
+        raise NotYet(f"its metadata cannot be read ({error})" if written else "it has no zarr metadata") from error
 
 
 def find_image(path: Path) -> Image:
@@ -74,13 +72,8 @@ def _from_multiscales(path: Path, attributes: Any) -> Image:
     if Path(dataset["path"]).anchor or ".." in Path(dataset["path"]).parts:
         raise StreamtrackError(f"The metadata of {path} points outside the store. Give the array's own path.")
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", ())]
-    letters = axes_from_names(
-        [a["type"] if a.get("type") in ("time", "channel") else a["name"] for a in axes]
-    )
-    transforms = [
-        *dataset.get("coordinateTransformations", ()),
-        *multiscale.get("coordinateTransformations", ()),
-    ]
+    letters = axes_from_names([a["type"] if a.get("type") in ("time", "channel") else a["name"] for a in axes])
+    transforms = [*dataset.get("coordinateTransformations", ()), *multiscale.get("coordinateTransformations", ())]
 
     def calibration(letter: str, units: dict[str, float]) -> float | None:
         if not letters or letter not in letters:
@@ -93,6 +86,4 @@ def _from_multiscales(path: Path, attributes: Any) -> Image:
 
     channels = attributes.get("omero", {}).get("channels", ())
     names = tuple(str(channel.get("label", "")) for channel in channels)
-    return Image(
-        path / dataset["path"], letters, names, calibration("x", MICROMETRES), calibration("t", SECONDS)
-    )
+    return Image(path / dataset["path"], letters, names, calibration("x", MICROMETRES), calibration("t", SECONDS))

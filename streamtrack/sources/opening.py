@@ -8,11 +8,7 @@ from streamtrack.sources.source import Following, Source, is_zarr_store
 
 
 def open_source(
-    images: Path | None,
-    labels: Path | None,
-    axes: str | None,
-    channel: str | None,
-    following: Following | None,
+    images: Path | None, labels: Path | None, axes: str | None, channel: str | None, following: Following | None
 ) -> Source:
     """`axes` and `channel` describe the images if there are any, else the labels."""
     if labels is None:
@@ -21,32 +17,22 @@ def open_source(
         return _open(images, axes, channel, following)
     if images is None:
         return Labelled(_open(labels, axes, channel, following), None, following is None)
-    return Labelled(
-        _open(labels, None, None, following), _open(images, axes, channel, following), following is None
-    )
+    return Labelled(_open(labels, None, None, following), _open(images, axes, channel, following), following is None)
 
 
 def _open(path: Path, axes: str | None, channel: str | None, following: Following | None) -> Source:
     # Each reader is imported only when needed: zarr alone takes a fifth of a second.
     pattern = not path.exists() and any(wildcard in path.name for wildcard in "*?")
     if not (path.exists() or pattern or following):
-        raise StreamtrackError(
-            f"{path} does not exist. Check the path, or add --follow to wait for a zarr store."
-        )
+        raise StreamtrackError(f"{path} does not exist. Check the path, or add --follow to wait for a zarr store.")
     if path.is_file():
-        raise StreamtrackError(
-            f"{path} is a single file. Give a zarr store, or a folder with one TIFF per frame."
-        )
+        raise StreamtrackError(f"{path} is a single file. Give a zarr store, or a folder with one TIFF per frame.")
     if following and (pattern or any(path.glob("*.[tT][iI][fF]*"))):
-        raise StreamtrackError(
-            f"Only zarr stores can be followed, and {path} holds TIFF files. Leave out --follow."
-        )
+        raise StreamtrackError(f"Only zarr stores can be followed, and {path} holds TIFF files. Leave out --follow.")
     if following or is_zarr_store(path):
         from streamtrack.sources.zarr_tail import ZarrSource
 
         return ZarrSource(path, axes, channel, following)
     from streamtrack.sources.tiff_folder import TiffFolder
 
-    return (
-        TiffFolder(path.parent, path.name, axes, channel) if pattern else TiffFolder(path, "*", axes, channel)
-    )
+    return TiffFolder(path.parent, path.name, axes, channel) if pattern else TiffFolder(path, "*", axes, channel)

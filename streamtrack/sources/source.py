@@ -65,6 +65,4 @@ class Source(Protocol):
 def is_zarr_store(path: Path) -> bool:
     """By its name or its metadata, which some writers put only in the array `0` until they close."""
     folders = (path, path / "0")
-    return path.suffix.lower() == ".zarr" or any(
-        (f / name).is_file() for f in folders for name in ZARR_METADATA
-    )
+    return path.suffix.lower() == ".zarr" or any((f / name).is_file() for f in folders for name in ZARR_METADATA)

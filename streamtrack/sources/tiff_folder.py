@@ -17,12 +17,8 @@ SUFFIXES = (".tif", ".tiff")
 
 
 class TiffFolder:
-    def __init__(
-        self, folder: Path, pattern: str = "*", axes: str | None = None, channel: str | None = None
-    ) -> None:
-        files = [
-            f for f in folder.glob(pattern) if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")
-        ]
+    def __init__(self, folder: Path, pattern: str = "*", axes: str | None = None, channel: str | None = None) -> None:
+        files = [f for f in folder.glob(pattern) if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
         if not files:
             raise StreamtrackError(
                 f"There are no TIFF files at {folder / pattern}, and it is no zarr store. Give the folder that "
@@ -53,9 +49,7 @@ class TiffFolder:
                 stated = series.axes.lower().replace("s", "c")
                 axes = self._axes or (stated if set(stated) <= set("czyx") else None)
                 if axes is None and len(self._files) == 1:
-                    raise StreamtrackError(
-                        f"{file} is a stack of shape {series.shape}. Save one file per frame."
-                    )
+                    raise StreamtrackError(f"{file} is a stack of shape {series.shape}. Save one file per frame.")
                 planes = choose_planes(str(file), series.shape, axes, self._channel, timed=False)
                 if series.size > 4 * MAX_FRAME_PIXELS or series.dtype.kind not in "buif":
                     raise ValueError(f"it holds {series.dtype} of shape {series.shape}")

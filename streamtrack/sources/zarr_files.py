@@ -57,9 +57,7 @@ class ArrayFiles:
         if tuple(map(_stamp, files)) != stamps:
             return Reading(stamps, problem="its files keep changing")
         sizes = zip(self._planes.axes, self._file_shape, self._array.shape, strict=True)
-        single = all(
-            step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yx"
-        )
+        single = all(step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yx")
         if single and all(stamps):
             return Reading(stamps, pixels, whole=True)
         fill = self._array.fill_value or 0
@@ -85,9 +83,7 @@ class ArrayFiles:
         """Each file of plane t, with the part of the plane that it covers."""
         along = [
             range(-(-size // step)) if isinstance(index, slice) else [index // step]
-            for index, size, step in zip(
-                self._planes.index(t), self._array.shape, self._file_shape, strict=True
-            )
+            for index, size, step in zip(self._planes.index(t), self._array.shape, self._file_shape, strict=True)
         ]
         steps = [(k, self._file_shape[k]) for k in map(self._planes.axes.index, "yx")]
         return {

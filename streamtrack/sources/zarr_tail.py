@@ -26,11 +26,7 @@ RETRY_GRACES = 5
 
 class ZarrSource:
     def __init__(
-        self,
-        path: Path,
-        axes: str | None = None,
-        channel: str | None = None,
-        following: Following | None = None,
+        self, path: Path, axes: str | None = None, channel: str | None = None, following: Following | None = None
     ) -> None:
         self._path, self._axes, self._channel, self._following = path, axes, channel, following
 
@@ -55,9 +51,7 @@ class ZarrSource:
                     raise StreamtrackError(
                         f"Cannot read {self._path}: {reason}. Give a zarr array or an OME-Zarr image."
                     ) from reason
-                watch.waiting_for = (
-                    f"{self._path.name}: {reason if self._path.exists() else 'it does not exist'}"
-                )
+                watch.waiting_for = f"{self._path.name}: {reason if self._path.exists() else 'it does not exist'}"
                 watch.stop.wait(following.poll_s)
                 continue
             if array.dtype.kind not in "buif":
@@ -165,9 +159,7 @@ class _Tail:
             self._last_block = block
             self._sightings.append((block, time.monotonic()))
         begun = min(files.length, (self._last_block + 1) * files.frames_per_file)
-        self._preallocated = files.length == self._first_length and (
-            self._preallocated or files.length > begun + 1
-        )
+        self._preallocated = files.length == self._first_length and (self._preallocated or files.length > begun + 1)
         self._watch.available = max(self._watch.available, begun)
         self._watch.planned = files.length if self._preallocated or not self._follows else None
         return ""

@@ -39,10 +39,7 @@ def read_stills(folder: Path) -> list[Still]:
     stills = []
     for path in sorted((folder / "images").glob("[!.]*")):
         mask_path = folder / "masks" / path.name
-        image, labels = (
-            cv2.imread(str(path), cv2.IMREAD_ANYDEPTH),
-            cv2.imread(str(mask_path), cv2.IMREAD_UNCHANGED),
-        )
+        image, labels = (cv2.imread(str(path), cv2.IMREAD_ANYDEPTH), cv2.imread(str(mask_path), cv2.IMREAD_UNCHANGED))
         if image is None or labels is None or image.shape != labels.shape:
             raise StreamtrackError(f"{path} and {mask_path} must be a picture and a label image of one size.")
         area = Detections.from_labels(labels).area_px

@@ -40,7 +40,5 @@ def export(network: Network, card: ModelCard, path: Path) -> None:
         expected = network(torch.from_numpy(probe)[None, None])[0].numpy()
     difference = np.abs(Model(draft, "cpu").maps(probe) - expected).max()
     if not difference < 1e-2:
-        raise StreamtrackError(
-            f"The ONNX export differs from torch by {difference:.3g}; it is kept as {draft}."
-        )
+        raise StreamtrackError(f"The ONNX export differs from torch by {difference:.3g}; it is kept as {draft}.")
     draft.replace(path)

@@ -15,9 +15,7 @@ POOL = 1500
 """Making an example costs more than learning from it, so each is used about BATCH times, turned anew."""
 
 
-def fit(
-    supply: Iterator[tuple[Array, Array]], steps: int, seed: int, report: Callable[[int, float], None]
-) -> Network:
+def fit(supply: Iterator[tuple[Array, Array]], steps: int, seed: int, report: Callable[[int, float], None]) -> Network:
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -25,9 +23,7 @@ def fit(
     halve = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
     network = Network().to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 5e-3, total_steps=max(steps, 50), pct_start=0.05
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=max(steps, 50), pct_start=0.05)
     pool = deque(itertools.islice(supply, min(steps + BATCH, POOL // 5)), POOL)
     for step in range(steps):
         pool.append(next(supply))

@@ -20,9 +20,7 @@ MIN_SCORE = 0.25
 
 
 def rebuild(
-    folder: Annotated[
-        Path, typer.Argument(help="Holds images/, and masks/ with label images of the same names.")
-    ],
+    folder: Annotated[Path, typer.Argument(help="Holds images/, and masks/ with label images of the same names.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
     steps: Annotated[int, typer.Option(min=1)] = 40_000,
     seed: int = 0,

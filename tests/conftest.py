@@ -1,0 +1,29 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from streamtrack.detection.model import Model
+from streamtrack.simulation.movie import pictures
+from streamtrack.simulation.scene import Scene
+
+pytest.register_assert_rewrite("tests.scenes")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Model(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def shots():
+    scene = Scene(seed=3, shape=(192, 256), cells=14, cycle_min=600, spacing_diameters=1.4)
+    return list(itertools.islice(pictures(scene), 24))
+
+
+@pytest.fixture(scope="session")
+def movie(shots):
+    return np.stack([shot.image for shot in shots])

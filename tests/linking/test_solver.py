@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
+
+from streamtrack.linking import choice
+from streamtrack.linking.solver import confidences, solve
+from streamtrack.linking.tracklets import MATCH_DISTANCE, hungarian
+from tests.scenes import Linked, random_detections
+
+
+def brute_force(gain, slots):
+    """The best total over every packing, keeping the best for each set of slots in use."""
+    best = {frozenset(): 0.0}
+    for value, own in zip(gain, slots, strict=True):
+        own = frozenset(own[own >= 0].tolist())
+        for used, total in list(best.items()):
+            if not used & own:
+                best[used | own] = max(best.get(used | own, -np.inf), total + value)
+    return max(best.values())
+
+
+def random_problem(rng, hypotheses, slot_count):
+    slots = np.array([rng.choice(slot_count, 3, replace=False) for _ in range(hypotheses)])
+    slots[rng.random(hypotheses) < 0.5, 2] = -1
+    return rng.normal(4, 3, hypotheses), slots
+
+
+def assert_packing(slots, chosen):
+    used = slots[chosen][slots[chosen] >= 0]
+    assert len(used) == len(set(used))
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 10**6), st.integers(1, 18), st.integers(3, 11))
+def test_random_problems_are_solved_optimally(seed, hypotheses, slot_count):
+    gain, slots = random_problem(np.random.default_rng(seed), hypotheses, slot_count)
+    chosen, fallback = solve(gain, slots, 1)
+    assert_packing(slots, chosen)
+    assert not fallback
+    assert gain[chosen].sum() == pytest.approx(brute_force(gain, slots), abs=1e-3)
+
+
+def test_every_window_of_a_movie_is_solved_optimally(monkeypatch):
+    windows = []
+
+    def recording(gain, slots, work):
+        windows.append((gain, slots, *solve(gain, slots, work)))
+        return windows[-1][2:]
+
+    monkeypatch.setattr(choice, "solve", recording)
+    for seed in range(8):
+        Linked(random_detections(seed, frames=16, count=5), delay_frames=3, max_gap_frames=2)
+    small = [window for window in windows if (window[0] > 0).sum() <= 20]
+    assert sum((gain > 0).sum() > chosen.sum() for gain, _, chosen, _ in small) > 30
+    for gain, slots, chosen, _ in small:
+        assert gain[chosen].sum() == pytest.approx(brute_force(gain[gain > 0], slots[gain > 0]), abs=1e-3)
+
+
+def test_an_odd_cycle_whose_relaxation_is_fractional():
+    chosen, fallback = solve(np.array([5.0, 4, 4]), np.array([[0, 1], [1, 2], [2, 0]]), 1)
+    assert (chosen.tolist(), fallback) == ([True, False, False], "")
+
+
+@pytest.mark.parametrize("work", [1e-9, 0.2])
+def test_a_problem_beyond_the_limit_gets_a_valid_flagged_answer(work):
+    gain, slots = random_problem(np.random.default_rng(0), 2500, 900)
+    chosen, fallback = solve(gain, slots, work)
+    assert_packing(slots, chosen)
+    assert fallback
+    assert chosen.sum() > 250
+
+
+def test_a_starved_solver_still_gives_a_valid_lineage_and_says_so():
+    linked = Linked(random_detections(0, count=60), solver_work=1e-9)
+    assert len(linked.tracks()) < len(linked.rows) / 5
+    assert any(update.fallback for update in linked.updates)
+
+
+def test_confidence_is_exact_for_two_rivals():
+    belief = confidences(np.log([6.0, 3.0, 4.0]), np.array([[0, 1], [0, 2], [3, -1]]))
+    np.testing.assert_allclose(belief, [0.6, 0.3, 0.8])
+
+
+@given(st.integers(0, 10**6))
+def test_sparse_matching_agrees_with_the_dense_hungarian_method(seed):
+    rng = np.random.default_rng(seed)
+    cost = np.where(rng.random((9, 7)) < 0.4, rng.random((9, 7)).round(1), 1.0)
+    j, i = np.nonzero(cost < 1)
+    matched = hungarian(i, j, cost[j, i], 7, 9)
+    assert len(set(i[matched])) == len(set(j[matched])) == matched.sum()
+    saving = np.maximum(MATCH_DISTANCE - cost, 0)
+    assert saving[j[matched], i[matched]].sum() == pytest.approx(saving[linear_sum_assignment(-saving)].sum())

@@ -1,0 +1,124 @@
+"""Named cases, and ways to track and check them. A scene is a list of frames of (y, x, diameter) cells."""
+
+import itertools
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from pandas.testing import assert_frame_equal
+
+from streamtrack import Detections, Linker, Settings
+from streamtrack.simulation.movie import observations
+from streamtrack.simulation.scene import Scene
+from streamtrack.updates import Boundaries, Rows
+
+SHAPE = (300, 400)
+COMMAND = [sys.executable, "-m", "streamtrack"]
+
+
+def cells(frame, shape=SHAPE):
+    y, x, diameter = np.array(frame, float).reshape(-1, 3).T
+    return Detections.from_ellipses(np.c_[y, x], diameter[:, None, None] ** 2 / 16 * np.eye(2), shape=shape)
+
+
+def discs(frame, shape=SHAPE):
+    labels, (rows, columns) = np.zeros(shape, np.uint16), np.indices(shape)
+    for label, (y, x, diameter) in enumerate(frame, 1):
+        labels[np.hypot(rows - y, columns - x) <= diameter / 2] = label
+    return labels
+
+
+def division_at(frame, length=20):
+    """A mother at (100, 100) divides, beside a cell that walks."""
+    return [
+        [(220, 60 + 2 * t, 20)]
+        + ([(100, 100, 22)] if t < frame else [(100, 88 - (t - frame), 16), (100, 112 + (t - frame), 16)])
+        for t in range(length)
+    ]
+
+
+def random_detections(seed, frames=25, count=25, flaws=None):
+    scene = Scene(seed, shape=(260, 300), cells=count, cycle_min=400, step_diameters=0.12)
+    return [found for found, _ in itertools.islice(observations(scene, flaws), frames)]
+
+
+class Linked:
+    """Everything that a linker said about some frames. None stands for a frame that was never taken."""
+
+    def __init__(self, frames, **settings):
+        linker = Linker(Settings(**settings))
+        self.updates = [
+            linker.step(frame if isinstance(frame, Detections) else cells(frame), t)
+            for t, frame in enumerate(frames)
+            if frame is not None
+        ]
+        self.updates.append(linker.finish())
+        self.rows = Rows.concat([update.committed for update in self.updates])
+        self.starts = Boundaries.concat([update.started for update in self.updates])
+        self.ends = Boundaries.concat([update.ended for update in self.updates])
+        self.events = [event for update in self.updates for event in update.events]
+
+    def tracks(self):
+        """{id: (first frame, last frame, parent id)}"""
+        return spans(self.rows.frame, self.rows.track_id, self.rows.parent_id)
+
+    def track_at(self, frame, y, x):
+        rows = self.rows[self.rows.frame == frame]
+        return rows.track_id[np.hypot(*(rows.centre_px - (y, x)).T).argmin()]
+
+
+def spans(frames, tracks, parents):
+    """Also asserts that the rows are a valid lineage: unbroken tracks, and two daughters to a mother."""
+    seen, parent_of, daughters = defaultdict(list), {}, defaultdict(list)
+    for frame, track, parent in zip(frames.tolist(), tracks.tolist(), parents.tolist(), strict=True):
+        seen[track].append(frame)
+        assert track > 0
+        assert parent_of.setdefault(track, parent) == parent
+    for track, own in seen.items():
+        assert own == list(range(own[0], own[-1] + 1))
+        if parent := parent_of[track]:
+            assert seen[parent][-1] == own[0] - 1
+            daughters[parent].append(track)
+    assert all(len(pair) == 2 for pair in daughters.values())
+    return {track: (own[0], own[-1], parent_of[track]) for track, own in seen.items()}
+
+
+def assert_same_rows(a, b):
+    for name, column in vars(a).items():
+        np.testing.assert_array_equal(column, getattr(b, name), name)
+
+
+def save_zarr(path, movie, **options):
+    movie = np.asarray(movie)
+    options.setdefault("chunks", (1, *movie.shape[1:]))
+    zarr.create_array(path, shape=movie.shape, dtype=movie.dtype, **options)[:] = movie
+    return path
+
+
+def save_tiffs(folder, movie, names=None):
+    folder.mkdir(exist_ok=True)
+    for name, image in zip(names or (f"t{t:03d}.tif" for t in itertools.count()), movie, strict=False):
+        tifffile.imwrite(folder / name, image)
+    return folder
+
+
+def streamtrack(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=180, **options)
+
+
+def shared_data(name):
+    path = Path(__file__).parents[2] / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the real data set {name} is not at ../shared/data")
+    return path
+
+
+def assert_same_runs(a, b):
+    for view in ("table", "tracks", "events", "frames"):
+        assert_frame_equal(getattr(a, view)(), getattr(b, view)(), check_exact=True)

@@ -1,0 +1,163 @@
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+from streamtrack import StreamtrackError
+from streamtrack.sources.source import Following, Watch
+from streamtrack.sources.zarr_tail import ZarrSource
+from tests.scenes import save_zarr
+
+MOVIE = np.random.default_rng(0).integers(1, 999, (12, 32, 48), np.uint16)
+
+
+def read(path, watch=None, **options):
+    return {frame.index: frame.image for frame in ZarrSource(path, **options).frames(0, watch or Watch())}
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.mark.parametrize("style", ["append", "append-v2", "allocate", "allocate-v2", "deep", "shards", "tensorstore"])
+def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
+    movie = MOVIE.copy()
+    movie[4], movie[7, 16:, 24:] = 0, 0
+    np.save(tmp_path / "movie.npy", movie)
+    store = tmp_path / "not-there-yet.zarr"
+    command = [sys.executable, Path(__file__).with_name("writer.py"), tmp_path / "movie.npy", store, style]
+    seen = []
+    with subprocess.Popen(command):
+        for frame in ZarrSource(store, following=Following(60, poll_s=0.001, grace_s=0.2)).frames(0, Watch()):
+            np.testing.assert_array_equal(frame.image, movie[frame.index])
+            seen.append(frame.index)
+            if frame.index == 11:
+                break
+    assert seen == [t for t in range(12) if t != 4]
+
+
+def test_a_declared_shape_is_not_taken_for_frames(tmp_path):
+    array = zarr.create_array(tmp_path / "a", shape=(100, 32, 48), chunks=(1, 32, 48), dtype="u2", fill_value=7)
+    array[:10] = MOVIE[:10]
+    watch, seen = Watch(), []
+    source = ZarrSource(tmp_path / "a", following=Following(grace_s=0.01, poll_s=0.005))
+    reader = threading.Thread(target=lambda: seen.extend(frame.index for frame in source.frames(0, watch)))
+    reader.start()
+    until(lambda: watch.waiting_for == "frame 10")
+    reader.join(0.3)
+    assert (reader.is_alive(), seen, watch.planned) == (True, list(range(10)), 100)
+    array[10] = MOVIE[10]
+    until(lambda: len(seen) == 11)
+    watch.stop.set()
+    reader.join()
+    assert list(read(tmp_path / "a")) == list(range(11))
+
+
+def test_following_ends_at_the_last_allocated_frame_or_when_idle(tmp_path):
+    array = zarr.create_array(tmp_path / "a", shape=MOVIE.shape, chunks=(1, 32, 48), dtype="u2")
+    array[:3] = MOVIE[:3]
+    assert list(read(tmp_path / "a", following=Following(idle_timeout_s=0.1))) == [0, 1, 2]
+    frames = ZarrSource(tmp_path / "a", following=Following(grace_s=0.1)).frames(0, Watch())
+    next(frames)
+    array[3:] = MOVIE[3:]
+    assert [frame.index for frame in frames] == list(range(1, 12))
+
+
+@pytest.mark.parametrize("shards", [None, (1, 32, 48)])
+@pytest.mark.parametrize("keep", [0, 0.5])
+def test_a_torn_file_is_retried_and_then_named(shards, keep, tmp_path):
+    store = save_zarr(tmp_path / "a", MOVIE, chunks=(1, 16, 48), shards=shards)
+    file = store / "c/11/0/0"
+    whole = file.read_bytes()
+    file.write_bytes(whole[: int(keep * len(whole))])
+    with pytest.raises(StreamtrackError, match="Cannot read frame 11 of"):
+        read(store, following=Following(idle_timeout_s=0.1))
+
+    watch = Watch()
+    frames = ZarrSource(store, following=Following(poll_s=0.005)).frames(11, watch)
+    with ThreadPoolExecutor() as pool:
+        frame = pool.submit(next, frames)
+        until(lambda: watch.waiting_for.startswith("frame 11: "))
+        file.write_bytes(whole)
+        np.testing.assert_array_equal(frame.result().image, MOVIE[11])
+
+
+def test_a_damaged_frame_does_not_stall_a_live_run_for_ever(tmp_path):
+    store = save_zarr(tmp_path / "a", MOVIE)
+    (store / "c/5/0/0").write_bytes(b"junk")
+    with pytest.raises(StreamtrackError, match="frame 5"):
+        read(store, following=Following(grace_s=0.02))
+
+
+def ome_zarr(path, version, array_name="s0"):
+    axes = [{"name": "t", "type": "time", "unit": "millisecond"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+    scale = [{"type": "scale", "scale": [500, 1, 1, 650, 650]}]
+    ome = {
+        "multiscales": [{"axes": axes, "datasets": [{"path": array_name, "coordinateTransformations": scale}]}],
+        "omero": {"channels": [{"label": "reporter"}, {"label": "H2B"}]},
+    }
+    group = zarr.create_group(path, zarr_format=version, attributes={"ome": ome} if version == 3 else ome)
+    data = np.stack([MOVIE // 2 + 1, MOVIE], axis=1)[:, :, None]
+    group.create_array("s0", shape=data.shape, chunks=(1, 1, 1, 32, 48), dtype="u2")[:] = data
+    return path
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("channel", ["1", "h2b"])
+def test_ome_metadata_gives_axes_channel_and_units(version, channel, tmp_path):
+    store, watch = ome_zarr(tmp_path / "image", version), Watch()
+    before = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")}
+    np.testing.assert_array_equal(list(read(store, watch, channel=channel).values()), MOVIE)
+    assert (watch.layout.pixel_size_um, watch.layout.interval_s) == pytest.approx((0.65, 0.5))
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")} == before
+
+
+def test_a_channel_is_never_guessed(tmp_path):
+    with pytest.raises(StreamtrackError, match=r"--channel: 0 \(reporter\), 1 \(H2B\)"):
+        read(ome_zarr(tmp_path / "image", 3))
+
+
+def test_metadata_cannot_lead_outside_the_store(tmp_path):
+    with pytest.raises(StreamtrackError, match="outside"):
+        read(ome_zarr(tmp_path / "image", 3, "../elsewhere"))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_time_need_not_be_the_first_axis(version, tmp_path):
+    movie = MOVIE * (np.arange(12) != 3)[:, None, None]
+    store = save_zarr(tmp_path / "a", [MOVIE, movie], chunks=(1, 1, 32, 48), zarr_format=version)
+    assert list(read(store, axes="CTYX", channel="1")) == [t for t in range(12) if t != 3]
+
+
+def test_a_group_without_metadata_yet_is_read_from_its_first_array(tmp_path):
+    save_zarr(tmp_path / "late" / "0", MOVIE)
+    assert len(read(tmp_path / "late")) == 12
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "words"),
+    [
+        ((32, 48), None, "needs the axes t, y and x"),
+        ((5, 2, 32, 48), None, "--axes tcyx"),
+        ((5, 32, 48, 3), None, "--axes tyxc"),
+        ((32, 48, 3), None, "48 x 3 pixels"),
+        ((5, 32, 48), "tcyx", "do not fit"),
+        ((5, 32, 48), "zyx", "tracking needs t, y, x"),
+        ((5, 4, 32, 48), "tzyx", "4 z planes"),
+        ((5, 10**6, 10**6), None, "at most"),
+    ],
+)
+def test_a_wrong_shape_says_what_to_do(shape, axes, words, tmp_path):
+    zarr.create_array(tmp_path / "a", shape=shape, dtype="u2")
+    with pytest.raises(StreamtrackError, match=words):
+        read(tmp_path / "a", axes=axes)
