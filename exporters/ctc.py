@@ -1,6 +1,6 @@
 """The Cell Tracking Challenge's result format: a label image per frame, and res_track.txt."""
 
-from dataclasses import astuple, dataclass
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,41 +8,21 @@ import tifffile
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.reader import Run
+from streamtrack.runs.stretches import Stretches
 
 MAX_LABEL = 65_535
 
 
-@dataclass
-class _Stretch:
-    """A line of res_track.txt. A label must be in every frame of its span."""
-
-    label: int
-    first: int
-    last: int
-    parent: int
-
-
 def write(run: Run, path: Path, margin_px: int) -> None:
-    """Labels are track ids. A track that returns from the margin goes on under a new label, as its own child."""
-    facts = run.facts()
-    ids = [int(piece.rows.track_id.max(initial=0)) for piece in run.slices()]
-    spare, digits = max(ids, default=0), max(3, len(str(len(ids) - 1)))
-    stretches: list[_Stretch] = []
-    current: dict[int, _Stretch] = {}
+    pieces = run.slices(margin_px, masks=True)
+    # Taking the first fixes how far a live run is read, so no later id can exceed the highest one asked for now.
+    first, frames = list(itertools.islice(pieces, 1)), run.facts()["newest"] + 1
+    stretches, digits = Stretches(run.highest_id()), max(3, len(str(frames - 1)))
     path.mkdir()
-    for piece, _ in zip(run.slices(margin_px, masks=True), ids, strict=False):  # a live run may have grown since
-        tracks = piece.rows.track_id.tolist()
-        for track, parent in zip(tracks, piece.rows.parent_id.tolist(), strict=True):
-            if track not in current or current[track].last < piece.frame - 1:
-                before = current.get(track) or current.get(parent)
-                label = (spare := spare + 1) if track in current else track
-                current[track] = _Stretch(label, piece.frame, piece.frame, before.label if before else 0)
-                stretches.append(current[track])
-            current[track].last = piece.frame
-        if spare > MAX_LABEL:
+    for piece in itertools.chain(first, pieces):
+        labels = stretches.label(piece.frame, piece.rows)
+        if stretches.highest > MAX_LABEL:
             raise StreamtrackError(f"The challenge's format holds ids up to {MAX_LABEL:,}; this run has more. Use csv.")
-        image = piece.paint(np.array([current[track].label for track in tracks], np.uint16), tuple(facts["shape"]))
-        file = path / f"mask{piece.frame:0{digits}d}.tif"
+        file, image = path / f"mask{piece.frame:0{digits}d}.tif", piece.paint(labels.astype(np.uint16))
         tifffile.imwrite(file, image, photometric="minisblack", compression="zlib", compressionargs={"level": 1})
-    lines = (" ".join(map(str, line)) + "\n" for line in sorted(map(astuple, stretches)))
-    (path / "res_track.txt").write_text("".join(lines), newline="\n")
+    np.savetxt(path / "res_track.txt", stretches.table(), "%d")

@@ -46,4 +46,11 @@ def section(prefix: str, state: State) -> State:
 
 def ranks_within(counts: Ints) -> Ints:
     """Count from 0 within each group: counts [2, 0, 3] give [0, 1, 0, 1, 2]."""
-    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    ranks: Ints = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    return ranks
+
+
+def renumber(values: Ints) -> tuple[Ints, Ints]:
+    """np.unique with its inverse, for small non-negative numbers, without the sort."""
+    present = np.bincount(values) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1)[values]

@@ -47,6 +47,10 @@ class Detections:
         """The fields that have one entry per detection."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
+    def subset(self, index: Ints) -> Self:
+        """Some of them, without their masks."""
+        return type(self)(**{name: array[index] for name, array in self.arrays().items()}, shape=self.shape, masks=None)
+
     @classmethod
     def from_ellipses(
         cls,

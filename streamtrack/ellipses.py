@@ -8,6 +8,9 @@ import numpy as np
 
 from streamtrack.columns import Floats, Ints
 
+BOX_SPREAD = 16 / 12
+"""Kirsten and Jung give a box of width W the variance W²/12, where its inscribed ellipse has W²/16."""
+
 
 def determinant(m: Floats) -> Floats:
     """Of each symmetric matrix in a stack, 2x2 or 3x3."""
@@ -30,7 +33,7 @@ def hellinger(d: Floats, a: Floats, b: Floats) -> Floats:
     m = (a + b) / 2
     likeness = np.sqrt(np.sqrt(determinant(a) * determinant(b)) / determinant(m))
     overlap = likeness * np.exp(mahalanobis_squared(d, m) / -8)
-    return np.sqrt(np.maximum(1 - overlap, 0))  # rounding can push equal ellipses just below zero
+    return np.asarray(np.sqrt(np.maximum(1 - overlap, 0)))  # rounding can push equal ellipses just below zero
 
 
 def ellipse_area(covariance: Floats) -> Floats:
@@ -41,14 +44,14 @@ def ellipse_area(covariance: Floats) -> Floats:
 
 def equivalent_diameter(area: Floats, ndim: int) -> Floats:
     """Diameter of the disc with this area, or of the ball with this volume."""
-    return np.sqrt(area * (4 / np.pi)) if ndim == 2 else np.cbrt(area * (6 / np.pi))
+    return np.asarray(np.sqrt(area * (4 / np.pi)) if ndim == 2 else np.cbrt(area * (6 / np.pi)))
 
 
 def covariance_from_axes(major: Floats, minor: Floats, angle_rad: Floats) -> Floats:
     """From full axis lengths and the major axis's angle, turning from +x towards +y."""
     along = np.stack([np.sin(angle_rad), np.cos(angle_rad)], axis=1)
     spread = ((major**2 - minor**2) / 16)[:, None, None] * along[:, :, None] * along[:, None, :]
-    return spread + (minor**2 / 16)[:, None, None] * np.eye(2)
+    return np.asarray(spread + (minor**2 / 16)[:, None, None] * np.eye(2))
 
 
 def axes_from_covariance(covariance: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,10 +1,19 @@
 """Errors that users are meant to read."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class StreamtrackError(ValueError):
     """Input or surroundings that streamtrack cannot work with. The message gives cause and remedy."""
+
+
+def require_new(path: Path | None) -> None:
+    """Checked before the work, so that none is wasted and nothing is overwritten."""
+    if path and path.exists():
+        raise StreamtrackError(f"{path} already exists. Remove it, or choose another name.")
+    if path and not path.parent.is_dir():
+        raise StreamtrackError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
 
 
 def require_extra(extra: str, *modules: str) -> None:

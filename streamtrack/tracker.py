@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamtrack.columns import State, prefixed, section
+from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.detector import Detector
+from streamtrack.detection.loading import load_model
 from streamtrack.detection.model import Model
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.linking.linker import Linker
+from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
 from streamtrack.updates import Update
 
@@ -30,11 +33,12 @@ class Tracker:
     """Tracks one position. `step` is `detect` and then `link`, which may run in two threads, one each."""
 
     def __init__(
-        self, settings: Settings | None = None, model: Model | Path | str | None = None, device: str = "auto"
+        self, settings: Settings | None = None, model: Model | BoxModel | Path | str | None = None, device: str = "auto"
     ) -> None:
         self.settings = settings or Settings()
-        self.model = model if isinstance(model, Model) else Model(model, device)
-        self.linker = Linker(self.settings)
+        self.model = model if isinstance(model, Model | BoxModel) else load_model(model, device)
+        self.weights = weights_of(self.model.file.link_weights)
+        self.linker = Linker(self.settings, self.weights)
         self._detector = Detector(self.model, self.settings)
         self._detector_state = self._detector.state()
         self._position: str | None = None
@@ -42,7 +46,7 @@ class Tracker:
     @property
     def device(self) -> str:
         """What really runs the network: text that begins with CUDA or CPU."""
-        return self.model.device
+        return self.model.file.device
 
     def step(self, image: Frame | ArrayLike) -> Update:
         """Add the next frame: a (y, x) array, or a Frame."""

@@ -16,18 +16,14 @@ class Rows(Columns):
     centre_px: Floats
     covariance_px2: Floats
     detections: Ints
-    """(N, K): which of its frame's detections each row stands for, padded with -1.
+    """(N, 2): which of its frame's detections each row stands for, padded with -1.
 
-    The relation is many to many: a row may join several detections, and rows may share one.
+    The relation is many to many: a row may join two detections, and two rows may share one.
     """
+    estimated: Bools
+    """The cell was not seen on its own here: the row bridges a gap, or shares a detection."""
     confidence: Floats
     """In the decision that leads to this row: its link, its division or its track's start."""
-
-    @property
-    def estimated(self) -> Bools:
-        """Rows that bridge a gap. The cell was not seen there."""
-        unseen: Bools = self.detections[:, 0] < 0
-        return unseen
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,5 +67,7 @@ class Update:
     events: tuple[Division, ...]
     drift_px: tuple[float, ...]
     """How far the whole field has moved since the first frame."""
+    hypotheses: int
+    """How many the window held."""
     fallback: str
     """Why this step's solution may not be the best one, or "" if it is."""

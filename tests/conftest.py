@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from streamtrack.detection.model import Model
+from streamtrack.detection.loading import load_model
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def model():
-    return Model(device="cpu")
+    return load_model(device="cpu")
 
 
 @pytest.fixture(scope="session")

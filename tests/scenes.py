@@ -44,7 +44,7 @@ def division_at(frame, length=20):
 
 def random_detections(seed, frames=25, count=25, flaws=None):
     scene = Scene(seed, shape=(260, 300), cells=count, cycle_min=400, step_diameters=0.12)
-    return [found for found, _ in itertools.islice(observations(scene, flaws), frames)]
+    return [seen.detections for seen in itertools.islice(observations(scene, flaws), frames)]
 
 
 class Linked:

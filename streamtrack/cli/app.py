@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, require_extra
 
 app = typer.Typer(
     help="Cell lineages while the microscope is still acquiring.",
@@ -17,6 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+METHODS = "learned|paper|bise"
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Truth = Annotated[Path, typer.Option(metavar="PATH", help="Cell Tracking Challenge annotations, such as 01_GT.")]
+Margin = Annotated[int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly this near to the edge.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
 
 
@@ -54,6 +58,7 @@ def track(
     device: Device = "auto",
     axes: Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")] = None,
     channel: Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")] = None,
+    method: Annotated[str | None, typer.Option(metavar=METHODS, help="How to link.  [default: learned]")] = None,
     settings: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")] = None,
 ) -> None:
     """Track a movie, finished or growing. The same command again resumes."""
@@ -62,7 +67,7 @@ def track(
     from streamtrack.pipeline.session import Session
     from streamtrack.settings import Settings
 
-    flags = {} if diameter is None else {"diameter_px": diameter}
+    flags = {name: value for name, value in (("diameter_px", diameter), ("method", method)) if value is not None}
     chosen = Settings.from_toml(settings, **flags) if settings else Settings(**flags)
     job = Job(source, output, labels, chosen, model, device, axes, channel, follow, frames, idle_timeout)
     with Session(job) as session:
@@ -71,12 +76,10 @@ def track(
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder. It may still be growing.")],
+    run: RunFolder,
     format_name: Annotated[str, typer.Option("--format", metavar="csv|ctc", help="What to write.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file or folder.")],
-    margin: Annotated[
-        int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly within this distance of the edge.")
-    ] = 0,
+    margin: Margin = 0,
 ) -> None:
     """Write a run's tracks in another format."""
     from streamtrack.cli.wording import count
@@ -89,6 +92,63 @@ def export(
     print(f"Wrote {output}.")
     if pending := facts["newest"] - facts["frontier"]:
         print(f"The run is not finished, so its last {count(pending, 'frame')} may still change.")
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    truth: Truth,
+    margin: Margin = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as one flat JSON object.")] = False,
+    errors: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="List the errors here instead.")] = None,
+) -> None:
+    """Score a run against annotations, and list its errors."""
+    from streamtrack.cli.scoring import run_evaluate
+
+    run_evaluate(run, truth, margin, as_json, errors)
+
+
+@app.command()
+def tune(
+    run: RunFolder,
+    truth: Truth,
+    margin: Margin = 0,
+    trials: Annotated[int, typer.Option(min=1, max=100_000, help="How many settings to try.")] = 40,
+    measure: Annotated[str, typer.Option(help="The score to raise, such as TRA or division_F1.")] = "TRA",
+    method: Annotated[str | None, typer.Option(metavar=METHODS, help="[default: the run's]")] = None,
+    model: Annotated[Path | None, typer.Option(help="The run's model, if it has link weights of its own.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.toml", help="Save the best settings.")
+    ] = None,
+) -> None:
+    """Link a run's detections again under many settings, and report the best."""
+    from streamtrack.cli.scoring import run_tune
+
+    run_tune(run, truth, margin, trials, measure, method, model, output)
+
+
+@app.command()
+def train(
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of annotated images.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="A new model file.")],
+    minutes: Annotated[float, typer.Option(min=0.01, max=1e5, metavar="M", help="How long it may take.")] = 10,
+    model: Annotated[Path | None, typer.Option(help="The model to start from.  [default: the bundled one]")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start from random weights instead.")] = False,
+    modality: Annotated[
+        str, typer.Option(metavar="auto|fluorescence|phase|dic", help="The kind of microscopy.")
+    ] = "auto",
+    diameter: Annotated[
+        float | None, typer.Option(min=4, max=2000, metavar="PX", help="Width of a typical cell.  [default: measured]")
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")] = "auto",
+) -> None:
+    """Train a model on your own cells. The same command again resumes."""
+    require_extra("train", "torch", "onnx", "onnxscript")
+    from streamtrack.cli.watching import say
+    from streamtrack.training.train import Plan
+    from streamtrack.training.train import train as run
+
+    run(Plan(tuple(data), output, minutes, model, fresh, modality, diameter, device), say)
 
 
 def main() -> None:

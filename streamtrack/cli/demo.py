@@ -35,7 +35,12 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
     ]
     # The microscope runs for as long as its input stays open, so it cannot outlive this process.
     with Session(job) as session, subprocess.Popen(command, stdin=subprocess.PIPE) as microscope:
-        threading.Thread(target=lambda: microscope.wait() and session.stop(), daemon=True).start()
+
+        def stop_if_it_fails() -> None:
+            if microscope.wait():
+                session.stop()
+
+        threading.Thread(target=stop_if_it_fails, daemon=True).start()
         code = run_watched(session, job, resumable=False)
         if code:
             return code

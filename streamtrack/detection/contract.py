@@ -1,11 +1,14 @@
 """What a model file promises: the meaning of its outputs, and the card in its metadata."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
 METADATA_KEY = "streamtrack"
+LINK_WEIGHTS_KEY = "streamtrack.link_weights"
+"""Optional: safetensors, in base64."""
 STRIDE_PX = 2
 """The output maps have one value for each square of this many input pixels."""
 OFFSET_UNIT_PX = 8.0
@@ -14,6 +17,18 @@ OFFSET_UNIT_PX = 8.0
 # cell's centre. The shape is (log l11, l21, log l22) of the covariance's Cholesky factor, in offset units.
 HEAT, FOREGROUND, OFFSET, SHAPE = 0, 1, slice(2, 4), slice(4, 7)
 CHANNELS = 7
+
+Light = Literal["fluorescence", "transmitted"]
+"""How frames are normalised. Phase contrast, DIC and bright field are transmitted light."""
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    sha256: str
+    device: str
+    """What really runs it: text that begins with CUDA or CPU."""
+    link_weights: bytes | None
 
 
 class ModelCard(BaseModel):
@@ -25,6 +40,9 @@ class ModelCard(BaseModel):
     name: str
     diameter_px: float = Field(ge=4, le=256)
     """Frames are rescaled so that a typical cell is this wide."""
+    usual_diameter_px: float | None = Field(default=None, gt=0)
+    """Of the cells that it was trained for. It is assumed until a movie clearly shows otherwise."""
+    light: Light = "fluorescence"
     min_score: float = Field(gt=0, lt=1)
     multiple_px: int = Field(ge=STRIDE_PX, le=256)
     """The input's sides must be multiples of this."""

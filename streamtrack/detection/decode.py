@@ -15,7 +15,7 @@ NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 @dataclass(frozen=True, eq=False)
 class Peaks(Columns):
-    """Candidate cells, best first. Lengths are in map points."""
+    """Candidate cells, best first. Lengths are in map points, or in pixels for a model without maps."""
 
     centre: Floats
     covariance: Floats

@@ -1,16 +1,20 @@
 """Images in, detections out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamtrack.columns import Array, State
-from streamtrack.detection.decode import draw_labels, find_peaks, suppress
+from streamtrack.detection.boxes import BoxModel
+from streamtrack.detection.decode import Peaks, draw_labels, find_peaks, suppress
 from streamtrack.detection.diameter import estimate_diameter
 from streamtrack.detection.model import Model
 from streamtrack.detection.normalise import normalise, rescale
+from streamtrack.detection.outlines import paint_ellipses, watershed
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
-from streamtrack.settings import Settings
+from streamtrack.settings import PAPER_MIN_SCORE, Settings
 
 RECHECK_FRAMES = 256
 """An estimated diameter is checked after 4, 16 and 64 frames, and from then on at this interval."""
@@ -19,10 +23,13 @@ MAX_PIXELS = 2**29
 
 
 class Detector:
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model | BoxModel, settings: Settings) -> None:
         self._model, self._settings = model, settings
-        self.diameter_px = settings.diameter_px
+        card = model.card if isinstance(model, Model) else None
+        self.diameter_px = settings.diameter_px or (card.usual_diameter_px if card else None)
         """As given, or as estimated; None until a frame has shown a cell."""
+        usual_score = card.min_score if card and settings.method == "learned" else PAPER_MIN_SCORE
+        self._min_score = settings.min_score or usual_score
         self._frames = 0
 
     def detect(self, image: Array) -> Detections:
@@ -31,30 +38,46 @@ class Detector:
                 f"The detector needs one grey plane (y, x); got {image.dtype} of shape {image.shape}. "
                 "Choose a channel and a plane, or give labels."
             )
+        model, settings = self._model, self._settings
+        if isinstance(model, BoxModel):
+            return self._outline(suppress(model.peaks(image, self._min_score), settings.suppression_distance), image)
+
         due = self._frames in (4, 16, 64) or self._frames % RECHECK_FRAMES == 0
-        if due and self._settings.diameter_px is None:
-            self.diameter_px = estimate_diameter(self._model, image, self.diameter_px)
+        if due and settings.diameter_px is None:
+            self.diameter_px = estimate_diameter(model, image, self.diameter_px)
         if self.diameter_px is None:
             return Detections.from_labels(np.zeros(image.shape, np.uint8), image)
         self._frames += 1
 
-        card = self._model.card
-        scale = card.diameter_px / self.diameter_px
+        scale = model.card.diameter_px / self.diameter_px
         if image.size * scale**2 > MAX_PIXELS:
             raise StreamtrackError(
                 f"A frame of {image.shape} with cells of {self.diameter_px:g} px is more than the detector "
                 "can hold. Check --diameter, or track the frame in parts."
             )
-        maps = self._model.maps(normalise(rescale(image, scale)))
-        peaks = find_peaks(maps, self._settings.min_score or card.min_score)
-        peaks = suppress(peaks, self._settings.suppression_distance)
-        labels = draw_labels(maps, peaks, image.shape)
-        masks, names = Masks.encode(labels)
-        score = peaks.score[names.astype(int) - 1]
-        return Detections.from_masks(masks, labels, image, score, np.zeros(len(names), np.int64))
+        maps = model.maps(normalise(rescale(image, scale), model.card.light))
+        peaks = suppress(find_peaks(maps, self._min_score), settings.suppression_distance)
+        if settings.masks == "model":
+            return _measure(draw_labels(maps, peaks, image.shape), peaks, image)[0]
+        zoom = np.divide(image.shape, maps.shape[1:])
+        in_pixels = Peaks((peaks.centre + 0.5) * zoom - 0.5, peaks.covariance * np.outer(zoom, zoom), peaks.score)
+        return self._outline(in_pixels, image)
+
+    def _outline(self, peaks: Peaks, image: Array) -> Detections:
+        """These masks only serve measuring and export, so the Gaussians stay those of the detector."""
+        labels = paint_ellipses(peaks, image.shape) if self._settings.masks == "ellipse" else watershed(peaks, image)
+        found, peaks = _measure(labels, peaks, image)
+        return replace(found, centre_px=peaks.centre, covariance_px2=peaks.covariance)
 
     def state(self) -> State:
         return {"diameter_px": np.array(self.diameter_px or 0.0), "frames": np.array(self._frames)}
 
     def restore(self, state: State) -> None:
         self.diameter_px, self._frames = float(state["diameter_px"]) or None, int(state["frames"])
+
+
+def _measure(labels: Array, peaks: Peaks, image: Array) -> tuple[Detections, Peaks]:
+    """The detections, and their peaks. A peak that got no pixel is left out."""
+    masks, names = Masks.encode(labels)
+    peaks = peaks[names.astype(int) - 1]
+    return Detections.from_masks(masks, labels, image, peaks.score, np.zeros(len(names), np.int64)), peaks

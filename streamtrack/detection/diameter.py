@@ -13,6 +13,7 @@ from streamtrack.detection.normalise import normalise, rescale
 from streamtrack.ellipses import ellipse_area, equivalent_diameter
 
 CANDIDATES_PX = 7 * 1.6 ** np.arange(8)
+SMALLEST_PX = 5.0
 SAMPLE_DIAMETERS = 16
 """Each try looks at the busiest square of this side, so its cost does not grow with the frame."""
 CONFIDENT = 0.5
@@ -34,12 +35,12 @@ def estimate_diameter(model: Model, image: Array, current_px: float | None = Non
     best = max(tries, key=lambda one: one.evidence, default=None)
     if best is None or not best.evidence:
         return current_px
-    best = _try(model, pyramid, best.measured_px)
+    best = _try(model, pyramid, max(best.measured_px, SMALLEST_PX))
     if current_px is not None:
         held = _try(model, pyramid, current_px)
-        if abs(np.log(best.measured_px / current_px)) < 0.25 or held.evidence > best.evidence:
+        if abs(np.log(best.measured_px / current_px)) < 0.25 or 2 * held.evidence > best.evidence:
             return current_px
-    return round(best.measured_px, 1)
+    return round(max(best.measured_px, SMALLEST_PX), 1)
 
 
 def _try(model: Model, pyramid: list[Array], diameter_px: float) -> _Try:
@@ -47,7 +48,9 @@ def _try(model: Model, pyramid: list[Array], diameter_px: float) -> _Try:
     image, shrink = pyramid[level], 2**level
     sample, share = _busiest(image, round(SAMPLE_DIAMETERS * diameter_px / shrink))
     scale = model.card.diameter_px / diameter_px
-    peaks = suppress(find_peaks(model.maps(normalise(rescale(sample, scale * shrink))), CONFIDENT), 0.6)
+    peaks = suppress(
+        find_peaks(model.maps(normalise(rescale(sample, scale * shrink), model.card.light)), CONFIDENT), 0.6
+    )
     if not len(peaks):
         return _Try(diameter_px, 0.0)
     widths = equivalent_diameter(ellipse_area(peaks.covariance), 2) * STRIDE_PX / scale

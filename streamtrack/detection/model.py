@@ -1,41 +1,21 @@
-"""A model file, ready to turn a normalised frame of any size into output maps."""
+"""A streamtrack network, ready to turn a normalised frame of any size into output maps."""
 
-import hashlib
 import itertools
-import json
-from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import CHANNELS, FORMAT_VERSION, METADATA_KEY, STRIDE_PX, ModelCard
-from streamtrack.detection.device import open_session
-from streamtrack.errors import StreamtrackError
+from streamtrack.detection.contract import CHANNELS, STRIDE_PX, ModelCard, ModelFile
 
-BUNDLED = Path(__file__).with_name("nuclei.onnx")
 TILE_PX = 1280
 """Bounds the network's memory, whatever the frame's size."""
-MAX_BYTES = 2**30
 
 
 class Model:
-    def __init__(self, path: Path | str | None = None, device: str = "auto") -> None:
-        path = Path(path or BUNDLED)
-        remedy = "Give a streamtrack .onnx model, or leave out --model to use the bundled one."
-        if not path.is_file():
-            raise StreamtrackError(f"There is no model file {path}. {remedy}")
-        if path.stat().st_size > MAX_BYTES:
-            raise StreamtrackError(f"{path} is over 1 GB, too large for a model. {remedy}")
-        content = path.read_bytes()
-        self.sha256 = hashlib.sha256(content).hexdigest()
-        try:
-            self._session, self.device = open_session(content, device)
-            self.card = _read_card(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY], path)
-            self.maps(np.zeros((self.card.multiple_px,) * 2, np.float32))
-        except StreamtrackError:
-            raise
-        except Exception as error:  # onnxruntime's errors share no other base
-            raise StreamtrackError(f"{path} is not a streamtrack model, or is damaged. {remedy}") from error
+    def __init__(self, session: onnxruntime.InferenceSession, file: ModelFile, card: ModelCard) -> None:
+        self._session, self.file, self.card = session, file, card
+        self.maps(np.zeros((card.multiple_px,) * 2, np.float32))  # a broken network fails here, and not mid-run
 
     def maps(self, pixels: Array, tile_px: int = TILE_PX) -> Array:
         """Each tile is given all the context that the network can see, so tiling changes no value."""
@@ -65,13 +45,3 @@ class Model:
     def _run(self, pixels: Array) -> Array:
         maps: Array = self._session.run(["maps"], {"image": pixels[None, None]})[0]
         return maps.reshape(CHANNELS, *(side // STRIDE_PX for side in pixels.shape))
-
-
-def _read_card(text: str, path: Path) -> ModelCard:
-    fields = json.loads(text)
-    if fields["format_version"] > FORMAT_VERSION:
-        raise StreamtrackError(
-            f"{path} is in model format {fields['format_version']}, and this streamtrack reads up to "
-            f"{FORMAT_VERSION}. Upgrade streamtrack."
-        )
-    return ModelCard(**fields)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import STRIDE_PX
+from streamtrack.detection.contract import STRIDE_PX, Light
 
 BLOCK_PX = 8
 BACKGROUND_BLOCKS = 13
@@ -28,8 +28,41 @@ def rescale(image: Array, scale: float) -> Array:
     return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR)
 
 
-def normalise(pixels: Array) -> Array:
+def normalise(pixels: Array, light: Light = "fluorescence") -> Array:
     """`pixels` come from `rescale`, and are overwritten."""
+    unit = _level_fluorescence(pixels) if light == "fluorescence" else _level_transmitted(pixels)
+    pixels *= 1 / unit if unit > 0 else 0
+    np.arcsinh(pixels, out=pixels)
+    pixels *= 0.5
+    return pixels
+
+
+def eight_bit(image: Array, stretch: bool = False) -> Array:
+    """As it would be shown: from black at its darkest to white at its brightest, bar outliers."""
+    if image.dtype == np.uint8 and not stretch:
+        return image
+    pixels = _fill_blanks(image)
+    low, high = np.percentile(pixels[:: max(1, pixels.size // 100_000)], [0.1, 99.9])
+    return np.asarray(np.clip((pixels - low) * (255 / (high - low) if high > low else 0), 0, 255), np.uint8)
+
+
+def _level_transmitted(pixels: Array) -> float:
+    """Cells are both darker and brighter than the background, which is therefore a wide mean. Returns the unit."""
+    blocks = cv2.resize(pixels, [-(-side // BLOCK_PX) for side in pixels.shape[::-1]], interpolation=cv2.INTER_AREA)
+    pixels -= cv2.resize(cv2.blur(cv2.blur(blocks, (BACKGROUND_BLOCKS,) * 2), (5, 5)), pixels.shape[::-1])
+    typical = float(np.abs(pixels[:: max(1, pixels.size // 30_000)]).mean())
+    return max(4 * _noise(pixels), typical, 1e-5 * float(np.abs(blocks).max()))
+
+
+def _noise(pixels: Array) -> float:
+    rows = pixels[:: max(1, pixels.size // 30_000)]
+    steps = np.abs(rows[:, 3:] - rows[:, :-3]).ravel()
+    # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
+    return float(np.partition(steps, len(steps) // 4)[len(steps) // 4]) / 0.45 if len(steps) else 0.0
+
+
+def _level_fluorescence(pixels: Array) -> float:
+    """Take the background away, and return the unit."""
     height, width = pixels.shape
     smooth = cv2.blur(np.ascontiguousarray(cv2.blur(pixels, (2, 2))[::2, ::2]), (2, 2))
     block = BLOCK_PX // 2
@@ -37,16 +70,7 @@ def normalise(pixels: Array) -> Array:
     floor = cv2.morphologyEx(darkest, cv2.MORPH_OPEN, np.ones((BACKGROUND_BLOCKS,) * 2, np.uint8))
     pixels -= cv2.resize(cv2.blur(floor, (5, 5)), (width, height))
     peak = float((darkest - floor).max())
-
-    rows = pixels[:: max(1, pixels.size // 30_000)]
-    steps = np.abs(rows[:, 3:] - rows[:, :-3]).ravel()
-    # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
-    noise = np.partition(steps, len(steps) // 4)[len(steps) // 4] / 0.45 if len(steps) else 0.0
-    unit = max(4 * float(noise), peak / 100, 1e-6 * float(np.abs(floor).max()))
-    pixels *= 1 / unit if unit > 0 else 0
-    np.arcsinh(pixels, out=pixels)
-    pixels *= 0.5
-    return pixels
+    return max(4 * _noise(pixels), peak / 100, 1e-6 * float(np.abs(floor).max()))
 
 
 def _fill_blanks(image: Array) -> Array:

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Bools, Columns, Floats, Ints
-from streamtrack.linking.choice import Choice
-from streamtrack.linking.hypotheses import Joins
+from streamtrack.columns import Columns, Floats, Ints
 from streamtrack.linking.nodes import NONE, Nodes
+from streamtrack.linking.problem import Choice
+from streamtrack.linking.window import Joins
 from streamtrack.updates import Division
 
 
@@ -37,17 +37,20 @@ class Announcements(Columns):
 
 
 def announce(
-    imagined: Nodes, joins: Joins, choice: Choice, due: Bools, standing: Announcements, next_id: int
+    imagined: Nodes, joins: Joins, choice: Choice, frontier: int, standing: Announcements, next_id: int
 ) -> tuple[list[Division], Announcements, int]:
     """This step's events, what stands announced after it, and the next unused event id.
 
-    `due` marks the joins that this step commits. `joins.event_id` is brought up to date.
+    A division is confirmed once its mother's last frame is before `frontier`. `joins.event_id` is brought up to date.
     """
     divides = choice.joined & (joins.second != NONE)
     joins.event_id[~divides] = 0
+    if not len(standing) and not divides.any():
+        return [], standing, next_id
+    due = imagined.frame[joins.end] < frontier
     new = np.flatnonzero(divides & (joins.event_id == 0))
     joins.event_id[new] = np.arange(next_id, next_id + len(new))
-    now = Announcements.of(imagined, joins[divides], choice.confidence[divides])
+    now = Announcements.of(imagined, joins[divides], choice.join_confidence[divides])
     withdrawn = sorted(set(standing.event_id.tolist()) - set(now.event_id.tolist()))
     events = [replace(standing.event(event_id), status="retracted") for event_id in withdrawn]
     events += [now.event(event_id) for event_id in joins.event_id[new].tolist()]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from streamtrack.columns import Floats
+from streamtrack.linking.nodes import nearest
 
 MEMORY = 100
 """Estimates weigh what they knew as this many cells at most, against the cells of a new frame."""
@@ -27,6 +28,8 @@ class Motion:
     """Both are typical changes of a logarithm from frame to frame."""
     persistence: float = 0.0
     """The share of its last move that a cell repeats."""
+    unmatched: float = 0.03
+    """The share of cells that find no match in the next frame, which shows how fallible the detector is."""
     population: float = 0.0
     cells_seen: float = 3.0
 
@@ -44,8 +47,10 @@ class Motion:
         step = self._blend(self.step, measured, len(distances_px))
         return replace(self, step=step, cells_seen=min(MEMORY, self.cells_seen + len(distances_px)))
 
-    def with_matches(self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats) -> Self:
-        """From matched cells: their last move and this one, and how much they changed."""
+    def with_matches(
+        self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats, olds: int
+    ) -> Self:
+        """From the matched ones of `olds` cells: their last move and this one, and how much they changed."""
         count = len(last_px)
         if not count:
             return self
@@ -54,6 +59,7 @@ class Motion:
         repeated = min(max(float((last_px * now_px).sum() / (lengths + 1e-9)), 0), 0.9)
         return replace(
             self,
+            unmatched=self._blend(self.unmatched, 1 - count / olds, olds / 4),
             persistence=self._blend(self.persistence, repeated, count / 4),
             area_change=self._blend(self.area_change, 1.3 * median(np.abs(area_changes)), count),
             mass_change=self._blend(self.mass_change, 1.3 * median(np.abs(mass_changes)), len(mass_changes)),
@@ -78,7 +84,7 @@ def shared_move(offsets_px: Floats) -> Floats:
         return np.zeros(offsets_px.shape[1])
     move = np.array([median(axis) for axis in offsets_px.T])
     scatter = median(((offsets_px - move) ** 2).sum(axis=1))
-    return move * bool(move @ move * len(offsets_px) > 8 * scatter)
+    return move if move @ move * len(offsets_px) > 8 * scatter else np.zeros_like(move)
 
 
 def stage_jump(before: cKDTree, now_px: Floats, diameter_px: float) -> Floats | None:
@@ -86,13 +92,13 @@ def stage_jump(before: cKDTree, now_px: Floats, diameter_px: float) -> Floats | 
     if min(before.n, len(now_px)) < DRIFT_CELLS:
         return None
     sample, tolerance = now_px[:: len(now_px) // 60 + 1], 0.3 * diameter_px
-    distance, index = before.query(sample, min(before.n, 48), distance_upper_bound=JUMP_DIAMETERS * diameter_px)
-    row, rank = np.nonzero(np.isfinite(distance))
+    distance, index = nearest(before, sample, 48)
+    row, rank = np.nonzero(distance < JUMP_DIAMETERS * diameter_px)
     if not len(row):
         return None
     offsets = sample[row] - before.data[index[row, rank]]
-    support = cKDTree(offsets).query_ball_point(offsets, tolerance, return_length=True)
-    staying = np.count_nonzero(np.asarray(distance)[:, 0] < tolerance)
+    support = np.asarray(cKDTree(offsets).query_ball_point(offsets, tolerance, return_length=True), float)
+    staying = np.count_nonzero(distance[:, 0] < tolerance)
     chance = median(support)
     if support.max() < max(DRIFT_CELLS, 0.4 * len(sample), 2 * staying, 3 * chance):
         return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.detections import Detections
@@ -13,7 +14,7 @@ NONE = -1
 
 @dataclass(frozen=True, eq=False)
 class Nodes(Columns):
-    """Ordered by frame. The linker owns these arrays and writes to them as it settles things."""
+    """Ordered by frame. The linker owns these arrays and writes to them as it learns and settles things."""
 
     frame: Ints
     detection: Ints
@@ -29,25 +30,36 @@ class Nodes(Columns):
     position_px: Floats
     """The centre with the drift taken out."""
     velocity_px: Floats
-    usual_log_area: Floats
-    """A running mean over the cell's recent past, against which a mitotic nucleus looks shrunken."""
     log_unseen: Floats
     """A running sum over frames of log P(a cell is missed). A difference gives the chance of a gap."""
+    matched: Ints
+    """Its Hungarian match in the frame before, safe or not. Matches make chains, which are only hints."""
+    latest: Ints
+    """The newest node of its chain."""
+    usual_log_area: Floats
+    """A running mean along the chain, against which a mitotic nucleus looks shrunken."""
+    fused: Floats
+    """1 where two nodes seem to have become this one, fading along the chain."""
     head: Ints
-    """The first node of this one's tracklet; negative once that has left the window."""
+    """The first node of this one's tracklet; NONE once that has left the window."""
     doubt: Floats
     """Evidence that the tracklet is false, summed from its head to here."""
 
     before: Ints
-    """The node that this one follows, through a safe link or a committed join."""
+    """The node that this one follows, through a safe link or a committed hypothesis."""
     sister: Ints
     """The other daughter, if this node is the first sight of one."""
     continued: Bools
     dropped: Bools
+    """It has no row of its own: it is false, or absorbed."""
+    absorbed_by: Ints
+    """(N, 2): the nodes whose gap this one fills. Two of them if it is two cells seen as one."""
     confidence: Floats
     track_id: Ints
     """Final once committed. Before that, the id set aside in case a track starts here, or 0."""
     parent_id: Ints
+    track_start: Ints
+    """The first frame of its track. Like the parent, it follows the latest solution until committed."""
 
     @classmethod
     def arrive(cls, detections: Detections, frame: int, first_index: int) -> Self:
@@ -61,8 +73,9 @@ class Nodes(Columns):
             y, x = centre.T[-2:]
             height, width = detections.shape[-2:]
             edge = np.maximum(np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x)), 0)
+        own, none, now = np.arange(first_index, first_index + count), np.full(count, NONE), np.full(count, frame)
         return cls(
-            frame=np.full(count, frame),
+            frame=now,
             detection=order,
             centre_px=centre,
             covariance_px2=detections.covariance_px2.take(order, axis=0),
@@ -72,17 +85,22 @@ class Nodes(Columns):
             edge_px=edge,
             position_px=centre.copy(),
             velocity_px=np.zeros(centre.shape),
-            usual_log_area=log_area.copy(),
             log_unseen=np.zeros(count),
-            head=np.arange(first_index, first_index + count),
+            matched=none,
+            latest=own,
+            usual_log_area=log_area.copy(),
+            fused=np.zeros(count),
+            head=own.copy(),
             doubt=np.zeros(count),
-            before=np.full(count, NONE),
-            sister=np.full(count, NONE),
+            before=none.copy(),
+            sister=none.copy(),
             continued=np.zeros(count, bool),
             dropped=np.zeros(count, bool),
+            absorbed_by=np.full((count, 2), NONE),
             confidence=np.ones(count),
             track_id=np.zeros(count, np.int64),
             parent_id=np.zeros(count, np.int64),
+            track_start=now.copy(),
         )
 
     def first_of(self, frame: int) -> int:
@@ -91,6 +109,29 @@ class Nodes(Columns):
 
     def without_first(self, count: int) -> Self:
         rest = self[count:]
-        for pointers in (rest.head, rest.before, rest.sister):
-            np.maximum(pointers - count, NONE, out=pointers)
+        shift(count, rest.matched, rest.latest, rest.head, rest.before, rest.sister, rest.absorbed_by)
         return rest
+
+    def union(self, one: Ints, other: Ints) -> tuple[Floats, Floats]:
+        """The centre and covariance of each pair of nodes taken as one shape."""
+        share = 1 / (1 + np.exp(self.log_area[one] - self.log_area[other]))[:, None]
+        a, b = self.centre_px.take(one, axis=0), self.centre_px.take(other, axis=0)
+        apart = (b - a) * np.sqrt(share * (1 - share))
+        own, others = self.covariance_px2.take(one, axis=0), self.covariance_px2.take(other, axis=0)
+        return a + share * (b - a), own + share[:, None] * (others - own) + apart[:, :, None] * apart[:, None, :]
+
+
+def shift(count: int, *pointers: Ints) -> None:
+    """Keep node indices right when the window forgets its first `count` nodes."""
+    for indices in pointers:
+        np.maximum(indices - count, NONE, out=indices)
+
+
+def index_points(points: Floats) -> cKDTree:
+    return cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def nearest(tree: cKDTree, points: Floats, count: int) -> tuple[Floats, Ints]:
+    """Distances and indices of each point's nearest neighbours in a tree that is not empty: (N, ≤ count)."""
+    distance, index = tree.query(points, np.arange(min(count, tree.n)) + 1)
+    return np.asarray(distance), np.asarray(index)

@@ -2,8 +2,9 @@
 
     maximise Σ gain[h] · x[h]   so that   Σ x[h] ≤ 1 over the users of each slot,   x[h] ∈ {0, 1}
 
-GLOP solves the relaxation, which is nearly always whole already. CP-SAT sees only the connected parts
-that are not. Limits count work and not seconds, so a replay gives the same answer on a busy machine.
+Clear winners are settled first. GLOP solves the relaxation of the rest, which is nearly always whole already.
+CP-SAT sees only the connected parts that are not.
+Limits count work and not seconds, so a replay gives the same answer on a busy machine.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from ortools.linear_solver.python import model_builder_helper
 from scipy.sparse import csr_array, csr_matrix
 from scipy.sparse.csgraph import connected_components
 
-from streamtrack.columns import Bools, Floats, Ints
+from streamtrack.columns import Bools, Floats, Ints, renumber
 
 EXACT_VARIABLES = 1500
 """In larger fractional parts, CP-SAT gets only the neighbourhood of the fractional variables."""
@@ -20,16 +21,26 @@ UNPROVEN = "the solver reached its work limit before it could prove its answer t
 LOCAL = "the field is so crowded that part of the problem was solved piecewise"
 
 
-def solve(gain: Floats, slots: Ints, work: float) -> tuple[Bools, str]:
-    """`slots` is (H, K), padded with -1. Returns the choice, and why it may not be optimal or ""."""
+def solve(gain: Floats, user: Ints, slot: Ints, work: float) -> tuple[Bools, str]:
+    """Hypothesis `user[k]` takes `slot[k]`. Returns the choice, and why it may not be optimal or ""."""
     chosen = gain > 0
-    hypothesis, place = np.nonzero((slots >= 0) & chosen[:, None])
-    slot = slots[hypothesis, place]
-    shared = np.bincount(slot)[slot] > 1
+    user, slot = user[chosen[user]], slot[chosen[user]]
+    if (np.bincount(slot) < 2).all():
+        return chosen, ""
+    # A hypothesis that gains more than the best rivals at all its slots together is in every optimum.
+    worth = gain[user]
+    best, second = np.zeros((2, slot.max() + 1))
+    np.maximum.at(best, slot, worth)
+    leads = worth == best[slot]
+    leads &= np.bincount(slot, leads)[slot] == 1
+    np.maximum.at(second, slot[~leads], worth[~leads])
+    sure = gain > np.bincount(user, np.where(leads, second[slot], best[slot]), len(gain))
+    chosen[user[(np.bincount(slot, sure[user])[slot] > 0) & ~sure[user]]] = False
+    shared = chosen[user] & (np.bincount(slot, chosen[user])[slot] > 1)
     if not shared.any():
         return chosen, ""
-    contested, column = _renumber(hypothesis[shared])
-    chosen[contested], fallback = _solve_contested(gain[contested], _renumber(slot[shared])[1], column, work)
+    contested, column = renumber(user[shared])
+    chosen[contested], fallback = _solve_contested(gain[contested], renumber(slot[shared])[1], column, work)
     return chosen, fallback
 
 
@@ -100,27 +111,3 @@ def _greedy(gain: Floats, uses: csr_matrix) -> Bools:
         if not taken[needed].any():
             chosen[h] = taken[needed] = True
     return chosen
-
-
-def _renumber(values: Ints) -> tuple[Ints, Ints]:
-    """np.unique with its inverse, without the sort."""
-    present = np.bincount(values) > 0
-    return np.flatnonzero(present), (present.cumsum() - 1)[values]
-
-
-def confidences(gain: Floats, slots: Ints, rounds: int = 4) -> Floats:
-    """The probability of each hypothesis, were each packing drawn in proportion to exp(total gain).
-
-    Approximated by belief propagation. A hypothesis's odds are exp(gain) times, for each of its slots,
-    the chance that no rival takes it: 1 / (1 + the rivals' odds, each leaving that slot out).
-    """
-    slot = slots.T + 1
-    real, flat = slot > 0, slot.ravel()
-    strength = np.exp(np.minimum(gain, 25))
-    free, odds = np.ones(slot.shape), strength
-    for _ in range(rounds):
-        claim = odds / free
-        rivals = np.bincount(flat, claim.ravel())[slot] - claim
-        free = 1 / (1 + rivals * real)
-        odds = strength * free.prod(axis=0)
-    return odds / (1 + odds)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.spatial import cKDTree
 
-from streamtrack.columns import Bools, Floats, Ints
+from streamtrack.columns import Bools, Floats, Ints, renumber
 from streamtrack.ellipses import hellinger
 from streamtrack.linking.motion import Motion, median, shared_move, stage_jump
-from streamtrack.linking.nodes import Nodes
+from streamtrack.linking.nodes import Nodes, index_points, nearest
 
 CANDIDATES = 3
 MATCH_DISTANCE = 0.8
@@ -36,22 +35,21 @@ def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> 
     """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance."""
     frames, ndim = int(new.frame[0] - old.frame[0]), new.centre_px.shape[1]
     predicted = old.position_px + motion.persistence * old.velocity_px
-    tree = cKDTree(predicted, balanced_tree=False, compact_nodes=False)
-    ranks = np.arange(min(CANDIDATES, len(old))) + 1
+    tree = index_points(predicted)
     position = new.position_px
-    distance, index = tree.query(position, ranks)
-    drift = np.zeros(ndim)
+    distance, index = nearest(tree, position, CANDIDATES)
+    drift: Floats = np.zeros(ndim)
     if median(distance[:, 0]) > 0.3 * motion.diameter_px:
         jump = stage_jump(tree, position, motion.diameter_px)
         if jump is not None:
             drift = jump
-            distance, index = tree.query(position - jump, ranks)
+            distance, index = nearest(tree, position - jump, CANDIDATES)
     drift = drift + shared_move(position - drift - predicted.take(index[:, 0], axis=0))
     position -= drift
 
-    nearest = np.sqrt(((position - predicted.take(index[:, 0], axis=0)) ** 2).sum(axis=1))
+    closest = np.sqrt(((position - predicted.take(index[:, 0], axis=0)) ** 2).sum(axis=1))
     reach = max_step_diameters * motion.diameter_px * np.sqrt(frames)
-    motion = motion.with_steps(nearest[nearest < reach] / np.sqrt(frames), ndim)
+    motion = motion.with_steps(closest[closest < reach] / np.sqrt(frames), ndim)
     j, rank = np.nonzero(distance < min(reach, (2 + 4 * motion.step * np.sqrt(frames)) * motion.diameter_px))
     i = index[j, rank]
     # Without widening, the distance would reach 1 as soon as a cell moves its own width.
@@ -68,31 +66,51 @@ def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> 
     area_change, mass_change = new.log_area[j] - old.log_area[i], new.log_mass[j] - old.log_mass[i]
     safe = (gap < SAFE_DISTANCE) & (lead > SAFE_LEAD) & (np.abs(area_change) < SAFE_CHANGE)
     safe &= ~(np.abs(mass_change) > SAFE_CHANGE)
-    newcomer = nearest < SISTER_DIAMETERS * motion.diameter_px
+    newcomer = closest < SISTER_DIAMETERS * motion.diameter_px
     newcomer[j] = False
     approached = np.zeros(len(old), bool)
     approached[index[newcomer, 0]] = True
     safe &= ~approached[i]
 
     velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / frames
-    motion = motion.with_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change)
+    motion = motion.with_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change, len(old))
     new.velocity_px[j] = velocity
-    new.usual_log_area[j] = 0.75 * old.usual_log_area[i] + 0.25 * new.log_area[j]
     return Matching(i, j, safe, drift, motion)
 
 
-def hungarian(i: Ints, j: Ints, cost: Floats, olds: int, news: int) -> Bools:
-    """Which pairs, sorted by j, make the cheapest matching. Leaving a new node out costs MATCH_DISTANCE."""
-    matched = cost < MATCH_DISTANCE
+def grow(nodes: Nodes, new: Nodes, matching: Matching, offset: int) -> None:
+    """Extend the chains by every match and the tracklets by the safe ones. `matching.old` counts from `offset`."""
+    old, young = matching.old + offset, matching.new
+    new.matched[young] = old
+    new.usual_log_area[young] = 0.75 * nodes.usual_log_area[old] + 0.25 * new.log_area[young]
+    new.fused[young] = 0.95 * nodes.fused[old]
+    successor = np.arange(len(nodes))
+    successor[old] = young + len(nodes)
+    nodes.latest[:] = successor[nodes.latest]
+    # Across a blank frame nothing is safe: the old ends may have been judged false by now.
+    safe = matching.safe & (nodes.frame[-1] + 1 == new.frame[0]) & ~nodes.dropped[old]
+    old, young = old[safe], young[safe]
+    nodes.continued[old] = True
+    new.before[young], new.head[young] = old, nodes.head[old]
+    new.doubt[young] += nodes.doubt[old]
+    new.parent_id[young], new.track_start[young] = nodes.parent_id[old], nodes.track_start[old]
+
+
+def hungarian(i: Ints, j: Ints, cost: Floats, olds: int, news: int, limit: float = MATCH_DISTANCE) -> Bools:
+    """Which pairs, sorted by j, make the cheapest matching. Leaving a new node out costs `limit`."""
+    matched = cost < limit
     rivals = np.bincount(i[matched], minlength=olds)[i] + np.bincount(j[matched], minlength=news)[j]
     contested = np.flatnonzero(matched & (rivals > 2))
     if len(contested):
-        rows, row = np.unique(j[contested], return_inverse=True)
-        columns, column = np.unique(i[contested], return_inverse=True)
-        own = np.arange(len(rows))
-        # Each row has a column of its own that means "unmatched". Adding 1 keeps a cost of 0 an edge.
-        costs = np.concatenate([cost[contested], np.full(len(rows), MATCH_DISTANCE)]) + 1
-        graph = csr_array((costs, (np.concatenate([row, own]), np.concatenate([column, own + len(columns)]))))
+        (rows, row), (columns, column) = renumber(j[contested]), renumber(i[contested])
+        # Each row ends with a column of its own that means "unmatched". Adding 1 keeps a cost of 0 an edge.
+        starts = np.zeros(len(rows) + 1, np.int32)
+        starts[1:] = (np.bincount(row) + 1).cumsum()
+        costs, targets = np.full(starts[-1], limit + 1), np.zeros(starts[-1], np.int32)
+        place = np.arange(len(row)) + row
+        costs[place], targets[place] = cost[contested] + 1, column
+        targets[starts[1:] - 1] = np.arange(len(rows)) + len(columns)
+        graph = csr_array((costs, targets, starts), (len(rows), len(rows) + len(columns)))
         matched[contested] = min_weight_full_bipartite_matching(graph)[1][row] == column
     return matched
 

@@ -9,13 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamtrack.detection.model import BUNDLED
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.pipeline.ahead import ahead
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.progress import Progress
-from streamtrack.runs.origin import describe_model, describe_path
+from streamtrack.runs.origin import describe_path
 from streamtrack.runs.reader import Run, open_run
 from streamtrack.runs.writer import FrameNote, RunWriter
 from streamtrack.sources.opening import open_source
@@ -33,9 +32,10 @@ def track(
 
     `on_update` is called after each frame is stored, and tracking waits for it.
     """
-    paths = {name: Path(options[name]) for name in ("labels", "model") if options.get(name) is not None}
-    channel = {"channel": str(options["channel"])} if options.get("channel") is not None else {}
-    with Session(Job(None if source is None else Path(source), Path(run), **options | paths | channel)) as session:
+    for name, convert in (("labels", Path), ("model", Path), ("channel", str)):
+        if options.get(name) is not None:
+            options[name] = convert(options[name])
+    with Session(Job(None if source is None else Path(source), Path(run), **options)) as session:
         session.run(on_update)
     return open_run(run)
 
@@ -64,11 +64,12 @@ class Session:
         self._job = job
         self._source = open_source(job.source, job.labels, job.axes, job.channel, job.following)
         self._tracker = tracker = Tracker(job.settings, job.model, job.device)
-        used_model = job.model is not None or job.labels is None
+        file, learned = tracker.model.file, job.settings.method == "learned"
         origin = {
             "source": describe_path(job.source, job.run),
             "labels": describe_path(job.labels, job.run),
-            "model": describe_model(job.model or BUNDLED, tracker.model.sha256) if used_model else None,
+            "model": None if job.labels else {"name": file.name, "sha256": file.sha256},
+            "link weights": {"name": file.name, "sha256": tracker.weights.sha256} if learned else None,
             "axes": job.axes and job.axes.lower(),
             "channel": job.channel,
         }

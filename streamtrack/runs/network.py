@@ -4,8 +4,11 @@ from pathlib import Path
 
 import psutil
 
-SHARED = ("nfs", "cifs", "smb", "afp", "afs", "fuse", "9p", "dav", "webdav", "lustre", "gpfs", "ceph", "beegfs")
-SHARED += ("gluster", "vboxsf", "virtiofs", "drvfs", "panfs", "wekafs", "macfuse")
+SHARED = (
+    *("nfs", "cifs", "smb", "afp", "afs", "dav", "webdav", "fuse", "macfuse"),
+    *("lustre", "gpfs", "ceph", "beegfs", "gluster", "panfs", "wekafs"),
+    *("9p", "vboxsf", "virtiofs", "drvfs"),
+)
 
 
 def on_network(path: Path) -> bool:

@@ -18,10 +18,6 @@ def describe_path(path: Path | None, run: Path) -> dict[str, str] | None:
     return ways
 
 
-def describe_model(path: Path, sha256: str) -> dict[str, str]:
-    return {"name": path.name, "sha256": sha256}
-
-
 def differences(stored: Origin, now: Origin) -> list[str]:
     return [
         f"{name} was {_words(stored.get(name))} and is now {_words(value)}"
@@ -32,11 +28,11 @@ def differences(stored: Origin, now: Origin) -> list[str]:
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        return any(key in a and a[key] == b.get(key) for key in ("path", "from_run", "sha256"))
+        return a == b or any(key in a and a[key] == b.get(key) for key in ("path", "from_run", "sha256"))
     return bool(a == b)
 
 
 def _words(value: Any) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.keys() & {"path", "sha256"}:
         return str(value.get("path") or f"{value['name']} ({value['sha256'][:8]})")
     return "not given" if value is None else str(value)

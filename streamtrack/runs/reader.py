@@ -8,6 +8,7 @@ import contextlib
 import json
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,14 @@ class Run:
     def facts(self) -> dict[str, Any]:
         """Its origin (source, model, settings), version, layout, shape, newest frame, frontier and finished."""
         stored = {name: json.loads(text) for name, text in self._query("SELECT * FROM facts")}
-        return {"position": "0", "shape": None, "newest": -1, "frontier": -1, "finished": False} | stored
+        return {
+            "position": "0",
+            "shape": None,
+            "highest_id": 0,
+            "newest": -1,
+            "frontier": -1,
+            "finished": False,
+        } | stored
 
     def table(self, margin_px: int = 0) -> "pd.DataFrame":
         """One row per cell per frame, committed and provisional."""
@@ -99,6 +107,10 @@ class Run:
         """(frame, detections) for each frame that had an image."""
         return self._query("SELECT frame, cells FROM frames")
 
+    def highest_id(self) -> int:
+        """No row has a higher track id."""
+        return int(self.facts()["highest_id"])
+
     def track_count(self) -> int:
         return sum(count for (count,) in self._query("SELECT count(*) FROM tracks"))
 
@@ -116,15 +128,13 @@ class Run:
         for *facts, blob in self._query(f"{latest} WHERE name = 'provisional'"):
             newest, frontier, shape = (json.loads(text or "null") for text in facts)
             shape = shape and tuple(shape)
-            if margin_px < 0 or (shape and 2 * margin_px >= min(shape[-2:])):
-                raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {shape}. Change --margin.")
             with explained(self._file):
                 provisional = Rows(**unpack(blob))
                 for piece in self._stored_slices(newest, shape, masks or margin_px > 0):
                     if piece.frame > frontier:
                         rows = provisional[provisional.frame == piece.frame]
-                        piece = FrameSlice(piece.frame, False, rows, piece.detections)
-                    yield piece.without_margin(margin_px, shape) if margin_px else piece
+                        piece = replace(piece, committed=False, rows=rows)
+                    yield piece.without_margin(margin_px)
 
     def _stored_slices(self, newest: int, shape: tuple[int, ...] | None, masks: bool) -> Iterator[FrameSlice]:
         blank = _nothing(shape)
@@ -138,7 +148,7 @@ class Run:
             }
             for frame in range(first, min(first + BATCH_FRAMES, newest + 1)):
                 rows = Rows(**unpack(lineage[frame])) if frame in lineage else blank.rows
-                yield FrameSlice(frame, True, rows, seen.get(frame, blank.detections))
+                yield FrameSlice(frame, True, rows, seen.get(frame, blank.detections), frame not in seen)
 
     def _frame(self, sql: str, names: list[str]) -> "pd.DataFrame":
         import pandas as pd
@@ -158,7 +168,7 @@ class Run:
 
 
 def _nothing(shape: tuple[int, ...] | None) -> FrameSlice:
-    none = Detections.from_points(np.zeros((0, len(shape or "yx"))), 1)
+    none = Detections.from_points(np.zeros((0, len(shape or "yx"))), 1, shape)
     index = np.zeros(0, np.int64)
-    rows = Rows(index, index, index, none.centre_px, none.covariance_px2, index[:, None], none.score)
+    rows = Rows(index, index, index, none.centre_px, none.covariance_px2, index.reshape(0, 2), index > 0, none.score)
     return FrameSlice(-1, True, rows, none)

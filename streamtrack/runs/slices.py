@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Bools, Ints
+from streamtrack.columns import Array, Bools, Floats, Ints
 from streamtrack.detections import Detections
-from streamtrack.ellipses import axes_from_covariance, pixels_inside
+from streamtrack.ellipses import axes_from_covariance, mahalanobis_squared, pixels_inside
+from streamtrack.errors import StreamtrackError
 from streamtrack.updates import Rows
 
 
@@ -17,7 +18,12 @@ class FrameSlice:
     committed: bool
     rows: Rows
     detections: Detections
-    """Empty if the frame is missing."""
+    missing: bool = False
+    """There was no image, so there are no detections."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.detections.shape or ()
 
     def own_detections(self) -> Ints:
         """`rows.detections`, with -1 throughout for a row that shares one: its own pixels are unknown."""
@@ -47,35 +53,57 @@ class FrameSlice:
             "committed": np.full(len(rows), self.committed),
         }
 
-    def without_margin(self, margin_px: int, shape: tuple[int, ...]) -> Self:
-        """Leave out the cells that lie wholly within this many pixels of the frame's edge."""
-        rows, masks, own = self.rows, self.detections.masks, self.own_detections()
-        far = np.array(shape[-2:]) - margin_px
-        reach = np.sqrt((len(shape) + 2) * rows.covariance_px2.diagonal(axis1=1, axis2=2)[:, -2:])
-        centre = rows.centre_px[:, -2:]
-        inside: Bools = ((centre + reach >= margin_px) & (centre - reach <= far - 1)).all(axis=1)
-        if masks is not None:
-            y, x = np.unravel_index(masks.start, shape)[-2:]
-            crosses = (y >= margin_px) & (y < far[0]) & (x + masks.length > margin_px) & (x < far[1])
-            reaches_in = np.bincount(masks.owner[crosses], minlength=len(self.detections) + 1) > 0
-            inside = np.where(own[:, 0] >= 0, reaches_in[own].any(axis=1), inside)
-        return replace(self, rows=rows[inside])
+    def detections_within(self, margin_px: int) -> Bools:
+        """Which detections reach further into the frame than the margin."""
+        found = self.detections
+        if found.masks is None:
+            return self._ellipses_within(found.centre_px, found.covariance_px2, margin_px)
+        y, x = np.unravel_index(found.masks.start, self.shape)[-2:]
+        bottom, right = np.array(self.shape[-2:]) - margin_px
+        crosses = (y >= margin_px) & (y < bottom) & (x + found.masks.length > margin_px) & (x < right)
+        return np.bincount(found.masks.owner[crosses], minlength=len(found)) > 0
 
-    def paint(self, values: Array, shape: tuple[int, ...]) -> Array:
-        """An image with each row's value on its pixels. A row without a mask gets its ellipse's free pixels."""
-        masks, own = self.detections.masks, self.own_detections()
-        if masks is None:
-            image, unmasked = np.zeros(shape, values.dtype), np.arange(len(self.rows))
-        else:
-            value_of = np.zeros(len(self.detections) + 1, values.dtype)
+    def without_margin(self, margin_px: int) -> Self:
+        """Leave out the cells that lie wholly within this many pixels of the frame's edge."""
+        if not margin_px:
+            return self
+        if margin_px < 0 or 2 * margin_px >= min(self.shape[-2:]):
+            raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {self.shape}. Change --margin.")
+        rows = self.rows
+        seen = np.append(self.detections_within(margin_px), False)[rows.detections].any(axis=1)
+        guessed = self._ellipses_within(rows.centre_px, rows.covariance_px2, margin_px)
+        return replace(self, rows=rows[np.where(rows.estimated, guessed, seen)])
+
+    def paint(self, values: Array) -> Array:
+        """An image with each row's value on its pixels. Every row gets at least one.
+
+        Rows that share a detection divide its mask between them. One without a mask gets its ellipse's free pixels.
+        """
+        rows, masks, shape = self.rows, self.detections.masks, self.shape
+        image, unpainted = np.zeros(shape, values.dtype), np.ones(len(rows), bool)
+        if masks is not None:
+            own, value_of = self.own_detections(), np.zeros(len(self.detections) + 1, values.dtype)
             value_of[own] = values[:, None]
-            image, unmasked = masks.paint(value_of, shape), np.flatnonzero(own[:, 0] < 0)
+            image, unpainted = masks.paint(value_of, shape), own[:, 0] < 0
+            for shared in np.unique(rows.detections[unpainted & (rows.detections[:, 0] >= 0), 0]):
+                sharers, pixels = np.flatnonzero(rows.detections[:, 0] == shared), masks[masks.owner == shared].pixels()
+                points = np.column_stack(np.unravel_index(pixels, shape))
+                depths = [
+                    mahalanobis_squared(points - rows.centre_px[k], rows.covariance_px2[k, None]) for k in sharers
+                ]
+                nearest = sharers[np.argmin(depths, axis=0)]
+                image.reshape(-1)[pixels], unpainted[nearest] = values[nearest], False
         flat = image.reshape(-1)
-        for k in unmasked:
-            pixels = pixels_inside(self.rows.centre_px[k], self.rows.covariance_px2[k], shape)
+        for k in np.flatnonzero(unpainted):
+            pixels = pixels_inside(rows.centre_px[k], rows.covariance_px2[k], shape)
             free = pixels[flat[pixels] == 0]
             flat[free if len(free) else _spare_pixel(flat, pixels)] = values[k]
         return image
+
+    def _ellipses_within(self, centre: Floats, covariance: Floats, margin_px: int) -> Bools:
+        reach = np.sqrt((len(self.shape) + 2) * covariance.diagonal(axis1=1, axis2=2)[:, -2:])
+        far = np.array(self.shape[-2:]) - margin_px - 1
+        return np.asarray(((centre[:, -2:] + reach >= margin_px) & (centre[:, -2:] - reach <= far)).all(axis=1))
 
 
 def _spare_pixel(flat: Array, pixels: Ints) -> int:

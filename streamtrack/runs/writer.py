@@ -46,7 +46,7 @@ class RunWriter:
     """Creates the run, or opens it to go on. Use it as a context manager."""
 
     def __init__(self, run: Path, origin: Origin) -> None:
-        self._file = position_file(run)
+        self._file, self._finished, self._highest_id = position_file(run), False, 0
         if run.is_file() or (not self._file.exists() and any(run.glob("[!.]*"))):
             raise StreamtrackError(f"{run} exists and is not a streamtrack run. Choose a new folder with -o.")
         with contextlib.ExitStack() as cleanup, explained(self._file):
@@ -117,13 +117,14 @@ class RunWriter:
         )
         latest = [("provisional", pack(vars(update.provisional))), ("state", pack(state))]
         db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)
-        self._set(newest=update.frame, frontier=update.frontier, finished=finished)
+        self._highest_id = int(max(r.track_id.max(initial=self._highest_id) for r in (rows, update.provisional)))
+        self._set(highest_id=self._highest_id, newest=update.frame, frontier=update.frontier, finished=finished)
         self._finished = finished
 
     def _resume(self, run: Path, origin: Origin) -> Checkpoint | None:
         """A run that holds no frame yet has nothing to lose, and takes any origin."""
         facts = {name: json.loads(text) for name, text in self._db.execute("SELECT * FROM facts")}
-        self._finished = facts.get("finished", False)
+        self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
         last = self._db.execute("SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT 1").fetchone()
         if last is None:
             return None

@@ -29,6 +29,8 @@ class Cells(Columns):
     """Halfway through the cycle."""
     elongation: Floats
     expression: Floats
+    condensation: Floats
+    growth: Floats
     pattern: Floats
     """Random numbers that fix the texture and the outline."""
 
@@ -36,12 +38,13 @@ class Cells(Columns):
     def mitotic(self) -> Floats:
         """Rises from 0 to 1 through prophase and stays there through metaphase."""
         left = self.life_min - self.age_min
-        return np.clip((PROPHASE_MIN + METAPHASE_MIN - left) / PROPHASE_MIN, 0, 1) * ~self.doomed
+        progress: Floats = np.clip((PROPHASE_MIN + METAPHASE_MIN - left) / PROPHASE_MIN, 0, 1)
+        return progress * ~self.doomed
 
     @property
     def newborn(self) -> Floats:
         """1 in anaphase, then falls to 0 as the chromatin loosens."""
-        return np.clip(1 - (self.age_min - ANAPHASE_MIN) / DECONDENSING_MIN, 0, 1) ** 2
+        return np.square(np.clip(1 - (self.age_min - ANAPHASE_MIN) / DECONDENSING_MIN, 0, 1))
 
     @property
     def dying(self) -> Floats:
@@ -49,8 +52,8 @@ class Cells(Columns):
 
     def look(self) -> tuple[Floats, Floats, Floats]:
         """Major axis, minor axis and brightness. The label's mass doubles over a cycle and is never lost."""
-        condensed = np.maximum(self.mitotic, self.newborn)
-        growth = 2 ** (np.minimum(self.age_min / self.life_min, 1) - 0.5)
+        condensed = np.maximum(self.mitotic, self.newborn) * self.condensation
+        growth = 2 ** (self.growth * (np.minimum(self.age_min / self.life_min, 1) - 0.5))
         packing = (1 - 0.6 * condensed) * (1 - 0.55 * self.dying)
         plate = 0.5 + 0.7 * self.pattern[:, 0]
         stretch = np.exp((self.elongation + (plate - self.elongation) * condensed**2) / 2)
@@ -83,7 +86,9 @@ class Culture:
         scene, rng, cells = self._scene, self._rng, self.cells
         agitation = 1 + 1.5 * np.maximum(cells.mitotic, cells.newborn)
         kick = rng.standard_t(6, (len(cells), 2)) * scene.step_diameters * scene.diameter_px
-        velocity = 0.5 * cells.velocity_px + 0.7 * kick * agitation[:, None]
+        velocity = (
+            scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick * agitation[:, None]
+        )
         self.stage_px = self.stage_px + self._drift_px
         cells = replace(
             cells,
@@ -122,15 +127,18 @@ class Culture:
             area_px=np.pi / 4 * scene.diameter_px**2 * rng.lognormal(0, scene.size_spread, count),
             elongation=scene.elongation * rng.gamma(4, 1 / 4, count),
             expression=rng.lognormal(0, scene.brightness_spread, count),
+            condensation=np.full(count, scene.condensation),
+            growth=np.full(count, scene.growth),
             pattern=rng.random((count, 24)),
         )
 
     def _divide(self, mothers: Cells) -> Cells:
-        """Daughters part at right angles to the metaphase plate, further the longer ago it split."""
+        """Daughters part across the metaphase plate, further the longer ago it split."""
         rng, count = self._rng, len(mothers)
         since = mothers.age_min - mothers.life_min
         gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
-        apart = _direction(mothers.angle_rad + np.pi / 2) * gap[:, None] * 0.6
+        angle = mothers.angle_rad + self._scene.split_angle_rad + rng.normal(0, 0.25, count)
+        apart = _direction(angle) * gap[:, None] * 0.6 * self._scene.parting
         both = Cells.concat([mothers, mothers])
         daughters = self._new_cells(both.centre_px + np.concatenate([apart, -apart]), len(self.cells))
         return replace(
@@ -138,7 +146,7 @@ class Culture:
             mother=both.name,
             angle_rad=both.angle_rad,
             age_min=np.tile(since, 2),
-            area_px=both.area_px**0.8 * daughters.area_px**0.2,
+            area_px=both.area_px**0.8 * daughters.area_px**0.2 * rng.lognormal(0, self._scene.asymmetry, 2 * count),
             expression=both.expression * rng.lognormal(0, 0.05, 2 * count),
         )
 

@@ -1,5 +1,6 @@
 """What a simulated experiment is made of."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -31,6 +32,18 @@ class Scene:
     """The typical logarithm of the axis ratio."""
     drift_px: float = 0.3
     """Per frame."""
+    persistence: float = 0.5
+    """The share of its last move that a cell repeats."""
+    condensation: float = 1.0
+    """How far a cell shrinks and flattens in mitosis: 1 for chromatin, near 0 for a whole cell's outline."""
+    growth: float = 1.0
+    """How many times it doubles its area in a cycle. At 0, daughters are as large as their mother."""
+    split_angle_rad: float = math.pi / 2
+    """Between a mother's long axis and the line through her daughters."""
+    asymmetry: float = 0.05
+    """Standard deviation of a daughter's log area, about her fair share."""
+    parting: float = 1.0
+    """Scales how far apart daughters are when first seen."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,19 @@ class Flaws:
     """Per pair of touching cells."""
     split: float = 0.005
     jitter_diameters: float = 0.02
+    size_noise: float = 0.05
+    """Of log area. Brightness gets half as much."""
+    lasting: float = 0.3
+    """The chance that a mistake is made again in the next frame."""
+    mitotic_missed: float = 0.0
+    """Added to `missed` for condensed nuclei."""
+    uneven: float = 0.0
+    """From 0 to 1: how far misses and size noise gather on a few hard cells."""
+    mitotic_noise: float = 0.0
+    """Added to `size_noise` for condensed nuclei."""
+    brightness: bool = False
+    scores: bool = False
+    """Whether detections come with these."""
 
 
-FLAWLESS = Flaws(0, 0, 0, 0, 0)
+FLAWLESS = Flaws(0, 0, 0, 0, 0, 0)

@@ -16,9 +16,24 @@ from streamtrack.sources.source import Layout, Watch
 SUFFIXES = (".tif", ".tiff")
 
 
+def tiff_files(folder: Path, pattern: str = "*") -> list[Path]:
+    return [f for f in folder.glob(pattern) if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
+
+
+def read_tiff(file: Path, shape: tuple[int, ...] | None = None) -> Array:
+    """A whole file, which must have this shape if one is given."""
+    try:
+        pixels: Array = tifffile.imread(file, maxworkers=1)
+    except Exception as error:  # each codec has errors of its own
+        raise StreamtrackError(f"Cannot read {file}: {error}. Replace it.") from error
+    if shape is not None and pixels.shape != shape:
+        raise StreamtrackError(f"{file} has shape {pixels.shape}, where {shape} was expected. Replace it.")
+    return pixels
+
+
 class TiffFolder:
     def __init__(self, folder: Path, pattern: str = "*", axes: str | None = None, channel: str | None = None) -> None:
-        files = [f for f in folder.glob(pattern) if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
+        files = tiff_files(folder, pattern)
         if not files:
             raise StreamtrackError(
                 f"There are no TIFF files at {folder / pattern}, and it is no zarr store. Give the folder that "

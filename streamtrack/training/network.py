@@ -1,14 +1,31 @@
 """A small U-Net that works at half resolution, and its loss."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, SHAPE
+from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, SHAPE, ModelCard
+from streamtrack.training.examples import Recipe
 
 WIDTHS = (16, 32, 48, 80)
 MULTIPLE_PX = 16
 CONTEXT_PX = 112
+MIN_SCORE = 0.25
+
+
+def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter_px: float | None = None) -> ModelCard:
+    return ModelCard(
+        name=name,
+        diameter_px=recipe.diameter_px,
+        usual_diameter_px=usual_diameter_px,
+        light=recipe.light,
+        min_score=MIN_SCORE,
+        multiple_px=MULTIPLE_PX,
+        context_px=CONTEXT_PX,
+        training=training,
+    )
 
 
 def _block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
@@ -45,11 +62,11 @@ class Network(nn.Module):
 
 
 def loss(maps: Tensor, targets: Tensor) -> Tensor:
-    """`targets` has the layout of `maps`, with probabilities for logits, and a last channel of weights."""
-    weight = targets[:, CHANNELS]
+    """`targets` has the layout of `maps`, with probabilities for logits, and three channels of weights."""
+    weight, heat_known, outline_known = targets[:, CHANNELS:].unbind(1)
     cross_entropy = functional.binary_cross_entropy_with_logits
-    heat = cross_entropy(maps[:, HEAT], targets[:, HEAT], 1 + 2 * weight)
-    foreground = cross_entropy(maps[:, FOREGROUND], targets[:, FOREGROUND], 1 + weight)
+    heat = cross_entropy(maps[:, HEAT], targets[:, HEAT], (1 + 2 * weight) * heat_known)
+    foreground = cross_entropy(maps[:, FOREGROUND], targets[:, FOREGROUND], (1 + weight) * outline_known)
     on_cell = weight > 0
     found, wanted = maps.movedim(1, -1)[on_cell], targets.movedim(1, -1)[on_cell]
     offset = found[:, OFFSET] - wanted[:, OFFSET]

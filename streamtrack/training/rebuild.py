@@ -1,83 +1,80 @@
-"""Rebuilds the bundled nucleus model: python -m streamtrack.training.rebuild FOLDER -o nuclei.onnx"""
+"""Rebuilds what ships in the package: python -m streamtrack.training.rebuild --help"""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from streamtrack.columns import Array
-from streamtrack.detection.contract import ModelCard
-from streamtrack.detection.detector import Detector
-from streamtrack.detection.model import Model
-from streamtrack.errors import StreamtrackError, require_extra
-from streamtrack.settings import Settings
-from streamtrack.training.examples import DIAMETER_PX, Still, examples, read_stills
+from streamtrack.detection.loading import load_network
+from streamtrack.errors import StreamtrackError, require_extra, require_new
+from streamtrack.linking.weights import LinkWeights
+from streamtrack.training import holdout
+from streamtrack.training.datasets import read_data
+from streamtrack.training.examples import DIAMETER_PX, Recipe, examples
+from streamtrack.training.lessons import collect
+from streamtrack.training.link_scenes import observed_lesson, pictured_lesson
+from streamtrack.training.stills import complete, outlined_diameter
 
 HOLD_OUT_EVERY = 12
-MIN_SCORE = 0.25
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 
 
-def rebuild(
+@app.command()
+def detector(
     folder: Annotated[Path, typer.Argument(help="Holds images/, and masks/ with label images of the same names.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
+    output: Output,
     steps: Annotated[int, typer.Option(min=1)] = 40_000,
     seed: int = 0,
 ) -> None:
     """Fit the nucleus detector on annotated stills and the simulator, then score it on stills held out."""
     require_extra("train", "torch", "onnx", "onnxscript")
-    from streamtrack.training.export import export
-    from streamtrack.training.fit import fit
-    from streamtrack.training.network import CONTEXT_PX, MULTIPLE_PX
+    import torch
 
-    if output.exists() or not output.parent.is_dir():
-        raise StreamtrackError(f"Cannot write {output}. Give a new name in a folder that exists.")
-    stills = read_stills(folder)
-    held_out = stills[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
-    used = [still for still in stills if still not in held_out]
-    errors: list[float] = []
+    from streamtrack.training import onnx_file
+    from streamtrack.training.fit import Trainer, torch_device
+    from streamtrack.training.network import Network, new_card
 
-    def report(step: int, error: float) -> None:
-        errors.append(error)
+    require_new(output)
+    pictures = read_data(folder).pictures
+    stills = [complete(picture, outlined_diameter([picture]) or DIAMETER_PX, None) for picture in pictures]
+    held = np.s_[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
+    used, recipe = [still for still in stills if still not in stills[held]], Recipe()
+    torch.manual_seed(seed)
+    supply = examples(used, recipe, np.random.default_rng(seed))
+    trainer, losses = Trainer(Network(), supply, 5e-3, seed, torch_device("auto")), []
+    for step in range(1, steps + 1):
+        losses.append(trainer.step(step / steps))
         if step % 500 == 0:
-            print(f"step {step} of {steps}: loss {np.mean(errors[-500:]):.4f}", flush=True)
-
-    card = ModelCard(
-        name=output.stem,
-        diameter_px=DIAMETER_PX,
-        min_score=MIN_SCORE,
-        multiple_px=MULTIPLE_PX,
-        context_px=CONTEXT_PX,
-        training={"stills": len(used), "steps": steps, "seed": seed},
-    )
-    export(fit(examples(used, np.random.default_rng(seed)), steps, seed, report), card, output)
+            print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.4f}", flush=True)
+    network = trainer.finish()
+    card = new_card(output.stem, recipe, {"stills": len(used), "steps": steps, "seed": seed})
+    onnx_file.write(onnx_file.to_onnx(network), card, None, output)
+    onnx_file.check(network, output, next(supply)[0])
     print(f"Wrote {output}.")
-    if held_out:
-        f1 = detection_f1(Model(output), held_out)
-        print(f"F1 at IoU 0.5 on {len(held_out)} held-out stills, with the diameter estimated: {f1:.3f}")
+    if stills[held]:
+        result = holdout.score(load_network(output), pictures[held], stills[held], sized=False)
+        print(f"On {len(stills[held])} held-out stills, with the diameter estimated: {result}")
 
 
-def detection_f1(model: Model, stills: Sequence[Still]) -> float:
-    hits = objects = 0
-    for still in stills:
-        found = Detector(model, Settings()).detect(still.image)
-        assert found.masks is not None
-        hits += _matches(still.labels, found.masks.paint(np.arange(1, len(found) + 1), still.image.shape))
-        objects += len(found) + np.count_nonzero(np.unique(still.labels))
-    return 2 * hits / max(objects, 1)
+@app.command()
+def links(output: Output, scenes: Annotated[int, typer.Option(min=8)] = 480) -> None:
+    """Fit the link weights on simulated movies, a quarter of them seen through the bundled detector."""
+    require_extra("train", "torch")
+    from streamtrack.training.link_fit import fit_weights
 
-
-def _matches(truth: Array, found: Array) -> int:
-    """Pairs that share over half their union. No object can be in two such pairs."""
-    both = (truth > 0) & (found > 0)
-    (a, b), shared = np.unique([truth[both], found[both]], axis=1, return_counts=True)
-    union = np.bincount(truth.ravel())[a] + np.bincount(found.ravel())[b] - shared
-    return int((shared > union / 2).sum())
+    require_new(output)
+    model = load_network()
+    lessons = [pictured_lesson(seed, model) if seed % 4 == 3 else observed_lesson(seed) for seed in range(scenes)]
+    # Some features follow the linker's own earlier choices, so a rough fit leads the way for the real one.
+    rough = fit_weights(collect(lessons[::7], LinkWeights({}), seed=0), steps=1500, seed=0)
+    output.write_bytes(fit_weights(collect(lessons, rough, seed=1), steps=20_000, seed=0).to_bytes())
+    print(f"Wrote {output}.")
 
 
 if __name__ == "__main__":
     try:
-        typer.run(rebuild)
+        app()
     except StreamtrackError as error:
         raise SystemExit(f"Error: {error}") from None

@@ -7,11 +7,15 @@ from streamtrack.columns import Array
 from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
 from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.masks import Masks
+from streamtrack.training.stills import NO_OUTLINE, UNSEEN
 
 
-def targets(labels: Array, typical_area_px: float) -> Array:
-    """The output maps and one more of weights, which lets a small cell count nearly as much as a large one."""
-    maps = np.zeros((CHANNELS + 1, *(side // STRIDE_PX for side in labels.shape)), np.float32)
+def targets(labels: Array, trust: Array, typical_area_px: float) -> Array:
+    """The output maps, and three of weights: for cells, for the heat and for the foreground.
+
+    The first lets a small cell count nearly as much as a large one.
+    """
+    maps = np.zeros((CHANNELS + 3, *(side // STRIDE_PX for side in labels.shape)), np.float32)
     masks, names = Masks.encode(labels)
     area, centre, covariance = masks.moments(labels.shape)
     filled = (labels > 0).astype(np.float32)
@@ -26,4 +30,5 @@ def targets(labels: Array, typical_area_px: float) -> Array:
     factor = np.linalg.cholesky(covariance + np.eye(2) / 4)[cell] / OFFSET_UNIT_PX
     maps[SHAPE, y, x] = np.log(factor[:, 0, 0]), factor[:, 1, 0], np.log(factor[:, 1, 1])
     maps[CHANNELS, y, x] = np.clip(typical_area_px / area[cell], 0.25, 6) ** 0.6
+    maps[CHANNELS + 1], maps[CHANNELS + 2] = (trust[::STRIDE_PX, ::STRIDE_PX] < level for level in (UNSEEN, NO_OUTLINE))
     return maps

@@ -6,7 +6,7 @@ import pytest
 
 from streamtrack import StreamtrackError
 from streamtrack.detection import device
-from streamtrack.detection.model import BUNDLED, Model
+from streamtrack.detection.loading import BUNDLED, load_model
 
 without_gpu = pytest.mark.skipif(not device.cuda_obstacle(), reason="this machine has a GPU")
 
@@ -22,9 +22,9 @@ def test_without_cuda_auto_names_the_cpu_quietly_and_cuda_is_an_error(driver_fou
         if device.CUDA not in onnxruntime.get_available_providers():
             pytest.skip("this build of onnxruntime has no CUDA support")
         monkeypatch.setattr(device, "cuda_obstacle", lambda: "")
-    assert Model(device="auto").device.startswith("CPU (")
+    assert load_model(device="auto").file.device.startswith("CPU (")
     with pytest.raises(StreamtrackError, match=r"CUDA was asked for.*--device cpu"):
-        Model(device="cuda")
+        load_model(device="cuda")
     assert capfd.readouterr() == ("", "")
 
 
@@ -34,4 +34,4 @@ def test_a_foreign_or_newer_model_is_refused(card, words, tmp_path):
     onnx.helper.set_model_props(network, {"streamtrack": json.dumps(card)} if card else {})
     onnx.save(network, tmp_path / "other.onnx")
     with pytest.raises(StreamtrackError, match=words):
-        Model(tmp_path / "other.onnx")
+        load_model(tmp_path / "other.onnx")

@@ -89,7 +89,8 @@ def test_frames_after_finishing_extend_a_valid_lineage(seed, cut):
 def test_memory_levels_off():
     linker, sizes = Linker(), []
     scene = Scene(shape=(200, 200), cells=20, capacity=20, cycle_min=200)
-    for found, _ in itertools.islice(observations(scene), 900):
+    for seen in itertools.islice(observations(scene), 900):
+        found = seen.detections
         linker.step(found)
         sizes.append(sum(array.nbytes for array in linker.state().values()) / max(len(found), 10))
     assert np.median(sizes[-300:]) < 1.3 * np.median(sizes[20:320])
@@ -97,7 +98,7 @@ def test_memory_levels_off():
 
 def test_ten_thousand_flawed_cells_are_linked_accurately():
     scene = Scene(shape=(4500, 4500), cells=10_000, spacing_diameters=1.3)
-    frames, truths = zip(*itertools.islice(observations(scene), 10), strict=True)
+    frames, truths = zip(*((o.detections, o.truth) for o in itertools.islice(observations(scene), 10)), strict=True)
     result = score(Linked(frames).rows, Truth.concat(truths), scene.diameter_px)
     assert result.links.f1 > 0.97
     assert result.divisions.f1 > 0.7

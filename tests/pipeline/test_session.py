@@ -11,7 +11,7 @@ import zarr
 from pandas.testing import assert_frame_equal
 
 from streamtrack import Settings, StreamtrackError, Tracker, open_run, track
-from streamtrack.detection.model import BUNDLED
+from streamtrack.detection.loading import BUNDLED
 from streamtrack.pipeline.ahead import ahead
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session

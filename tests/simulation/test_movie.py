@@ -23,7 +23,7 @@ def test_labels_are_the_true_tracks_and_lie_on_the_bright_pixels(shots):
 
 def test_the_truth_is_a_lineage_with_the_set_cycle_time_and_every_fate():
     scene = Scene(cells=60, shape=(800, 800), cycle_min=600, interval_min=20, death_share=0.1)
-    truth = Truth.concat([truth for _, truth in itertools.islice(observations(scene), 100)])
+    truth = Truth.concat([seen.truth for seen in itertools.islice(observations(scene), 100)])
     tracks = spans(truth.frame, truth.track_id, truth.parent_id)
     mothers = {parent for *_, parent in tracks.values()}
     cycles = [last - first + 1 for k, (first, last, parent) in tracks.items() if parent and k in mothers]
@@ -43,8 +43,8 @@ def test_the_truth_is_a_lineage_with_the_set_cycle_time_and_every_fate():
     ],
 )
 def test_each_flaw_changes_the_count_as_it_should(flaws, low, high):
-    found, truth = next(observations(Scene(shape=(3000, 3000), cells=4000), flaws))
-    assert low <= len(found) / len(truth) <= high
+    seen = next(observations(Scene(shape=(3000, 3000), cells=4000), flaws))
+    assert low <= len(seen.detections) / len(seen.truth) <= high
 
 
 def test_the_score_counts_a_missed_division():

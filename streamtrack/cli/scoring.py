@@ -1,0 +1,95 @@
+"""What `evaluate` and `tune` print."""
+
+import csv
+import json
+from collections import Counter
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from streamtrack.cli.wording import count
+from streamtrack.detection.loading import load_model
+from streamtrack.errors import StreamtrackError, require_new
+from streamtrack.evaluation.evaluate import Judge
+from streamtrack.evaluation.mistakes import Mistake
+from streamtrack.evaluation.tuning import influence, merit, trials
+from streamtrack.linking.weights import weights_of
+from streamtrack.runs.reader import open_run
+from streamtrack.settings import Settings
+from streamtrack.sources.challenge import Annotations
+
+MEANINGS = {
+    "TRA": "tracking: cells and links",
+    "DET": "detection",
+    "LNK": "links alone",
+    "division_F1": "divisions, within 1 frame",
+    "division_precision": "",
+    "division_recall": "",
+    "whole_cycles": "cell cycles right from birth to division",
+    "CT": "complete tracks",
+    "CCA": "agreement of the cycle-time distributions",
+    "MOTA": "CLEAR-MOT accuracy",
+    "IDF1": "identity",
+    "SEG": "overlap of masks with the gold outlines",
+    "ellipse_SEG": "the same for our ellipses",
+    "EBB_SEG": "the same for ellipses fitted to the truth",
+    "AP50": "detection by Hellinger distance",
+}
+
+
+def run_evaluate(path: Path, truth: Path, margin_px: int, as_json: bool, errors: Path | None) -> None:
+    require_new(errors)
+    run = open_run(path)
+    result = Judge(Annotations.at(truth), margin_px).evaluate(run.slices(masks=True), run.highest_id())
+    if errors:
+        with errors.open("x", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([[field.name for field in fields(Mistake)], *map(astuple, result.mistakes)])
+    if as_json:
+        print(json.dumps(result.scores))
+        return
+    if result.mistakes and not errors:
+        print(f"{'frame':>5}  {'error':<16}{'x':>7}{'y':>7}{'true id':>9}{'track':>7}")
+        for m in result.mistakes:
+            print(f"{m.frame:>5}  {m.kind:<16}{m.x_px:>7.0f}{m.y_px:>7.0f}{m.true_id or '':>9}{m.track_id or '':>7}")
+        print()
+    for name, meaning in MEANINGS.items():
+        value = result.scores[name]
+        print(f"{name:<19}{'-' if value is None else f'{value:.4f}':>7}  {meaning}".rstrip())
+    kinds = Counter(mistake.kind for mistake in result.mistakes).most_common()
+    print(f"\n{count(len(result.mistakes), 'error')}" + "".join(f"; {kind}: {number}" for kind, number in kinds))
+
+
+def run_tune(
+    path: Path,
+    truth: Path,
+    margin_px: int,
+    number: int,
+    measure: str,
+    method: str | None,
+    model: Path | None,
+    output: Path | None,
+) -> None:
+    require_new(output)
+    run = open_run(path)
+    origin = run.facts().get("origin", {})
+    base = Settings(**{name: origin[name] for name in Settings.model_fields if name in origin})
+    base = base.changed({"method": method} if method else {})
+    weights = weights_of(load_model(model, "cpu").file.link_weights if model else None)
+    if base.method == origin.get("method") == "learned" and weights.sha256 != origin["link weights"]["sha256"]:
+        raise StreamtrackError(f"{path} was linked with other weights. Give the --model that it was tracked with.")
+    judge, done = Judge(Annotations.at(truth), margin_px), []
+    for trial in trials(list(run.slices(masks=True)), judge, base, weights, number, seed=0):
+        done.append(trial)
+        changes = ", ".join(f"{name} {value:g}" for name, value in trial.changes.items()) or "the run's own settings"
+        print(f"{len(done):>3}/{number}  {measure} {merit(trial, measure):.4f}  {changes}", flush=True)
+
+    print(f"\nInfluence on {measure}, as each value's mean distance from the mean:")
+    effects = influence(done, measure)
+    for name in sorted(effects, key=lambda name: min(effects[name].values()) - max(effects[name].values())):
+        print(f"  {name:<24}" + "  ".join(f"{value:g}: {effect:+.4f}" for value, effect in effects[name].items()))
+    best = max(done, key=lambda trial: merit(trial, measure))
+    print(f"\nBest: {measure} {merit(best, measure):.4f}, against {merit(done[0], measure):.4f} as it was.")
+    print("That score is flattered by the search. Check these settings on another movie.")
+    print(best.settings.to_toml() or "(the defaults)")
+    if output:
+        output.write_text(best.settings.to_toml() + "\n", "utf-8")
+        print(f"Wrote {output}. Use it with: streamtrack track --settings {output}")

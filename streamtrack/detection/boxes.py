@@ -1,0 +1,54 @@
+"""Other people's oriented-box detectors, in the layouts that Ultralytics exports to ONNX.
+
+The input is (1, channels, height, width), from 0 to 1. The output is either (1, 5 + classes, candidates), with
+rows x, y, width, height, a score for each class, and the angle; or, from models that suppress by themselves,
+(1, candidates, 7), with columns x, y, width, height, score, class and angle. Every class counts as a cell.
+"""
+
+import json
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from streamtrack.columns import Array
+from streamtrack.detection.contract import ModelFile
+from streamtrack.detection.decode import Peaks
+from streamtrack.detection.normalise import eight_bit
+from streamtrack.ellipses import covariance_from_axes
+
+PADDING_GREY = 114
+
+
+class BoxModel:
+    def __init__(self, session: onnxruntime.InferenceSession, file: ModelFile) -> None:
+        self._session, self.file = session, file
+        metadata = session.get_modelmeta().custom_metadata_map
+        (self._input,) = session.get_inputs()
+        _, self._channels, *size = self._input.shape
+        fixed = all(isinstance(side, int) for side in size)
+        self._size = np.array(size if fixed else json.loads(metadata.get("imgsz", "[1024, 1024]")))
+        if metadata.get("task", "obb") != "obb" or self._channels not in (1, 3) or self._size.max() > 8192:
+            raise ValueError("not an oriented-box model")
+        self.peaks(np.zeros((8, 8), np.uint8), 0.5)
+
+    def peaks(self, image: Array, min_score: float) -> Peaks:
+        """Each box as the ellipse inscribed in it, in the frame's pixels. The frame is letterboxed to fit."""
+        size = np.maximum(np.rint((self._size / image.shape).min() * np.array(image.shape)), 1).astype(int)
+        scale, (top, left) = size / image.shape, (self._size - size) // 2
+        canvas = np.full((1, self._channels, *self._size), PADDING_GREY, np.float32)
+        canvas[..., top : top + size[0], left : left + size[1]] = cv2.resize(eight_bit(image), size[::-1].tolist())
+        pixels = (canvas / 255).astype(np.float16 if "float16" in self._input.type else np.float32)
+        (output,) = self._session.run(None, {self._input.name: pixels})[0].astype(float)
+        if output.shape[1] == 7 and len(output) > 7:
+            x, y, width, height, score, _, angle = output.T
+        else:
+            x, y, width, height, *scores, angle = output
+            score = np.max(scores, axis=0)
+        best = np.flatnonzero((score > min_score) & (width > 0) & (height > 0) & np.isfinite(x + y + width + height))
+        best = best[np.argsort(-score[best], kind="stable")]
+        # Box coordinates count from the corner of the first pixel, and ours from its centre.
+        centre = (np.column_stack([y, x])[best] - (top, left)) / scale - 0.5
+        covariance = covariance_from_axes(width[best], height[best], angle[best]) / np.outer(scale, scale)
+        peaks = Peaks(centre, covariance + np.eye(2) / 12, np.minimum(score[best], 1))
+        return peaks[((centre > -1) & (centre < image.shape)).all(axis=1)]

@@ -1,0 +1,70 @@
+"""The seam between the rolling window and a way of judging it, and the default way."""
+
+from typing import Protocol
+
+import numpy as np
+
+from streamtrack.columns import Floats, Ints
+from streamtrack.linking import belief
+from streamtrack.linking.features import Described, describe
+from streamtrack.linking.motion import Motion
+from streamtrack.linking.nodes import Nodes
+from streamtrack.linking.problem import Problem, Verdict
+from streamtrack.linking.proposals import near_pairs, propose_joins
+from streamtrack.linking.repairs import propose_repairs
+from streamtrack.linking.tracklets import Matching, match
+from streamtrack.linking.weights import LinkWeights
+from streamtrack.linking.window import Window
+from streamtrack.settings import Settings
+
+LEAST_OPEN = 0.04
+"""However sure its rivals are, a slot keeps this chance of staying unexplained."""
+
+
+class Method(Protocol):
+    def match(self, old: Nodes, new: Nodes, motion: Motion) -> Matching:
+        """Pair the nodes of two frames. The safe pairs grow tracklets."""
+
+    def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
+        """Add the hypotheses that lead from these loose ends to these starts in the newest frame."""
+
+    def judge(self, window: Window, problem: Problem) -> Verdict:
+        """Give every hypothesis its gain."""
+
+
+class LearnedMethod:
+    def __init__(self, settings: Settings, weights: LinkWeights) -> None:
+        self._settings, self._weights = settings, weights
+
+    def match(self, old: Nodes, new: Nodes, motion: Motion) -> Matching:
+        return match(old, new, motion, self._settings.max_step_diameters)
+
+    def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
+        nodes, diameter = window.nodes, window.motion.diameter_px
+        reach = self._settings.max_step_diameters * diameter * np.sqrt(nodes.frame[starts[0]] - nodes.frame[ends])
+        end, start = near_pairs(nodes, ends, starts, reach, diameter)
+        if len(end):
+            window.joins = propose_joins(window, end, start, int(starts[0]))
+            propose_repairs(window, end, start)
+
+    def judge(self, window: Window, problem: Problem) -> Verdict:
+        """gain = Σ over its slots of log(P(the hypothesis) / P(the slot stays unexplained))"""
+        count = len(window.joins) + len(window.repairs) + len(problem.heads)
+        chance = np.zeros(count)
+        for kind, described in describe(window, problem, self._settings.max_gap_frames).items():
+            chance[described.hypotheses] = self.chance(kind, described)
+        live = np.flatnonzero(chance[problem.user] > 1e-3)
+        user, slot = problem.user[live], problem.slot[live]
+        claimed = np.bincount(slot, chance[user])[slot]
+        # Each chance was judged alone, so together they may overfill a slot.
+        excess = np.ones(count)
+        np.maximum.at(excess, user, claimed)
+        gain = np.bincount(user, np.log(chance[user] / np.maximum(1 - claimed, LEAST_OPEN)), count)
+        caution = 2 * np.log(self._settings.drop_odds) * (np.arange(count) >= count - len(problem.heads))
+        return Verdict(gain - caution, chance / excess, user, slot)
+
+    def chance(self, kind: str, described: Described) -> Floats:
+        odds = self._weights.log_odds(kind, described.features)
+        if kind == "division":
+            odds = odds + np.log(self._settings.division_odds)
+        return belief.probability(odds)

@@ -1,0 +1,77 @@
+"""Annotations in the Cell Tracking Challenge's layout.
+
+01/t000.tif ...                         the images
+01_GT/TRA/man_track000.tif ...          a marker on every cell, holding its track's label
+01_GT/TRA/man_track.txt                 label, first frame, last frame, parent
+01_GT/SEG/, 01_ST/SEG/ man_seg000.tif   outlines: gold ones for a few cells, silver ones for most
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from streamtrack.columns import Array, Ints
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.tiff_folder import read_tiff, tiff_files
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """Frames count from 0 at the first marker file, whatever number that has."""
+
+    tracks: Ints
+    """(N, 4): label, first frame, last frame, parent."""
+    markers: list[Path]
+    gold: dict[int, Path]
+    silver: dict[int, Path]
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """From the 01_GT folder, its TRA folder, or the image folder beside it."""
+        places = (path / "TRA", path, path.parent, path.with_name(f"{path.name}_GT") / "TRA" if path.name else path)
+        folder = next((place.resolve() for place in places if (place / "man_track.txt").is_file()), None)
+        if folder is None or not path.exists():
+            raise StreamtrackError(f"There is no TRA/man_track.txt at {path}. Give a folder such as 01_GT.")
+        markers = _numbered(folder)
+        first = min(markers, default=0)
+        if not markers or max(markers) - first + 1 != len(markers):
+            raise StreamtrackError(f"{folder} must hold a man_trackNNN.tif for every frame, with none left out.")
+        tracks = _read_tracks(folder / "man_track.txt") - np.array([0, first, first, 0], np.int64)
+        silver = folder.parent.with_name(folder.parent.name.removesuffix("_GT") + "_ST")
+        gold, silver_files = (
+            {n - first: file for n, file in _numbered(f / "SEG").items()} for f in (folder.parent, silver)
+        )
+        return cls(tracks, list(markers.values()), gold, silver_files)
+
+    def read_markers(self, frame: int) -> Array:
+        return read_tiff(self.markers[frame])
+
+    def parents(self) -> dict[int, int]:
+        """Of the tracks born in a division. An only child is its parent again, after a gap."""
+        mothers, daughters = np.unique(self.tracks[:, 3], return_counts=True)
+        born = np.isin(self.tracks[:, 3], mothers[(daughters > 1) & (mothers > 0)])
+        return dict(self.tracks[born][:, [0, 3]].tolist())
+
+
+def _numbered(folder: Path) -> dict[int, Path]:
+    named = ((re.fullmatch(r"\D*(\d+)", file.stem), file) for file in tiff_files(folder))
+    return dict(sorted((int(number[1]), file) for number, file in named if number))
+
+
+def _read_tracks(file: Path) -> Ints:
+    rows = []
+    for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
+        if fields := re.findall(r"[^\s,;\"]+", line):
+            if len(fields) != 4 or not all(field.isdecimal() and len(field) < 10 for field in fields):
+                raise StreamtrackError(
+                    f"Line {number} of {file} reads {line[:60]!r}. Each line must be four whole numbers in UTF-8: "
+                    "label, first frame, last frame and parent."
+                )
+            rows.append([int(field) for field in fields])
+    tracks = np.array(rows, np.int64).reshape(-1, 4)
+    if len(set(tracks[:, 0])) < len(tracks) or not np.isin(tracks[:, 3], [0, *tracks[:, 0]]).all():
+        raise StreamtrackError(f"{file} lists a label twice, or a parent that has no line of its own. Correct it.")
+    return tracks

@@ -1,0 +1,193 @@
+"""`streamtrack train`: from annotated images to one model file, within a set time."""
+
+import hashlib
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from streamtrack.detection.contract import Light
+from streamtrack.detection.detector import Detector
+from streamtrack.detection.diameter import estimate_diameter
+from streamtrack.detection.loading import BUNDLED, load_network
+from streamtrack.detection.model import Model
+from streamtrack.errors import StreamtrackError, require_new
+from streamtrack.linking.weights import weights_of
+from streamtrack.settings import Settings
+from streamtrack.training import holdout, onnx_file
+from streamtrack.training.datasets import Annotated, DataSet, read_data
+from streamtrack.training.examples import DIAMETER_PX, Recipe, examples
+from streamtrack.training.fit import Trainer, torch_device
+from streamtrack.training.link_tuning import tune_links
+from streamtrack.training.network import Network, new_card
+from streamtrack.training.stills import Still, complete, light_of, outlined_diameter
+
+LIGHTS: dict[str, Light] = {"fluorescence": "fluorescence", "phase": "transmitted", "dic": "transmitted"}
+WIDEST_PX = 30.0
+"""Larger cells are shrunk to this. It is more than the bundled model's, which gives finer outlines."""
+EXPORT_S, SAVE_EVERY_S, REPORT_EVERY_S = 12.0, 20.0, 10.0
+MOST_HELD_OUT = 12
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: tuple[Path, ...]
+    output: Path
+    minutes: float = 10.0
+    model: Path | None = None
+    fresh: bool = False
+    modality: str = "auto"
+    diameter_px: float | None = None
+    device: str = "auto"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.output.with_name(f"{self.output.name}.checkpoint")
+
+    @property
+    def picture(self) -> Path:
+        return self.output.with_name(f"{self.output.name}.png")
+
+
+def train(plan: Plan, say: Say = print) -> None:
+    began = time.monotonic()
+    if plan.modality not in ("auto", *LIGHTS):
+        raise StreamtrackError(f"There is no modality {plan.modality!r}. Choose auto, {', '.join(LIGHTS)}.")
+    require_new(plan.output)
+    require_new(plan.picture)
+    device, start = torch_device(plan.device), load_network(plan.model, "cpu")
+    sets = [read_data(folder) for folder in plan.data]
+    pictures = [picture for one in sets for picture in one.pictures]
+    light = LIGHTS.get(plan.modality) or light_of(pictures)
+    stills = [still for one in sets for still in _stills(one, plan, start if light == start.card.light else None)]
+    diameter = float(np.median([still.diameter_px for still in stills]))
+    held = _held_out(sets)
+    used = [still for k, still in enumerate(stills) if k not in held]
+    say(f"{len(used)} pictures to learn from and {len(held)} held out; {light} light; cells {diameter:.0f} px wide.")
+
+    def assess(model: Model) -> holdout.HeldOut:
+        return holdout.score(model, [pictures[k] for k in held], [stills[k] for k in held])
+
+    results, scoring_s = {}, -time.monotonic()
+    if held:
+        results["before"] = assess(start)
+        say(f"Held out, before: {results['before']}")
+    scoring_s += time.monotonic()
+
+    recipe = Recipe(
+        light, float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)), 0.85 if light == "fluorescence" else 1, 0.3
+    )
+    saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, stills, start))
+    seed = saved["steps"] if saved else 0
+    torch.manual_seed(seed)
+    supply = examples(used, recipe, np.random.default_rng(seed))
+    sample = np.stack([pixels for pixels, _ in itertools.islice(supply, 24)])
+    network = Network() if plan.fresh else onnx_file.from_onnx(plan.model or BUNDLED, sample)
+    familiar = not plan.fresh and light == start.card.light
+    trainer = Trainer(network, supply, 1.5e-3 if familiar else 4e-3, seed, device)
+
+    sequences = [one for one in sets if one.lineage]
+    links_s = min(60.0, 60 * plan.minutes * 0.12) * bool(sequences)
+    left_s = 60 * plan.minutes - (time.monotonic() - began) - EXPORT_S - 2 * scoring_s - links_s
+    say(f"Training on {device.type.upper()}" + (f", resumed at {saved['done']:.0%}." if saved else "."))
+    steps = _learn(trainer, max(left_s, 6 * plan.minutes), saved, fingerprint, plan.checkpoint, say)
+
+    network = trainer.finish()
+    card = new_card(plan.output.stem, recipe, {"pictures": len(used), "steps": steps}, round(diameter, 1))
+    draft, exported = plan.output.with_name(f".{plan.output.name}.draft"), onnx_file.to_onnx(network)
+    weights = weights_of(start.file.link_weights)
+    try:
+        onnx_file.write(exported, card, weights, draft)
+        say(f"The ONNX file agrees with torch to {onnx_file.check(network, draft, sample[0]):.1e}.")
+        trained = load_network(draft, "cpu")
+    finally:
+        draft.unlink(missing_ok=True)
+    if sequences:
+        say("Fitting the link weights.")
+        weights = tune_links(sequences, trained, weights, links_s)
+    if held:
+        results["after"] = assess(trained)
+        plan.picture.write_bytes(holdout.draw(stills[held[0]], results))
+        say(f"Held out, after: {results['after']}. See {plan.picture}.")
+        if results["after"].f1 < results["before"].f1 - 0.01:
+            say("That is worse than before. Give it more --minutes, or check that every cell is annotated.")
+    onnx_file.write(exported, card, weights, plan.output)
+    plan.checkpoint.unlink(missing_ok=True)
+    say(f"Wrote {plan.output}. Use it with: streamtrack track SOURCE -o RUN --model {plan.output}")
+
+
+def _stills(data: DataSet, plan: Plan, guide: Model | None) -> list[Still]:
+    diameter = plan.diameter_px or outlined_diameter(data.pictures)
+    diameter = diameter or (estimate_diameter(guide, data.pictures[0].image) if guide else None)
+    if diameter is None:
+        raise StreamtrackError("There is no outline to measure the cells by. Add a few masks, or give --diameter.")
+    detector = Detector(guide, Settings(diameter_px=max(diameter, 4))) if guide else None
+
+    def own(picture: Annotated) -> float:
+        """Stills may differ in magnification, and the frames of a sequence do not."""
+        whole = picture.clicks is None and plan.diameter_px is None
+        return (outlined_diameter([picture]) if whole else None) or diameter
+
+    return [complete(picture, own(picture), detector) for picture in data.pictures]
+
+
+def _held_out(sets: Sequence[DataSet]) -> list[int]:
+    """A tenth of each set. From a sequence it is one stretch, since neighbouring frames are nearly alike."""
+    held: list[int] = []
+    offset = 0
+    for one in sets:
+        size = len(one.pictures)
+        count = min(MOST_HELD_OUT, -(-size // 10)) * (size > 1)
+        own = np.arange(count) + size // 2 if one.lineage else np.arange(count) * size // max(count, 1) + size // 20
+        held, offset = held + (own + offset).tolist(), offset + size
+    return held
+
+
+def _learn(trainer: Trainer, seconds: float, saved: Any, fingerprint: str, checkpoint: Path, say: Say) -> int:
+    """`seconds` is the time for the whole training, of which a checkpoint has part behind it. Returns the steps."""
+    steps, done = (saved["steps"], saved["done"]) if saved else (0, 0.0)
+    if saved:
+        trainer.restore(saved["trainer"])
+    zero = time.monotonic() - done * seconds
+    reported = stored = time.monotonic()
+    losses = []
+    while done < 1:
+        losses.append(trainer.step(done))
+        now = time.monotonic()
+        steps, done = steps + 1, (now - zero) / seconds
+        if now - stored > min(SAVE_EVERY_S, seconds / 5) or done >= 1:
+            state = {"trainer": trainer.state(), "steps": steps, "done": done, "fingerprint": fingerprint}
+            torch.save(state, partial := checkpoint.with_suffix(".partial"))
+            partial.replace(checkpoint)
+            stored = now
+        if now - reported > min(max(REPORT_EVERY_S, seconds / 50), seconds / 4) or done >= 1:
+            left = max(0, zero + seconds - now)
+            say(f"{min(done, 1):4.0%}  step {steps:,}  loss {np.mean(losses):.3f}  {left:.0f} s left")
+            reported, losses = now, []
+    return int(steps)
+
+
+def _fingerprint(plan: Plan, stills: Sequence[Still], start: Model) -> str:
+    digest = hashlib.sha256(repr((plan.fresh, plan.modality, plan.diameter_px, start.file.sha256)).encode())
+    for still in stills:
+        digest.update(still.image[::7].tobytes() + still.labels[::7].tobytes())
+    return digest.hexdigest()
+
+
+def _load_checkpoint(plan: Plan, fingerprint: str) -> Any:
+    if not plan.checkpoint.exists():
+        return None
+    remedy = "Repeat the first command to resume it, or remove it to start again."
+    try:
+        saved = torch.load(plan.checkpoint, "cpu", weights_only=True)
+        if saved["fingerprint"] == fingerprint:
+            return saved
+    except Exception as error:  # torch has no one error for a damaged file
+        raise StreamtrackError(f"{plan.checkpoint} is damaged. Remove it to start again.") from error
+    raise StreamtrackError(f"{plan.checkpoint} is from a training on other data or options. {remedy}")
