@@ -49,12 +49,14 @@ class Settings(BaseModel):
         default=3.0, gt=0, le=1000, description="The furthest that a cell can move in one frame."
     )
     max_gap_frames: int = Field(
-        default=3, ge=0, le=50, description="For how many frames in a row a cell may go unseen."
+        default=4, ge=0, le=50, description="For how many frames in a row a cell may go unseen."
     )
     delay_frames: int = Field(default=6, ge=1, le=1000, description="How many of the newest frames stay provisional.")
-    division_odds: float = Field(default=1.0, ge=1e-9, le=1e9, description="Multiplies the odds of every division.")
+    division_bias: float = Field(
+        default=2.0, ge=1e-9, le=1e9, description="How much worse a missed division is than a false one."
+    )
     drop_odds: float = Field(
-        default=4.0, ge=1, le=1e9, description="How sure the linker must be that a tracklet is false to drop it."
+        default=15.0, ge=1, le=1e9, description="How sure the linker must be that a tracklet is false to drop it."
     )
     solver_work: float = Field(
         default=0.5, gt=0, description="Limit on each solve, in OR-Tools' deterministic seconds."

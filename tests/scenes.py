@@ -13,7 +13,7 @@ import zarr
 from pandas.testing import assert_frame_equal
 
 from streamtrack import Detections, Linker, Settings
-from streamtrack.simulation.movie import observations
+from streamtrack.simulation.movie import Truth, observations
 from streamtrack.simulation.scene import Scene
 from streamtrack.updates import Boundaries, Rows
 
@@ -122,3 +122,20 @@ def shared_data(name):
 def assert_same_runs(a, b):
     for view in ("table", "tracks", "events", "frames"):
         assert_frame_equal(getattr(a, view)(), getattr(b, view)(), check_exact=True)
+
+
+def save_challenge(folder, shots, outlined=None):
+    """The simulator's pictures and truth as sequence 01, with gold outlines for the frames in `outlined`."""
+    folder.mkdir(exist_ok=True)
+    save_tiffs(folder / "01", [shot.image for shot in shots])
+    (folder / "01_GT").mkdir()
+    labels = [shot.labels.astype(np.uint16) for shot in shots]
+    outlined = range(len(shots)) if outlined is None else outlined
+    save_tiffs(folder / "01_GT" / "TRA", labels, [f"man_track{t:03d}.tif" for t in range(len(shots))])
+    save_tiffs(
+        folder / "01_GT" / "SEG", [labels[t] for t in outlined], [f"man_seg{t:03d}.tif" for t in outlined] or ["-"]
+    )
+    truth = Truth.concat([shot.truth for shot in shots])
+    lines = [(track, *span) for track, span in spans(truth.frame, truth.track_id, truth.parent_id).items()]
+    np.savetxt(folder / "01_GT" / "TRA" / "man_track.txt", lines, "%d")
+    return folder / "01"

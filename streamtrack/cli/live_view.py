@@ -94,7 +94,7 @@ class LiveView:
             daughters = [k for division in recent if division.status != "retracted" for k in division.daughter_ids]
             picture = field_map(rows, np.isin(rows.track_id, daughters), layout.shape, width - 2, height - 2)
             title = Text.assemble(f"Frame {update.frame}  ", ("⠶ newborn", NEWBORN_COLOUR))
-        return _panel(picture, title, height, describe_layout(layout) if layout else "", padding=0)
+        return _panel(picture, title, height, describe_layout(layout, width - 6) if layout else "", padding=0)
 
     def _chart(self, width: int, height: int) -> Panel:
         progress = self._progress
@@ -111,10 +111,10 @@ class LiveView:
         for event in progress.divisions[: height - 3]:
             (mark, style), (y, x) = MARKS[event.status], event.centre_px[-2:]
             family = f"{event.mother_id} → {event.daughter_ids[0]}+{event.daughter_ids[1]}"
-            sure = "" if event.status == "retracted" else f"{event.confidence:.0%}"
+            sure = "" if event.status == "retracted" else f"{min(event.confidence, 0.99):.0%}"
             table.add_row(mark, str(event.frame), family, f"{x:.0f}, {y:.0f}", sure, style=style)
         title = Text(count(progress.statuses["confirmed"], "division"), "bold")
-        legend = " ".join(f"{mark} {status}" for status, (mark, _) in MARKS.items())
+        legend = "✔ confirmed  ? pending  ✘ retracted"
         return _panel(table if progress.divisions else Text("None yet.", "dim"), title, height, legend)
 
 

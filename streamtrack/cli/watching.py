@@ -42,11 +42,16 @@ def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
             say("If the acquisition is over, run it without --follow to commit the last frames.")
         return INTERRUPTED
     seconds = time.monotonic() - progress.began_s
-    work = f"Tracked {count(progress.frames_now, 'frame')} in {duration(seconds)}."
     say(
-        f"{work if progress.frames_now else 'No new frames.'} {job.run} holds {count(progress.frames_done, 'frame')}, "
-        f"{count(open_run(job.run).track_count(), 'track')} and {count(progress.statuses['confirmed'], 'division')}."
+        f"Tracked {count(progress.frames_now, 'frame')} in {duration(seconds)}."
+        if progress.frames_now
+        else "No new frames."
     )
+    tracks, divisions = (
+        count(open_run(job.run).track_count(), "track"),
+        count(progress.statuses["confirmed"], "division"),
+    )
+    say(f"{job.run} holds {count(progress.frames_done, 'frame')}, {tracks} and {divisions}.")
     return 0
 
 

@@ -24,7 +24,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def describe_layout(layout: "Layout") -> str:
+def describe_layout(layout: "Layout", room: int = 1000) -> str:
+    """As many whole facts as fit in `room` characters."""
     parts = [f"{layout.shape[1]} x {layout.shape[0]} px", layout.dtype, f"axes {layout.axes}"]
     if "c" in layout.axes:
         parts.append(f"channel {layout.channel}")
@@ -32,6 +33,8 @@ def describe_layout(layout: "Layout") -> str:
         parts.append(f"{layout.pixel_size_um:g} um/px")
     if layout.interval_s:
         parts.append(f"a frame every {duration(layout.interval_s)}")
+    while len(", ".join(parts)) > room and len(parts) > 1:
+        parts.pop()
     return ", ".join(parts)
 
 

@@ -21,8 +21,8 @@ CHOICES: dict[str, dict[str, list[Any]]] = {
         "min_score": [0.25, 0.35, 0.45, 0.55],
         "max_gap_frames": [0, 1, 2, 3, 4, 5],
         "max_step_diameters": [1.0, 2.0, 3.0, 5.0],
-        "division_odds": [0.1, 0.3, 1.0, 3.0, 10.0],
-        "drop_odds": [1.0, 4.0, 20.0, 1000.0],
+        "division_bias": [0.3, 1.0, 2.0, 5.0, 15.0],
+        "drop_odds": [1.0, 4.0, 15.0, 1000.0],
     },
     "paper": {
         "min_score": [0.4, 0.5, 0.6, 0.7, 0.8, 0.9],

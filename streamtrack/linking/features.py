@@ -44,7 +44,8 @@ def describe(window: Window, problem: Problem, max_gap_frames: int) -> dict[str,
     if not len(problem.user):
         return {}
     gain = prior_gains(window, problem, max_gap_frames)
-    odds = belief.log_odds(gain, problem.user, problem.slot)
+    leaves_from = np.concatenate([joins.end, repairs.ends[:, 0], problem.tails])
+    odds = belief.log_odds(gain, leaves_from, problem.user, problem.slot)
     chance = belief.probability(odds)
     slot_chance = np.bincount(problem.slot, chance[problem.user], 2 * len(nodes))
     rivals = np.bincount(problem.user, slot_chance[problem.slot] - chance[problem.user], len(gain))
@@ -57,7 +58,7 @@ def describe(window: Window, problem: Problem, max_gap_frames: int) -> dict[str,
     traits, row = _traits(window, np.flatnonzero(in_use)), in_use.cumsum() - 1
 
     def of(index: Ints) -> Floats:
-        return traits.take(row[index], axis=0)
+        return np.asarray(traits.take(row[index], axis=0))
 
     def of_both(one: Ints, other: Ints) -> list[Floats]:
         a, b = of(one), of(np.where(other == NONE, one, other))

@@ -43,6 +43,10 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
 
     follows = (before != NONE) & (sister == NONE)
     follows[:fresh] = False
+    # A cell that the matching lost still has a speed, by the link that the solution gives it.
+    found = np.flatnonzero(follows & (nodes.matched == NONE))
+    frames = (nodes.frame[found] - nodes.frame[before[found]])[:, None]
+    nodes.velocity_px[found] = (nodes.position_px[found] - nodes.position_px[before[found]]) / frames
     unnamed = np.flatnonzero(~follows & ~dropped & (nodes.track_id == 0))
     nodes.track_id[unnamed] = np.arange(next_id, next_id + len(unnamed))
     root = np.where(follows, before, np.arange(len(nodes)))

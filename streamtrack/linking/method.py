@@ -8,7 +8,7 @@ from streamtrack.columns import Floats, Ints
 from streamtrack.linking import belief
 from streamtrack.linking.features import Described, describe
 from streamtrack.linking.motion import Motion
-from streamtrack.linking.nodes import Nodes
+from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.problem import Problem, Verdict
 from streamtrack.linking.proposals import near_pairs, propose_joins
 from streamtrack.linking.repairs import propose_repairs
@@ -19,6 +19,7 @@ from streamtrack.settings import Settings
 
 LEAST_OPEN = 0.04
 """However sure its rivals are, a slot keeps this chance of staying unexplained."""
+FAINTEST = 1e-3
 
 
 class Method(Protocol):
@@ -53,18 +54,18 @@ class LearnedMethod:
         chance = np.zeros(count)
         for kind, described in describe(window, problem, self._settings.max_gap_frames).items():
             chance[described.hypotheses] = self.chance(kind, described)
-        live = np.flatnonzero(chance[problem.user] > 1e-3)
+        live = np.flatnonzero(chance[problem.user] > FAINTEST)
         user, slot = problem.user[live], problem.slot[live]
         claimed = np.bincount(slot, chance[user])[slot]
         # Each chance was judged alone, so together they may overfill a slot.
         excess = np.ones(count)
         np.maximum.at(excess, user, claimed)
         gain = np.bincount(user, np.log(chance[user] / np.maximum(1 - claimed, LEAST_OPEN)), count)
-        caution = 2 * np.log(self._settings.drop_odds) * (np.arange(count) >= count - len(problem.heads))
-        return Verdict(gain - caution, chance / excess, user, slot)
+        # Not all mistakes cost the same. These preferences move the choice, and leave the confidence honest.
+        lean = np.zeros(count)
+        lean[: len(window.joins)] = 3 * np.log(self._settings.division_bias) * (window.joins.second != NONE)
+        lean[count - len(problem.heads) :] = -2 * np.log(self._settings.drop_odds)
+        return Verdict(gain + lean * (chance > FAINTEST), chance / excess, user, slot)
 
     def chance(self, kind: str, described: Described) -> Floats:
-        odds = self._weights.log_odds(kind, described.features)
-        if kind == "division":
-            odds = odds + np.log(self._settings.division_odds)
-        return belief.probability(odds)
+        return belief.probability(self._weights.log_odds(kind, described.features))

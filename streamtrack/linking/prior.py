@@ -34,6 +34,9 @@ def link(nodes: Nodes, end: Ints, start: Ints, motion: Motion, log_gap: Floats) 
     # A nucleus that shrinks is rounding up for mitosis, and moves further.
     shrunken = nodes.usual_log_area[end] - nodes.log_area[end] - np.minimum(area_change, 0)
     variance = motion.step**2 * frames + np.minimum(np.maximum(shrunken, 0), 1) ** 2 / 4
+    # Some cells are restless, and a cell's last move says how much.
+    velocity = nodes.velocity_px.take(end, axis=0)
+    variance += 0.25 * np.einsum("ij,ij->i", velocity, velocity) * (frames / motion.diameter_px) ** 2
     squared = _squared_offset(nodes, end, nodes.position_px.take(start, axis=0), motion)
     # The frame's edge cuts a different share off a cell each time.
     cut = np.minimum(nodes.edge_px[end], nodes.edge_px[start]) < 0.5 * motion.diameter_px
@@ -58,8 +61,8 @@ def division(
     # The daughters lie about 1.2 diameters apart. That is a density of log length, spread over all directions.
     apart = (a - b) / motion.diameter_px + 1e-6
     length = np.sqrt((apart**2).sum(axis=1))
-    weight += _student(np.log(length / np.sqrt(1.2**2 + 2 * wander)) ** 2, 0.35**2, 1)
-    weight -= np.log((ndim - 1) * pi * np.maximum(length, 0.5) ** ndim)
+    weight += _student(np.log(length / np.sqrt(1.2**2 + 2 * wander)) ** 2, 0.45**2, 1)
+    weight -= np.log((ndim - 1) * pi * np.maximum(length, 0.2) ** ndim)
     # They tend to part across the mother's long axis.
     shape = nodes.covariance_px2.take(end, axis=0)
     across = np.maximum(mahalanobis_squared(apart, shape) / length**2 * determinant(shape) ** (1 / ndim), 0.01)
@@ -76,7 +79,8 @@ def division(
         weight += _likeness(kept, kept_spread, density) + _likeness(unequal, share_spread, density)
         measures += [kept, unequal]
     shrunken = np.minimum(np.maximum(nodes.usual_log_area[end] - nodes.log_area[end], 0), 0.6)
-    weight += log(DIVISION_RATE) + 3 * shrunken + log_gap
+    # What was lately two cells is likelier to part than to divide.
+    weight += log(DIVISION_RATE) + 3 * shrunken - 10 * nodes.fused[end] + log_gap
 
     nearer = np.sqrt(np.minimum(_squared_offset(nodes, end, a, motion), _squared_offset(nodes, end, b, motion)))
     staggered = nodes.frame[second] - nodes.frame[first]

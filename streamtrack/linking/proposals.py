@@ -12,7 +12,7 @@ STARTS_PER_MOTHER = 5
 """Together these keep the hypotheses in proportion to the cells, however far a cell may move."""
 MAX_REGRET = 12.0
 """A link is not proposed if its end and its start both have better ones, by this much in sum."""
-DIVISION_SLACK = 2.0
+DIVISION_SLACK = 3.0
 """Nor is a division, if the prior prefers one link and one new track by more than this."""
 
 

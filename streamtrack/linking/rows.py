@@ -39,7 +39,8 @@ def _bridge(nodes: Nodes, after_gap: Ints) -> Rows:
     steps = 1 + ranks_within(missed)
     frame = nodes.frame[earlier] + steps
     mothers = (sister != NONE) & (frame < nodes.frame[sister])
-    share = (steps / (missed + 1).repeat(missed) * ~mothers)[:, None]
+    # Daughters part at once, so one that was missed was already most of the way to where she is next seen.
+    share = (np.where(sister == NONE, steps / (missed + 1).repeat(missed), 0.9) * ~mothers)[:, None]
     same_frame = nodes.frame.searchsorted(frame, "right") - 1
     drift = nodes.centre_px.take(same_frame, axis=0) - nodes.position_px.take(same_frame, axis=0)
     owner = np.where(mothers, earlier, later)

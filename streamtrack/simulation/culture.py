@@ -44,7 +44,8 @@ class Cells(Columns):
     @property
     def newborn(self) -> Floats:
         """1 in anaphase, then falls to 0 as the chromatin loosens."""
-        return np.square(np.clip(1 - (self.age_min - ANAPHASE_MIN) / DECONDENSING_MIN, 0, 1))
+        tightness: Floats = np.clip(1 - (self.age_min - ANAPHASE_MIN) / DECONDENSING_MIN, 0, 1) ** 2
+        return tightness
 
     @property
     def dying(self) -> Floats:
@@ -85,7 +86,8 @@ class Culture:
     def advance(self) -> None:
         scene, rng, cells = self._scene, self._rng, self.cells
         agitation = 1 + 1.5 * np.maximum(cells.mitotic, cells.newborn)
-        kick = rng.standard_t(6, (len(cells), 2)) * scene.step_diameters * scene.diameter_px
+        own = np.exp(scene.restlessness_spread * np.sqrt(12) * (cells.pattern[:, 23:] - 0.5))
+        kick = rng.standard_t(6, (len(cells), 2)) * own * scene.step_diameters * scene.diameter_px
         velocity = (
             scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick * agitation[:, None]
         )

@@ -55,7 +55,9 @@ class Observer:
         noise = flaws.size_noise * np.sqrt(np.maximum(hard, 0.5)) + flaws.mitotic_noise * condensed
         true = _Blobs((low + high) / 2, covariance, mass, noise, quality, rows)
 
-        rate: Floats = np.minimum(flaws.missed * (hard + 8 * (cut.prod(axis=1) < 0.5)) + flaws.mitotic_missed * condensed, 0.8)
+        rate: Floats = np.minimum(
+            flaws.missed * (hard + 8 * (cut.prod(axis=1) < 0.5)) + flaws.mitotic_missed * condensed, 0.8
+        )
         seen = true[~self._errs("missed", cells.name, rate)]
         blobs = _Blobs.concat([self._split(self._merge(seen, cells), cells), self._haunt(true)])
         blobs = blobs[rng.permutation(len(blobs))]
@@ -68,14 +70,15 @@ class Observer:
         covariance = blobs.covariance * stretch[:, :, None] * stretch[:, None, :]
         found = Detections.from_ellipses(centre, covariance, score, scene.shape)
         if flaws.brightness:
-            mass = blobs.mass * np.exp(0.35 * size + rng.standard_t(4, count) * blobs.size_noise * 0.4)
-            found = replace(found, intensity_sum=mass, background_sum=np.zeros(count))
+            light = blobs.mass * np.exp(0.35 * size + rng.standard_t(4, count) * blobs.size_noise * 0.4)
+            found = replace(found, intensity_sum=light, background_sum=np.zeros(count))
         detection, column = np.nonzero(blobs.cells >= 0)
         return found, np.column_stack([detection, blobs.cells[detection, column]])
 
     def _errs(self, kind: str, names: Ints, rate: Floats | float) -> Bools:
         """Which of these fall to this kind of mistake now. Over time, a share `rate` of them do."""
-        again, lasting = np.isin(names, self._last.get(kind, [])), self._flaws.lasting
+        again = np.isin(names, self._last.get(kind, []))
+        lasting = self._flaws.merge_lasting if kind == "merged" else self._flaws.lasting
         afresh = rate * (1 - lasting) if kind in self._last else rate
         errs: Bools = self._rng.random(len(names)) < afresh + lasting * again
         self._last[kind] = names[errs]

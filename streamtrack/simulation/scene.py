@@ -32,6 +32,8 @@ class Scene:
     """The typical logarithm of the axis ratio."""
     drift_px: float = 0.3
     """Per frame."""
+    restlessness_spread: float = 0.0
+    """Standard deviation of the logarithm of a cell's own step."""
     persistence: float = 0.5
     """The share of its last move that a cell repeats."""
     condensation: float = 1.0
@@ -88,6 +90,8 @@ class Flaws:
     """Of log area. Brightness gets half as much."""
     lasting: float = 0.3
     """The chance that a mistake is made again in the next frame."""
+    merge_lasting: float = 0.3
+    """The same for merges, which go on for as long as the cells stay close."""
     mitotic_missed: float = 0.0
     """Added to `missed` for condensed nuclei."""
     uneven: float = 0.0

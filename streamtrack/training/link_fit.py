@@ -10,6 +10,9 @@ from streamtrack.training.lessons import Examples
 
 HIDDEN = 48, 24
 BATCH = 512
+OWN_SHARE = 0.75
+"""Weights fitted on simulations alone are blended with the prior's log odds, which guards against real cells
+that are unlike any simulated one."""
 LAYERS = ("w0", "b0", "w1", "b1", "w2", "b2", "trust")
 
 
@@ -40,7 +43,7 @@ def _fit(features: Floats, right: Bools, steps: int, seed: int, old: State) -> S
         rng, (a, b), count = np.random.default_rng(seed), HIDDEN, features.shape[1]
         values = {"w0": rng.normal(0, count**-0.5, (count, a)), "w1": rng.normal(0, a**-0.5, (a, b))}
         values |= {"w2": rng.normal(0, 0.1, b), "b0": np.zeros(a), "b1": np.zeros(b)}
-        values |= {"b2": np.zeros(1), "trust": np.full(1, 0.5)}
+        values |= {"b2": np.zeros(1), "trust": np.full(1, 0.8)}
     layers = [torch.tensor(values[name], dtype=torch.float32, requires_grad=True) for name in LAYERS]
     w0, b0, w1, b1, w2, b2, trust = layers
 
@@ -58,5 +61,8 @@ def _fit(features: Floats, right: Bools, steps: int, seed: int, old: State) -> S
         schedule.step()
 
     fitted = {name: layer.detach().numpy() for name, layer in zip(LAYERS, layers, strict=True)}
+    if not old:
+        fitted |= {name: OWN_SHARE * fitted[name] for name in ("w2", "b2")}
+        fitted["trust"] = OWN_SHARE * fitted["trust"] + 1 - OWN_SHARE
     first = fitted["w0"] / spread[:, None]
     return fitted | {"w0": first, "b0": fitted["b0"] - mean @ first, "low": low, "high": high}

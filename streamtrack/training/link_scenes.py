@@ -27,7 +27,8 @@ def observed_lesson(seed: int) -> Lesson:
             condensation=rng.uniform(-0.6, 0.6) * (rng.random() < 0.7),
             growth=1.0 if rng.random() < 0.6 else max(0, rng.uniform(-0.3, 1.2)),
             split_angle_rad=0.0 if rng.random() < 0.6 else rng.uniform(0, np.pi / 2),
-            parting=rng.uniform(0.4, 1.1),
+            parting=rng.uniform(0.25, 1.1),
+            spacing_diameters=rng.uniform(0.6, 1.3),
             elongation=log_uniform(rng, 0.02, 0.8),
         )
     care = log_uniform(rng, 0.03, 1)
@@ -39,17 +40,18 @@ def observed_lesson(seed: int) -> Lesson:
         jitter_diameters=log_uniform(rng, 0.003, 0.06),
         size_noise=log_uniform(rng, 0.01, 0.16),
         lasting=max(0, rng.uniform(-0.2, 0.7)),
+        merge_lasting=rng.uniform(0.1, 0.95),
         mitotic_missed=care * rng.uniform(0, 0.25),
         uneven=min(1, max(0, rng.uniform(-0.4, 1.3))),
         mitotic_noise=rng.uniform(0, 0.25),
         brightness=rng.random() < 0.45,
     )
-    points = not flaws.brightness and rng.random() < 0.25
+    points = not flaws.brightness and rng.random() < 0.33
     flaws = replace(flaws, scores=flaws.brightness and rng.random() < 0.5, merged=flaws.merged * (not points))
     seen = list(itertools.islice(observations(scene, flaws), FRAMES))
     frames = [one.detections for one in seen]
     if points:
-        diameter = scene.diameter_px * log_uniform(rng, 0.7, 1.4)
+        diameter = scene.diameter_px * log_uniform(rng, 0.6, 2.6)
         shape = scene.shape if rng.random() < 0.5 else None
         frames = [Detections.from_points(found.centre_px, diameter, shape) for found in frames]
     return Lesson(frames, [one.members for one in seen], _parents([one.truth for one in seen]))
@@ -79,7 +81,7 @@ def _scene(rng: np.random.Generator, seed: int, cells: int) -> Scene:
         capacity=cells * 2.2,
         interval_min=cycle_min / cycle_frames,
         cycle_min=cycle_min,
-        step_diameters=log_uniform(rng, 0.025, 0.35),
+        step_diameters=log_uniform(rng, 0.02, 0.4),
         spacing_diameters=spacing,
         clustering=rng.random(),
         death_share=rng.uniform(0, 0.15) if rng.random() < 0.9 else 0.8,
@@ -87,6 +89,7 @@ def _scene(rng: np.random.Generator, seed: int, cells: int) -> Scene:
         brightness_spread=rng.uniform(0.1, 1.0),
         elongation=rng.uniform(0.1, 0.5),
         drift_px=log_uniform(rng, 0.02, 2),
+        restlessness_spread=rng.uniform(0, 0.8),
         persistence=max(0, rng.uniform(-0.2, 0.85)),
         condensation=rng.uniform(0.5, 1.25),
         parting=rng.uniform(0.7, 1.5),

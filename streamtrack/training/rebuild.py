@@ -69,7 +69,7 @@ def links(output: Output, scenes: Annotated[int, typer.Option(min=8)] = 480) -> 
     lessons = [pictured_lesson(seed, model) if seed % 4 == 3 else observed_lesson(seed) for seed in range(scenes)]
     # Some features follow the linker's own earlier choices, so a rough fit leads the way for the real one.
     rough = fit_weights(collect(lessons[::7], LinkWeights({}), seed=0), steps=1500, seed=0)
-    output.write_bytes(fit_weights(collect(lessons, rough, seed=1), steps=20_000, seed=0).to_bytes())
+    output.write_bytes(fit_weights(collect(lessons, rough, seed=1), steps=12_000, seed=0).to_bytes())
     print(f"Wrote {output}.")
 
 

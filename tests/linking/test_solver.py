@@ -1,13 +1,20 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from streamtrack.linking import choice
-from streamtrack.linking.solver import confidences, solve
+from streamtrack.linking import belief, problem, solver
 from streamtrack.linking.tracklets import MATCH_DISTANCE, hungarian
+from streamtrack.simulation.scene import Flaws
 from tests.scenes import Linked, random_detections
+
+
+def solve(gain, slots, work):
+    """`slots` has a row for each hypothesis, padded with -1."""
+    return solver.solve(gain, np.nonzero(slots >= 0)[0], slots[slots >= 0], work)
 
 
 def brute_force(gain, slots):
@@ -45,13 +52,14 @@ def test_random_problems_are_solved_optimally(seed, hypotheses, slot_count):
 def test_every_window_of_a_movie_is_solved_optimally(monkeypatch):
     windows = []
 
-    def recording(gain, slots, work):
-        windows.append((gain, slots, *solve(gain, slots, work)))
+    def recording(gain, user, slot, work):
+        slots = np.where(user == np.arange(len(gain))[:, None], slot, -1)
+        windows.append((gain, slots, *solver.solve(gain, user, slot, work)))
         return windows[-1][2:]
 
-    monkeypatch.setattr(choice, "solve", recording)
-    for seed in range(8):
-        Linked(random_detections(seed, frames=16, count=5), delay_frames=3, max_gap_frames=2)
+    monkeypatch.setattr(problem, "solve", recording)
+    for seed, method in itertools.product(range(12), ("learned", "paper")):
+        Linked(random_detections(seed, frames=16, count=5), delay_frames=3, max_gap_frames=2, method=method)
     small = [window for window in windows if (window[0] > 0).sum() <= 20]
     assert sum((gain > 0).sum() > chosen.sum() for gain, _, chosen, _ in small) > 30
     for gain, slots, chosen, _ in small:
@@ -73,14 +81,14 @@ def test_a_problem_beyond_the_limit_gets_a_valid_flagged_answer(work):
 
 
 def test_a_starved_solver_still_gives_a_valid_lineage_and_says_so():
-    linked = Linked(random_detections(0, count=60), solver_work=1e-9)
-    assert len(linked.tracks()) < len(linked.rows) / 5
+    linked = Linked(random_detections(0, count=60, flaws=Flaws(0.1, 0.1, 0.3, 0.05, 0.2)), solver_work=1e-9)
+    assert len(linked.tracks()) < len(linked.rows) / 3
     assert any(update.fallback for update in linked.updates)
 
 
 def test_confidence_is_exact_for_two_rivals():
-    belief = confidences(np.log([6.0, 3.0, 4.0]), np.array([[0, 1], [0, 2], [3, -1]]))
-    np.testing.assert_allclose(belief, [0.6, 0.3, 0.8])
+    odds = belief.log_odds(np.log([6.0, 3.0, 4.0]), np.arange(3), np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3]))
+    np.testing.assert_allclose(belief.probability(odds), [0.6, 0.3, 0.8])
 
 
 @given(st.integers(0, 10**6))
@@ -92,3 +100,8 @@ def test_sparse_matching_agrees_with_the_dense_hungarian_method(seed):
     assert len(set(i[matched])) == len(set(j[matched])) == matched.sum()
     saving = np.maximum(MATCH_DISTANCE - cost, 0)
     assert saving[j[matched], i[matched]].sum() == pytest.approx(saving[linear_sum_assignment(-saving)].sum())
+
+
+def test_a_link_and_a_division_from_one_end_count_against_each_other_once():
+    odds = belief.log_odds(np.log([6.0, 3.0]), np.zeros(2, int), np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2]))
+    np.testing.assert_allclose(belief.probability(odds), [0.6, 0.3])

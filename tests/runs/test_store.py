@@ -11,7 +11,7 @@ from streamtrack import Detections, Linker, StreamtrackError, open_run, track
 from streamtrack.runs.format import position_file
 from streamtrack.runs.network import on_network, uses_log
 from streamtrack.runs.writer import FrameNote, RunWriter
-from tests.scenes import SHAPE, assert_same_runs, discs, division_at, save_zarr
+from tests.scenes import assert_same_runs, discs, division_at, save_zarr
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_rows_may_join_or_share_detections(tmp_path):
         writer.write_frame(FrameNote(None, 0, "CPU", 10), found, replace(update, provisional=rows), linker.state())
     run = open_run(tmp_path / "run")
     np.testing.assert_array_equal(run.table().area_px, [found.area_px[:2].sum(), np.nan, np.nan])
-    painted = next(run.slices(masks=True)).paint(np.array([1, 2, 3]), SHAPE)
+    painted = next(run.slices(masks=True)).paint(np.array([1, 2, 3]))
     assert (painted[50, 50], np.unique(painted).tolist()) == (1, [0, 1, 2, 3])
 
 

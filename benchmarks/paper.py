@@ -1,0 +1,87 @@
+"""Our versions of Kirsten and Jung's tables 2, 4 and 5: each sequence tracked by a model trained on the other.
+
+    python -m benchmarks.paper MODELS [MINUTES]
+
+Models are kept in the folder MODELS, and those that are missing are trained, on one thread.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import GOWT1, HELA, U373, as_slices, cells, print_table
+from streamtrack import Settings
+from streamtrack.detection.loading import load_model
+from streamtrack.evaluation.tuning import relink, score_relinked
+from streamtrack.linking.weights import weights_of
+
+PRECISIONS = {"GOWT1": (0.8993, 0.8644), "U373": (0.7673, 0.6867), "HeLa": (0.7930, 0.7899)}
+"""The paper's table 1."""
+
+
+def trained_on(movie, folder: Path, minutes: str) -> Path:
+    model = folder / f"{movie}.onnx"
+    if not model.exists():
+        command = [sys.executable, "-m", "streamtrack", "train", movie.images, "-o", model, "--minutes", minutes]
+        subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    return model
+
+
+def measure(movie, model: Path, precision: float) -> dict[str, dict]:
+    paper = {"frames_per_hour": movie.frames_per_hour, "precision": precision}
+    published = Settings(method="paper", masks="ellipse", max_gap_frames=2, paper=paper)
+    variants = {
+        "learned": Settings(),
+        "paper": published,
+        "bise": published.changed({"method": "bise"}),
+        "watershed": published.changed({"masks": "watershed"}),
+    }
+    weights, results, frames = weights_of(load_model(model).file.link_weights), {}, []
+    for name, settings in variants.items():
+        frames = frames if name == "bise" else movie.detect(model, settings)
+        began = time.process_time()
+        slices, updates = relink(as_slices(frames), settings, weights)
+        cost = {"seconds": time.process_time() - began, "hypotheses": np.mean([u.hypotheses for u in updates])}
+        results[name] = score_relinked(movie.judge, slices, shapes=name in ("learned", "paper")) | cost
+    return results
+
+
+if __name__ == "__main__":
+    folder, minutes = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "8"
+    folder.mkdir(parents=True, exist_ok=True)
+    found = {
+        movie: measure(movie, trained_on(other, folder, minutes), PRECISIONS[movie.name][k])
+        for pair in (HELA, GOWT1, U373)
+        for k, (movie, other) in enumerate((pair, pair[::-1]))
+    }
+    ours = ("TRA", "DET", "SEG", "division_F1", "whole_cycles")
+    print_table(
+        "Trained on the other sequence (the paper's table 2)",
+        ["Movie", *ours, "paper: TRA", "paper: SEG", "EBB SEG", "with watershed: TRA"],
+        (
+            [m, *cells(r["learned"], *ours), *cells(r["paper"], "TRA", "SEG", "EBB_SEG"), *cells(r["watershed"], "TRA")]
+            for m, r in found.items()
+        ),
+    )
+    standard = ("IDF1", "IDP", "IDR", "MOTA", "R50", "P50", "AP50")
+    print_table(
+        "Identity and detection (the paper's table 4)",
+        ["Movie", *standard],
+        ([m, *cells(r["learned"], *standard)] for m, r in found.items()),
+    )
+    print_table(
+        "Linking methods (the paper's table 5): TRA / division F1 / hypotheses in a window / CPU seconds",
+        ["Movie", "bise", "paper", "learned"],
+        (
+            [m]
+            + [
+                " / ".join([*cells(r[k], "TRA", "division_F1"), f"{r[k]['hypotheses']:.0f}", f"{r[k]['seconds']:.2f}"])
+                for k in ("bise", "paper", "learned")
+            ]
+            for m, r in found.items()
+        ),
+    )

@@ -1,0 +1,90 @@
+import cv2
+import numpy as np
+import pytest
+
+from streamtrack import Settings, StreamtrackError
+from streamtrack.detection.detector import Detector
+from streamtrack.training.datasets import Annotated, read_data
+from streamtrack.training.stills import NO_OUTLINE, complete, light_of
+from streamtrack.training.tables import read_table
+from tests.scenes import discs, save_challenge
+
+LABELS = discs([(50, 60, 20), (50, 80, 20), (200, 300, 20), (250, 100, 20)])
+
+
+def stills(folder, **masks):
+    for part, pictures in (("images", {"a": LABELS, "b": LABELS}), ("masks", masks)):
+        (folder / part).mkdir()
+        for name, picture in pictures.items():
+            cv2.imwrite(str(folder / part / f"{name}.png"), picture.astype(np.uint16))
+    return folder
+
+
+def test_binary_masks_are_explained(tmp_path):
+    with pytest.raises(StreamtrackError, match=r"a\.png is a binary mask"):
+        read_data(stills(tmp_path, a=255 * (LABELS > 0)))
+
+
+def test_an_empty_mask_is_accepted_and_a_picture_without_one_is_left_out(tmp_path):
+    (picture,) = read_data(stills(tmp_path, b=0 * LABELS)).pictures
+    assert not picture.outlines.any()
+
+
+def test_boxes_become_their_inscribed_ellipses(tmp_path):
+    (stills(tmp_path) / "boxes.csv").write_text("image,x,y,width,height,angle\na.png,200,100,60,20,30\n")
+    y, x = np.nonzero(read_data(tmp_path).pictures[0].outlines)
+    assert (x.mean(), y.mean()) == pytest.approx((200, 100), abs=0.3)
+    assert len(x) == pytest.approx(np.pi * 30 * 10, rel=0.04)
+    assert np.degrees(np.arctan2(2 * np.cov(x, y)[0, 1], x.var() - y.var()) / 2) == pytest.approx(30, abs=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,x,y\na.png,60.5,50\nb.png,,\n",
+        "\ufeffMy clicks;;\r\n\r\n Y ;Image;X;note\r\n50;A.PNG;60,5;dim\r\n;;;\r\n;b;;\r\n",
+        '"image"\t"x"\t"y"\nC:\\data\\a.png\t"60.5"\t5e1\nb.png\n',
+    ],
+)
+def test_clicks_read_the_same_however_they_were_saved(text, tmp_path):
+    (tmp_path / "clicks.csv").write_bytes(text.encode())
+    table = read_table(tmp_path / "clicks.csv", ("x", "y"), {"a", "b"})
+    assert {name: rows.tolist() for name, rows in table.items()} == {"a": [[60.5, 50]], "b": []}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,x,y\na,1,2", "needs a header"),
+        ("image,x,y\nc,1,2", "Line 2 .* not in images"),
+        ("image,x,y\na,1,2\na,7,", "Line 3 .* number"),
+        ("image,x,y\na,1,5,2,5", "more values"),
+        ("image;x;y\na;1,234;2", "thousand or a fraction"),
+        ("image,x,y\na,5000,2", "lies outside"),
+    ],
+)
+def test_a_faulty_table_names_its_fault(text, words, tmp_path):
+    (stills(tmp_path) / "clicks.csv").write_text(text)
+    with pytest.raises(StreamtrackError, match=words):
+        read_data(tmp_path)
+
+
+@pytest.mark.parametrize("guided", [False, True])
+def test_every_click_becomes_one_cell(guided, model):
+    clicks = np.array([(50, 60), (50, 80), (200, 300), (250, 100.0)])
+    outlines = np.select([LABELS == 3, (LABELS == 1) | (LABELS == 2)], [5, 6])  # one right, and one over two cells
+    guide = Detector(model, Settings(diameter_px=20)) if guided else None
+    still = complete(Annotated(100 + 50 * LABELS, outlines, clicks), 20, guide)
+    under = still.labels[tuple(clicks.astype(int).T)]
+    assert sorted(under) == np.unique(still.labels)[1:].tolist()
+    np.testing.assert_array_equal(still.labels == 5, LABELS == 3)
+    assert (still.trust[250, 110], still.trust[200, 310]) == (NO_OUTLINE, 0)
+
+
+def test_a_sequence_brings_its_lineage_and_its_kind_of_light(shots, tmp_path):
+    data = read_data(save_challenge(tmp_path, shots, outlined=[2]))
+    assert [picture.outlines.any() for picture in data.pictures] == [t == 2 for t in range(24)]
+    assert len(data.pictures[9].clicks) == len(shots[9].truth)
+    assert len(data.lineage.parents()) >= 10
+    assert light_of(data.pictures) == "fluorescence"
+    assert light_of([Annotated(60_000 - shot.image, shot.labels) for shot in shots]) == "transmitted"
