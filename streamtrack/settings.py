@@ -39,8 +39,8 @@ class Settings(BaseModel):
     min_score: float | None = Field(
         default=None, gt=0, lt=1, description="Weaker detections are dropped. By default the model's own value."
     )
-    suppression_distance: float = Field(
-        default=0.55, gt=0, lt=1, description="Detections nearer than this Hellinger distance are one cell."
+    suppression_distance: float | None = Field(
+        default=None, gt=0, lt=1, description="Detections nearer than this Hellinger distance are one cell."
     )
     masks: Literal["model", "watershed", "ellipse"] = Field(
         default="model", description="Where outlines come from. A model that gives none uses the watershed."

@@ -32,7 +32,7 @@ class LiveView:
         if len(progress.warnings) > MAX_WARNINGS:
             footer.append(Text("  Earlier warnings are kept in the run.", "dim"))
         height = min(console.height, MAX_HEIGHT) - len(header) - len(footer) - 1
-        body = [self._panels(width, height)] if height >= 9 and width >= 60 else []
+        body = [self._panels(width, height)] if height >= 9 and width >= 64 else []
         yield Group(*header, *body, *footer)
 
     def _heading(self) -> RenderableType:
@@ -75,7 +75,7 @@ class LiveView:
         ]
 
     def _panels(self, width: int, height: int) -> RenderableType:
-        left = min(width - 42, round(width * 0.55))
+        left = min(width - 44, round(width * 0.55))
         chart_height = max(4, height * 2 // 5)
         grid = Table.grid()
         grid.add_column(width=left)
@@ -107,14 +107,14 @@ class LiveView:
         progress = self._progress
         table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim", expand=True)
         for name in ("", "frame", "tracks", "x, y", "sure"):
-            table.add_column(name, no_wrap=True, justify="left" if name == "tracks" else "right")
+            table.add_column(name, no_wrap=True, justify="right")
         for event in progress.divisions[: height - 3]:
             (mark, style), (y, x) = MARKS[event.status], event.centre_px[-2:]
             family = f"{event.mother_id} → {event.daughter_ids[0]}+{event.daughter_ids[1]}"
             sure = "" if event.status == "retracted" else f"{min(event.confidence, 0.99):.0%}"
             table.add_row(mark, str(event.frame), family, f"{x:.0f}, {y:.0f}", sure, style=style)
         title = Text(count(progress.statuses["confirmed"], "division"), "bold")
-        legend = "✔ confirmed  ? pending  ✘ retracted"
+        legend = " ".join(f"{mark} {status}" for status, (mark, _) in MARKS.items())
         return _panel(table if progress.divisions else Text("None yet.", "dim"), title, height, legend)
 
 

@@ -11,6 +11,10 @@ from streamtrack.detection.contract import FOREGROUND, HEAT, OFFSET, OFFSET_UNIT
 from streamtrack.ellipses import axes_from_covariance, hellinger
 
 NEIGHBOURS = np.ones((3, 3), np.uint8)
+OUTLINE_LOG_ODDS = -0.7
+"""Below even odds, because the network is unsure of every pixel of a faint cell, and would leave it in tatters."""
+CORE_LOG_ODDS = 2.5
+"""For the same reason, the middle of a peak counts as foreground, by its heat raised this much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,7 @@ def draw_labels(maps: Array, peaks: Peaks, shape: tuple[int, ...]) -> Array:
     """
     if not len(peaks):
         return np.zeros(shape, np.uint16)
-    foreground = maps[FOREGROUND]
+    foreground = np.maximum(maps[FOREGROUND], maps[HEAT] + CORE_LOG_ODDS)
     last = np.array(foreground.shape) - 1
     seeds = tuple(np.clip(np.rint(peaks.centre), 0, last).astype(int).T)
     not_seed = np.ones(foreground.shape, np.uint8)
@@ -68,7 +72,7 @@ def draw_labels(maps: Array, peaks: Peaks, shape: tuple[int, ...]) -> Array:
     peak_of_seed = np.zeros(len(peaks) + 1, np.int32)
     peak_of_seed[nearest[seeds][::-1]] = np.arange(len(peaks))[::-1]
 
-    points = np.divmod(np.flatnonzero(foreground > -2), foreground.shape[1])
+    points = np.divmod(np.flatnonzero(foreground > OUTLINE_LOG_ODDS - 2), foreground.shape[1])
     votes = tuple(
         np.clip(np.rint(along + offset[points] * (OFFSET_UNIT_PX / STRIDE_PX)), 0, end).astype(int)
         for along, offset, end in zip(points, maps[OFFSET], last, strict=True)
@@ -80,5 +84,5 @@ def draw_labels(maps: Array, peaks: Peaks, shape: tuple[int, ...]) -> Array:
     coarse = np.where(coarse, coarse, cv2.dilate(coarse, NEIGHBOURS))
 
     labels: Array = cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    labels *= cv2.resize(np.clip(foreground, -4, 4), shape[::-1]) > 0
+    labels *= cv2.resize(np.clip(foreground, -5, 4), shape[::-1]) > OUTLINE_LOG_ODDS
     return labels

@@ -20,6 +20,9 @@ RECHECK_FRAMES = 256
 """An estimated diameter is checked after 4, 16 and 64 frames, and from then on at this interval."""
 MAX_PIXELS = 2**29
 """Of a frame once it is rescaled for the network."""
+OWN_SUPPRESSION = 0.65
+PAPER_SUPPRESSION = 0.56
+"""The paper's 0.5 between boxes, as a distance between the narrower Gaussians of their ellipses."""
 
 
 class Detector:
@@ -28,8 +31,9 @@ class Detector:
         card = model.card if isinstance(model, Model) else None
         self.diameter_px = settings.diameter_px or (card.usual_diameter_px if card else None)
         """As given, or as estimated; None until a frame has shown a cell."""
-        usual_score = card.min_score if card and settings.method == "learned" else PAPER_MIN_SCORE
-        self._min_score = settings.min_score or usual_score
+        own = card if settings.method == "learned" else None
+        self._min_score = settings.min_score or (own.min_score if own else PAPER_MIN_SCORE)
+        self._apart = settings.suppression_distance or (OWN_SUPPRESSION if own else PAPER_SUPPRESSION)
         self._frames = 0
 
     def detect(self, image: Array) -> Detections:
@@ -40,7 +44,7 @@ class Detector:
             )
         model, settings = self._model, self._settings
         if isinstance(model, BoxModel):
-            return self._outline(suppress(model.peaks(image, self._min_score), settings.suppression_distance), image)
+            return self._outline(suppress(model.peaks(image, self._min_score), self._apart), image)
 
         due = self._frames in (4, 16, 64) or self._frames % RECHECK_FRAMES == 0
         if due and settings.diameter_px is None:
@@ -56,7 +60,7 @@ class Detector:
                 "can hold. Check --diameter, or track the frame in parts."
             )
         maps = model.maps(normalise(rescale(image, scale), model.card.light))
-        peaks = suppress(find_peaks(maps, self._min_score), settings.suppression_distance)
+        peaks = suppress(find_peaks(maps, self._min_score), self._apart)
         if settings.masks == "model":
             return _measure(draw_labels(maps, peaks, image.shape), peaks, image)[0]
         zoom = np.divide(image.shape, maps.shape[1:])

@@ -23,7 +23,10 @@ CONFIDENT = 0.5
 class _Try:
     measured_px: float
     evidence: float
-    """How many cells were seen clearly at about the size tried, over the whole frame, weighted by width."""
+    """How much of the frame's signal lies in cells that were seen clearly, at about the size tried.
+
+    A count would favour speckle and nucleoli, and an area would favour one patch of haze. This lies between.
+    """
 
 
 def estimate_diameter(model: Model, image: Array, current_px: float | None = None) -> float | None:
@@ -48,15 +51,16 @@ def _try(model: Model, pyramid: list[Array], diameter_px: float) -> _Try:
     image, shrink = pyramid[level], 2**level
     sample, share = _busiest(image, round(SAMPLE_DIAMETERS * diameter_px / shrink))
     scale = model.card.diameter_px / diameter_px
-    peaks = suppress(
-        find_peaks(model.maps(normalise(rescale(sample, scale * shrink), model.card.light)), CONFIDENT), 0.6
-    )
+    pixels = rescale(sample, scale * shrink)
+    contrast = cv2.blur(np.abs(pixels - np.median(pixels[::4, ::4])), (11, 11))[::STRIDE_PX, ::STRIDE_PX]
+    peaks = suppress(find_peaks(model.maps(normalise(pixels, model.card.light)), CONFIDENT), 0.6)
     if not len(peaks):
         return _Try(diameter_px, 0.0)
     widths = equivalent_diameter(ellipse_area(peaks.covariance), 2) * STRIDE_PX / scale
     fit: Floats = np.exp(-0.5 * (np.log(widths / diameter_px) / 0.4) ** 2)
-    evidence = float(((peaks.score - CONFIDENT) * fit * widths).sum() / share)
-    return _Try(float(np.median(widths)), evidence)
+    signal = contrast[tuple(np.clip(peaks.centre, 0, np.array(contrast.shape) - 1).astype(int).T)] * widths**1.5
+    evidence = ((peaks.score - CONFIDENT) * fit * signal).sum() / share * len(peaks) / (len(peaks) + 1)
+    return _Try(float(np.median(widths)), float(evidence))
 
 
 def _busiest(image: Array, side: int) -> tuple[Array, float]:

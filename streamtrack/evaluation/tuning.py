@@ -18,7 +18,7 @@ from streamtrack.updates import Rows, Update
 DECAYS = [5, 30, 55, 105, 205, 405, 705, 980]
 CHOICES: dict[str, dict[str, list[Any]]] = {
     "learned": {
-        "min_score": [0.25, 0.35, 0.45, 0.55],
+        "min_score": [0.25, 0.4, 0.5, 0.6],
         "max_gap_frames": [0, 1, 2, 3, 4, 5],
         "max_step_diameters": [1.0, 2.0, 3.0, 5.0],
         "division_bias": [0.3, 1.0, 2.0, 5.0, 15.0],

@@ -19,8 +19,6 @@ from streamtrack.training.targets import targets
 
 DIAMETER_PX = 22.0
 SIDE_PX = 192
-FAINTEST = 0.06
-"""In the network's input, where the noise is about 0.12."""
 WRONG_SCALE_SHARE = 0.06
 """Cells far too small or large are taught as nothing, so that the search for the diameter has one answer."""
 
@@ -34,6 +32,10 @@ class Recipe:
     real_share: float = 0.4
     disguised_share: float = 0.7
     """Of the real pictures: how many are shown under other light, blur and noise."""
+    min_score: float = 0.4
+    """A model of one kind of movie has learned what is no cell there, and can be trusted further down."""
+    faintest: float = 0.06
+    """The least contrast at which a cell is taught, in the network's input, where the noise is up to 0.12."""
 
 
 def examples(stills: Sequence[Still], recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
@@ -53,7 +55,7 @@ def examples(stills: Sequence[Still], recipe: Recipe, rng: np.random.Generator) 
             for array in (still.labels, np.zeros((1, 1), np.uint8) if still.trust is None else still.trust)
         )
         if recipe.light == "fluorescence":
-            visible = _without_invisible(labels, pixels)
+            visible = _without_invisible(labels, pixels, recipe.faintest)
             if still.trust is not None:  # someone did see these, so they are not taught as background either
                 trust[visible != labels] = UNSEEN
             labels = visible
@@ -62,12 +64,12 @@ def examples(stills: Sequence[Still], recipe: Recipe, rng: np.random.Generator) 
         yield pixels, targets(labels * (not wrong_scale), trust, np.pi / 4 * recipe.diameter_px**2)
 
 
-def _without_invisible(labels: Array, pixels: Array) -> Array:
+def _without_invisible(labels: Array, pixels: Array, faintest: float) -> Array:
     """To be taught cells that are lost in the noise is to learn to imagine them."""
     masks, names = Masks.encode(labels)
     cells = Detections.from_masks(masks, labels, pixels, np.ones(len(names)), names)
     contrast = (cells.intensity_sum - cells.background_sum) / cells.area_px
-    return masks.paint(names * ~(contrast < FAINTEST), labels.shape)
+    return masks.paint(names * ~(contrast < faintest), labels.shape)
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -12,7 +12,6 @@ from streamtrack.training.examples import Recipe
 WIDTHS = (16, 32, 48, 80)
 MULTIPLE_PX = 16
 CONTEXT_PX = 112
-MIN_SCORE = 0.25
 
 
 def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter_px: float | None = None) -> ModelCard:
@@ -21,7 +20,7 @@ def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter
         diameter_px=recipe.diameter_px,
         usual_diameter_px=usual_diameter_px,
         light=recipe.light,
-        min_score=MIN_SCORE,
+        min_score=recipe.min_score,
         multiple_px=MULTIPLE_PX,
         context_px=CONTEXT_PX,
         training=training,

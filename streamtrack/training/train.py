@@ -80,9 +80,8 @@ def train(plan: Plan, say: Say = print) -> None:
         say(f"Held out, before: {results['before']}")
     scoring_s += time.monotonic()
 
-    recipe = Recipe(
-        light, float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)), 0.85 if light == "fluorescence" else 1, 0.3
-    )
+    width, real_share = float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)), 0.9 if light == "fluorescence" else 1
+    recipe = Recipe(light, width, real_share, disguised_share=0.25, min_score=0.25, faintest=0.01)
     saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, stills, start))
     seed = saved["steps"] if saved else 0
     torch.manual_seed(seed)
