@@ -40,6 +40,8 @@ class Nodes(Columns):
     """A running mean along the chain, against which a mitotic nucleus looks shrunken."""
     fused: Floats
     """1 where two nodes seem to have become this one, fading along the chain."""
+    two_until: Ints
+    """Where two established tracks clearly fused into its chain: the last frame in which it cannot divide."""
     head: Ints
     """The first node of this one's tracklet; NONE once that has left the window."""
     doubt: Floats
@@ -90,6 +92,7 @@ class Nodes(Columns):
             latest=own,
             usual_log_area=log_area.copy(),
             fused=np.zeros(count),
+            two_until=none.copy(),
             head=own.copy(),
             doubt=np.zeros(count),
             before=none.copy(),

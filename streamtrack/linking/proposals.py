@@ -62,6 +62,8 @@ def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
     proposed = [window.joins, new[_worthwhile(new, links, len(nodes))]]
 
     one, other = sister_links(nodes, links, newest, most_frames_apart=1)
+    single = nodes.two_until[links.end[one]] < nodes.frame[links.end[one]]
+    one, other = one[single], other[single]
     if len(one):
         end, first, second = links.end[one], links.first[one], links.first[other]
         weight, evidence = prior.division(nodes, end, first, second, motion, log_unseen - nodes.log_unseen[end])

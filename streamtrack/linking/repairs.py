@@ -16,6 +16,7 @@ from streamtrack.linking.proposals import pairs_in_groups
 from streamtrack.linking.window import REPAIR_FRAMES, Repairs, Unions, Window, evidence_of
 
 MAX_MISFIT = 0.5
+CLEAR_MISFIT, MERGE_MEMORY_FRAMES = 0.05, 50
 SMALLER = 0.1
 """By how much, in log area, a part must be smaller than its whole."""
 UNION_WEIGHT, MISFIT_COST, STAYS = 5.0, 10.0, 0.6
@@ -30,6 +31,11 @@ def propose_repairs(window: Window, end: Ints, start: Ints) -> None:
         return
     fusing = new.whole > new.parts[:, 0]
     nodes.fused[new.whole[fusing]] = 1 - new.misfit[fusing]
+    # Pieces of a split cell are young. If old tracks fuse and then part, however much later, that is no division.
+    whole, parts = new.whole[fusing], new.parts[fusing]
+    old = (nodes.frame[parts] - nodes.track_start[parts] >= REPAIR_FRAMES - 1).all(axis=1)
+    clear = whole[old & (new.misfit[fusing] < CLEAR_MISFIT)]
+    nodes.two_until[clear] = nodes.frame[clear] + MERGE_MEMORY_FRAMES
     if len(window.unions):
         found = [_merges(window, new[~fusing]), _splits(window, new[fusing])]
         window.repairs = Repairs.concat([window.repairs, *filter(None, found)])

@@ -84,6 +84,7 @@ def grow(nodes: Nodes, new: Nodes, matching: Matching, offset: int) -> None:
     new.matched[young] = old
     new.usual_log_area[young] = 0.75 * nodes.usual_log_area[old] + 0.25 * new.log_area[young]
     new.fused[young] = 0.97 * nodes.fused[old]
+    new.two_until[young] = nodes.two_until[old]
     successor = np.arange(len(nodes))
     successor[old] = young + len(nodes)
     nodes.latest[:] = successor[nodes.latest]
