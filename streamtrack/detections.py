@@ -84,6 +84,8 @@ class Detections:
     @classmethod
     def from_points(cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None) -> Self:
         """From centres (N, D) of round cells that all have this diameter."""
+        if np.ndim(diameter_px) or not diameter_px > 0:
+            raise StreamtrackError(f"The diameter must be one number above 0; got {diameter_px!r}.")
         ndim = np.shape(centre_px)[-1] or len(shape or "yx")
         return cls.from_ellipses(centre_px, np.eye(ndim) * diameter_px**2 / (4 * (ndim + 2)), shape=shape)
 
@@ -91,7 +93,8 @@ class Detections:
     def from_labels(cls, labels: ArrayLike, image: ArrayLike | None = None) -> Self:
         """From a 2D or 3D image in which 0 is background and each cell has its own whole number.
 
-        A binary mask is split into its connected pieces. `image` adds brightness, which helps linking.
+        A binary mask (of 1, 255 or 65535) is split into its connected pieces.
+        `image` adds brightness, which helps linking.
         """
         labels = np.asarray(labels)
         if labels.ndim not in (2, 3) or not labels.size or labels.dtype.kind not in "buif":
@@ -104,7 +107,7 @@ class Detections:
                 "The labels hold negative or fractional values. Give masks in which 0 is background and "
                 "each cell has its own whole number."
             )
-        if len(names) == 1:
+        if len(names) == 1 and names[0] in (1, 255, 65535):
             from scipy import ndimage
 
             masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])

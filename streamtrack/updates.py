@@ -67,6 +67,8 @@ class Update:
     events: tuple[Division, ...]
     drift_px: tuple[float, ...]
     """How far the whole field has moved since the first frame."""
+    dropped: int
+    """How many detections of the newly committed frames were judged false, and have no row."""
     hypotheses: int
     """How many the window held."""
     fallback: str

@@ -52,6 +52,8 @@ def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
         count(progress.statuses["confirmed"], "division"),
     )
     say(f"{job.run} holds {count(progress.frames_done, 'frame')}, {tracks} and {divisions}.")
+    if progress.frames_done and not job.labels and not any(progress.counts):
+        say("No cell was found. Check --channel and --diameter, or train a model if these are not fluorescent nuclei.")
     return 0
 
 

@@ -17,7 +17,9 @@ from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
 
 RECHECK_FRAMES = 256
-"""An estimated diameter is checked after 4, 16 and 64 frames, and from then on at this interval."""
+"""An estimated diameter is checked after 4, 16 and 64 frames, and from then on at this interval.
+The count starts again whenever the share of BRIGHT pixels in the network's input triples."""
+BRIGHT = 0.7
 MAX_PIXELS = 2**29
 """Of a frame once it is rescaled for the network."""
 OWN_SUPPRESSION = 0.65
@@ -34,7 +36,7 @@ class Detector:
         own = card if settings.method == "learned" else None
         self._min_score = settings.min_score or (own.min_score if own else PAPER_MIN_SCORE)
         self._apart = settings.suppression_distance or (OWN_SUPPRESSION if own else PAPER_SUPPRESSION)
-        self._frames = 0
+        self._frames, self._bright_share = 0, 0.0
 
     def detect(self, image: Array) -> Detections:
         if image.ndim != 2 or not image.size or image.dtype.kind not in "buif":
@@ -59,7 +61,14 @@ class Detector:
                 f"A frame of {image.shape} with cells of {self.diameter_px:g} px is more than the detector "
                 "can hold. Check --diameter, or track the frame in parts."
             )
-        maps = model.maps(normalise(rescale(image, scale), model.card.light))
+        pixels = normalise(rescale(image, scale), model.card.light)
+        bright = np.count_nonzero(pixels[::2, ::2] > BRIGHT) / pixels[::2, ::2].size
+        if due:
+            self._bright_share = bright
+        elif bright > 3 * self._bright_share + 1e-4 and settings.diameter_px is None:
+            self._frames = 0  # what the estimate rested on may have been debris, and the cells have only now come
+            return self.detect(image)
+        maps = model.maps(pixels)
         peaks = suppress(find_peaks(maps, self._min_score), self._apart)
         if settings.masks == "model":
             return _measure(draw_labels(maps, peaks, image.shape), peaks, image)[0]
@@ -74,10 +83,12 @@ class Detector:
         return replace(found, centre_px=peaks.centre, covariance_px2=peaks.covariance)
 
     def state(self) -> State:
-        return {"diameter_px": np.array(self.diameter_px or 0.0), "frames": np.array(self._frames)}
+        state = {"diameter_px": self.diameter_px or 0.0, "frames": self._frames, "bright_share": self._bright_share}
+        return {name: np.array(value) for name, value in state.items()}
 
     def restore(self, state: State) -> None:
         self.diameter_px, self._frames = float(state["diameter_px"]) or None, int(state["frames"])
+        self._bright_share = float(state["bright_share"])
 
 
 def _measure(labels: Array, peaks: Peaks, image: Array) -> tuple[Detections, Peaks]:

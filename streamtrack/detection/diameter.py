@@ -14,6 +14,8 @@ from streamtrack.ellipses import ellipse_area, equivalent_diameter
 
 CANDIDATES_PX = 7 * 1.6 ** np.arange(8)
 SMALLEST_PX = 5.0
+SPECK_PX = 7.0
+"""One or two objects smaller than this are taken for dust, and not for the cells."""
 SAMPLE_DIAMETERS = 16
 """Each try looks at the busiest square of this side, so its cost does not grow with the frame."""
 CONFIDENT = 0.5
@@ -54,9 +56,9 @@ def _try(model: Model, pyramid: list[Array], diameter_px: float) -> _Try:
     pixels = rescale(sample, scale * shrink)
     contrast = cv2.blur(np.abs(pixels - np.median(pixels[::4, ::4])), (11, 11))[::STRIDE_PX, ::STRIDE_PX]
     peaks = suppress(find_peaks(model.maps(normalise(pixels, model.card.light)), CONFIDENT), 0.6)
-    if not len(peaks):
-        return _Try(diameter_px, 0.0)
     widths = equivalent_diameter(ellipse_area(peaks.covariance), 2) * STRIDE_PX / scale
+    if not len(peaks) or (len(peaks) < 3 and np.median(widths) < SPECK_PX):
+        return _Try(diameter_px, 0.0)
     fit: Floats = np.exp(-0.5 * (np.log(widths / diameter_px) / 0.4) ** 2)
     signal = contrast[tuple(np.clip(peaks.centre, 0, np.array(contrast.shape) - 1).astype(int).T)] * widths**1.5
     evidence = ((peaks.score - CONFIDENT) * fit * signal).sum() / share * len(peaks) / (len(peaks) + 1)

@@ -61,8 +61,11 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
     return Nodes(**vars(nodes) | changes | {"confidence": confidence, "track_id": track_id}), next_id + len(unnamed)
 
 
-def settle(window: Window, imagined: Nodes, frontier: int) -> None:
-    """Commit what the frames up to `frontier` rest on: their own nodes, and whatever leads out of earlier ones."""
+def settle(window: Window, imagined: Nodes, frontier: int) -> int:
+    """Commit what the frames up to `frontier` rest on: their own nodes, and whatever leads out of earlier ones.
+
+    Returns how many of their nodes are false.
+    """
     nodes = window.nodes
     fresh, stop = nodes.first_of(window.clock.frontier + 1), nodes.first_of(frontier + 1)
     nodes.track_id[fresh:stop] = imagined.track_id[fresh:stop]
@@ -74,6 +77,7 @@ def settle(window: Window, imagined: Nodes, frontier: int) -> None:
     newly = newly[np.where(host == NONE, nodes.head[newly] < stop, nodes.before[host] != NONE)]
     nodes.dropped[newly], nodes.absorbed_by[newly] = True, imagined.absorbed_by[newly]
     window.clock = replace(window.clock, frontier=frontier)
+    return int(np.count_nonzero(nodes.dropped[fresh:stop] & (nodes.absorbed_by[fresh:stop, 0] == NONE)))
 
 
 def boundaries(rows: Rows, clock: Clock, frontier: int, inner: tuple[Floats, Floats]) -> tuple[Boundaries, Boundaries]:

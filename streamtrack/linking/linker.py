@@ -1,5 +1,6 @@
 """Detections in, lineage out: one call per frame, over a rolling window."""
 
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -47,7 +48,9 @@ class Linker:
 
     def step(self, detections: Detections, frame: int | None = None) -> Update:
         """Add the next frame. Frame numbers that are left out count as frames in which nothing was seen."""
-        frame = self.next_frame if frame is None else int(frame)
+        if not isinstance(detections, Detections):
+            raise StreamtrackError(f"Expected Detections, not {type(detections).__name__}. See Detections.from_labels.")
+        frame = self.next_frame if frame is None else operator.index(frame)
         if frame < self.next_frame:
             raise StreamtrackError(f"Frame {frame} came when {self.next_frame} or a later one was due.")
         if self._window.clock.first < 0:
@@ -126,23 +129,20 @@ class Linker:
         started, ended = boundaries(settled, clock, frontier, self._inner())
         self._frontier_rows = settled[int(settled.frame.searchsorted(frontier)) :]
 
-        settle(window, imagined, frontier)
+        dropped = settle(window, imagined, frontier)
         window.forget(self.settings.max_gap_frames)
-        drift, hypotheses = (
-            tuple(window.drift_px.tolist()),
-            len(choice.joined) + len(choice.repaired) + len(problem.heads),
-        )
         return Update(
-            clock.newest,
-            frontier,
-            committed,
-            provisional,
-            started,
-            ended,
-            tuple(events),
-            drift,
-            hypotheses,
-            choice.fallback,
+            frame=clock.newest,
+            frontier=frontier,
+            committed=committed,
+            provisional=provisional,
+            started=started,
+            ended=ended,
+            events=tuple(events),
+            drift_px=tuple(window.drift_px.tolist()),
+            dropped=dropped,
+            hypotheses=len(choice.joined) + len(choice.repaired) + len(problem.heads),
+            fallback=choice.fallback,
         )
 
     def _inner(self) -> tuple[Floats, Floats]:

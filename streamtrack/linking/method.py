@@ -20,6 +20,8 @@ from streamtrack.settings import Settings
 LEAST_OPEN = 0.04
 """However sure its rivals are, a slot keeps this chance of staying unexplained."""
 FAINTEST = 1e-3
+DROP_ODDS_PER_FRAME = 4.0
+"""Each further frame of a tracklet is one more to lose, and raises the odds needed to drop it."""
 
 
 class Method(Protocol):
@@ -64,7 +66,8 @@ class LearnedMethod:
         # Not all mistakes cost the same. These preferences move the choice, and leave the confidence honest.
         lean = np.zeros(count)
         lean[: len(window.joins)] = 3 * np.log(self._settings.division_bias) * (window.joins.second != NONE)
-        lean[count - len(problem.heads) :] = -2 * np.log(self._settings.drop_odds)
+        repeats = window.nodes.frame[problem.tails] - window.nodes.frame[problem.heads]
+        lean[count - len(repeats) :] = -2 * (np.log(self._settings.drop_odds) + repeats * np.log(DROP_ODDS_PER_FRAME))
         return Verdict(gain + lean * (chance > FAINTEST), chance / excess, user, slot)
 
     def chance(self, kind: str, described: Described) -> Floats:

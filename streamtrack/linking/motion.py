@@ -35,7 +35,7 @@ class Motion:
 
     def with_sizes(self, diameters_px: Floats, given_px: float | None) -> Self:
         count, measured = len(diameters_px), median(diameters_px)
-        share = count / (count + MEMORY) if self.diameter_px else 1.0
+        share = count / (count + min(MEMORY, 4 * self.population))
         diameter = given_px or self.diameter_px + share * (measured - self.diameter_px)
         return replace(self, diameter_px=diameter, population=(count + (self.population or count)) / 2)
 

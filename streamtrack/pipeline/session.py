@@ -108,31 +108,31 @@ class Session:
         if progress.frames_now or not (checkpoint and checkpoint.finished):
             update = tracker.finish()
             self._writer.write_finish(update, tracker.state())
-            progress.show(update)
+            self._show(update)
             if on_update:
                 on_update(update)
         progress.finished = True
 
     def _read(self) -> Iterator[_Read]:
-        """After a resume, the last stored frame is read again, only to see that it is still the same."""
-        watch, unchecked = self.progress.watch, self._writer.checkpoint
-        limit = self._job.frames or np.inf
-        for frame in self._source.frames(unchecked.frame if unchecked else 0, watch):
+        """After a resume, some stored frames are read again first, only to see that they are still the same."""
+        watch, checkpoint, limit = self.progress.watch, self._writer.checkpoint, self._job.frames or np.inf
+        unchecked = dict(checkpoint.checksums) if checkpoint else {}
+        done, changed = max(unchecked, default=-1), None
+        for frame in self._source.frames(0 if not checkpoint or checkpoint.finished else done, watch):
             checksum = 0
             for pixels in (frame.image, frame.labels):
                 checksum = checksum if pixels is None else zlib.crc32(np.ascontiguousarray(pixels).data, checksum)
-            if unchecked:
-                if (frame.index, checksum) != (unchecked.frame, unchecked.checksum):
-                    break
-                unchecked = None
-            elif frame.index < limit:
-                yield _Read(frame, checksum, time.monotonic(), watch.read_s)
-            if frame.index + 1 >= limit:
+            if unchecked and unchecked.pop(frame.index, None) != checksum:
+                changed = min(frame.index, min(unchecked, default=frame.index))
                 break
-        if unchecked:
+            if done < frame.index < limit:
+                yield _Read(frame, checksum, time.monotonic(), watch.read_s)
+            if frame.index + 1 >= limit and frame.index >= done:
+                break
+        if changed is not None or unchecked:
             raise StreamtrackError(
-                f"The source has changed: its frame {unchecked.frame} is not the one that {self._job.run} was made "
-                "from. Restore the source, or choose a new folder with -o."
+                f"The source has changed: its frame {min(unchecked) if changed is None else changed} is not the one "
+                f"that {self._job.run} was made from. To track it as it is now, choose a new folder with -o."
             )
 
     def _detect(self, frames: Iterable[_Read]) -> Iterator[_Detected]:
@@ -160,9 +160,14 @@ class Session:
         progress.lag_s = stored - detected.read_at_s + detected.stage_s["read"]
         progress.frames_now += 1
         progress.count(sighting.index, len(sighting.detections))
-        progress.show(update)
-        self._warn(update.fallback and f"In some frames {update.fallback}. The run's frames() table lists them.")
+        self._show(update)
         return update
+
+    def _show(self, update: Update) -> None:
+        self.progress.show(update)
+        self._warn(update.fallback and f"In some frames {update.fallback}. The run's frames() table lists them.")
+        if update.dropped and self._job.labels:
+            self._warn("Some short-lived labels were judged false, and have no rows. drop_odds = 1e9 keeps them all.")
 
     def _recall(self) -> None:
         """Show the whole run so far, and not only this sitting."""

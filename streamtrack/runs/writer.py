@@ -36,8 +36,8 @@ class FrameNote:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    frame: int
-    checksum: int
+    checksums: dict[int, int]
+    """By frame: of the last one stored or, if the run was finished, of all."""
     state: State
     finished: bool
 
@@ -125,8 +125,9 @@ class RunWriter:
         """A run that holds no frame yet has nothing to lose, and takes any origin."""
         facts = {name: json.loads(text) for name, text in self._db.execute("SELECT * FROM facts")}
         self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
-        last = self._db.execute("SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT 1").fetchone()
-        if last is None:
+        newest_first = "SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT ?"
+        checksums = dict(self._db.execute(newest_first, (-1 if self._finished else 1,)))
+        if not checksums:
             return None
         if changes := differences(facts["origin"], origin):
             raise StreamtrackError(
@@ -134,7 +135,7 @@ class RunWriter:
                 "or choose a new folder with -o."
             )
         (blob,) = self._db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
-        return Checkpoint(last[0], last[1], unpack(blob), self._finished)
+        return Checkpoint(checksums, unpack(blob), self._finished)
 
     def _set(self, **facts: Any) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]

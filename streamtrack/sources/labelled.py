@@ -1,7 +1,10 @@
 """The user's own masks, with or without the images that they were made from."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
@@ -18,6 +21,7 @@ class Labelled:
         beside = Watch(watch.stop, warnings=watch.warnings)
         images = self._images.frames(start, beside) if self._images else iter(())
         image: Frame | None = None
+        last = -1
         for masks in self._labels.frames(start, watch):
             if image is None or image.index < masks.index:
                 watch.waiting_for = f"the image of frame {masks.index}"
@@ -31,5 +35,11 @@ class Labelled:
                     "paired. Give labels for the same frames, or leave out the images."
                 )
             watch.layout = beside.layout or watch.layout
+            last = masks.index
             paired = image.image if image and image.index == masks.index else None
             yield replace(masks, image=paired, labels=masks.image)
+        # A zarr store keeps no file for labels without cells, so only the images show that the movie went on.
+        if self._finished:
+            for frame in itertools.chain([image] if image and image.index > last else [], images):
+                if frame.index < (watch.planned or 0) and frame.image is not None:
+                    yield replace(frame, labels=np.zeros(frame.image.shape, np.uint8))

@@ -10,15 +10,17 @@ from pathlib import Path
 from streamtrack.errors import StreamtrackError
 
 DIGITS = re.compile(r"\d+")
-SPARSEST = 10
-"""Numbers that would leave more frames than this per file are clock readings, which only give an order."""
+SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
+AMOUNT = r"(\d+(?:\.\d+)?)(d|h|min|m|s)(?![a-z])"
+DURATION = re.compile(f"(?:{AMOUNT}[_-]?)+")
+DATE_AND_TIME = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)[_t -](\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 
 
 def number_files(files: Sequence[Path], warnings: list[str]) -> dict[int, Path]:
     """By frame index, in order. The first is frame 0, and a number that is left out is a missing frame."""
     series: dict[str, list[Path]] = defaultdict(list)
     for file in sorted(files):
-        series[DIGITS.sub("#", file.stem.casefold())].append(file)
+        series[DIGITS.sub("#", _plain(file))].append(file)
     main, *others = sorted(series.values(), key=len, reverse=True)
     if others and len(others[0]) >= min(len(main), max(2, len(main) // 4)):
         raise _several_series(main[0], others[0][0])
@@ -26,17 +28,28 @@ def number_files(files: Sequence[Path], warnings: list[str]) -> dict[int, Path]:
         strays = [file.name for group in others for file in group]
         warnings.append(f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all).")
 
-    numbered = sorted((tuple(map(int, DIGITS.findall(file.stem))), file) for file in main)
+    numbered = sorted((tuple(map(int, DIGITS.findall(_plain(file)))), file) for file in main)
     varying = [field for field in zip(*(numbers for numbers, _ in numbered), strict=True) if len(set(field)) > 1]
     for (before, one), (after, other) in pairwise(numbered):
         # A number that stands still or falls back while another moves is a channel, plane or position.
         if sum(a < b for a, b in zip(before, after, strict=True)) < max(1, len(varying)):
             raise _several_series(one, other)
-    indices = min((_steps(field) for field in varying), key=lambda steps: steps[-1], default=[0])
-    if indices[-1] > SPARSEST * len(main):
-        warnings.append("The numbers in the file names are too far apart to count frames, so they only set the order.")
+    clocks = [[n // 100 * 60 + n % 100 for n in field] for field in varying if all(n % 100 < 60 for n in field)]
+    indices = min(map(_steps, [*varying, *clocks]), key=lambda steps: steps[-1], default=[0])
+    if 2 * sum(b - a == 1 for a, b in pairwise(indices)) < len(indices) - 1:
+        warnings.append("The numbers in the file names are unevenly spaced, so they only set the order of the frames.")
         indices = list(range(len(main)))
     return {index: file for index, (_, file) in zip(indices, numbered, strict=True)}
+
+
+def _plain(file: Path) -> str:
+    """The name, with each time such as 01d04h30m, 0.5h or 20240131_235900 made one number."""
+
+    def milliseconds(duration: re.Match[str]) -> str:
+        seconds = sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(AMOUNT, duration[0]))
+        return f"{round(1000 * seconds)}ms"
+
+    return DURATION.sub(milliseconds, DATE_AND_TIME.sub(r"\1\2\3\4\5\6", file.stem.casefold()))
 
 
 def _steps(numbers: Sequence[int]) -> list[int]:

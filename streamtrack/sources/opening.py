@@ -30,7 +30,7 @@ def _open(path: Path, axes: str | None, channel: str | None, following: Followin
     if following and (pattern or any(path.glob("*.[tT][iI][fF]*"))):
         raise StreamtrackError(f"Only zarr stores can be followed, and {path} holds TIFF files. Leave out --follow.")
     if following or is_zarr_store(path):
-        from streamtrack.sources.zarr_tail import ZarrSource
+        from streamtrack.sources.zarr_source import ZarrSource
 
         return ZarrSource(path, axes, channel, following)
     from streamtrack.sources.tiff_folder import TiffFolder

@@ -24,7 +24,15 @@ class Reading:
     """None if nothing is written there, or if there is a problem."""
     whole: bool = False
     """Every file is there, and is known to hold its part of this plane."""
+    blank: bool = False
+    """Its files hold only the fill value."""
+    fringed: bool = False
+    """Its last row or column does, as it would if the plane were being written in pieces."""
     problem: str = ""
+
+    @property
+    def modified_ns(self) -> int:
+        return max((stamp[2] for stamp in self.stamps if stamp), default=0)
 
 
 class ArrayFiles:
@@ -58,13 +66,13 @@ class ArrayFiles:
             return Reading(stamps, problem="its files keep changing")
         sizes = zip(self._planes.axes, self._file_shape, self._array.shape, strict=True)
         single = all(step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yx")
-        if single and all(stamps):
-            return Reading(stamps, pixels, whole=True)
         fill = self._array.fill_value or 0
         written = ~np.isnan(pixels) if fill != fill else pixels != fill
-        if not written.any():
+        blank, fringed = not written.any(), not (written[-1].any() and written[:, -1].any())
+        if blank and not (single and all(stamps)):
             return Reading(stamps)
-        return Reading(stamps, pixels, all(stamps) and all(written[part].any() for part in files.values()))
+        whole = all(stamps) and (single or all(written[part].any() for part in files.values()))
+        return Reading(stamps, pixels, whole, blank, fringed)
 
     def last_block(self) -> int:
         """The highest file number along time that has been begun, for any channel; -1 if none."""

@@ -1,72 +1,35 @@
-"""Follows a zarr array or OME-Zarr image, handing over each frame only once it is complete.
+"""Decides when each frame of a growing zarr array is complete.
 
 An array's shape proves nothing, and an absent file may be late, skipped or all zero. So a frame that reads
 without error, from files that did not change meanwhile, is taken only when
   (a) every file is there and is known to hold its part of the frame, or
   (b) a later file has existed for a grace period, or
   (c) the acquisition has ended.
+Writers that fill a file in pieces, or that write zeros first, defeat (a). Frames that look like that wait longer.
 """
 
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
+
+import numpy as np
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.frames import Frame
-from streamtrack.sources.axes import Planes, choose_planes
-from streamtrack.sources.ome import Image, NotYet, find_image
-from streamtrack.sources.source import Following, Layout, Watch
-from streamtrack.sources.zarr_files import ArrayFiles, Reading, open_array
+from streamtrack.sources.axes import Planes
+from streamtrack.sources.ome import Image, NotYet
+from streamtrack.sources.source import Following, Watch
+from streamtrack.sources.zarr_files import ArrayFiles, Reading
 
+REWRITTEN = (
+    "changed after it was tracked, so this run may be wrong. Have the writer save each chunk once, "
+    "or track the finished store into a new folder."
+)
 RETRY_GRACES = 5
 """A frame that cannot be read is retried for this many grace periods after a later one has begun."""
 
 
-class ZarrSource:
-    def __init__(
-        self, path: Path, axes: str | None = None, channel: str | None = None, following: Following | None = None
-    ) -> None:
-        self._path, self._axes, self._channel, self._following = path, axes, channel, following
-
-    def frames(self, start: int, watch: Watch) -> Iterator[Frame]:
-        if not (found := self._find(watch)):
-            return
-        tail = _Tail(*found, self._following, watch)
-        t = start
-        while (reading := tail.wait_for(t)) is not None:
-            if reading.pixels is not None:
-                yield Frame(t, reading.pixels)
-            t += 1
-
-    def _find(self, watch: Watch) -> tuple[Image, Planes] | None:
-        following, began = self._following, time.monotonic()
-        while not watch.stop.is_set():
-            try:
-                image = find_image(self._path)
-                array = open_array(image.array_path)
-            except NotYet as reason:
-                if not following or time.monotonic() - began > (following.idle_timeout_s or float("inf")):
-                    raise StreamtrackError(
-                        f"Cannot read {self._path}: {reason}. Give a zarr array or an OME-Zarr image."
-                    ) from reason
-                watch.waiting_for = f"{self._path.name}: {reason if self._path.exists() else 'it does not exist'}"
-                watch.stop.wait(following.poll_s)
-                continue
-            if array.dtype.kind not in "buif":
-                raise StreamtrackError(f"{self._path} holds {array.dtype}, not pixels. Give an image array.")
-            axes = self._axes or image.axes
-            planes = choose_planes(str(self._path), array.shape, axes, self._channel, image.channel_names)
-            shape = planes.frame_shape(array.shape)
-            watch.layout = Layout(
-                shape, str(array.dtype), planes.axes, planes.channel, image.pixel_size_um, image.interval_s
-            )
-            return image, planes
-        return None
-
-
-class _Tail:
+class Tail:
     """Keeps what has been seen of the writer: how far it is, and when it was last heard from."""
 
     def __init__(self, image: Image, planes: Planes, following: Following | None, watch: Watch) -> None:
@@ -78,6 +41,9 @@ class _Tail:
         self._sightings: deque[tuple[int, float]] = deque()
         """Each new last block that is still ahead of the reader, and when it was first seen."""
         self._waits_s = deque([0.0], maxlen=9)
+        self._taken: tuple[int, Reading] | None = None
+        self._blanks: dict[int, Reading] = {}
+        """Files ahead that were found to hold no data yet."""
         self._next_survey = 0.0
         self._survey()
         newest = self._files.modified_s(self._last_block * self._files.frames_per_file)
@@ -95,28 +61,28 @@ class _Tail:
         began = changed = time.monotonic()
         while not watch.stop.is_set():
             # What permits taking a frame is judged before the read, never after it.
-            trouble = self._survey(force=t >= self._files.length)
+            trouble = self._survey(force=t >= min(self._files.length, watch.available if self._ended else t + 1))
             now = time.monotonic()
             overtaken_s = self._overtaken_s(t, now)
             reading = Reading(problem=trouble) if trouble else self._files.read(t, reading)
-            settled = self._ended or overtaken_s >= timing.grace_s
+            if seen != (seen := (self._files.length, self._last_block, reading.stamps, trouble)):
+                changed = now
             if reading.problem:
                 if self._ended or overtaken_s >= RETRY_GRACES * timing.grace_s:
                     raise StreamtrackError(
                         f"Cannot read frame {t} of {self._path}: {reading.problem}. Repair or delete its files, "
                         "then run the same command again."
                     )
-            elif reading.whole or (settled and (reading.pixels is not None or t < watch.available)):
+            elif self._is_complete(t, reading, now - changed, overtaken_s):
                 watch.read_s, watch.waiting_for = time.monotonic() - now, ""
                 watch.available = max(watch.available, t + 1)
                 if now - began > timing.poll_s / 2:
                     self._waits_s.append(now - began)
+                self._take(t, reading)
                 return reading
             elif self._ended or (not self._follows and t >= self._files.length):
                 return None
 
-            if seen != (seen := (self._files.length, self._last_block, reading.stamps, trouble)):
-                changed = now
             if now - changed >= self._patience_s(t):
                 self._survey(force=True)
                 self._ended = seen[:2] == (self._files.length, self._last_block)
@@ -126,15 +92,57 @@ class _Tail:
             watch.stop.wait(timing.poll_s)
         return None
 
+    def _is_complete(self, t: int, reading: Reading, rested_s: float, overtaken_s: float) -> bool:
+        """`overtaken_s` is for how long a later file has existed, or negative."""
+        if reading.pixels is None and t >= self._watch.available:
+            return False
+        if self._ended:
+            return True
+        # Zeros that are no newer than the frame before may have been written in advance, and so may later files.
+        newer = self._taken is not None and reading.modified_ns > self._taken[1].modified_ns
+        placeholder = reading.blank and not newer and self._files.length == self._first_length
+        if (placeholder or self._blanks) and not self._data_after(t):
+            if placeholder:
+                return False
+            overtaken_s = -1
+        grace_s = self._timing.grace_s
+        at_rest = not reading.fringed or rested_s >= grace_s or overtaken_s >= 0
+        return (reading.whole and at_rest) or overtaken_s >= grace_s
+
+    def _data_after(self, t: int) -> bool:
+        for later in range(t + 1, self._watch.available):
+            seen = self._files.read(later, self._blanks.get(later, Reading()))
+            if seen.blank:
+                self._blanks[later] = replace(seen, pixels=None)
+            elif seen.pixels is not None:
+                return True
+        return False
+
+    def _take(self, t: int, reading: Reading) -> None:
+        """Also look back at the frame before, which by now would show if it was taken too soon."""
+        self._blanks.pop(t, None)
+        if reading.pixels is None:
+            return
+        if self._taken and self._follows:
+            earlier, before = self._taken
+            again = self._files.read(earlier, before).pixels
+            differs = again is not before.pixels and not np.array_equal(
+                np.asarray(again), np.asarray(before.pixels), True
+            )
+            if differs and again is not None and not any(REWRITTEN in warning for warning in self._watch.warnings):
+                self._watch.warnings.append(f"Frame {earlier} {REWRITTEN}")
+        self._taken = t, reading
+
     def _patience_s(self, t: int) -> float:
         """For how long nothing may change before the acquisition counts as ended."""
         if not self._follows:
             return self._timing.grace_s
-        limit = self._timing.idle_timeout_s or float("inf")
+        if self._timing.idle_timeout_s:
+            return self._timing.idle_timeout_s
         if self._preallocated and t >= self._files.length:
             # A writer that allocates in batches would grow the array by the time its next frame is due.
-            return min(limit, self._timing.grace_s + 2 * statistics.median_high(self._waits_s))
-        return limit
+            return self._timing.grace_s + 2 * statistics.median_high(self._waits_s)
+        return float("inf")
 
     def _overtaken_s(self, t: int, now: float) -> float:
         while self._sightings and self._sightings[0][0] <= t // self._files.frames_per_file:
@@ -156,7 +164,7 @@ class _Tail:
         # Listing takes longer as the store grows, so it is done ever more rarely.
         self._next_survey = now + max(self._timing.poll_s, 25 * (time.monotonic() - now))
         if block > self._last_block:
-            self._last_block = block
+            self._last_block, self._ended = block, False  # a writer that was only resting is back
             self._sightings.append((block, time.monotonic()))
         begun = min(files.length, (self._last_block + 1) * files.frames_per_file)
         self._preallocated = files.length == self._first_length and (self._preallocated or files.length > begun + 1)

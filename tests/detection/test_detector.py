@@ -100,9 +100,7 @@ def test_a_diameter_taken_from_debris_is_corrected(model):
     detector, shot = Detector(model, Settings()), picture(diameter_px=50, cells=20)
     detector.detect(100 + 500 * discs([(200, 200, 9)], shot.image.shape))
     assert detector.diameter_px < 15
-    for _ in range(5):
-        found = detector.detect(shot.image)
-    assert f1(found, shot, 50) > 0.88
+    assert f1(detector.detect(shot.image), shot, 50) > 0.88
 
 
 def test_tiles_leave_no_seam(model):

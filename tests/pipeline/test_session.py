@@ -147,3 +147,20 @@ def test_a_stage_runs_ahead_but_only_so_far():
         assert next(items) == 0
         assert full.wait(60)
     assert made == [0, 1, 2, 3]
+
+
+def test_masks_corrected_after_a_run_are_not_answered_with_the_old_result(tmp_path):
+    labels = [discs(frame) for frame in division_at(8)]
+    track(None, tmp_path / "run", labels=save_tiffs(tmp_path / "labels", labels))
+    save_tiffs(tmp_path / "labels", [labels[0]], ["t003.tif"])
+    with pytest.raises(StreamtrackError, match="frame 3 is not the one"):
+        track(None, tmp_path / "run", labels=tmp_path / "labels")
+
+
+@pytest.mark.parametrize(("frames", "odds", "kept"), [([5], 15, False), ([5], 1e9, True), ([5, 6, 7], 15, True)])
+def test_labels_are_dropped_only_if_fleeting_and_never_silently(frames, odds, kept, tmp_path):
+    labels = [discs([(100, 100, 20), (100, 200, 20)] + [(200, 300, 20)] * (t in frames)) for t in range(20)]
+    run = track(
+        None, tmp_path / "run", labels=save_tiffs(tmp_path / "labels", labels), settings=Settings(drop_odds=odds)
+    )
+    assert (3 in run.table().label.to_numpy(), not run.warnings()) == (kept, kept)

@@ -23,6 +23,11 @@ def read(path, labels=None, channel=None, watch=None):
         (["0min.tif", "5min.tif", "10min.tif", "20min.tif"], [0, 1, 2, 4]),
         (["f1_120s.tif", "f2_241s.tif", "f3_359s.tif"], [0, 1, 2]),
         (["1700000000.tif", "1700000301.tif", "1700000599.tif"], [0, 1, 2]),
+        (["a_0030.tif", "a_0100.tif", "a_0130.tif", "a_0230.tif"], [0, 1, 2, 4]),
+        (["0s.tif", "9s.tif", "18s.tif", "28s.tif"], [0, 1, 2, 3]),
+        (["V1_A1_00d20h00m.tif", "V1_A1_01d00h00m.tif", "V1_A1_01d08h00m.tif"], [0, 1, 3]),
+        (["0.5h.tif", "1h.tif", "1.5h.tif"], [0, 1, 2]),
+        (["20240131_235501.tif", "20240201_000000.tif", "20240201_000502.tif"], [0, 1, 2]),
         (["only.tif"], [0]),
     ],
 )
@@ -62,3 +67,8 @@ def test_labels_are_paired_with_images_by_frame(tmp_path):
     assert read(images, save_zarr(tmp_path / "labels.zarr", MOVIE[:4])) == {0: 1, 1: 2, 2: None, 3: 3}
     with pytest.raises(StreamtrackError, match="span 4 frames but the labels 3"):
         read(images, save_tiffs(tmp_path / "fewer", MOVIE[:3]))
+
+
+def test_last_frames_without_cells_are_frames_if_their_images_show_it(tmp_path):
+    labels = save_zarr(tmp_path / "labels.zarr", [MOVIE[0], MOVIE[0] * 0, MOVIE[0] * 0])
+    assert read(save_tiffs(tmp_path / "images", MOVIE[:3]), labels) == {0: 1, 1: 2, 2: 3}

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ import zarr
 
 from streamtrack import StreamtrackError
 from streamtrack.sources.source import Following, Watch
-from streamtrack.sources.zarr_tail import ZarrSource
+from streamtrack.sources.zarr_source import ZarrSource
 from tests.scenes import save_zarr
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (12, 32, 48), np.uint16)
@@ -28,7 +29,10 @@ def until(condition):
         time.sleep(0.005)
 
 
-@pytest.mark.parametrize("style", ["append", "append-v2", "allocate", "allocate-v2", "deep", "shards", "tensorstore"])
+@pytest.mark.parametrize(
+    "style",
+    ["append", "append-v2", "allocate", "allocate-v2", "deep", "shards", "tensorstore", "strips", "zeroed-strips"],
+)
 def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
     movie = MOVIE.copy()
     movie[4], movie[7, 16:, 24:] = 0, 0
@@ -37,12 +41,12 @@ def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
     command = [sys.executable, Path(__file__).with_name("writer.py"), tmp_path / "movie.npy", store, style]
     seen = []
     with subprocess.Popen(command):
-        for frame in ZarrSource(store, following=Following(60, poll_s=0.001, grace_s=0.2)).frames(0, Watch()):
+        for frame in ZarrSource(store, following=Following(60, poll_s=0.001, grace_s=0.5)).frames(0, Watch()):
             np.testing.assert_array_equal(frame.image, movie[frame.index])
             seen.append(frame.index)
             if frame.index == 11:
                 break
-    assert seen == [t for t in range(12) if t != 4]
+    assert seen == [t for t in range(12) if t != 4 or "zeroed" in style]
 
 
 def test_a_declared_shape_is_not_taken_for_frames(tmp_path):
@@ -161,3 +165,37 @@ def test_a_wrong_shape_says_what_to_do(shape, axes, words, tmp_path):
     zarr.create_array(tmp_path / "a", shape=shape, dtype="u2")
     with pytest.raises(StreamtrackError, match=words):
         read(tmp_path / "a", axes=axes)
+
+
+def test_a_writer_that_wakes_during_a_read_without_follow_is_not_taken_for_ended(tmp_path):
+    array = zarr.create_array(tmp_path / "a", shape=(4, 32, 48), chunks=(1, 16, 48), dtype="u2")
+    array[:3] = MOVIE[:3]
+    for file in (tmp_path / "a").rglob("*"):
+        os.utime(file, (0, 0))
+    watch = Watch()
+    frames = ZarrSource(tmp_path / "a").frames(2, watch)
+    next(frames)
+    array[3, :16] = MOVIE[3, :16]
+    with ThreadPoolExecutor() as pool:
+        frame = pool.submit(next, frames)
+        until(lambda: frame.done() or watch.waiting_for == "the rest of frame 3")
+        array[3, 16:] = MOVIE[3, 16:]
+        np.testing.assert_array_equal(frame.result().image, MOVIE[3])
+
+
+def test_a_frame_that_is_rewritten_after_it_was_taken_is_reported(tmp_path):
+    store, watch = save_zarr(tmp_path / "a", MOVIE), Watch()
+    frames = ZarrSource(store, following=Following()).frames(0, watch)
+    next(frames)
+    zarr.open_array(store)[0] = MOVIE[5]
+    next(frames)
+    assert watch.warnings[0].startswith("Frame 0 changed after it was tracked")
+
+
+def test_written_zeros_and_skipped_frames_before_the_first_data_stall_nothing(tmp_path):
+    array = zarr.create_array(tmp_path / "a", shape=(9, 32, 48), chunks=(1, 32, 48), dtype="u2")
+    array.with_config({"write_empty_chunks": True})[[0, 2]] = 0
+    array[4] = MOVIE[4]
+    watch = Watch()
+    frames = ZarrSource(tmp_path / "a", following=Following(60, grace_s=0.05)).frames(0, watch)
+    assert [next(frames).index for _ in range(3)] == [0, 2, 4]

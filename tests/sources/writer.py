@@ -20,10 +20,14 @@ else:
         path,
         shape=(0 if "append" in style else count, height, width),
         dtype=movie.dtype,
-        chunks=(3 if "deep" in style else 1, *tile),
+        chunks=(1, height, width) if "strips" in style else (3 if "deep" in style else 1, *tile),
+        config={"write_empty_chunks": "zeroed" in style},
         shards=(4, *tile) if "shards" in style else None,
         zarr_format=2 if "v2" in style else 3,
     )
+if "zeroed" in style:
+    array[:] = 0
+    time.sleep(0.6)
 for t, frame in enumerate(movie):
     if "append" in style:
         array.resize((t + 1, height, width))
