@@ -7,6 +7,8 @@ import numpy as np
 import tifffile
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.runs.export import each_position
+from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
 from streamtrack.runs.stretches import Stretches
 
@@ -14,6 +16,11 @@ MAX_LABEL = 65_535
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
+    for position, folder in each_position(run, path):
+        _write(position, folder, margin_px)
+
+
+def _write(run: Position, path: Path, margin_px: int) -> None:
     pieces = run.slices(margin_px, masks=True)
     # Taking the first fixes how far a live run is read, so no later id can exceed the highest one asked for now.
     first, frames = list(itertools.islice(pieces, 1)), run.facts()["newest"] + 1

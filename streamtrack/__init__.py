@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamtrack.detections import Detections as Detections
     from streamtrack.errors import StreamtrackError as StreamtrackError
+    from streamtrack.events import Event as Event
     from streamtrack.frames import Frame as Frame
     from streamtrack.linking.linker import Linker as Linker
+    from streamtrack.microscope.attachment import attach as attach
+    from streamtrack.pipeline.live import Live as Live
     from streamtrack.pipeline.session import track as track
     from streamtrack.runs.reader import open_run as open_run
     from streamtrack.settings import Settings as Settings
@@ -17,12 +20,15 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` is quick and a Linker loads no onnxruntime.
 _HOMES = {
     "Detections": "detections",
+    "Event": "events",
     "Frame": "frames",
     "Linker": "linking.linker",
+    "Live": "pipeline.live",
     "Settings": "settings",
     "StreamtrackError": "errors",
     "Tracker": "tracker",
     "Update": "updates",
+    "attach": "microscope.attachment",
     "open_run": "runs.reader",
     "track": "pipeline.session",
 }

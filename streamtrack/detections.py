@@ -48,8 +48,15 @@ class Detections:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def subset(self, index: Ints) -> Self:
-        """Some of them, without their masks."""
-        return type(self)(**{name: array[index] for name, array in self.arrays().items()}, shape=self.shape, masks=None)
+        """Some of them."""
+        masks = self.masks
+        if masks is not None:
+            owner = np.full(len(self), -1, np.int32)
+            owner[index] = np.arange(len(index))
+            masks = Masks(masks.start, masks.length, owner[masks.owner])[owner[masks.owner] >= 0]
+        return type(self)(
+            **{name: array[index] for name, array in self.arrays().items()}, shape=self.shape, masks=masks
+        )
 
     @classmethod
     def from_ellipses(
@@ -130,7 +137,7 @@ class Detections:
             if image.shape != occupied.shape:
                 raise StreamtrackError(
                     f"The image has shape {image.shape} but its labels have {occupied.shape}. "
-                    "Give labels that were made from these images."
+                    "Give labels that were made from these images, and --z if only the images are stacks."
                 )
             if len(area):
                 intensity = masks.sums(image)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from streamtrack.columns import Array
+from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What the microscope saw. With `labels` the detector is not run, and `image` is optional."""
+    """What the microscope saw. With `labels` or `detections` the detector is not run, and `image` is optional."""
 
     index: int
     """Counts from 0. A number that is left out stands for a frame that was never taken."""
@@ -16,7 +17,10 @@ class Frame:
     labels: Array | None = None
     time_s: float | None = None
     position: str = "0"
+    stage_um: tuple[float, ...] | None = None
+    """Where the stage stood, as (x, y) or (x, y, z). That is the place of the frame's centre."""
+    detections: Detections | None = None
 
     def __post_init__(self) -> None:
-        if self.image is None and self.labels is None:
-            raise StreamtrackError(f"Frame {self.index} is empty. Give it an image, labels or both.")
+        if self.image is None and self.labels is None and self.detections is None:
+            raise StreamtrackError(f"Frame {self.index} is empty. Give it an image, labels or detections.")

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,8 +10,16 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.units import Calibration
 
 PAPER_MIN_SCORE = 0.5
+NEEDS = {
+    "diameter_um": ("pixel_size_um",),
+    "max_speed_um_per_min": ("pixel_size_um", "interval_min"),
+    "max_gap_min": ("interval_min",),
+    "delay_min": ("interval_min",),
+}
+"""The calibration that each setting in plain units rests on."""
 STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -33,6 +42,13 @@ class Settings(BaseModel):
     model_config = STRICT
 
     method: Literal["learned", "paper", "bise"] = Field(default="learned", description="How hypotheses are weighed.")
+    pixel_size_um: float | None = Field(default=None, gt=0, description="By default from the source's metadata.")
+    z_step_um: float | None = Field(default=None, gt=0, description="Between planes. By default from the metadata.")
+    interval_min: float | None = Field(default=None, gt=0, description="Between frames. By default from the metadata.")
+    diameter_um: float | None = Field(default=None, gt=0, description="Takes the place of diameter_px.")
+    max_speed_um_per_min: float | None = Field(default=None, gt=0, description="Takes the place of max_step_diameters.")
+    max_gap_min: float | None = Field(default=None, ge=0, description="Takes the place of max_gap_frames.")
+    delay_min: float | None = Field(default=None, gt=0, description="Takes the place of delay_frames.")
     diameter_px: float | None = Field(
         default=None, ge=4, le=2000, description="Width of a typical cell. Estimated if not given."
     )
@@ -70,13 +86,47 @@ class Settings(BaseModel):
             raise StreamtrackError(" ".join(map(_explain, error.errors()))) from None
 
     @model_validator(mode="after")
-    def _window_spans_a_gap(self) -> Self:
-        if self.delay_frames < self.max_gap_frames:
+    def _consistent(self) -> Self:
+        if self.diameter_um and self.diameter_px:
+            raise ValueError("Both diameter_um and diameter_px are given. Keep one.")
+        if self.delay_frames < self.max_gap_frames and self.max_gap_min is None and self.delay_min is None:
             raise ValueError(
                 f"delay_frames ({self.delay_frames}) is less than max_gap_frames ({self.max_gap_frames}), so a "
                 "gap would be committed before it can close. Raise the first or lower the second."
             )
         return self
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(self.pixel_size_um, self.z_step_um, self.interval_min and 60 * self.interval_min)
+
+    def calibrated(self, source: Calibration) -> Self:
+        """With the source's calibration wherever none is set."""
+        interval_min = self.interval_min or (source.interval_s and source.interval_s / 60)
+        known = self.calibration.over(source)
+        return self.changed(
+            {"pixel_size_um": known.pixel_size_um, "z_step_um": known.z_step_um, "interval_min": interval_min}
+        )
+
+    def in_pixels(self) -> Self:
+        """With lengths in pixels and times in frames. Only the top speed stays, since timestamps can change a step."""
+        given = {name: getattr(self, name) for name in NEEDS if getattr(self, name) is not None}
+        for name in given:
+            if unknown := [need for need in NEEDS[name] if getattr(self, need) is None]:
+                raise StreamtrackError(f"{name} needs {' and '.join(unknown)}, which nothing gives. Set that too.")
+        interval, gap, delay = self.interval_min or 1, self.max_gap_frames, self.delay_frames
+        if self.delay_min is not None:
+            delay = max(1, round(self.delay_min / interval))
+            gap = min(gap, delay)
+        if self.max_gap_min is not None:
+            gap = math.floor(self.max_gap_min / interval + 0.05)
+            delay = delay if self.delay_min else max(delay, gap)
+        diameter = self.diameter_um / (self.pixel_size_um or 1) if self.diameter_um else self.diameter_px
+        changes = {"diameter_px": diameter, "max_gap_frames": gap, "delay_frames": delay}
+        try:
+            return self.changed(changes | dict.fromkeys(("diameter_um", "max_gap_min", "delay_min")))
+        except StreamtrackError as error:
+            raise StreamtrackError(f"From {' and '.join(given)} it follows that {error}") from None
 
     @classmethod
     def from_toml(cls, path: Path | str, **overrides: Any) -> Self:
@@ -86,15 +136,11 @@ class Settings(BaseModel):
             raise StreamtrackError(
                 f"Cannot read the settings in {path}: {error}. Give a UTF-8 file of lines like max_gap_frames = 2."
             ) from error
-        return cls(**values | overrides)
+        return cls(**_with_changes(values, overrides))
 
     def changed(self, changes: dict[str, Any]) -> Self:
         """A checked copy. Names are as in a settings file, such as "paper.precision"."""
-        values = self.model_dump()
-        for name, value in changes.items():
-            group, _, field = name.rpartition(".")
-            (values[group] if group else values)[field] = value
-        return type(self)(**values)
+        return type(self)(**_with_changes(self.model_dump(), changes))
 
     def to_toml(self) -> str:
         """Only what differs from the defaults."""
@@ -103,13 +149,22 @@ class Settings(BaseModel):
         return "\n".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
 
 
+def _with_changes(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    for name, value in changes.items():
+        if name.startswith("paper.") and isinstance(values.setdefault("paper", {}), dict):
+            values["paper"][name.removeprefix("paper.")] = value
+        else:
+            values[name] = value
+    return values
+
+
 def _explain(problem: Any) -> str:
     if not problem["loc"]:
         return str(problem["ctx"]["error"])
     name = ".".join(map(str, problem["loc"]))
     known = [*Settings.model_fields, *(f"paper.{field}" for field in PaperSettings.model_fields)]
     if problem["type"] == "extra_forbidden":
-        near = difflib.get_close_matches(name.lower(), known, 1)
-        hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."
+        near = difflib.get_close_matches(name.lower(), known, 2)
+        hint = f"Did you mean {' or '.join(near)}?" if near else f"The settings are {', '.join(known)}."
         return f"There is no setting {name!r}. {hint}"
     return f"{name} cannot be {problem['input']!r}. {problem['msg']}."

@@ -1,12 +1,13 @@
 """Images in, lineage out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamtrack.columns import State, prefixed, section
+from streamtrack.columns import Array, State, prefixed, section
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.loading import load_model
@@ -19,12 +20,16 @@ from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
 from streamtrack.updates import Update
 
+OwnDetector = Callable[[Array], Detections | ArrayLike]
+"""Takes an image, and returns its detections or its label image."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """A frame's detections. The detector may run ahead of the linker, so its state travels with them."""
 
     index: int
+    time_s: float | None
     detections: Detections
     detector_state: State
 
@@ -33,13 +38,17 @@ class Tracker:
     """Tracks one position. `step` is `detect` and then `link`, which may run in two threads, one each."""
 
     def __init__(
-        self, settings: Settings | None = None, model: Model | BoxModel | Path | str | None = None, device: str = "auto"
+        self,
+        settings: Settings | None = None,
+        model: Model | BoxModel | Path | str | None = None,
+        device: str = "auto",
+        detector: OwnDetector | None = None,
     ) -> None:
-        self.settings = settings or Settings()
+        self.settings = (settings or Settings()).in_pixels()
         self.model = model if isinstance(model, Model | BoxModel) else load_model(model, device)
         self.weights = weights_of(self.model.file.link_weights)
         self.linker = Linker(self.settings, self.weights)
-        self._detector = Detector(self.model, self.settings)
+        self._detector, self._own_detector = Detector(self.model, self.settings), detector
         self._detector_state = self._detector.state()
         self._position: str | None = None
 
@@ -55,7 +64,7 @@ class Tracker:
 
     def finish(self) -> Update:
         """Commit everything that is still provisional."""
-        return self.linker.finish()
+        return replace(self.linker.finish(), position=self._position or "0")
 
     def detect(self, frame: Frame) -> Sighting:
         if self._position not in (None, frame.position):
@@ -65,18 +74,15 @@ class Tracker:
             )
         self._position = frame.position
         try:
-            if frame.labels is not None:
-                detections = Detections.from_labels(frame.labels, frame.image)
-            else:
-                detections = self._detector.detect(np.asarray(frame.image))
+            detections = self._find(frame)
         except StreamtrackError as error:
             raise StreamtrackError(f"Frame {frame.index}: {error}") from error
-        return Sighting(frame.index, detections, self._detector.state())
+        return Sighting(frame.index, frame.time_s, detections, self._detector.state())
 
     def link(self, sighting: Sighting) -> Update:
-        update = self.linker.step(sighting.detections, sighting.index)
+        update = self.linker.step(sighting.detections, sighting.index, sighting.time_s)
         self._detector_state = sighting.detector_state
-        return update
+        return replace(update, position=self._position or "0")
 
     def state(self) -> State:
         """As of the last frame that was linked."""
@@ -86,3 +92,18 @@ class Tracker:
         self._detector_state = section("detector", state)
         self._detector.restore(self._detector_state)
         self.linker.restore(section("linker", state))
+
+    def _find(self, frame: Frame) -> Detections:
+        if frame.detections is not None:
+            return frame.detections.subset(np.flatnonzero(frame.detections.score >= (self.settings.min_score or 0)))
+        if frame.labels is not None:
+            return Detections.from_labels(frame.labels, frame.image)
+        image = np.asarray(frame.image)
+        if self._own_detector is None:
+            return self._detector.detect(image)
+        found = self._own_detector(image.copy())  # some normalise in place
+        if isinstance(found, Detections):
+            fits = found.shape is None and found.centre_px.shape[1] == image.ndim
+            return replace(found, shape=image.shape) if fits else found
+        # Cellpose and StarDist return the labels first, and more after them.
+        return Detections.from_labels(found[0] if isinstance(found, tuple) else found, image)

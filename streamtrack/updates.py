@@ -35,6 +35,9 @@ class Boundaries(Columns):
     parent_id: Ints
     reason: Array
     """Starts: first frame, entered, born, appeared. Ends: divided, left, lost, run ended."""
+    centre_px: Floats
+    confidence: Floats
+    """That of the track's first or last row."""
 
 
 @dataclass(frozen=True)
@@ -73,3 +76,4 @@ class Update:
     """How many the window held."""
     fallback: str
     """Why this step's solution may not be the best one, or "" if it is."""
+    position: str = "0"

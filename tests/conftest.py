@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from streamtrack.detection.loading import load_model
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
+os.environ["PYMM_LOG_FILE"] = "none"  # pymmcore-plus would log into the home folder
 pytest.register_assert_rewrite("tests.scenes")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

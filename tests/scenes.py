@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,6 +16,10 @@ from pandas.testing import assert_frame_equal
 from streamtrack import Detections, Linker, Settings
 from streamtrack.simulation.movie import Truth, observations
 from streamtrack.simulation.scene import Scene
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.opening import Stored
+from streamtrack.sources.places import locate
+from streamtrack.sources.source import Search, Watch
 from streamtrack.updates import Boundaries, Rows
 
 SHAPE = (300, 400)
@@ -107,6 +112,31 @@ def save_tiffs(folder, movie, names=None):
     return folder
 
 
+def waited(items):
+    """What a source yields, without its pauses."""
+    deadline = time.monotonic() + 120
+    for item in items:
+        if item is None:
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+        else:
+            yield item
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def read_all(path, watch=None, following=None, **choice):
+    """{position: {index: frame}}"""
+    search = Search(warnings=watch.warnings if watch else [])
+    positions = list(waited(Stored(locate(path), Choice(**choice), following).positions(search)))
+    return {name: {f.index: f for f in waited(source.frames(0, watch or Watch()))} for name, source in positions}
+
+
 def streamtrack(*arguments, **options):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=180, **options)
@@ -121,7 +151,8 @@ def shared_data(name):
 
 def assert_same_runs(a, b):
     for view in ("table", "tracks", "events", "frames"):
-        assert_frame_equal(getattr(a, view)(), getattr(b, view)(), check_exact=True)
+        one, other = (getattr(run, view)().drop(columns="lag_s", errors="ignore") for run in (a, b))
+        assert_frame_equal(one, other, check_exact=True)
 
 
 def save_challenge(folder, shots, outlined=None):

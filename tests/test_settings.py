@@ -1,12 +1,15 @@
 import pytest
 
 from streamtrack import Settings, StreamtrackError
+from streamtrack.cli.flags import settings_from
+from streamtrack.units import Calibration
 
 
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"max_gap": 2}, "Did you mean max_gap_frames"),
+        ({"max_gap": 2}, "Did you mean max_gap_min or max_gap_frames"),
+        ({"diameter_px": 20, "diameter_um": 13}, "Keep one"),
         ({"diameter_px": -3}, "diameter_px cannot be -3"),
         ({"diameter_px": float("nan")}, "diameter_px cannot be nan"),
         ({"max_gap_frames": 4, "delay_frames": 3}, "Raise the first"),
@@ -27,3 +30,20 @@ def test_a_decimal_comma_names_its_line(tmp_path):
     (tmp_path / "s.toml").write_text("max_gap_frames = 1\ndiameter_px = 22,5\n")
     with pytest.raises(StreamtrackError, match="line 2"):
         Settings.from_toml(tmp_path / "s.toml")
+
+
+def test_plain_units_become_pixels_and_frames():
+    plain = Settings(diameter_um=13, max_gap_min=60).calibrated(Calibration(0.65, None, 300)).in_pixels()
+    assert (plain.diameter_px, plain.max_gap_frames, plain.delay_frames) == (20, 12, 12)
+    assert Settings(delay_min=10, interval_min=5).in_pixels().max_gap_frames == 2
+    assert Settings(pixel_size_um=1).calibrated(Calibration(0.65)).pixel_size_um == 1
+    with pytest.raises(StreamtrackError, match="diameter_um needs pixel_size_um"):
+        Settings(diameter_um=13).in_pixels()
+
+
+def test_any_setting_can_be_a_flag(tmp_path):
+    (tmp_path / "s.toml").write_text("diameter_px = 30\nmax_gap_frames = 1\n")
+    chosen = settings_from(tmp_path / "s.toml", ["max_gap_frames = 2", "paper.precision=0.5"], "14 µm")
+    assert chosen == Settings(diameter_um=14, max_gap_frames=2, paper={"precision": 0.5})
+    with pytest.raises(StreamtrackError, match="no setting 'speed'"):
+        settings_from(None, ["speed=3"], None)

@@ -22,6 +22,19 @@ RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder."
 Truth = Annotated[Path, typer.Option(metavar="PATH", help="Cell Tracking Challenge annotations, such as 01_GT.")]
 Margin = Annotated[int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly this near to the edge.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")]
+OnePosition = Annotated[str | None, typer.Option(metavar="NAME", help="Only this position.")]
+Axes = Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")]
+Channel = Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")]
+Planes = Annotated[str | None, typer.Option("--z", metavar="N|max|mean", help="Of z stacks: a plane, or a projection.")]
+Model = Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")]
+Diameter = Annotated[
+    str | None, typer.Option(metavar="PX", help="Width of a typical cell, as 22 or 14um.  [default: estimated]")
+]
+SettingsFile = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting, as max_gap_min=20.")
+]
 
 
 @app.command()
@@ -41,37 +54,113 @@ def demo(
 
 @app.command()
 def track(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")],
+    output: Output,
     source: Annotated[
-        Path | None, typer.Argument(metavar="[SOURCE]", help="A zarr array, an OME-Zarr image or a folder of TIFFs.")
+        str | None, typer.Argument(metavar="[SOURCE]", help="A zarr store or its URL, a movie file, or a folder.")
     ] = None,
-    labels: Annotated[Path | None, typer.Option(help="Your own masks, in place of the detector.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Wait for frames as the store grows.")] = False,
+    labels: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Your own masks, in place of the detector.")
+    ] = None,
+    detections: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Points, boxes or ellipses; or a run to link again.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait for frames as the store or folder grows.")] = False,
     frames: Annotated[int | None, typer.Option(metavar="N", help="End after this many frames.")] = None,
     idle_timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="With --follow: end once nothing is written for so long.")
     ] = None,
-    model: Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")] = None,
-    diameter: Annotated[
-        float | None, typer.Option(metavar="PX", help="Width of a typical cell.  [default: estimated]")
+    position: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Track only this position. May be repeated.")
     ] = None,
+    axes: Axes = None,
+    channel: Channel = None,
+    z: Planes = None,
+    model: Model = None,
     device: Device = "auto",
-    axes: Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")] = None,
-    channel: Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")] = None,
+    diameter: Diameter = None,
+    pixel_size: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
+    z_step: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
+    interval: Annotated[float | None, typer.Option(metavar="MINUTES", help="[default: from the metadata]")] = None,
     method: Annotated[str | None, typer.Option(metavar=METHODS, help="How to link.  [default: learned]")] = None,
-    settings: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")] = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
 ) -> None:
     """Track a movie, finished or growing. The same command again resumes."""
+    from streamtrack.cli.flags import settings_from
     from streamtrack.cli.watching import run_watched
     from streamtrack.pipeline.job import Job
     from streamtrack.pipeline.session import Session
-    from streamtrack.settings import Settings
 
-    flags = {name: value for name, value in (("diameter_px", diameter), ("method", method)) if value is not None}
-    chosen = Settings.from_toml(settings, **flags) if settings else Settings(**flags)
-    job = Job(source, output, labels, chosen, model, device, axes, channel, follow, frames, idle_timeout)
+    units = {"pixel_size_um": pixel_size, "z_step_um": z_step, "interval_min": interval}
+    job = Job.of(
+        source,
+        output,
+        labels=labels,
+        detections=detections,
+        settings=settings_from(settings, assignments, diameter, method=method, **units),
+        model=model,
+        device=device,
+        axes=axes,
+        channel=channel,
+        z=z,
+        positions=position,
+        follow=follow,
+        frames=frames,
+        idle_timeout_s=idle_timeout,
+    )
     with Session(job) as session:
         raise typer.Exit(run_watched(session, job))
+
+
+@app.command()
+def acquire(
+    sequence: Annotated[Path, typer.Argument(metavar="SEQUENCE", help="A useq sequence, in YAML or JSON.")],
+    config: Annotated[Path, typer.Option(metavar="FILE.cfg", help="Micro-Manager's hardware configuration.")],
+    output: Output,
+    save: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Where the images go.  [default: RUN.ome.zarr]")
+    ] = None,
+    channel: Channel = None,
+    z: Planes = None,
+    model: Model = None,
+    device: Device = "auto",
+    diameter: Diameter = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Run an acquisition in Micro-Manager, save its images, and track it live."""
+    require_extra("microscope", "pymmcore_plus", "yaml")
+    from streamtrack.cli.acquiring import run_acquire
+    from streamtrack.cli.flags import settings_from
+
+    chosen = settings_from(settings, assignments, diameter)
+    options = {"channel": channel, "z": z, "model": model, "device": device, "settings": chosen}
+    raise typer.Exit(run_acquire(sequence, config, output, save, options))
+
+
+@app.command()
+def inspect(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Anything that track takes.")],
+    axes: Axes = None,
+    channel: Channel = None,
+    z: Planes = None,
+) -> None:
+    """Show what is understood of a source, and what tracking it would need."""
+    from streamtrack.cli.inspecting import run_inspect
+
+    run_inspect(source, axes, channel, z)
+
+
+@app.command()
+def status(
+    run: RunFolder,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date until the run ends.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show how a run is going, from another terminal."""
+    from streamtrack.cli.status import run_status
+
+    run_status(run, watch, as_json)
 
 
 @app.command()
@@ -80,17 +169,18 @@ def export(
     format_name: Annotated[str, typer.Option("--format", metavar="csv|ctc", help="What to write.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file or folder.")],
     margin: Margin = 0,
+    position: OnePosition = None,
 ) -> None:
     """Write a run's tracks in another format."""
     from streamtrack.cli.wording import count
     from streamtrack.runs.export import export as write
     from streamtrack.runs.reader import open_run
 
-    opened = open_run(run)
-    facts = opened.facts()
+    opened = open_run(run, position)
+    facts = [own.facts() for own in opened.positions().values()]
     write(opened, format_name, output, margin)
     print(f"Wrote {output}.")
-    if pending := facts["newest"] - facts["frontier"]:
+    if pending := max((own["newest"] - own["frontier"] for own in facts), default=0):
         print(f"The run is not finished, so its last {count(pending, 'frame')} may still change.")
 
 
@@ -101,11 +191,12 @@ def evaluate(
     margin: Margin = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as one flat JSON object.")] = False,
     errors: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="List the errors here instead.")] = None,
+    position: OnePosition = None,
 ) -> None:
     """Score a run against annotations, and list its errors."""
     from streamtrack.cli.scoring import run_evaluate
 
-    run_evaluate(run, truth, margin, as_json, errors)
+    run_evaluate(run, position, truth, margin, as_json, errors)
 
 
 @app.command()
@@ -120,11 +211,12 @@ def tune(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.toml", help="Save the best settings.")
     ] = None,
+    position: OnePosition = None,
 ) -> None:
     """Link a run's detections again under many settings, and report the best."""
     from streamtrack.cli.scoring import run_tune
 
-    run_tune(run, truth, margin, trials, measure, method, model, output)
+    run_tune(run, position, truth, margin, trials, measure, method, model, output)
 
 
 @app.command()
@@ -154,6 +246,8 @@ def train(
 def main() -> None:
     # Its matrices are tiny, and idle BLAS threads would spin on cores that the camera's software needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # what it fails to decode is reported as missing
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a log in a legacy code page

@@ -46,8 +46,8 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
             return code
         microscope.wait()
 
-    rows = Rows.concat([piece.rows for piece in open_run(run).slices()])
-    result = score(rows, load_truth(truth), session.progress.diameter_px or 1)
+    rows = Rows.concat([piece.rows for piece in open_run(run).position().slices()])
+    result = score(rows, load_truth(truth), session.progress.positions[0].diameter_px or 1)
     say("Score against the simulator's truth:")
     for name, tally in (("cells", result.cells), ("links", result.links), ("divisions", result.divisions)):
         say(f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false")

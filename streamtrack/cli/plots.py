@@ -1,6 +1,7 @@
 """Pictures made of characters: a map of the field, and a chart of the cell count."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from rich.text import Text
@@ -15,8 +16,9 @@ BRAILLE_BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
 BARS = " ▁▂▃▄▅▆▇█"
 
 
-def field_map(rows: Rows, newborn: Bools, shape: Sequence[int], width: int, height: int) -> Text:
+def field_map(rows: Rows, newborn: Bools, shape: Any, width: int, height: int) -> Text:
     """Each cell as its ellipse in braille dots, in a colour that stays with its track."""
+    shape = shape[-2:] or rows.centre_px[:, -2:].max(axis=0, initial=1) * 1.05
     scale = min(4 * height / shape[0], 2 * width / shape[1])
     margin = (np.array([4 * height, 2 * width]) - scale * np.array(shape)) / 2
     centre = rows.centre_px[:, -2:] * scale + margin
@@ -40,6 +42,11 @@ def field_map(rows: Rows, newborn: Bools, shape: Sequence[int], width: int, heig
         for line in zip(dots.tolist(), colours.tolist(), strict=True)
     )
     return Text("\n", no_wrap=True).join(lines)
+
+
+def sparkline(counts: Sequence[int], width: int) -> str:
+    values = np.interp(np.linspace(0, 1, width), np.linspace(0, 1, len(counts) or 1), counts or [0])
+    return "".join(BARS[k] for k in np.ceil(values / max(values.max(), 1) * 7).astype(int))
 
 
 def count_chart(counts: Sequence[int], width: int, height: int) -> Text:

@@ -17,6 +17,7 @@ from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
 from streamtrack.sources.challenge import Annotations
 
+CALIBRATION = ("pixel_size_um", "z_step_um", "interval_min")
 MEANINGS = {
     "TRA": "tracking: cells and links",
     "DET": "detection",
@@ -36,9 +37,11 @@ MEANINGS = {
 }
 
 
-def run_evaluate(path: Path, truth: Path, margin_px: int, as_json: bool, errors: Path | None) -> None:
+def run_evaluate(
+    path: Path, position: str | None, truth: Path, margin_px: int, as_json: bool, errors: Path | None
+) -> None:
     require_new(errors)
-    run = open_run(path)
+    run = open_run(path, position).position()
     result = Judge(Annotations.at(truth), margin_px).evaluate(run.slices(masks=True), run.highest_id())
     if errors:
         with errors.open("x", newline="", encoding="utf-8") as file:
@@ -60,6 +63,7 @@ def run_evaluate(path: Path, truth: Path, margin_px: int, as_json: bool, errors:
 
 def run_tune(
     path: Path,
+    position: str | None,
     truth: Path,
     margin_px: int,
     number: int,
@@ -69,10 +73,8 @@ def run_tune(
     output: Path | None,
 ) -> None:
     require_new(output)
-    run = open_run(path)
-    origin = run.facts().get("origin", {})
-    base = Settings(**{name: origin[name] for name in Settings.model_fields if name in origin})
-    base = base.changed({"method": method} if method else {})
+    origin, run = open_run(path).facts()["origin"], open_run(path, position).position()
+    base = Settings(**run.facts().get("settings", {})).changed({"method": method} if method else {})
     weights = weights_of(load_model(model, "cpu").file.link_weights if model else None)
     if base.method == origin.get("method") == "learned" and weights.sha256 != origin["link weights"]["sha256"]:
         raise StreamtrackError(f"{path} was linked with other weights. Give the --model that it was tracked with.")
@@ -89,7 +91,9 @@ def run_tune(
     best = max(done, key=lambda trial: merit(trial, measure))
     print(f"\nBest: {measure} {merit(best, measure):.4f}, against {merit(done[0], measure):.4f} as it was.")
     print("That score is flattered by the search. Check these settings on another movie.")
-    print(best.settings.to_toml() or "(the defaults)")
+    # The next movie has its own calibration.
+    text = best.settings.changed({name: origin[name] for name in CALIBRATION}).to_toml()
+    print(text or "(the defaults)")
     if output:
-        output.write_text(best.settings.to_toml() + "\n", "utf-8")
+        output.write_text(text + "\n", "utf-8")
         print(f"Wrote {output}. Use it with: streamtrack track --settings {output}")

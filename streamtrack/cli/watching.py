@@ -6,7 +6,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -20,41 +21,58 @@ from streamtrack.pipeline.progress import Progress
 from streamtrack.pipeline.session import Session
 from streamtrack.runs.reader import open_run
 
-REFRESH_S = 0.25
+REFRESH_S, IDLE_S = 0.25, 5.0
 INTERRUPTED = 130
 
 
 def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
     """Returns the exit code."""
-    progress = session.progress
-    title = f"{(job.source or job.labels or job.run).resolve().name} → {job.run}"
+    source = job.source or job.labels or job.detections or job.run
+    title = f"{(source.resolve() if isinstance(source, Path) else source).name} → {job.run}"
+    with on_signals(session.stop), kept(session.progress, job), shown(session.progress, title):
+        session.run()
+    return sum_up(session.progress, job, resumable)
+
+
+@contextlib.contextmanager
+def kept(progress: Progress, job: Job) -> Iterator[None]:
+    """Adds to an error that the frames so far are safe."""
     try:
-        with _stopping_on_signals(session), _shown(progress, title):
-            session.run()
+        yield
     except StreamtrackError as error:
-        if progress.frames_done:
-            raise StreamtrackError(f"{error} {job.run} keeps its {count(progress.frames_done, 'frame')}.") from error
+        if frames := progress.total("frames_done"):
+            raise StreamtrackError(f"{error} {job.run} keeps its {count(frames, 'frame')}.") from error
         raise
+
+
+def sum_up(progress: Progress, job: Job, resumable: bool) -> int:
+    """The closing words. Returns the exit code."""
+    frames, new = progress.total("frames_done"), progress.total("frames_now")
     if not progress.finished:
         resuming = " The same command carries on from there." if resumable else ""
-        say(f"Stopped after {count(progress.frames_done, 'frame')}.{resuming}")
-        if resumable and job.follow and progress.frames_done:
+        say(f"Stopped after {count(frames, 'frame')}.{resuming}")
+        if resumable and job.follow and frames:
             say("If the acquisition is over, run it without --follow to commit the last frames.")
         return INTERRUPTED
-    seconds = time.monotonic() - progress.began_s
     say(
-        f"Tracked {count(progress.frames_now, 'frame')} in {duration(seconds)}."
-        if progress.frames_now
+        f"Tracked {count(new, 'frame')} in {duration(time.monotonic() - progress.began_s)}."
+        if new
         else "No new frames."
     )
-    tracks, divisions = (
-        count(open_run(job.run).track_count(), "track"),
-        count(progress.statuses["confirmed"], "division"),
+    positions = open_run(job.run).positions().values()
+    tracks, several = (
+        sum(own.track_count() for own in positions),
+        f"{len(positions)} positions, " * (len(positions) > 1),
     )
-    say(f"{job.run} holds {count(progress.frames_done, 'frame')}, {tracks} and {divisions}.")
-    if progress.frames_done and not job.labels and not any(progress.counts):
+    divisions = count(progress.confirmed, "division")
+    say(f"{job.run} holds {several}{count(frames, 'frame')}, {count(tracks, 'track')} and {divisions}.")
+    if frames and not job.cells_from and not tracks:
         say("No cell was found. Check --channel and --diameter, or train a model if these are not fluorescent nuclei.")
     return 0
+
+
+def can_draw(console: Console) -> bool:
+    return sys.stdout.isatty() and not console.is_dumb_terminal and not console.options.ascii_only
 
 
 def say(line: str) -> None:
@@ -66,19 +84,19 @@ def say(line: str) -> None:
 
 
 @contextlib.contextmanager
-def _stopping_on_signals(session: Session) -> Iterator[None]:
+def on_signals(stop: Callable[[], None]) -> Iterator[None]:
     """The first Ctrl-C lets the current frame finish. A second acts as usual, which is safe too."""
 
     def restore() -> None:
         for number, handler in usual.items():
             signal.signal(number, handler)
 
-    def stop(*_: object) -> None:
+    def stopping(*_: object) -> None:
         restore()
         # The interrupted thread may hold the stop event's lock.
-        threading.Thread(target=session.stop).start()
+        threading.Thread(target=stop).start()
 
-    usual = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    usual = {number: signal.signal(number, stopping) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
@@ -86,14 +104,19 @@ def _stopping_on_signals(session: Session) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _shown(progress: Progress, title: str) -> Iterator[None]:
+def shown(progress: Progress, title: str) -> Iterator[None]:
     """Output comes from another thread, so a slow or frozen terminal never holds up the tracking."""
     console, done = Console(highlight=False), threading.Event()
 
     def draw() -> None:
         with Live(LiveView(progress, title), console=console, auto_refresh=False) as live:
+            # Drawing costs more than an idle tracker does, so with nothing new it is rare.
+            seen, drawn_s = None, 0.0
             while not done.wait(REFRESH_S):
-                live.refresh()
+                waits = [(own.frames_now, own.frames_waiting, own.watch.waiting_for) for own in progress.positions]
+                if seen != (seen := (waits, progress.warnings, console.size)) or time.monotonic() - drawn_s > IDLE_S:
+                    live.refresh()
+                    drawn_s = time.monotonic()
 
     def log() -> None:
         lines, last = PlainLog(progress), False
@@ -104,8 +127,7 @@ def _shown(progress: Progress, title: str) -> Iterator[None]:
                 return
             last = done.wait(REFRESH_S)
 
-    capable = sys.stdout.isatty() and not console.is_dumb_terminal and not console.options.ascii_only
-    thread = threading.Thread(target=draw if capable else log, name="view", daemon=True)
+    thread = threading.Thread(target=draw if can_draw(console) else log, name="view", daemon=True)
     thread.start()
     try:
         yield

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from streamtrack.pipeline.progress import Progress
-    from streamtrack.sources.source import Layout
+    from streamtrack.pipeline.progress import PositionProgress, Progress
+    from streamtrack.sources.axes import Layout
+    from streamtrack.units import Calibration
 
 
 def printable(text: str) -> str:
@@ -24,25 +25,35 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def describe_calibration(calibration: "Calibration", volume: bool) -> list[str]:
+    pixel, step, interval = calibration.pixel_size_um, calibration.z_step_um, calibration.interval_s
+    return [
+        f"{pixel:.4g} um/px" if pixel else "pixel size unknown",
+        *[f"{step:.4g} um/plane" if step else "z step unknown"] * volume,
+        f"a frame every {duration(interval)}" if interval else "interval unknown",
+    ]
+
+
 def describe_layout(layout: "Layout", room: int = 1000) -> str:
     """As many whole facts as fit in `room` characters."""
-    parts = [f"{layout.shape[1]} x {layout.shape[0]} px", layout.dtype, f"axes {layout.axes}"]
-    if "c" in layout.axes:
-        parts.append(f"channel {layout.channel}")
-    if layout.pixel_size_um:
-        parts.append(f"{layout.pixel_size_um:g} um/px")
-    if layout.interval_s:
-        parts.append(f"a frame every {duration(layout.interval_s)}")
+    size = " x ".join(map(str, layout.shape[::-1]))
+    known = describe_calibration(layout.calibration, len(layout.shape) == 3)
+    parts = list(filter(None, [size and f"{size} px", layout.picked, *known, layout.dtype, f"axes {layout.axes}"]))
     while len(", ".join(parts)) > room and len(parts) > 1:
         parts.pop()
-    return ", ".join(parts)
+    return printable(", ".join(parts))
 
 
-def describe_delay(progress: "Progress") -> str:
-    layout, frames = progress.watch.layout, progress.delay_frames
-    in_time = f" ({duration(frames * layout.interval_s)})" if layout and layout.interval_s else ""
-    return count(frames, "frame") + in_time
+def describe_delay(position: "PositionProgress") -> str:
+    interval_s, frames = position.layout and position.layout.calibration.interval_s, position.delay_frames
+    return count(frames, "frame") + (f" ({duration(frames * interval_s)})" if interval_s else "")
 
 
 def describe_stages(progress: "Progress") -> str:
-    return ", ".join(f"{name} {seconds * 1000:.0f}" for name, seconds in progress.stage_s.items()) + " ms"
+    stages = ", ".join(f"{name} {seconds * 1000:.0f}" for name, seconds in progress.stage_s.items())
+    return stages and f"{stages} ms"
+
+
+def about(position: str, progress: "Progress") -> str:
+    """What goes before a line about one position."""
+    return f"{position}: " if len(progress.positions) > 1 else ""

@@ -18,7 +18,7 @@ from streamtrack.evaluation.shapes import DetectionTally, box_ellipses
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.stretches import Stretches
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.tiff_folder import read_tiff
+from streamtrack.sources.tiff import read_tiff
 
 LIBRARY_SCORES = ("DET", "LNK", "TRA", "CT", "CCA", "MOTA", "IDF1", "IDP", "IDR")
 LIBRARY_COUNTS = ("AOGM", "IDSW")

@@ -49,7 +49,7 @@ def relink(
     kept = [np.flatnonzero(piece.detections.score >= (settings.min_score or 0)) for piece in slices]
     for piece, index in zip(slices, kept, strict=True):
         if not piece.missing:
-            updates.append(linker.step(piece.detections.subset(index), piece.frame))
+            updates.append(linker.step(piece.detections.subset(index), piece.frame, piece.time_s))
     updates.append(linker.finish())
     rows = Rows.concat([update.committed for update in updates])
     cuts = rows.frame.searchsorted(np.arange(len(slices) + 1))

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamtrack.columns import Floats, Ints
+from streamtrack.linking.clock import Clock
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.problem import Choice
-from streamtrack.linking.window import Clock, Window
+from streamtrack.linking.window import Window
 from streamtrack.updates import Boundaries, Rows
 
 
@@ -45,8 +46,8 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
     follows[:fresh] = False
     # A cell that the matching lost still has a speed, by the link that the solution gives it.
     found = np.flatnonzero(follows & (nodes.matched == NONE))
-    frames = (nodes.frame[found] - nodes.frame[before[found]])[:, None]
-    nodes.velocity_px[found] = (nodes.position_px[found] - nodes.position_px[before[found]]) / frames
+    ticks = (nodes.tick[found] - nodes.tick[before[found]])[:, None]
+    nodes.velocity_px[found] = (nodes.position_px[found] - nodes.position_px[before[found]]) / ticks
     unnamed = np.flatnonzero(~follows & ~dropped & (nodes.track_id == 0))
     nodes.track_id[unnamed] = np.arange(next_id, next_id + len(unnamed))
     root = np.where(follows, before, np.arange(len(nodes)))
@@ -91,11 +92,11 @@ def boundaries(rows: Rows, clock: Clock, frontier: int, inner: tuple[Floats, Flo
     last = last if clock.ended else last[rows.frame[last] < frontier]
 
     def describe(index: Ints, at_edge: str, inside: str) -> Boundaries:
-        reason = np.full(len(index), inside, "U11")
+        reason, centre = np.full(len(index), inside, "U11"), rows.centre_px.take(index, axis=0)
         if len(index):
-            centre = rows.centre_px[index, -2:]
-            reason[((centre < inner[0]) | (centre > inner[1])).any(axis=1)] = at_edge
-        return Boundaries(rows.frame[index], rows.track_id[index], rows.parent_id[index], reason)
+            reason[((centre[:, -2:] < inner[0]) | (centre[:, -2:] > inner[1])).any(axis=1)] = at_edge
+        ids = rows.track_id[index], rows.parent_id[index]
+        return Boundaries(rows.frame[index], *ids, reason, centre, rows.confidence[index])
 
     started, ended = describe(first, "entered", "appeared"), describe(last, "left", "lost")
     started.reason[started.frame == clock.first] = "first frame"

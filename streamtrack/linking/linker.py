@@ -18,6 +18,7 @@ from streamtrack.linking.paper import PaperMethod
 from streamtrack.linking.problem import Problem, choose
 from streamtrack.linking.rows import rows_after
 from streamtrack.linking.tracklets import grow
+from streamtrack.linking.voxels import deepened, in_voxels
 from streamtrack.linking.weights import LinkWeights, shipped_weights
 from streamtrack.linking.window import Window
 from streamtrack.settings import Settings
@@ -30,11 +31,13 @@ class Linker:
     def __init__(
         self, settings: Settings | None = None, weights: LinkWeights | None = None, method: Method | None = None
     ) -> None:
-        self.settings = settings = settings or Settings()
+        self.settings = settings = (settings or Settings()).in_pixels()
         learned = settings.method == "learned"
         self._method = method or (
             LearnedMethod(settings, weights or shipped_weights()) if learned else PaperMethod(settings)
         )
+        cubic = not (settings.z_step_um and settings.pixel_size_um)
+        self._voxel_depth = 1.0 if cubic else (settings.z_step_um or 1) / (settings.pixel_size_um or 1)
         self._next_track_id = self._next_event_id = 1
         self._begin(Detections.from_points(np.zeros((0, 2)), 1))
 
@@ -46,8 +49,8 @@ class Linker:
     def diameter_px(self) -> float | None:
         return self._window.motion.diameter_px or None
 
-    def step(self, detections: Detections, frame: int | None = None) -> Update:
-        """Add the next frame. Frame numbers that are left out count as frames in which nothing was seen."""
+    def step(self, detections: Detections, frame: int | None = None, time_s: float | None = None) -> Update:
+        """Add the next frame. Frame numbers that are left out count as frames that were never taken."""
         if not isinstance(detections, Detections):
             raise StreamtrackError(f"Expected Detections, not {type(detections).__name__}. See Detections.from_labels.")
         frame = self.next_frame if frame is None else operator.index(frame)
@@ -63,8 +66,9 @@ class Linker:
                 f"{shape or None} and {len(window.drift_px)}. Track each size as its own run."
             )
         log_unseen = window.clock.log_unseen + window.motion.log_missed(len(detections), prior.MISS_RATE)
+        window.clock = window.clock.timed(frame, time_s)
         if len(detections):
-            self._add(detections, frame, log_unseen)
+            self._add(deepened(detections, self._voxel_depth), frame, log_unseen)
         window.clock = replace(window.clock, newest=frame, log_unseen=log_unseen, ended=False)
         return self._advance(max(window.clock.frontier, frame - self.settings.delay_frames))
 
@@ -97,17 +101,20 @@ class Linker:
         window.motion = window.motion.with_sizes(diameters, self.settings.diameter_px)
         new = Nodes.arrive(detections, frame, len(nodes))
         new.position_px[:] -= window.drift_px
-        new.log_unseen[:] = log_unseen
+        new.tick[:], new.log_unseen[:] = window.clock.tick, log_unseen
         new.doubt[:] = prior.doubt(new, window.motion)
 
         oldest = nodes.first_of(max(frame - 1 - self.settings.max_gap_frames, window.clock.frontier))
         if oldest < len(nodes):
             last = nodes.first_of(int(nodes.frame[-1]))
-            matching = self._method.match(nodes[last:], new, window.motion)
+            matching = self._method.match(nodes[last:], new, window)
             window.motion, window.drift_px = matching.motion, window.drift_px + matching.drift_px
             grow(nodes, new, matching, last)
 
         ends = np.flatnonzero(~nodes.continued[oldest:] & ~nodes.dropped[oldest:]) + oldest
+        # A pause makes a gap longer than its frames say. It does not make one.
+        within = window.clock.tick - nodes.tick[ends] < self.settings.max_gap_frames + 1.5
+        ends = ends[within | (nodes.frame[ends] == frame - 1)]
         starts = np.flatnonzero(new.before == NONE) + len(nodes)
         window.nodes = Nodes.concat([nodes, new])
         if len(ends) and len(starts):
@@ -131,7 +138,7 @@ class Linker:
 
         dropped = settle(window, imagined, frontier)
         window.forget(self.settings.max_gap_frames)
-        return Update(
+        update = Update(
             frame=clock.newest,
             frontier=frontier,
             committed=committed,
@@ -144,6 +151,7 @@ class Linker:
             hypotheses=len(choice.joined) + len(choice.repaired) + len(problem.heads),
             fallback=choice.fallback,
         )
+        return in_voxels(update, self._voxel_depth)
 
     def _inner(self) -> tuple[Floats, Floats]:
         """Two corners of the box outside which a cell counts as being at the frame's edge."""

@@ -7,7 +7,6 @@ import numpy as np
 from streamtrack.columns import Floats, Ints
 from streamtrack.linking import belief
 from streamtrack.linking.features import Described, describe
-from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.problem import Problem, Verdict
 from streamtrack.linking.proposals import near_pairs, propose_joins
@@ -25,7 +24,7 @@ DROP_ODDS_PER_FRAME = 4.0
 
 
 class Method(Protocol):
-    def match(self, old: Nodes, new: Nodes, motion: Motion) -> Matching:
+    def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
         """Pair the nodes of two frames. The safe pairs grow tracklets."""
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
@@ -39,13 +38,13 @@ class LearnedMethod:
     def __init__(self, settings: Settings, weights: LinkWeights) -> None:
         self._settings, self._weights = settings, weights
 
-    def match(self, old: Nodes, new: Nodes, motion: Motion) -> Matching:
-        return match(old, new, motion, self._settings.max_step_diameters)
+    def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
+        return match(old, new, window.motion, float(self._reach_px(window, new.tick[:1] - old.tick[:1])[0]))
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
-        nodes, diameter = window.nodes, window.motion.diameter_px
-        reach = self._settings.max_step_diameters * diameter * np.sqrt(nodes.frame[starts[0]] - nodes.frame[ends])
-        end, start = near_pairs(nodes, ends, starts, reach, diameter)
+        nodes = window.nodes
+        reach = self._reach_px(window, nodes.tick[starts[0]] - nodes.tick[ends])
+        end, start = near_pairs(nodes, ends, starts, reach, window.motion.diameter_px)
         if len(end):
             window.joins = propose_joins(window, end, start, int(starts[0]))
             propose_repairs(window, end, start)
@@ -72,3 +71,11 @@ class LearnedMethod:
 
     def chance(self, kind: str, described: Described) -> Floats:
         return belief.probability(self._weights.log_odds(kind, described.features))
+
+    def _reach_px(self, window: Window, ticks: Floats) -> Floats:
+        """A top speed is a true bound, and grows with time. The default is a wander, and grows with its root."""
+        settings = self._settings
+        if settings.max_speed_um_per_min and settings.pixel_size_um and settings.interval_min:
+            minutes = ticks * (window.clock.interval_s / 60 or settings.interval_min)
+            return settings.max_speed_um_per_min / settings.pixel_size_um * minutes
+        return settings.max_step_diameters * window.motion.diameter_px * np.sqrt(ticks)

@@ -30,6 +30,8 @@ class Nodes(Columns):
     position_px: Floats
     """The centre with the drift taken out."""
     velocity_px: Floats
+    tick: Floats
+    """The time, in usual intervals."""
     log_unseen: Floats
     """A running sum over frames of log P(a cell is missed). A difference gives the chance of a gap."""
     matched: Ints
@@ -87,6 +89,7 @@ class Nodes(Columns):
             edge_px=edge,
             position_px=centre.copy(),
             velocity_px=np.zeros(centre.shape),
+            tick=now.astype(float),
             log_unseen=np.zeros(count),
             matched=none,
             latest=own,

@@ -8,7 +8,6 @@ import numpy as np
 
 from streamtrack.columns import Floats, Ints
 from streamtrack.ellipses import BOX_SPREAD, hellinger
-from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import Nodes, index_points, nearest
 from streamtrack.linking.problem import Problem, Verdict
 from streamtrack.linking.proposals import near_pairs, sister_links, with_earlier_links
@@ -26,14 +25,14 @@ class PaperMethod:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._paper = settings, settings.paper
 
-    def match(self, old: Nodes, new: Nodes, motion: Motion) -> Matching:
+    def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
         """Every match below the overlap distance joins a tracklet, with no prediction and no drift."""
         i = nearest(index_points(old.centre_px), new.centre_px, CANDIDATES)[1]
         j, i = np.arange(len(new)).repeat(i.shape[1]), i.ravel()
         offset = new.centre_px[j] - old.centre_px[i]
         gap = hellinger(offset, old.covariance_px2[i] * BOX_SPREAD, new.covariance_px2[j] * BOX_SPREAD)
         matched = hungarian(i, j, gap, len(old), len(new), self._paper.overlap_distance)
-        return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]), motion)
+        return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]), window.motion)
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
         """P_link = exp(-(c + 1) t / (Δt λ_link))                        (6)

@@ -28,23 +28,23 @@ TAILS = 3.0
 
 def link(nodes: Nodes, end: Ints, start: Ints, motion: Motion, log_gap: Floats) -> tuple[Floats, Floats]:
     """Weight and evidence. `log_gap` is the log chance of the misses in between."""
-    frames = nodes.frame[start] - nodes.frame[end]
+    frames, ticks = nodes.frame[start] - nodes.frame[end], nodes.tick[start] - nodes.tick[end]
     area_change = nodes.log_area[start] - nodes.log_area[end]
     mass_change = nodes.log_mass[start] - nodes.log_mass[end]
     # A nucleus that shrinks is rounding up for mitosis, and moves further.
     shrunken = nodes.usual_log_area[end] - nodes.log_area[end] - np.minimum(area_change, 0)
-    variance = motion.step**2 * frames + np.minimum(np.maximum(shrunken, 0), 1) ** 2 / 4
+    variance = motion.step**2 * ticks + np.minimum(np.maximum(shrunken, 0), 1) ** 2 / 4
     # Some cells are restless, and a cell's last move says how much.
     velocity = nodes.velocity_px.take(end, axis=0)
-    variance += 0.25 * np.einsum("ij,ij->i", velocity, velocity) * (frames / motion.diameter_px) ** 2
+    variance += 0.25 * np.einsum("ij,ij->i", velocity, velocity) * frames * ticks / motion.diameter_px**2
     squared = _squared_offset(nodes, end, nodes.position_px.take(start, axis=0), motion)
     # The frame's edge cuts a different share off a cell each time.
     cut = np.minimum(nodes.edge_px[end], nodes.edge_px[start]) < 0.5 * motion.diameter_px
-    slack = 0.05 * np.sqrt(frames) + 0.4 * cut
+    slack = 0.05 * np.sqrt(ticks) + 0.4 * cut
     area = _likeness(area_change, motion.area_change + slack, AREA_DENSITY)
     mass = _likeness(mass_change, motion.mass_change + slack, MASS_DENSITY)
     weight = _student(squared, variance, nodes.centre_px.shape[1]) + area + mass + log_gap
-    lengths = np.sqrt(squared), np.log1p(squared / variance)
+    lengths = np.sqrt(squared * frames / ticks), np.log1p(squared / variance)
     changes = area_change, mass_change, area_change - mass_change, area, mass
     return weight, evidence_of(weight, log_gap, frames, *lengths, *changes, nodes.matched[start] == end)
 
@@ -55,7 +55,7 @@ def division(
     a, b = nodes.position_px.take(first, axis=0), nodes.position_px.take(second, axis=0)
     frames, ndim = nodes.frame[second] - nodes.frame[end], a.shape[1]
     squared = _squared_offset(nodes, end, (a + b) / 2, motion)
-    wander = motion.step**2 * frames
+    wander = motion.step**2 * (nodes.tick[second] - nodes.tick[end])
     weight = _student(squared, wander + 0.25**2, ndim)
 
     # The daughters lie about 1.2 diameters apart. That is a density of log length, spread over all directions.

@@ -40,7 +40,8 @@ def _bridge(nodes: Nodes, after_gap: Ints) -> Rows:
     frame = nodes.frame[earlier] + steps
     mothers = (sister != NONE) & (frame < nodes.frame[sister])
     # Daughters part at once, so one that was missed was already most of the way to where she is next seen.
-    share = (np.where(sister == NONE, steps / (missed + 1).repeat(missed), 0.9) * ~mothers)[:, None]
+    passed = np.interp(frame, nodes.frame, nodes.tick) - nodes.tick[earlier]
+    share = (np.where(sister == NONE, passed / (nodes.tick[later] - nodes.tick[earlier]), 0.9) * ~mothers)[:, None]
     same_frame = nodes.frame.searchsorted(frame, "right") - 1
     drift = nodes.centre_px.take(same_frame, axis=0) - nodes.position_px.take(same_frame, axis=0)
     owner = np.where(mothers, earlier, later)

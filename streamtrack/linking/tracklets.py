@@ -31,9 +31,9 @@ class Matching:
     motion: Motion
 
 
-def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> Matching:
+def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance."""
-    frames, ndim = int(new.frame[0] - old.frame[0]), new.centre_px.shape[1]
+    ticks, ndim = float(new.tick[0] - old.tick[0]), new.centre_px.shape[1]
     predicted = old.position_px + motion.persistence * old.velocity_px
     tree = index_points(predicted)
     position = new.position_px
@@ -48,12 +48,11 @@ def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> 
     position -= drift
 
     closest = np.sqrt(((position - predicted.take(index[:, 0], axis=0)) ** 2).sum(axis=1))
-    reach = max_step_diameters * motion.diameter_px * np.sqrt(frames)
-    motion = motion.with_steps(closest[closest < reach] / np.sqrt(frames), ndim)
-    j, rank = np.nonzero(distance < min(reach, (2 + 4 * motion.step * np.sqrt(frames)) * motion.diameter_px))
+    motion = motion.with_steps(closest[closest < reach_px] / np.sqrt(ticks), ndim)
+    j, rank = np.nonzero(distance < min(reach_px, (2 + 4 * motion.step * np.sqrt(ticks)) * motion.diameter_px))
     i = index[j, rank]
     # Without widening, the distance would reach 1 as soon as a cell moves its own width.
-    blur = (motion.step * motion.diameter_px) ** 2 * frames * np.eye(ndim)
+    blur = (motion.step * motion.diameter_px) ** 2 * ticks * np.eye(ndim)
     gap = hellinger(
         position.take(j, axis=0) - predicted.take(i, axis=0),
         old.covariance_px2.take(i, axis=0) + blur,
@@ -72,7 +71,7 @@ def match(old: Nodes, new: Nodes, motion: Motion, max_step_diameters: float) -> 
     approached[index[newcomer, 0]] = True
     safe &= ~approached[i]
 
-    velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / frames
+    velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / ticks
     motion = motion.with_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change, len(old))
     new.velocity_px[j] = velocity
     return Matching(i, j, safe, drift, motion)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section
+from streamtrack.linking.clock import Clock
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes, shift
 
@@ -65,15 +66,6 @@ class Repairs(Columns):
     """(N, 2 · REPAIR_FRAMES), padded with NONE."""
     weight: Floats
     evidence: Floats
-
-
-@dataclass(frozen=True)
-class Clock:
-    first: int = -1
-    newest: int = -1
-    frontier: int = -1
-    log_unseen: float = 0.0
-    ended: bool = False
 
 
 PARTS: dict[str, Any] = {

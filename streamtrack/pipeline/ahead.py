@@ -3,7 +3,7 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -37,6 +37,9 @@ def ahead(items: Iterable[Item], size: int, stop: threading.Event, name: str) ->
                 put(_End())
         except BaseException as error:
             put(_End(error))
+        finally:
+            if isinstance(items, Generator):
+                items.close()
 
     def consume() -> Iterator[Item]:
         while not stop.is_set():

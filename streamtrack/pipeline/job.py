@@ -1,26 +1,60 @@
 """What to track, where to put it, and how."""
 
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Self
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.stored_run import StoredRun
+from streamtrack.runs.origin import Origin, describe_path
 from streamtrack.settings import Settings
-from streamtrack.sources.source import Following, is_zarr_store
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.opening import Stored
+from streamtrack.sources.pairing import Paired
+from streamtrack.sources.places import Place, is_zarr_store, locate
+from streamtrack.sources.source import Acquisition, Following
+from streamtrack.tracker import OwnDetector
 
 
 @dataclass(frozen=True)
 class Job:
-    source: Path | None
+    source: Place | None
     run: Path
-    labels: Path | None = None
+    labels: Place | None = None
+    detections: Path | None = None
+    """A table, or a run whose detections are to be linked again."""
     settings: Settings = field(default_factory=Settings)
     model: Path | None = None
+    detector: OwnDetector | None = None
     device: str = "auto"
     axes: str | None = None
     channel: str | None = None
+    z: str | None = None
+    positions: Sequence[str] = ()
+    """Only these, if any are given."""
     follow: bool = False
     frames: int | None = None
     idle_timeout_s: float | None = None
+
+    @classmethod
+    def of(cls, source: Path | str | None, run: Path | str, **options: Any) -> Self:
+        """From values as people write them: paths as text, a channel as a number."""
+        if unknown := options.keys() - cls.__dataclass_fields__.keys():
+            raise StreamtrackError(
+                f"There is no option {min(unknown)!r}. Choose from: {', '.join(cls.__dataclass_fields__)}."
+            )
+        converters: dict[str, Callable[[Any], Any]] = {
+            "labels": locate,
+            "detections": Path,
+            "model": Path,
+            "channel": str,
+            "z": lambda z: str(z).lower(),
+        }
+        converters["positions"] = lambda names: (names,) if isinstance(names, str) else tuple(map(str, names))
+        given = {name: converters.get(name, lambda own: own)(v) for name, v in options.items() if v is not None}
+        return cls(None if source is None else locate(source), Path(run), **given)
 
     def __post_init__(self) -> None:
         if self.frames is not None and self.frames < 1:
@@ -29,10 +63,59 @@ class Job:
             raise StreamtrackError(f"--idle-timeout cannot be {self.idle_timeout_s}. Give seconds above 0.")
         if self.idle_timeout_s is not None and not self.follow:
             raise StreamtrackError("--idle-timeout only applies to a growing store. Add --follow.")
-        for path in filter(None, (self.source, self.labels)):
-            if (self.follow or is_zarr_store(path)) and self.run.resolve().is_relative_to(path.resolve()):
+        if sum(own is not None for own in (self.labels, self.detections, self.detector)) > 1:
+            raise StreamtrackError("Labels, detections and a detector each say where the cells are. Give one of them.")
+        if self.detections and self.follow:
+            raise StreamtrackError("--detections are read as they stand, and cannot be followed. Leave out --follow.")
+        for path in (self.source, self.labels, self.detections):
+            watched = isinstance(path, Path) and (self.follow or is_zarr_store(path) or path == self.detections)
+            if isinstance(path, Path) and watched and self.run.resolve().is_relative_to(path.resolve()):
                 raise StreamtrackError(f"{self.run} lies inside the store {path}. Choose a folder outside it with -o.")
 
     @property
-    def following(self) -> Following | None:
-        return Following(self.idle_timeout_s) if self.follow else None
+    def choice(self) -> Choice:
+        return Choice(self.axes, self.channel, self.z)
+
+    @property
+    def cells_from(self) -> str | None:
+        """What takes the place of the model's detector."""
+        own = {"labels": self.labels, "detections": self.detections, "detector": self.detector}
+        return next((name for name, value in own.items() if value is not None), None)
+
+    def origin(self) -> Origin:
+        """What must be the same for a run to go on, but for the model."""
+        paths = {name: describe_path(getattr(self, name), self.run) for name in ("source", "labels", "detections")}
+        choices = {"axes": self.axes and self.axes.lower(), "channel": self.channel, "z": self.z}
+        return paths | {"detector": self.detector and name_of(self.detector)} | choices | self.settings.model_dump()
+
+    def acquisition(self, following: Following | None) -> Acquisition:
+        """`axes` and `channel` describe the images if there are any, else the labels."""
+        choice = self.choice
+        if self.cells_from in (None, "detector"):
+            if self.source is None:
+                raise StreamtrackError("There is nothing to track. Give a SOURCE, --labels or --detections.")
+            return Stored(
+                self.source, replace(choice, kind="images for labels") if self.detector else choice, following
+            )
+        images = Stored(self.source, replace(choice, kind="images for labels"), following) if self.source else None
+        if self.labels is not None:
+            own = Choice(self.axes, None, self.z, "labels", borrowed=True) if images else replace(choice, kind="labels")
+            return Paired(Stored(self.labels, own, following), images, following is None)
+        return Paired(self._detections(), images, True)
+
+    def _detections(self) -> Acquisition:
+        from streamtrack.sources.detection_table import DetectionTable  # pandas is slow to import
+
+        assert self.detections
+        if self.detections.is_dir():
+            return StoredRun(self.detections)
+        if not self.detections.is_file():
+            raise StreamtrackError(f"{self.detections} does not exist. Give a CSV or Parquet table, or a run.")
+        return DetectionTable(self.detections, self.settings)
+
+
+def name_of(function: object) -> str:
+    """The same in every process."""
+    with contextlib.suppress(AttributeError):
+        function = function.func  # type: ignore[attr-defined]  # a partial
+    return str(getattr(function, "__qualname__", type(function).__qualname__))

@@ -1,189 +1,192 @@
 """One sitting of the tracker on a run: reading, detecting and linking, each in its own thread."""
 
-import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
+from streamtrack.detection.loading import load_model
 from streamtrack.errors import StreamtrackError
-from streamtrack.frames import Frame
+from streamtrack.linking.weights import weights_of
 from streamtrack.pipeline.ahead import ahead
+from streamtrack.pipeline.couriers import Courier, Handler, couriers_for
+from streamtrack.pipeline.health import Disk
+from streamtrack.pipeline.heartbeat import beating
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.progress import Progress
-from streamtrack.runs.origin import describe_path
+from streamtrack.pipeline.lane import Lane, Parcel, Shared
+from streamtrack.pipeline.progress import PositionProgress, Progress
+from streamtrack.pipeline.rounds import rounds
 from streamtrack.runs.reader import Run, open_run
-from streamtrack.runs.writer import FrameNote, RunWriter
-from streamtrack.sources.opening import open_source
-from streamtrack.tracker import Sighting, Tracker
+from streamtrack.runs.writer import RunWriter
+from streamtrack.sources.source import Acquisition, Following, Source
+from streamtrack.tracker import Tracker
 from streamtrack.updates import Update
 
 QUEUE_FRAMES = 2
 """Sources keep their frames, so a full queue only delays reading. Nothing is dropped."""
+HANDLER_PATIENCE_S = 60.0
+"""At the end, a handler that takes no event for this long is left behind."""
+Handlers = Handler | Sequence[Handler]
 
 
 def track(
-    source: Path | str | None, run: Path | str, on_update: Callable[[Update], None] | None = None, **options: Any
+    source: Path | str | None,
+    run: Path | str,
+    on_update: Callable[[Update], None] | None = None,
+    on_event: Handlers = (),
+    **options: Any,
 ) -> Run:
     """What `streamtrack track` does. The options are the fields of `Job`.
 
-    `on_update` is called after each frame is stored, and tracking waits for it.
+    `on_update` is called after each frame is stored, and tracking waits for it. `on_event` never holds it up.
     """
-    for name, convert in (("labels", Path), ("model", Path), ("channel", str)):
-        if options.get(name) is not None:
-            options[name] = convert(options[name])
-    with Session(Job(None if source is None else Path(source), Path(run), **options)) as session:
+    with Session(Job.of(source, run, **options), on_event) as session:
         session.run(on_update)
     return open_run(run)
-
-
-@dataclass(frozen=True, eq=False)
-class _Read:
-    frame: Frame
-    checksum: int
-    at_s: float
-    took_s: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Detected:
-    sighting: Sighting
-    time_s: float | None
-    checksum: int
-    read_at_s: float
-    stage_s: dict[str, float]
 
 
 class Session:
     """Opens or creates the run. Use it as a context manager, and call `run` once."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._source = open_source(job.source, job.labels, job.axes, job.channel, job.following)
-        self._tracker = tracker = Tracker(job.settings, job.model, job.device)
-        file, learned = tracker.model.file, job.settings.method == "learned"
-        origin = {
-            "source": describe_path(job.source, job.run),
-            "labels": describe_path(job.labels, job.run),
-            "model": None if job.labels else {"name": file.name, "sha256": file.sha256},
-            "link weights": {"name": file.name, "sha256": tracker.weights.sha256} if learned else None,
-            "axes": job.axes and job.axes.lower(),
-            "channel": job.channel,
+    def __init__(self, job: Job, on_event: Handlers = (), pushed: bool = False) -> None:
+        """If frames are `pushed`, `run` is given their acquisition."""
+        self._job, self._following = job, Following(job.idle_timeout_s) if job.follow else None
+        self._handlers = [on_event] if callable(on_event) else list(on_event)
+        self._acquisition = None if pushed else job.acquisition(self._following)
+        model = load_model(job.model, "cpu" if job.cells_from else job.device)
+        file, learned = model.file, job.settings.method == "learned"
+        origin = job.origin() | {
+            "model": None if job.cells_from else {"name": file.name, "sha256": file.sha256},
+            "link weights": {"name": file.name, "sha256": weights_of(file.link_weights).sha256} if learned else None,
         }
-        self.progress = Progress("CPU (your labels)" if job.labels else tracker.device, job.settings.delay_frames)
-        self._writer = RunWriter(job.run, origin | job.settings.model_dump())
+        self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
+        self._shared = Shared(
+            job, self.progress, lambda own: Tracker(own, model, detector=job.detector), self._tell, not pushed
+        )
+        self._stop, self._stop_reading = threading.Event(), threading.Event()
+        self._complaints: deque[tuple[str, str]] = deque()
+        self._lanes: dict[str, Lane] = {}
+        self._couriers: list[Courier] = []
+        self._disks = [Disk(path) for path in (job.run, job.follow and job.source) if isinstance(path, Path)]
+        with contextlib.ExitStack() as cleanup:
+            self._writer = cleanup.enter_context(RunWriter(job.run, origin))
+            self.progress.add(*map(PositionProgress.recalled, self._writer.stored.values()))
+            self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.__exit__()
+        self._cleanup.close()
 
     def stop(self) -> None:
-        """From any thread or a signal handler. The window stays provisional, so that a resume changes nothing."""
-        self.progress.watch.stop.set()
+        """From any thread. The window stays provisional, so that a resume changes nothing."""
+        self.progress.stopped = True
+        self._end_reading()
+        if self._shared.replayable:  # frames that were pushed cannot be read again, so those under way are finished
+            self._stop.set()
 
-    def run(self, on_update: Callable[[Update], None] | None = None) -> None:
-        progress, tracker, stop = self.progress, self._tracker, self.progress.watch.stop
-        if checkpoint := self._writer.checkpoint:
-            tracker.restore(checkpoint.state)
-            self._recall()
+    def run(self, on_update: Callable[[Update], None] | None = None, pushed: Acquisition | None = None) -> None:
+        """A position that fails is left as it is while the others go on. Its error is raised at the end."""
+        job, progress, acquisition = self._job, self.progress, pushed or self._acquisition
+        assert acquisition
+        parcels = rounds(
+            acquisition, progress.search, self._open_lane, job, self._following, bool(pushed), self._stop_reading
+        )
+        failures = []
         with (
-            ahead(self._read(), QUEUE_FRAMES, stop, "read") as frames,
-            ahead(self._detect(frames), QUEUE_FRAMES, stop, "detect") as sightings,
+            beating(progress, job.run),
+            self._delivering(),
+            ahead(parcels, QUEUE_FRAMES, self._stop, "read") as read,
+            ahead(self._detect(read), QUEUE_FRAMES, self._stop, "detect") as detected,
+            contextlib.ExitStack() as leaving,
         ):
-            for detected in sightings:
-                update = self._link(detected)
-                if on_update:
+            leaving.callback(self._end_reading)
+            for parcel in detected:
+                lane = parcel.lane
+                update = lane.link(parcel)
+                if parcel.failure:
+                    failures.append(self._failed(lane, parcel.failure))
+                elif parcel.ended and not lane.failed:
+                    update = lane.finish()
+                    lane.own.update = update if len(progress.positions) == 1 else None
+                lane.warn([warning for disk in self._disks for warning in disk.check()])
+                self._log_complaints()
+                if update and on_update:
                     on_update(update)
-            if stop.is_set():
-                return
-        planned = min(progress.watch.planned or 0, self._job.frames or np.inf)
-        if planned > progress.frames_done:
-            self._warn_missing(progress.frames_done, int(planned))
-        self._warn()
-        if progress.frames_now or not (checkpoint and checkpoint.finished):
-            update = tracker.finish()
-            self._writer.write_finish(update, tracker.state())
-            self._show(update)
-            if on_update:
-                on_update(update)
-        progress.finished = True
+        if failures:
+            raise failures[0]
+        if not progress.stopped and not progress.total("frames_done"):
+            self._refuse_if_unreadable()
+        progress.finished = not progress.stopped
 
-    def _read(self) -> Iterator[_Read]:
-        """After a resume, some stored frames are read again first, only to see that they are still the same."""
-        watch, checkpoint, limit = self.progress.watch, self._writer.checkpoint, self._job.frames or np.inf
-        unchecked = dict(checkpoint.checksums) if checkpoint else {}
-        done, changed = max(unchecked, default=-1), None
-        for frame in self._source.frames(0 if not checkpoint or checkpoint.finished else done, watch):
-            checksum = 0
-            for pixels in (frame.image, frame.labels):
-                checksum = checksum if pixels is None else zlib.crc32(np.ascontiguousarray(pixels).data, checksum)
-            if unchecked and unchecked.pop(frame.index, None) != checksum:
-                changed = min(frame.index, min(unchecked, default=frame.index))
-                break
-            if done < frame.index < limit:
-                yield _Read(frame, checksum, time.monotonic(), watch.read_s)
-            if frame.index + 1 >= limit and frame.index >= done:
-                break
-        if changed is not None or unchecked:
-            raise StreamtrackError(
-                f"The source has changed: its frame {min(unchecked) if changed is None else changed} is not the one "
-                f"that {self._job.run} was made from. To track it as it is now, choose a new folder with -o."
-            )
+    def _end_reading(self) -> None:
+        self._stop_reading.set()
+        self.progress.search.wake.set()
 
-    def _detect(self, frames: Iterable[_Read]) -> Iterator[_Detected]:
-        for read in frames:
-            began = time.monotonic()
-            sighting = self._tracker.detect(read.frame)
-            stages = {"read": read.took_s, "detect": time.monotonic() - began}
-            yield _Detected(sighting, read.frame.time_s, read.checksum, read.at_s, stages)
+    def _open_lane(self, name: str, source: Source) -> Lane:
+        own = next((own for own in self.progress.positions if own.name == name), None)
+        if own is None:
+            self.progress.add(own := PositionProgress(name, self._job.settings.delay_frames))
+        self._lanes[name] = Lane(own, source, self._writer.position(name), self._shared)
+        return self._lanes[name]
 
-    def _link(self, detected: _Detected) -> Update:
-        progress, tracker, sighting = self.progress, self._tracker, detected.sighting
-        if not progress.frames_now and progress.watch.layout:
-            self._writer.note(layout=asdict(progress.watch.layout))
-        if sighting.index > progress.frames_done:
-            self._warn_missing(progress.frames_done, sighting.index)
-        began = time.monotonic()
-        update = tracker.link(sighting)
-        linked = time.monotonic()
-        progress.diameter_px = tracker.linker.diameter_px
-        note = FrameNote(detected.time_s, detected.checksum, progress.device.split()[0], progress.diameter_px)
-        self._writer.write_frame(note, sighting.detections, update, tracker.state())
-        stored = time.monotonic()
+    def _detect(self, parcels: Iterable[Parcel]) -> Iterator[Parcel]:
+        for parcel in parcels:
+            parcel.lane.detect(parcel)
+            yield parcel
 
-        progress.time_stages(**detected.stage_s, link=linked - began, store=stored - linked)
-        progress.lag_s = stored - detected.read_at_s + detected.stage_s["read"]
-        progress.frames_now += 1
-        progress.count(sighting.index, len(sighting.detections))
-        self._show(update)
-        return update
+    def _failed(self, lane: Lane, error: StreamtrackError) -> StreamtrackError:
+        """What goes wrong before any frame is tracked is most likely the command's fault, and stops it at once."""
+        sole = len(self.progress.positions) == 1
+        named = error if sole else StreamtrackError(f"Position {lane.own.name}: {error}")
+        if sole or not self.progress.total("frames_now"):
+            raise named from error.__cause__
+        if "failed" not in lane.own.troubles:
+            lane.failed, lane.own.troubles = True, ("failed",)
+            lane.warn([("failed", f"This position is no longer tracked. {error}")])
+        return named
 
-    def _show(self, update: Update) -> None:
-        self.progress.show(update)
-        self._warn(update.fallback and f"In some frames {update.fallback}. The run's frames() table lists them.")
-        if update.dropped and self._job.labels:
-            self._warn("Some short-lived labels were judged false, and have no rows. drop_odds = 1e9 keeps them all.")
+    def _refuse_if_unreadable(self) -> None:
+        for _, message in self.progress.warnings:
+            if message.startswith("Cannot read"):
+                raise StreamtrackError(f"{message.removesuffix(' It is recorded as missing.')} No frame can be read.")
 
-    def _recall(self) -> None:
-        """Show the whole run so far, and not only this sitting."""
-        run = open_run(self._job.run)
-        for frame, cells in run.cell_counts():
-            self.progress.count(frame, cells)
-        self.progress.statuses.update(run.event_counts())
+    @contextlib.contextmanager
+    def _delivering(self) -> Iterator[None]:
+        self._couriers = couriers_for(
+            self._handlers, self._job.run, self._writer.reader, lambda *complaint: self._complaints.append(complaint)
+        )
+        for name in self._writer.stored:
+            self._tell(name)
+        with contextlib.ExitStack() as cleanup:
+            for courier in self._couriers:
+                cleanup.callback(courier.close)
+            cleanup.push(lambda error, *_: self._drain(hurry=error is not None))
+            yield
 
-    def _warn_missing(self, first: int, stop: int) -> None:
-        frames = f"Frame {first} holds" if stop == first + 1 else f"Frames {first} to {stop - 1} hold"
-        self._warn(f"{frames} no data: never written, or all zero.")
+    def _drain(self, hurry: bool) -> None:
+        def hurried() -> bool:
+            return hurry or self.progress.stopped
 
-    def _warn(self, message: str = "") -> None:
-        """Record this, and whatever the source has to say, once each."""
-        progress = self.progress
-        for warning in (*progress.watch.warnings, message):
-            if warning and warning not in progress.warnings:
-                self._writer.warn(progress.frames_done, warning)
-                progress.warnings = (*progress.warnings[-99:], warning)
+        for courier in self._couriers:
+            if not courier.drain(HANDLER_PATIENCE_S, hurried) and self._lanes and not hurried():
+                message = f"The handler {courier.name} hangs. The same command again gives it the remaining events."
+                self._complaints.append((next(iter(self._lanes)), message))
+                courier.close()
+        if self._log_complaints():
+            for courier in self._couriers:
+                courier.drain(1, hurried)
+
+    def _log_complaints(self) -> int:
+        complaints = [self._complaints.popleft() for _ in range(len(self._complaints))]
+        for position, message in complaints:
+            if lane := self._lanes.get(position) or next(iter(self._lanes.values()), None):
+                lane.warn([("handler", message)])
+        return len(complaints)
+
+    def _tell(self, position: str) -> None:
+        for courier in self._couriers:
+            courier.tell(position)

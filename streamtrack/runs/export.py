@@ -1,10 +1,13 @@
 """Finds an exporter by name, and makes its output appear whole or not at all."""
 
+import re
 import tempfile
+from collections.abc import Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
 
 GROUP = "streamtrack.exporters"
@@ -27,3 +30,18 @@ def export(run: Run, format_name: str, path: Path, margin_px: int = 0) -> None:
         if path.is_dir():
             path.rmdir()
         draft.rename(path)
+
+
+def each_position(run: Run, path: Path, suffix: str = "") -> Iterator[tuple[Position, Path]]:
+    """For formats that hold one position. A sole one goes to `path`, and several into a folder of that name."""
+    positions, taken = run.positions(), set[str]()
+    if len(positions) < 2:
+        yield run.position(), path
+        return
+    path.mkdir()
+    for name, position in positions.items():
+        safe = re.sub(r"[^\w-]+", "_", name)[:100]
+        while safe.casefold() in taken or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", safe):
+            safe += "_"
+        taken.add(safe.casefold())
+        yield position, path / f"{safe}{suffix}"

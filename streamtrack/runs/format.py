@@ -1,9 +1,12 @@
 """The layout of a run on disk. docs/run-format.md describes it; a change here needs a new version."""
 
 import contextlib
+import json
+import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -14,14 +17,15 @@ from streamtrack.errors import StreamtrackError
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"strk")
-POSITION_FILES = "position-*.sqlite"
+RUN_FILE, POSITION_FILES = "run.json", "position-*.sqlite"
 
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE frames (
-    frame INTEGER PRIMARY KEY, time_s REAL, checksum INTEGER NOT NULL, device TEXT NOT NULL,
-    cells INTEGER NOT NULL, diameter_px REAL, drift_y_px REAL, drift_x_px REAL, fallback TEXT NOT NULL
+    frame INTEGER PRIMARY KEY, time_s REAL, stage_x_um REAL, stage_y_um REAL, stage_z_um REAL,
+    device TEXT NOT NULL, cells INTEGER NOT NULL, diameter_px REAL, drift_y_px REAL, drift_x_px REAL,
+    sharpness REAL, lag_s REAL, fallback TEXT NOT NULL, checksum INTEGER NOT NULL
 );
 CREATE TABLE detections (frame INTEGER PRIMARY KEY, arrays BLOB NOT NULL, masks BLOB);
 CREATE TABLE lineage (frame INTEGER PRIMARY KEY, arrays BLOB NOT NULL);
@@ -30,10 +34,12 @@ CREATE TABLE tracks (
     start_reason TEXT NOT NULL, last_frame INTEGER, end_reason TEXT
 );
 CREATE TABLE events (
-    sequence INTEGER PRIMARY KEY, event_id INTEGER NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
-    at_frame INTEGER NOT NULL, json TEXT NOT NULL, UNIQUE (kind, event_id, status)
+    sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, frame INTEGER NOT NULL,
+    at_frame INTEGER NOT NULL, status TEXT, event_id INTEGER, mother_id INTEGER, daughter_1 INTEGER,
+    daughter_2 INTEGER, track_id INTEGER, parent_id INTEGER, reason TEXT, message TEXT, confidence REAL,
+    x_px REAL, y_px REAL, z_px REAL
 );
-CREATE TABLE warnings (at_frame INTEGER NOT NULL, message TEXT NOT NULL UNIQUE);
+CREATE INDEX events_by_kind ON events (kind, status);
 CREATE TABLE latest (name TEXT PRIMARY KEY, arrays BLOB NOT NULL);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -44,6 +50,34 @@ COMMIT;
 def position_file(run: Path, number: int = 0) -> Path:
     """Named by number, because a position's own name may be anything."""
     return run / POSITION_FILES.replace("*", str(number))
+
+
+def position_files(run: Path) -> dict[int, Path]:
+    numbered = ((file.stem.rpartition("-")[2], file) for file in run.glob(POSITION_FILES))
+    return dict(sorted((int(number), file) for number, file in numbered if number.isdecimal()))
+
+
+def read_run_file(run: Path) -> dict[str, Any]:
+    """The format, the version of streamtrack, and the origin."""
+    try:
+        facts = dict(json.loads((run / RUN_FILE).read_bytes()))
+        _check_version(run, facts["format"])
+        return facts
+    except (FileNotFoundError, NotADirectoryError):
+        raise StreamtrackError(f"There is no run at {run}. Give the folder that followed -o when tracking.") from None
+    except (json.JSONDecodeError, UnicodeError, TypeError, KeyError):
+        raise StreamtrackError(f"{run} is not a streamtrack run, or its {RUN_FILE} is damaged.") from None
+
+
+def write_json(file: Path, value: Any, durable: bool = False) -> None:
+    """Whole or not at all."""
+    draft = file.with_name(f".{file.name}.draft")
+    with draft.open("w", encoding="utf-8") as opened:
+        json.dump(value, opened, indent=1)
+        if durable:
+            opened.flush()
+            os.fsync(opened.fileno())
+    draft.replace(file)
 
 
 def pack(arrays: State) -> bytes:
@@ -62,16 +96,20 @@ def has_schema(connection: sqlite3.Connection, file: Path) -> bool:
     ).fetchone()
     if tables and application != APPLICATION_ID:
         raise StreamtrackError(f"{file} is not a streamtrack run. Choose another folder.")
-    if version > FORMAT_VERSION:
-        raise StreamtrackError(
-            f"{file} is in run format {version}, and this streamtrack reads up to {FORMAT_VERSION}. "
-            "Upgrade streamtrack."
-        )
+    _check_version(file, version)
     return bool(tables)
 
 
+def _check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StreamtrackError(
+            f"{path} is in run format {version}, and this streamtrack reads up to {FORMAT_VERSION}. "
+            "Upgrade streamtrack."
+        )
+
+
 @contextlib.contextmanager
-def explained(file: Path) -> Iterator[None]:
+def explained(file: Path | None) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, safetensors.SafetensorError) as error:

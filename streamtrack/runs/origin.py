@@ -8,10 +8,10 @@ from typing import Any
 Origin = dict[str, Any]
 
 
-def describe_path(path: Path | None, run: Path) -> dict[str, str] | None:
-    """Also relative to the run, so that the two can be moved together."""
-    if path is None:
-        return None
+def describe_path(path: object, run: Path) -> dict[str, str] | None:
+    """Also relative to the run, so that the two can be moved together. A URL is known by its text."""
+    if not isinstance(path, Path):
+        return None if path is None else {"path": str(path)}
     ways = {"path": str(path.resolve())}
     with contextlib.suppress(ValueError):  # on another drive
         ways["from_run"] = Path(os.path.relpath(path.resolve(), run.resolve())).as_posix()

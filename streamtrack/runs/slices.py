@@ -9,7 +9,10 @@ from streamtrack.columns import Array, Bools, Floats, Ints
 from streamtrack.detections import Detections
 from streamtrack.ellipses import axes_from_covariance, mahalanobis_squared, pixels_inside
 from streamtrack.errors import StreamtrackError
+from streamtrack.units import Calibration
 from streamtrack.updates import Rows
+
+SHAPELESS = "This needs the size of the frames, which a table does not give. Track it with the images as SOURCE."
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,8 @@ class FrameSlice:
     detections: Detections
     missing: bool = False
     """There was no image, so there are no detections."""
+    time_s: float | None = None
+    """The frame's own timestamp."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,17 +36,19 @@ class FrameSlice:
         users = np.bincount(members[members >= 0], minlength=len(self.detections) + 1)
         return np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
 
-    def columns(self) -> dict[str, Array]:
+    def columns(self, calibration: Calibration) -> dict[str, Array]:
         """The table's columns. What was not measured is NaN."""
         rows, own = self.rows, self.own_detections()
         known = own[:, 0] >= 0
         major, minor, angle = axes_from_covariance(rows.covariance_px2)
         area = np.append(self.detections.area_px, 0)[own].sum(axis=1)
+        axes = dict(zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True))
+        time_s = calibration.time_s(self.frame, self.time_s)
         return {
             "frame": rows.frame,
             "track_id": rows.track_id,
             "parent_id": rows.parent_id,
-            **{f"{axis}_px": c for axis, c in zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True)},
+            **{f"{axis}_px": centre for axis, centre in axes.items()},
             "major_px": major,
             "minor_px": minor,
             "angle_deg": np.degrees(angle),
@@ -51,6 +58,8 @@ class FrameSlice:
             "confidence": rows.confidence,
             "estimated": rows.estimated,
             "committed": np.full(len(rows), self.committed),
+            "time_s": np.full(len(rows), np.nan if time_s is None else time_s),
+            **{f"{axis}_um": centre * (calibration.step_um(axis) or np.nan) for axis, centre in axes.items()},
         }
 
     def detections_within(self, margin_px: int) -> Bools:
@@ -67,6 +76,8 @@ class FrameSlice:
         """Leave out the cells that lie wholly within this many pixels of the frame's edge."""
         if not margin_px:
             return self
+        if not self.shape:
+            raise StreamtrackError(SHAPELESS)
         if margin_px < 0 or 2 * margin_px >= min(self.shape[-2:]):
             raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {self.shape}. Change --margin.")
         rows = self.rows
@@ -80,6 +91,8 @@ class FrameSlice:
         Rows that share a detection divide its mask between them. One without a mask gets its ellipse's free pixels.
         """
         rows, masks, shape = self.rows, self.detections.masks, self.shape
+        if not shape:
+            raise StreamtrackError(SHAPELESS)
         image, unpainted = np.zeros(shape, values.dtype), np.ones(len(rows), bool)
         if masks is not None:
             own, value_of = self.own_detections(), np.zeros(len(self.detections) + 1, values.dtype)

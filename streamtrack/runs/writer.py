@@ -1,148 +1,115 @@
-"""Writes a run. Each frame is one transaction, so a kill at any moment leaves a whole number of frames."""
+"""Creates a run or opens it to go on, and lends each position its file."""
 
 import contextlib
-import json
 import sqlite3
+import threading
+import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import filelock
-import numpy as np
 
-from streamtrack.columns import State
-from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.format import SCHEMA, explained, has_schema, pack, position_file, unpack
+from streamtrack.runs import format as layout
 from streamtrack.runs.network import on_network
 from streamtrack.runs.origin import Origin, differences
-from streamtrack.updates import Update
+from streamtrack.runs.position import Position
+from streamtrack.runs.position_writer import PositionWriter
+from streamtrack.runs.reader import open_run
 
-LOCK_FILE = ".tracking.lock"
-
-
-@dataclass(frozen=True)
-class FrameNote:
-    """What is recorded about a frame beside its cells."""
-
-    time_s: float | None
-    checksum: int
-    device: str
-    diameter_px: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class Checkpoint:
-    checksums: dict[int, int]
-    """By frame: of the last one stored or, if the run was finished, of all."""
-    state: State
-    finished: bool
+LOCK_FILE, EVENT_STREAM, DELIVERED, HEARTBEAT = ".tracking.lock", "events.jsonl", ".delivered", ".status.json"
+MAX_POSITIONS = 10_000
+OPEN_FILES = 48
+"""Each takes three of the 256 descriptors that macOS allows. Any more positions take turns."""
 
 
 class RunWriter:
-    """Creates the run, or opens it to go on. Use it as a context manager."""
+    """Use it as a context manager. Its positions may be written from several threads."""
 
     def __init__(self, run: Path, origin: Origin) -> None:
-        self._file, self._finished, self._highest_id = position_file(run), False, 0
-        if run.is_file() or (not self._file.exists() and any(run.glob("[!.]*"))):
+        self._run, self._remote, self._lock = run, on_network(run), threading.RLock()
+        self._open: dict[Path, sqlite3.Connection] = {}
+        self._touched: set[Path] = set()
+        if run.is_file() or (not (run / layout.RUN_FILE).exists() and any(run.glob("[!.]*"))):
             raise StreamtrackError(f"{run} exists and is not a streamtrack run. Choose a new folder with -o.")
-        with contextlib.ExitStack() as cleanup, explained(self._file):
+        with contextlib.ExitStack() as cleanup:
             run.mkdir(parents=True, exist_ok=True)
             try:
                 cleanup.enter_context(filelock.FileLock(run / LOCK_FILE, timeout=0, thread_local=False))
             except filelock.Timeout:
                 raise StreamtrackError(f"Another tracker is writing {run}. Stop it, or choose another -o.") from None
-            self._db = sqlite3.connect(self._file, timeout=600, isolation_level=None, check_same_thread=False)
-            cleanup.callback(self._db.close)
-            if not has_schema(self._db, self._file):
-                self._db.executescript(SCHEMA)
-            self.checkpoint = self._resume(run, origin)
-            self._db.execute(f"PRAGMA journal_mode = {'DELETE' if on_network(run) else 'WAL'}")
-            self._db.execute("PRAGMA synchronous = FULL")  # what was reported as committed survives a power cut
-            if self.checkpoint is None:
-                self.note(position="0", origin=origin, version=version("streamtrack"))
+            self.stored = self._take_over(origin)
+            """The positions that the run had when it was opened."""
+            self._files = {name: position.file for name, position in self.stored.items() if position.file}
+            self._next_number = max(layout.position_files(run), default=-1) + 1
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # Without its log the run is one file, which opens from a share or a read-only disk.
-        with self._cleanup, contextlib.suppress(sqlite3.Error):
-            self._db.execute("PRAGMA busy_timeout = 2000")
-            self._db.execute("PRAGMA journal_mode = DELETE")
+        with self._cleanup, self._lock:
+            while self._open:
+                self._open.popitem()[1].close()
+            # Without its log a position is one file, which opens from a share or a read-only disk.
+            while self._touched:
+                with (
+                    contextlib.suppress(sqlite3.Error),
+                    contextlib.closing(sqlite3.connect(self._touched.pop(), timeout=2)) as db,
+                ):
+                    db.execute("PRAGMA journal_mode = DELETE")
 
-    def write_frame(self, note: FrameNote, detections: Detections, update: Update, state: State) -> None:
-        masks = None if detections.masks is None else pack(vars(detections.masks))
-        facts = (note.time_s, note.checksum, note.device, len(detections), note.diameter_px, *update.drift_px[-2:])
-        with self._transaction():
-            self._db.execute("INSERT INTO frames VALUES (?,?,?,?,?,?,?,?,?)", (update.frame, *facts, update.fallback))
-            self._db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), masks))
-            self._write_update(update, state, finished=False)
-            self._set(shape=detections.shape)
+    def position(self, name: str) -> PositionWriter:
+        """Its file is made at the first write."""
+        if name not in self._files:
+            if len(self._files) >= MAX_POSITIONS:
+                raise StreamtrackError(f"A run holds at most {MAX_POSITIONS:,} positions. Pick some with --position.")
+            self._files[name] = layout.position_file(self._run, self._next_number)
+            self._next_number += 1
+        return PositionWriter(name, partial(self._connection, self._files[name]), name in self.stored)
 
-    def write_finish(self, update: Update, state: State) -> None:
-        with self._transaction():
-            self._write_update(update, state, finished=True)
+    def reader(self, name: str) -> Position:
+        return Position(self._files[name], self._remote)
 
-    def note(self, **facts: Any) -> None:
-        with self._transaction():
-            self._set(**facts)
-
-    def warn(self, at_frame: int, message: str) -> None:
-        with self._transaction():
-            self._db.execute("INSERT OR IGNORE INTO warnings VALUES (?,?)", (at_frame, message))
-
-    def _write_update(self, update: Update, state: State, finished: bool) -> None:
-        db, rows, started, ended = self._db, update.committed, update.started, update.ended
-        cuts = [*np.unique(rows.frame, return_index=True)[1].tolist(), len(rows)]
-        frames = [(int(rows.frame[a]), pack(vars(rows[a:b]))) for a, b in pairwise(cuts)]
-        db.executemany("INSERT INTO lineage VALUES (?,?)", frames)
-        if self._finished:  # more frames came after all
-            db.execute("UPDATE tracks SET last_frame = NULL, end_reason = NULL WHERE end_reason = 'run ended'")
-        columns = (started.track_id, started.parent_id, started.frame, started.reason)
-        db.executemany(
-            "INSERT INTO tracks VALUES (?,?,?,?,NULL,NULL)", zip(*(c.tolist() for c in columns), strict=True)
-        )
-        db.executemany(
-            "UPDATE tracks SET last_frame = ?, end_reason = ? WHERE track_id = ?",
-            zip(ended.frame.tolist(), ended.reason.tolist(), ended.track_id.tolist(), strict=True),
-        )
-        db.executemany(
-            "INSERT INTO events VALUES (NULL,?,'division',?,?,?)",
-            [(event.event_id, event.status, update.frame, json.dumps(asdict(event))) for event in update.events],
-        )
-        latest = [("provisional", pack(vars(update.provisional))), ("state", pack(state))]
-        db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)
-        self._highest_id = int(max(r.track_id.max(initial=self._highest_id) for r in (rows, update.provisional)))
-        self._set(highest_id=self._highest_id, newest=update.frame, frontier=update.frontier, finished=finished)
-        self._finished = finished
-
-    def _resume(self, run: Path, origin: Origin) -> Checkpoint | None:
-        """A run that holds no frame yet has nothing to lose, and takes any origin."""
-        facts = {name: json.loads(text) for name, text in self._db.execute("SELECT * FROM facts")}
-        self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
-        newest_first = "SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT ?"
-        checksums = dict(self._db.execute(newest_first, (-1 if self._finished else 1,)))
-        if not checksums:
-            return None
-        if changes := differences(facts["origin"], origin):
-            raise StreamtrackError(
-                f"{run} was made differently: {'; '.join(changes)}. Repeat the first command to resume it, "
-                "or choose a new folder with -o."
-            )
-        (blob,) = self._db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
-        return Checkpoint(checksums, unpack(blob), self._finished)
-
-    def _set(self, **facts: Any) -> None:
-        rows = [(name, json.dumps(value)) for name, value in facts.items()]
-        self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?,?)", rows)
+    def _take_over(self, origin: Origin) -> dict[str, Position]:
+        run = self._run
+        if (run / layout.RUN_FILE).exists():
+            stored = open_run(run).positions()
+            if not (changes := differences(layout.read_run_file(run)["origin"], origin)):
+                return stored
+            if any(position.facts()["newest"] >= 0 for position in stored.values()):
+                raise StreamtrackError(
+                    f"{run} was made differently: {'; '.join(changes)}. Repeat the first command to resume it, "
+                    "or choose a new folder with -o."
+                )
+            # A run that holds no frame yet has nothing to lose, and takes any origin.
+            for file in (*run.glob(f"{layout.POSITION_FILES}*"), *run.glob(f"{DELIVERED}*"), run / EVENT_STREAM):
+                file.unlink(missing_ok=True)
+        facts = {"format": layout.FORMAT_VERSION, "version": version("streamtrack"), "began_s": time.time()}
+        layout.write_json(run / layout.RUN_FILE, facts | {"origin": origin}, durable=True)
+        return {}
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with explained(self._file), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
+    def _connection(self, file: Path) -> Iterator[sqlite3.Connection]:
+        with self._lock, layout.explained(file):
+            if file not in self._open:
+                if len(self._open) >= OPEN_FILES:
+                    self._open.pop(next(iter(self._open))).close()
+                self._open[file] = self._connect(file)
+            self._open[file] = self._open.pop(file)
+            yield self._open[file]
+
+    def _connect(self, file: Path) -> sqlite3.Connection:
+        with contextlib.ExitStack() as cleanup:
+            db = sqlite3.connect(file, timeout=600, isolation_level=None, check_same_thread=False)
+            cleanup.callback(db.close)
+            if not layout.has_schema(db, file):
+                db.executescript(layout.SCHEMA)
+            self._touched.add(file)
+            db.execute(f"PRAGMA journal_mode = {'DELETE' if self._remote else 'WAL'}")
+            db.execute("PRAGMA synchronous = FULL")  # what was reported as committed survives a power cut
+            cleanup.pop_all()
+        return db

@@ -1,92 +1,206 @@
-"""Which axis is which, and which plane to track."""
+"""Which axis is which, and which pixels to track."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
+import numpy as np
+
+from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
+from streamtrack.units import Calibration
 
 MIN_SIDE_PX = 8
 MAX_FRAME_PIXELS = 2**29
-NAMES = {"time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
+LETTERS = "ptczyxs"
+"""Position, time, channel, three of space, and the samples of an RGB pixel."""
+NAMES = {"position": "p", "time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
+COLOURS = ("red", "green", "blue")
+PROJECTIONS = ("max", "mean")
+Index = tuple[int | slice, ...]
+
+
+class Ambiguous(StreamtrackError):
+    """Metadata would settle this, so it is worth waiting for where a writer may still add it."""
 
 
 @dataclass(frozen=True)
-class Planes:
-    """Picks one (y, x) plane per time point out of an array."""
+class Choice:
+    """What the user said."""
 
+    axes: str | None = None
+    channel: str | None = None
+    z: str | None = None
+    kind: Literal["images", "labels", "images for labels"] = "images"
+    """Labels, and the images beside them, are read as volumes unless `z` is given."""
+    borrowed: bool = False
+    """The axes are those of the images, so they count only as far as they fit."""
+
+    def __post_init__(self) -> None:
+        if self.z is not None and self.z not in PROJECTIONS and not self.z.isdecimal():
+            raise StreamtrackError(f"--z cannot be {self.z!r}. Give a plane's number from 0, max or mean.")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What a source says about itself."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    axes: str | None = None
+    channel_names: tuple[str, ...] = ()
+    calibration: Calibration = field(default_factory=Calibration)
+    times_s: Mapping[int, float] = field(default_factory=dict)
+    stage_um: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is taken from it."""
+
+    shape: tuple[int, ...]
+    """Of one frame as it is handed over."""
+    dtype: str
     axes: str
-    channel: int
+    """Of the stored data, such as "tcyx"."""
+    picked: str = ""
+    """The channel and the planes, in words."""
+    calibration: Calibration = field(default_factory=Calibration)
 
-    def index(self, t: int) -> tuple[int | slice, ...]:
-        fixed = {"t": t, "c": self.channel}
-        return tuple(slice(None) if axis in "yx" else fixed.get(axis, 0) for axis in self.axes)
 
-    def frame_shape(self, shape: Sequence[int]) -> tuple[int, int]:
-        return shape[self.axes.index("y")], shape[self.axes.index("x")]
+@dataclass
+class Planes:
+    """Cuts one frame out of a stack: (y, x), or (z, y, x) for a volume."""
+
+    layout: Layout
+    fixed: dict[str, int]
+    """The index along each axis that is not read whole, but for time."""
+    projection: str | None
+    labels: bool
+    name: str
+    _seen_grey: bool = False
+
+    @property
+    def axes(self) -> str:
+        return self.layout.axes
+
+    def index(self, t: int) -> Index:
+        return tuple(t if axis == "t" else self.fixed.get(axis, slice(None)) for axis in self.axes)
+
+    def frame(self, pixels: Array) -> Array:
+        """From what `index` picks."""
+        kept = [axis for axis in self.axes if axis != "t" and axis not in self.fixed]
+        pixels = pixels.transpose([kept.index(axis) for axis in "zyxs" if axis in kept])
+        if "s" in kept:
+            pixels = self._grey(pixels[..., : 3 if pixels.shape[-1] > 2 else 1])
+        if self.projection:
+            pixels = pixels.max(axis=0) if self.projection == "max" else pixels.mean(axis=0, dtype=np.float32)
+        return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+
+    def _grey(self, pixels: Array) -> Array:
+        colours = np.moveaxis(pixels, -1, 0)
+        if self.labels and (colours != colours[0]).any():
+            return np.asarray(np.tensordot(256 ** np.arange(len(colours)), colours, 1))
+        if not self._seen_grey:
+            # One channel, shown in grey or in any one tint, lies along a line in colour space.
+            sample = np.nan_to_num(pixels[..., ::3, ::3, :].reshape(-1, len(colours)).astype(np.float32))
+            spread = np.linalg.eigvalsh(np.atleast_2d(np.cov(sample, rowvar=False)))
+            if spread[:-1].sum() > 0.02 * spread[-1] + 2:
+                raise StreamtrackError(f"{self.name} is in colour. Choose with --channel: {', '.join(COLOURS)}.")
+            self._seen_grey = bool(spread[-1] > 100)
+        return np.asarray(np.maximum.reduce(list(colours)))
 
 
 def axes_from_names(names: Sequence[str | None] | None) -> str | None:
     """The letters for an array's own axis names, if all are understood."""
     letters = [NAMES.get(str(name).lower(), str(name).lower()) for name in names or ()]
-    return "".join(letters) if letters and set(letters) <= set("tczyx") else None
+    return "".join(letters) if letters and set(letters) <= set(LETTERS) else None
 
 
-def choose_planes(
-    name: str,
-    shape: Sequence[int],
-    axes: str | None,
-    channel: str | None,
-    channel_names: Sequence[str] = (),
-    timed: bool = True,
-) -> Planes:
-    """Unnamed axes are taken as time, y and x only if no other axis is longer than 1."""
-    shape, wanted = tuple(shape), "tyx" if timed else "yx"
-    spare = len(shape) - len(wanted)
-    if spare < 0:
+def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
+    axes = choose_axes(stack, choice)
+    size, name = dict(zip(axes, stack.shape, strict=True)), stack.name
+    if np.dtype(stack.dtype).kind not in "buif":
+        raise StreamtrackError(f"{name} holds {stack.dtype}, not pixels. Give an image.")
+    fixed, picked = {"p": position, "-": 0}, []
+    if "s" in size and "c" not in size and choice.channel is not None:
+        fixed["s"] = choose_channel(name, size["s"], choice.channel, COLOURS)
+        picked.append(f"colour {fixed['s']}")
+    else:
+        fixed["c"] = channel = choose_channel(name, size.get("c", 1), choice.channel, stack.channel_names)
+        named = stack.channel_names[channel : channel + 1]
+        picked += [" ".join([f"channel {channel}", *(f"({label})" for label in named if label)])] * ("c" in size)
+
+    depth, projection = size.get("z", 1), None
+    if depth == 1 or (choice.z and choice.z.isdecimal()):
+        fixed["z"] = 0 if depth == 1 else int(choice.z or 0)
+        picked += [f"z plane {fixed['z']} of 0 to {depth - 1}"] * (depth > 1)
+    elif choice.z and choice.kind != "labels":
+        projection = choice.z
+        picked.append(f"{projection} of {depth} z planes")
+    if "z" in size and not ("z" in fixed or projection) and (choice.z or choice.kind == "images"):
+        how = "Labels cannot be projected. Give --z" if choice.z else "Choose with --z: max, mean, or"
+        raise StreamtrackError(f"{name} has {depth} z planes. {how} a plane's number from 0 to {depth - 1}.")
+    if fixed.get("z", 0) >= depth:
+        raise StreamtrackError(f"{name} has no z plane {choice.z}. Give --z a number from 0 to {depth - 1}.")
+
+    read = size["y"] * size["x"] * (1 if "z" in fixed else depth)
+    if min(size["y"], size["x"]) < MIN_SIDE_PX or read > MAX_FRAME_PIXELS or size.get("s", 1) > 4:
+        raise StreamtrackError(
+            f"{name} would have frames of {size['y']} x {size['x']} pixels, {read:,} in all. They must be at least "
+            f"{MIN_SIDE_PX} across and at most {MAX_FRAME_PIXELS:,}. Check the order of the axes with --axes."
+        )
+    shape = tuple(size[axis] for axis in ("yx" if "z" in fixed or projection else "zyx"))
+    layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration)
+    return Planes(layout, fixed, projection, choice.kind == "labels", name)
+
+
+def choose_axes(stack: Stack, choice: Choice) -> str:
+    """The user's word goes before the stack's. A "-" is an axis of length 1 that needs no name."""
+    name, shape = stack.name, stack.shape
+    if len(shape) < 3:
         raise StreamtrackError(
             f"{name} has shape {shape}, but a movie needs the axes t, y and x. Give a series of frames."
         )
+    given = choice.axes and choice.axes.lower()
+    if given and choice.borrowed:
+        fewer = (re.sub(f"[{letters}]", "", given) for letters in ("cs", "csz"))
+        given = next((own for own in fewer if len(set(own)) == len(own) == len(shape)), None)
+    axes = given or stack.axes
     if axes is None:
-        if any(size != 1 for size in shape[len(wanted) - 2 : -2]):
-            example = wanted + "c" if spare == 1 and shape[-1] <= 4 else wanted[:-2] + "cz"[:spare] + "yx"
-            raise StreamtrackError(
-                f"{name} has shape {shape} and does not name its axes. Name them, such as --axes {example}."
-            )
-        axes = wanted[:-2] + "-" * spare + "yx"
-    else:
-        axes = axes.lower()
-        if len(axes) != len(shape) or len(set(axes)) < len(axes) or not set(axes) <= set(wanted + "cz"):
-            raise StreamtrackError(
-                f"The axes {axes!r} do not fit {name}, whose shape is {shape}. Give --axes one letter for each "
-                f"of its {len(shape)} axes, out of {', '.join(wanted + 'cz')}."
-            )
-        if not set(wanted) <= set(axes) or axes.index("y") > axes.index("x"):
-            raise StreamtrackError(
-                f"{name} has the axes {axes!r}, but tracking needs {', '.join(wanted)}, with y before x. "
-                "If they are misnamed, correct them with --axes."
-            )
-    size = dict(zip(axes, shape, strict=True))
-    if size.get("z", 1) > 1:
+        spare = len(shape) - 3
+        colour = spare and shape[-1] <= 4
+        example = "t" + "cz"[: spare - colour] + "yx" + ("s" if shape[-1] > 2 else "c") * colour
+        example = "tzyx" if choice.kind == "labels" and example == "tcyx" else example
+        raise Ambiguous(f"{name} has shape {shape} and does not name its axes. Name them, such as --axes {example}.")
+    letters = axes if given else axes.replace("-", "")
+    if len(axes) != len(shape) or len(set(letters)) < len(letters) or not set(letters) <= set(LETTERS):
         raise StreamtrackError(
-            f"{name} has {size['z']} z planes, and only single planes are read. Save a projection, or name "
-            "that axis c with --axes and pick a plane with --channel."
+            f"The axes {axes!r} do not fit {name}, whose shape is {shape}. Give --axes one letter for each "
+            f"of its {len(shape)} axes, out of {', '.join(LETTERS)}."
         )
-    if min(size["y"], size["x"]) < MIN_SIDE_PX or size["y"] * size["x"] > MAX_FRAME_PIXELS:
+    if not set("tyx") <= set(axes):
+        # ImageJ calls the frames of any stack slices unless it is told otherwise.
+        likely = max((a for a in axes if a not in "yx"), key=lambda a: shape[axes.index(a)], default="t")
+        example = "" if "t" in axes else f", such as --axes {axes.replace(likely, 't', 1)} if {likely} is really time"
         raise StreamtrackError(
-            f"{name} would have frames of {size['y']} x {size['x']} pixels. They must be at least {MIN_SIDE_PX} "
-            f"across and at most {MAX_FRAME_PIXELS:,} in all. Check the order of the axes with --axes."
+            f"{name} has the axes {axes!r}, but tracking needs t, y, x. If they are misnamed, name them{example}."
         )
-    return Planes(axes, _choose_channel(name, size.get("c", 1), channel, channel_names))
+    return axes
 
 
-def _choose_channel(name: str, count: int, channel: str | None, names: Sequence[str]) -> int:
+def choose_channel(name: str, count: int, channel: str | None, names: Sequence[str]) -> int:
+    """A name goes before a number, since channels are often named for their wavelength."""
     folded = [label.casefold() for label in names[:count]]
     if channel is None and count == 1:
         return 0
-    if channel is not None and channel.isdecimal() and int(channel) < count:
-        return int(channel)
     if channel is not None and folded.count(channel.casefold()) == 1:
         return folded.index(channel.casefold())
+    if channel is not None and channel.isdecimal() and int(channel) < count:
+        return int(channel)
     choices = ", ".join(f"{k} ({label})" for k, label in enumerate(names[:count])) or f"0 to {count - 1}"
     problem = f"has {count} channels" if channel is None else f"has no channel {channel!r}"
-    raise StreamtrackError(f"{name} {problem}. Choose the one to track with --channel: {choices}.")
+    kind = Ambiguous if channel and not channel.isdecimal() and not names else StreamtrackError
+    raise kind(f"{name} {problem}. Choose the one to track with --channel: {choices}.")

@@ -15,7 +15,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Ints
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.tiff_folder import read_tiff, tiff_files
+from streamtrack.sources.tiff import read_tiff, tiff_files
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,38 +1,65 @@
-"""Picks the reader for a path."""
+"""A path or a URL as an acquisition: its positions, as they are found."""
 
+import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.labelled import Labelled
-from streamtrack.sources.source import Following, Source, is_zarr_store
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.folder_positions import FORMATS, PathPositions
+from streamtrack.sources.places import Place
+from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, pause
+
+if TYPE_CHECKING:
+    from streamtrack.sources.zarr_positions import ZarrPositions
 
 
-def open_source(
-    images: Path | None, labels: Path | None, axes: str | None, channel: str | None, following: Following | None
-) -> Source:
-    """`axes` and `channel` describe the images if there are any, else the labels."""
-    if labels is None:
-        if images is None:
-            raise StreamtrackError("There is nothing to track. Give a SOURCE, --labels, or both.")
-        return _open(images, axes, channel, following)
-    if images is None:
-        return Labelled(_open(labels, axes, channel, following), None, following is None)
-    return Labelled(_open(labels, None, None, following), _open(images, axes, channel, following), following is None)
+@dataclass(frozen=True)
+class Stored:
+    place: Place
+    choice: Choice
+    following: Following | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.place, Path) and not (self.place.exists() or self._is_pattern or self.following):
+            raise StreamtrackError(f"{self.place} does not exist. Check the path, or add --follow to wait for it.")
 
-def _open(path: Path, axes: str | None, channel: str | None, following: Following | None) -> Source:
-    # Each reader is imported only when needed: zarr alone takes a fifth of a second.
-    pattern = not path.exists() and any(wildcard in path.name for wildcard in "*?")
-    if not (path.exists() or pattern or following):
-        raise StreamtrackError(f"{path} does not exist. Check the path, or add --follow to wait for a zarr store.")
-    if path.is_file():
-        raise StreamtrackError(f"{path} is a single file. Give a zarr store, or a folder with one TIFF per frame.")
-    if following and (pattern or any(path.glob("*.[tT][iI][fF]*"))):
-        raise StreamtrackError(f"Only zarr stores can be followed, and {path} holds TIFF files. Leave out --follow.")
-    if following or is_zarr_store(path):
-        from streamtrack.sources.zarr_source import ZarrSource
+    @property
+    def _is_pattern(self) -> bool:
+        return isinstance(self.place, Path) and not self.place.exists() and bool(set(self.place.name) & set("*?"))
 
-        return ZarrSource(path, axes, channel, following)
-    from streamtrack.sources.tiff_folder import TiffFolder
+    def positions(self, search: Search) -> Found:
+        following, warnings, said, found = self.following, list[str](), set[str](), False
+        finder = self._finder(warnings)
+        while True:
+            began, last = time.monotonic(), not following or following.idle
+            new = natsorted(finder.look(), key=lambda position: position[0])
+            search.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in said]
+            said.update(warnings)
+            warnings.clear()
+            found, took_s = found or bool(new), time.monotonic() - began
+            search.settled, search.waiting_for = finder.settled, "" if found else finder.obstacle
+            if new and following:
+                following.hear()
+            yield from ((name or SOLE_POSITION, source) for name, source in new)
+            if not following or finder.complete or (last and not new):
+                break
+            # Once frames come, a late position can wait a little: its frames are kept.
+            yield from pause(
+                max(following.grace_s, 100 * took_s) if found else max(following.poll_s, min(25 * took_s, 1))
+            )
+        if not found:
+            reason = finder.obstacle.partition(": ")[2] or "it holds no images"
+            raise StreamtrackError(f"Cannot read {self.place}: {reason}. Give {FORMATS}.")
 
-    return TiffFolder(path.parent, path.name, axes, channel) if pattern else TiffFolder(path, "*", axes, channel)
+    def _finder(self, warnings: list[str]) -> "PathPositions | ZarrPositions":
+        place = self.place
+        if isinstance(place, Path):
+            path, pattern = (place.parent, place.name) if self._is_pattern else (place, "")
+            return PathPositions(path, pattern, self.choice, self.following, warnings)
+        from streamtrack.sources.zarr_positions import ZarrPositions
+
+        return ZarrPositions(place, self.choice, self.following)

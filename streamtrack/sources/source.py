@@ -1,49 +1,52 @@
-"""What the pipeline asks of a source of frames."""
+"""What the pipeline asks of a source.
+
+No source blocks. One that has nothing yet yields None, and is asked again, so one thread can serve every position.
+"""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Generator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from streamtrack.frames import Frame
+from streamtrack.sources.axes import Layout, Stack
 
-ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+Frames = Generator[Frame | None, None, None]
+Found = Generator[tuple[str, "Source"] | None, None, None]
+SOLE_POSITION = "0"
+"""The name of the position of a source that is one movie."""
+RETRY_GRACES = 5
+"""For how many grace periods a frame that is absent or unreadable is given, once a later one has begun."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Following:
-    """How to wait for frames that do not exist yet."""
+    """How to wait for frames that do not exist yet. All positions of an acquisition share one."""
 
     idle_timeout_s: float | None = None
-    """Take the acquisition as ended once nothing has been written for this long."""
-    poll_s: float = 0.05
+    """Take the acquisition as ended once nothing has been written, at any position, for this long."""
+    poll_s: float = 0.025
     grace_s: float = 1.0
     """How long a frame with missing files is given once a later frame has begun."""
+    heard_s: float = field(default_factory=time.monotonic)
 
+    def hear(self) -> None:
+        """Note a sign of the writer."""
+        self.heard_s = time.monotonic()
 
-@dataclass(frozen=True)
-class Layout:
-    """What was understood of a source."""
-
-    shape: tuple[int, ...]
-    """Of one frame as it is handed over."""
-    dtype: str
-    axes: str
-    """Of the stored data, such as "tcyx"."""
-    channel: int | None = None
-    pixel_size_um: float | None = None
-    interval_s: float | None = None
+    @property
+    def idle(self) -> bool:
+        return self.idle_timeout_s is not None and time.monotonic() - self.heard_s > self.idle_timeout_s
 
 
 @dataclass
 class Watch:
-    """Shared between a source, which writes it, and any thread that wants to know how reading goes."""
+    """Written by a source, and read by any thread that wants to know how reading goes."""
 
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Set from outside. The source then returns promptly, without taking the acquisition as ended."""
+    stack: Stack | None = None
     layout: Layout | None = None
-    """Known before the first frame is handed over."""
+    """Both are known before the first frame is handed over. They may have gained metadata after the last."""
     available: int = 0
     """One more than the highest frame index that has data so far."""
     planned: int | None = None
@@ -52,17 +55,41 @@ class Watch:
     """In words, while the source waits."""
     read_s: float = 0.0
     """Time spent reading the last frame, without waiting."""
+    queued_s: float = 0.0
+    """For how long the last frame had been ready before that, if known."""
     warnings: list[str] = field(default_factory=list)
-    """Only ever appended to, once per kind of trouble."""
+    """The pipeline takes them out."""
+
+
+@dataclass
+class Search:
+    """The same for the search for positions."""
+
+    wake: threading.Event = field(default_factory=threading.Event)
+    """A source that is told of new frames sets this, so that they need not wait for the next poll."""
+    waiting_for: str = ""
+    settled: bool = False
+    """The positions found so far are all that were announced, although more could come."""
+    warnings: list[str] = field(default_factory=list)
 
 
 class Source(Protocol):
-    def frames(self, start: int, watch: Watch) -> Iterator[Frame]:
-        """Complete frames with index >= start, in order, until the acquisition ends or `watch.stop` is set."""
+    def frames(self, start: int, watch: Watch) -> Frames:
+        """One position's complete frames with index >= start, in order, until the acquisition ends."""
         ...
 
 
-def is_zarr_store(path: Path) -> bool:
-    """By its name or its metadata, which some writers put only in the array `0` until they close."""
-    folders = (path, path / "0")
-    return path.suffix.lower() == ".zarr" or any((f / name).is_file() for f in folders for name in ZARR_METADATA)
+class Acquisition(Protocol):
+    def positions(self, search: Search) -> Found:
+        """Each position once, by name, until no more can come."""
+        ...
+
+
+def pause(seconds: float) -> Generator[None, None, None]:
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        yield None
+
+
+def unreadable(index: int, where: object, problem: object) -> str:
+    return f"Cannot read frame {index} of {where}: {problem}. It is recorded as missing."

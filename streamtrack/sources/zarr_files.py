@@ -1,20 +1,19 @@
-"""Reads one plane of a zarr array that another process may be writing, and says how far to trust it."""
+"""Reads one frame of a zarr array that another process may be writing, and says how far to trust it."""
 
 import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import zarr
 
 from streamtrack.columns import Array
 from streamtrack.sources.axes import Planes
-from streamtrack.sources.ome import NotYet, open_node
+from streamtrack.sources.ome_zarr import explained, open_array
+from streamtrack.sources.places import Place, Stamp, stamp
 
-Stamp = tuple[int, int, int] | None
-"""A file's inode, size and modification time in ns; None if it is absent."""
+PROBES = (1, 2, 3, 4, 8, 16, 64)
+"""Where files cannot be listed, these blocks after the last known one are asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,50 +31,34 @@ class Reading:
 
     @property
     def modified_ns(self) -> int:
-        return max((stamp[2] for stamp in self.stamps if stamp), default=0)
+        return max((own[2] for own in self.stamps if own), default=0)
 
 
 class ArrayFiles:
     """An array as its metadata stands now. Its files are its shards or, if it has none, its chunks."""
 
-    def __init__(self, path: Path, planes: Planes) -> None:
+    def __init__(self, path: Place, planes: Planes) -> None:
         self._path, self._planes = path, planes
         self._array = open_array(path)
         self._file_shape = self._array.shards or self._array.chunks
         self._time_axis = planes.axes.index("t")
         self.length: int = self._array.shape[self._time_axis]
         self.frames_per_file: int = self._file_shape[self._time_axis]
+        self.metadata_file = path / ("zarr.json" if self._array.metadata.zarr_format == 3 else ".zarray")
 
     def read(self, t: int, last: Reading) -> Reading:
-        """Plane t. If its files have not changed since the `last` reading of it, that one is returned."""
-        if t >= self.length:
-            return Reading()
-        files = self._files(t)
-        stamps = tuple(map(_stamp, files))
-        if stamps == last.stamps and not last.problem:
-            return last
-        if not any(stamps):
-            return Reading(stamps)
-        if any(stamp and not stamp[1] for stamp in stamps):  # an empty shard would read as zeros
-            return Reading(stamps, problem="one of its files is empty")
+        """Frame t. If its files have not changed since the `last` reading of it, that one is returned."""
         try:
-            pixels = np.asarray(self._array[self._planes.index(t)])
-        except Exception as error:  # each codec has errors of its own
-            return Reading(stamps, problem=f"one of its files is cut short or damaged ({error})")
-        if tuple(map(_stamp, files)) != stamps:
-            return Reading(stamps, problem="its files keep changing")
-        sizes = zip(self._planes.axes, self._file_shape, self._array.shape, strict=True)
-        single = all(step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yx")
-        fill = self._array.fill_value or 0
-        written = ~np.isnan(pixels) if fill != fill else pixels != fill
-        blank, fringed = not written.any(), not (written[-1].any() and written[:, -1].any())
-        if blank and not (single and all(stamps)):
-            return Reading(stamps)
-        whole = all(stamps) and (single or all(written[part].any() for part in files.values()))
-        return Reading(stamps, pixels, whole, blank, fringed)
+            return self._read(t, last) if t < self.length else Reading()
+        except OSError as error:
+            return Reading(problem=str(error))
 
-    def last_block(self) -> int:
+    def last_block(self, known: int) -> int:
         """The highest file number along time that has been begun, for any channel; -1 if none."""
+        if not isinstance(self._path, Path):
+            while ahead := [known + step for step in PROBES if self._begun((known + step) * self.frames_per_file)]:
+                known = ahead[-1]
+            return known
         key = self._array.metadata.encode_chunk_key((0,) * self._array.ndim)
         prefix, separator = key[: key.index("0")], "/" if "/" in key else "."
         pattern = prefix + f"*{separator}" * self._time_axis + "[0-9]*"
@@ -84,34 +67,61 @@ class ArrayFiles:
         return max((int(number) for number in numbers if number.isdecimal()), default=-1)
 
     def modified_s(self, t: int) -> float:
-        """When a file of plane t was last written, by the file system's clock; 0 if it has none."""
-        return max((stamp[2] for stamp in map(_stamp, self._files(t)) if stamp), default=0) / 1e9
+        """When a file of frame t was last written, by the file system's clock; 0 if it has none."""
+        return max((own[2] for own in map(stamp, self._files(t)) if own), default=0) / 1e9
 
-    def _files(self, t: int) -> dict[Path, tuple[slice, ...]]:
-        """Each file of plane t, with the part of the plane that it covers."""
+    def telltales(self, t: int) -> list[Place]:
+        """A few files, one of which most likely changes as frame t is finished."""
+        files = list(self._files(t))
+        return list(dict.fromkeys([self.metadata_file, files[0], files[len(files) // 2], files[-1]]))
+
+    def _begun(self, t: int) -> bool:
+        return t < self.length and any(map(stamp, self.telltales(t)[1:]))
+
+    def _read(self, t: int, last: Reading) -> Reading:
+        files = self._files(t)
+        stamps = tuple(map(stamp, files))
+        # A server may know a file's age only to the second.
+        if stamps == last.stamps and not last.problem and isinstance(self._path, Path):
+            return last
+        if not any(stamps):
+            return Reading(stamps, problem="" if stamp(self.metadata_file) else "the store has gone")
+        if any(own and not own[1] for own in stamps):  # an empty shard would read as zeros
+            return Reading(stamps, problem="one of its files is empty")
+        try:
+            with explained(self._path):
+                pixels = np.asarray(self._array[self._planes.index(t)])
+        except OSError:
+            raise
+        except Exception as error:  # each codec has errors of its own
+            return Reading(stamps, problem=f"one of its files is cut short or damaged ({error})")
+        if tuple(map(stamp, files)) != stamps:
+            return Reading(stamps, problem="its files keep changing")
+        # Writers put whole planes, so a file that holds only one is whole once it exists.
+        sizes = zip(self._planes.axes, self._file_shape, self._array.shape, strict=True)
+        single = all(step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yxs")
+        fill = self._array.fill_value or 0
+        written = ~np.isnan(pixels) if fill != fill else pixels != fill
+        kept = [axis for axis, k in zip(self._planes.axes, self._planes.index(t), strict=True) if isinstance(k, slice)]
+        y, x = kept.index("y"), kept.index("x")
+        blank, fringed = not written.any(), not (written.take(-1, y).any() and written.take(-1, x).any())
+        if blank and not (single and all(stamps)):
+            return Reading(stamps)
+        in_plane = tuple(k for k, axis in enumerate(kept) if axis != "z")
+        whole = all(stamps) and (single or all(written[part].any(in_plane).all() for part in files.values()))
+        return Reading(stamps, pixels, whole, blank, fringed)
+
+    def _files(self, t: int) -> dict[Place, tuple[slice, ...]]:
+        """Each file of frame t, with the part of the frame that it covers."""
+        index = self._planes.index(t)
         along = [
-            range(-(-size // step)) if isinstance(index, slice) else [index // step]
-            for index, size, step in zip(self._planes.index(t), self._array.shape, self._file_shape, strict=True)
+            range(-(-size // step)) if isinstance(own, slice) else [own // step]
+            for own, size, step in zip(index, self._array.shape, self._file_shape, strict=True)
         ]
-        steps = [(k, self._file_shape[k]) for k in map(self._planes.axes.index, "yx")]
+        steps = [(k, self._file_shape[k]) for k, own in enumerate(index) if isinstance(own, slice)]
         return {
             self._path / self._array.metadata.encode_chunk_key(place): tuple(
                 slice(place[k] * step, (place[k] + 1) * step) for k, step in steps
             )
             for place in itertools.product(*along)
         }
-
-
-def open_array(path: Path) -> "zarr.Array[Any]":
-    node = open_node(path)
-    if not isinstance(node, zarr.Array):
-        raise NotYet("its metadata names a group where the pixels should be")
-    return node
-
-
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

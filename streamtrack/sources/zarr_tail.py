@@ -8,32 +8,37 @@ without error, from files that did not change meanwhile, is taken only when
 Writers that fill a file in pieces, or that write zeros first, defeat (a). Frames that look like that wait longer.
 """
 
+import contextlib
 import statistics
 import time
 from collections import deque
+from collections.abc import Generator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Planes
-from streamtrack.sources.ome import Image, NotYet
-from streamtrack.sources.source import Following, Watch
+from streamtrack.sources.ome_zarr import Image, NotYet, find_image
+from streamtrack.sources.places import Place, Stamp, stamp
+from streamtrack.sources.source import RETRY_GRACES, Following, Watch, pause
 from streamtrack.sources.zarr_files import ArrayFiles, Reading
 
 REWRITTEN = (
     "changed after it was tracked, so this run may be wrong. Have the writer save each chunk once, "
     "or track the finished store into a new folder."
 )
-RETRY_GRACES = 5
-"""A frame that cannot be read is retried for this many grace periods after a later one has begun."""
+LONGEST_DOZE_S = 10.0
+REMOTE_POLLS = 10
+"""A server is asked this many times more rarely than a disk."""
 
 
 class Tail:
     """Keeps what has been seen of the writer: how far it is, and when it was last heard from."""
 
-    def __init__(self, image: Image, planes: Planes, following: Following | None, watch: Watch) -> None:
-        self._path, self._planes, self._watch = image.array_path, planes, watch
+    def __init__(self, place: Place, image: Image, planes: Planes, following: Following | None, watch: Watch) -> None:
+        self._place, self._path, self._planes, self._watch = place, image.array_place, planes, watch
         self._follows, self._timing = following is not None, following or Following()
         self._files = ArrayFiles(self._path, planes)
         self._first_length, self._preallocated = self._files.length, False
@@ -44,53 +49,75 @@ class Tail:
         self._taken: tuple[int, Reading] | None = None
         self._blanks: dict[int, Reading] = {}
         """Files ahead that were found to hold no data yet."""
-        self._next_survey = 0.0
+        self._next_survey, self._rewritten = 0.0, False
+        self._group_stamp: Stamp = None
+        self._telltales: list[Stamp] = []
         self._survey()
         newest = self._files.modified_s(self._last_block * self._files.frames_per_file)
-        self._ended = not self._follows and time.time() - newest > self._timing.grace_s
-        if self._follows and self._files.frames_per_file > 1:
+        self._ended = image.closed or (not self._follows and time.time() - newest > self._timing.grace_s)
+        if self._follows and not image.closed and self._files.frames_per_file > 1:
             watch.warnings.append(
                 f"Each file of the store holds {self._files.frames_per_file} frames, so results may come that "
                 "many frames late. For live use, write one frame per chunk and per shard."
             )
 
-    def wait_for(self, t: int) -> Reading | None:
-        """Frame t once it is settled, without pixels if it was skipped. None if there are no more."""
+    def wait_for(self, t: int) -> Generator[None, None, Reading | None]:
+        """Frame t once it is settled, without pixels if it was skipped or is unreadable. None if there are no more."""
         watch, timing = self._watch, self._timing
         reading, seen = Reading(), None
         began = changed = time.monotonic()
-        while not watch.stop.is_set():
+        while True:
             # What permits taking a frame is judged before the read, never after it.
-            trouble = self._survey(force=t >= min(self._files.length, watch.available if self._ended else t + 1))
+            doubted = bool(reading.problem) or t >= min(self._files.length, watch.available if self._ended else t + 1)
+            trouble = self._survey(force=doubted)
             now = time.monotonic()
             overtaken_s = self._overtaken_s(t, now)
             reading = Reading(problem=trouble) if trouble else self._files.read(t, reading)
-            if seen != (seen := (self._files.length, self._last_block, reading.stamps, trouble)):
+            before, seen = seen, (self._files.length, self._last_block, reading.stamps, bool(trouble))
+            if before != seen:
                 changed = now
-            if reading.problem:
-                if self._ended or overtaken_s >= RETRY_GRACES * timing.grace_s:
-                    raise StreamtrackError(
-                        f"Cannot read frame {t} of {self._path}: {reading.problem}. Repair or delete its files, "
-                        "then run the same command again."
-                    )
-            elif self._is_complete(t, reading, now - changed, overtaken_s):
-                watch.read_s, watch.waiting_for = time.monotonic() - now, ""
-                watch.available = max(watch.available, t + 1)
-                if now - began > timing.poll_s / 2:
-                    self._waits_s.append(now - began)
-                self._take(t, reading)
+                timing.hear()
+            if not reading.problem:
+                if self._is_complete(t, reading, now - changed, overtaken_s):
+                    watch.read_s, watch.waiting_for = time.monotonic() - now, ""
+                    watch.available = max(watch.available, t + 1)
+                    if now - began > timing.poll_s / 2:
+                        self._waits_s.append(now - began)
+                    self._take(t, reading)
+                    return reading
+                if self._ended or (not self._follows and t >= self._files.length):
+                    return None
+            elif trouble and self._ended and now - changed >= timing.grace_s:
+                raise StreamtrackError(f"Lost {self._place}: {trouble}. Once it is back, run the same command again.")
+            elif doubted and not trouble and self._is_lost(now - changed, overtaken_s):
                 return reading
-            elif self._ended or (not self._follows and t >= self._files.length):
-                return None
 
-            if now - changed >= self._patience_s(t):
+            if not self._ended and self._seems_over(t, now - changed):
                 self._survey(force=True)
                 self._ended = seen[:2] == (self._files.length, self._last_block)
                 continue
             partial = "the rest of " if reading.pixels is not None else ""
             watch.waiting_for = f"{partial}frame {t}" + (f": {reading.problem}" if reading.problem else "")
-            watch.stop.wait(timing.poll_s)
-        return None
+            yield from self._doze(t, min((now - changed) / 5, LONGEST_DOZE_S))
+
+    def _doze(self, t: int, seconds: float) -> Generator[None, None, None]:
+        """A full look costs milliseconds, so between frames only a few files are watched, until one changes."""
+        files, until = self._files.telltales(t), time.monotonic() + seconds
+        poll_s = 0 if isinstance(self._path, Path) else REMOTE_POLLS * self._timing.poll_s
+        yield None
+        with contextlib.suppress(OSError):
+            # They are compared with how they stood before the last full look, so no change slips between the two.
+            while time.monotonic() < until and not self._timing.idle:
+                before, self._telltales = self._telltales, [stamp(file) for file in files]
+                if before != self._telltales:
+                    break
+                yield None
+                yield from pause(poll_s)
+        yield from pause(poll_s)
+
+    def _is_lost(self, rested_s: float, overtaken_s: float) -> bool:
+        grace_s = self._timing.grace_s
+        return rested_s >= grace_s / 5 and (self._ended or overtaken_s >= RETRY_GRACES * grace_s)
 
     def _is_complete(self, t: int, reading: Reading, rested_s: float, overtaken_s: float) -> bool:
         """`overtaken_s` is for how long a later file has existed, or negative."""
@@ -123,26 +150,34 @@ class Tail:
         self._blanks.pop(t, None)
         if reading.pixels is None:
             return
-        if self._taken and self._follows:
+        if self._taken and self._follows and isinstance(self._path, Path):
             earlier, before = self._taken
             again = self._files.read(earlier, before).pixels
             differs = again is not before.pixels and not np.array_equal(
                 np.asarray(again), np.asarray(before.pixels), True
             )
-            if differs and again is not None and not any(REWRITTEN in warning for warning in self._watch.warnings):
+            if differs and again is not None and not self._rewritten:
+                self._rewritten = True
                 self._watch.warnings.append(f"Frame {earlier} {REWRITTEN}")
         self._taken = t, reading
 
-    def _patience_s(self, t: int) -> float:
-        """For how long nothing may change before the acquisition counts as ended."""
+    def _seems_over(self, t: int, rested_s: float) -> bool:
+        timing = self._timing
         if not self._follows:
-            return self._timing.grace_s
-        if self._timing.idle_timeout_s:
-            return self._timing.idle_timeout_s
-        if self._preallocated and t >= self._files.length:
-            # A writer that allocates in batches would grow the array by the time its next frame is due.
-            return self._timing.grace_s + 2 * statistics.median_high(self._waits_s)
-        return float("inf")
+            return rested_s >= timing.grace_s
+        if timing.idle or self._signed_off():
+            return True
+        # A writer that allocates in batches would grow the array by the time its next frame is due.
+        full = self._preallocated and t >= self._files.length and timing.idle_timeout_s is None
+        return full and rested_s >= timing.grace_s + 2 * statistics.median_high(self._waits_s)
+
+    def _signed_off(self) -> bool:
+        with contextlib.suppress(NotYet, OSError):
+            group_stamp = stamp(self._place / "zarr.json")
+            if self._place != self._path and group_stamp != self._group_stamp and find_image(self._place).closed:
+                return True
+            self._group_stamp = group_stamp
+        return False
 
     def _overtaken_s(self, t: int, now: float) -> float:
         while self._sightings and self._sightings[0][0] <= t // self._files.frames_per_file:
@@ -156,17 +191,19 @@ class Tail:
             return ""
         try:
             self._files = files = ArrayFiles(self._path, self._planes)
-        except NotYet as reason:
+            if now < self._next_survey and self._watch.available >= files.length:
+                return ""
+            block = files.last_block(self._last_block)
+        except (NotYet, OSError) as reason:
             return str(reason)
-        if now < self._next_survey and self._watch.available >= files.length:
-            return ""
-        block = files.last_block()
         # Listing takes longer as the store grows, so it is done ever more rarely.
         self._next_survey = now + max(self._timing.poll_s, 25 * (time.monotonic() - now))
         if block > self._last_block:
             self._last_block, self._ended = block, False  # a writer that was only resting is back
             self._sightings.append((block, time.monotonic()))
         begun = min(files.length, (self._last_block + 1) * files.frames_per_file)
+        if not self._follows and not isinstance(self._path, Path):
+            begun = files.length  # probing can miss frames after a long hole, so each is asked for
         self._preallocated = files.length == self._first_length and (self._preallocated or files.length > begun + 1)
         self._watch.available = max(self._watch.available, begun)
         self._watch.planned = files.length if self._preallocated or not self._follows else None

@@ -14,8 +14,8 @@ from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.numbering import number_files
-from streamtrack.sources.tiff_folder import SUFFIXES, read_tiff, tiff_files
+from streamtrack.sources.series import arrange
+from streamtrack.sources.tiff import SUFFIXES, read_tiff, tiff_files
 from streamtrack.training.tables import read_table
 
 MOST_FRAMES = 300
@@ -61,8 +61,8 @@ def read_picture(file: Path, shape: tuple[int, ...] | None = None) -> Array:
 
 
 def _read_sequence(folder: Path) -> DataSet:
-    truth, files = Annotations.at(folder), tiff_files(folder)
-    frames = number_files(files, []) if files else {}
+    truth, found = Annotations.at(folder), arrange(folder, [file.name for file in tiff_files(folder)], True)[0]
+    frames = {t: folder / min(own.values()) for series in found.values() for t, own in series.files.items()}
     if list(frames) != list(range(len(truth.markers))):
         raise StreamtrackError(f"{folder} has {len(frames)} frames, but its truth has {len(truth.markers)}.")
     pictures, outlined = [], truth.gold | truth.silver

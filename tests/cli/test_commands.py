@@ -25,7 +25,7 @@ def start(*arguments):
 def wait_for_frame(run, frame, process):
     while process.poll() is None:
         try:
-            if open_run(run).facts()["newest"] >= frame:
+            if open_run(run).position().facts()["newest"] >= frame:
                 return
         except StreamtrackError:
             pass
@@ -43,12 +43,12 @@ def test_the_demo_tracks_its_microscope_and_scores_itself(tmp_path):
 def test_kills_at_random_moments_end_in_the_unbroken_result(movie, tmp_path):
     store, run = save_zarr(tmp_path / "m.zarr", np.concatenate([movie, movie[::-1]] * 3)), tmp_path / "run"
     rng, cut_short = np.random.default_rng(0), 0
-    for frame in (-1, 2, 20, 45, 70, 95, 143):
+    for frame in (-1, 0, 2, 20, 45, 70, 95, 143):
         with start("track", store, "-o", run) as process:
             wait_for_frame(run, frame, process)
             time.sleep(rng.uniform(0, 0.02))
             process.kill()
-        cut_short += not open_run(run).facts()["finished"]
+        cut_short += not open_run(run).finished()
     assert cut_short >= 3
     assert streamtrack("track", store, "-o", run).returncode == 0
     assert_same_runs(open_run(run), track(store, tmp_path / "unbroken"))
@@ -101,7 +101,7 @@ def test_a_closed_pipe_does_not_stop_the_tracking(movie, tmp_path):
     with start("track", save_zarr(tmp_path / "m.zarr", movie), "-o", tmp_path / "run") as process:
         process.stdout.close()
     assert process.returncode == 0
-    assert open_run(tmp_path / "run").facts()["finished"]
+    assert open_run(tmp_path / "run").finished()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from streamtrack.cli.live_view import LiveView
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.progress import HISTORY_POINTS, Progress
+from streamtrack.pipeline.progress import HISTORY_POINTS, PositionProgress, Progress
 from streamtrack.pipeline.session import Session
 from tests.scenes import discs, division_at, save_tiffs
 
@@ -31,7 +31,7 @@ def test_the_view_fits_the_terminal_at_every_frame(width, height, tmp_path):
 
 
 def test_names_and_warnings_stay_text():
-    progress = Progress("CPU", 6, warnings=("bad [/bold] \x1b[2J file",))
+    progress = Progress("CPU", warnings=(("0", "bad [/bold] \x1b[2J file"),))
     text = screen(progress, 80, 24, title="[red]x\x1b[2J")
     assert "[red]x" in text
     assert "bad [/bold]" in text
@@ -39,7 +39,7 @@ def test_names_and_warnings_stay_text():
 
 
 def test_the_chart_spans_a_long_run_in_bounded_memory():
-    progress = Progress("CPU", 6)
+    progress = PositionProgress("0")
     for frame in range(20_000):
         progress.count(frame, frame)
     assert len(progress.counts) <= HISTORY_POINTS

@@ -40,21 +40,23 @@ def test_following_a_slow_writer_equals_tracking_afterwards(style, movie, tmp_pa
         live = track(store, tmp_path / "live", follow=True, frames=len(frames), idle_timeout_s=60)
     assert_same_runs(live, track(store, tmp_path / "replay"))
     assert live.frames().missing.tolist() == [t == 9 for t in range(24)]
-    assert live.warnings() == ["Frame 9 holds no data: never written, or all zero."]
+    assert live.warnings() == ["Frame 9 is missing: never taken, all zero or unreadable."]
 
 
 def test_threads_and_the_store_change_nothing(movie, model, tmp_path):
     tracker = Tracker(model=model)
     updates = [*map(tracker.step, movie), tracker.finish()]
     run = track(save_tiffs(tmp_path / "frames", movie), tmp_path / "run", device="cpu")
-    assert_same_rows(Rows.concat([piece.rows for piece in run.slices()]), Rows.concat([u.committed for u in updates]))
+    assert_same_rows(
+        Rows.concat([piece.rows for piece in run.position().slices()]), Rows.concat([u.committed for u in updates])
+    )
 
 
 def test_stopping_at_any_frame_and_resuming_equals_an_unbroken_run(store, tmp_path):
     for frame in (0, 3, 4, 15, 23):
         partial = stop_after(frame, Job(store, tmp_path / "run"))
         assert partial.table().frame.max() == frame
-        assert not partial.facts()["finished"]
+        assert not partial.finished()
     assert_same_runs(track(store, tmp_path / "run"), track(store, tmp_path / "unbroken"))
 
 
@@ -105,13 +107,14 @@ def test_a_run_that_moves_with_its_source_resumes(movie, tmp_path):
     assert track(moved / "m.zarr", moved / "run").table().frame.max() == 7
 
 
-def test_frames_before_an_unreadable_one_are_kept_and_a_repair_resumes(movie, tmp_path):
+def test_an_unreadable_frame_is_named_and_recorded_as_missing_and_the_run_goes_on(movie, tmp_path):
     folder = save_tiffs(tmp_path / "frames", movie[:12])
     (folder / "t009.tif").write_bytes((folder / "t009.tif").read_bytes()[:999])
-    with pytest.raises(StreamtrackError, match=r"frame 9, .*t009\.tif"):
-        track(folder, tmp_path / "run")
-    assert open_run(tmp_path / "run").table().frame.max() == 8
-    assert_same_runs(track(save_tiffs(folder, movie[:12]), tmp_path / "run"), track(folder, tmp_path / "unbroken"))
+    run = track(folder, tmp_path / "run")
+    assert "t009.tif" in run.warnings()[0]
+    assert run.frames().missing.tolist() == [t == 9 for t in range(12)]
+    (folder / "t009.tif").unlink()
+    assert_same_runs(run, track(folder, tmp_path / "without"))
 
 
 def test_a_failed_first_try_does_not_spoil_the_folder(movie, tmp_path):

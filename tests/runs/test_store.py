@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,11 @@ import numpy as np
 import psutil
 import pytest
 
-from streamtrack import Detections, Linker, StreamtrackError, open_run, track
+from streamtrack import Detections, Linker, Settings, StreamtrackError, open_run, track
 from streamtrack.runs.format import position_file
 from streamtrack.runs.network import on_network, uses_log
-from streamtrack.runs.writer import FrameNote, RunWriter
+from streamtrack.runs.position_writer import FrameNote
+from streamtrack.runs.writer import RunWriter
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr
 
 
@@ -29,7 +31,7 @@ def test_the_tables_tell_one_story(labels, tmp_path):
     first = run.table().iloc[0]
     assert (first.position, first.frame, first.track_id, first.parent_id, first.label) == ("0", 0, 1, 0, 2)
     assert (first.y_px, first.x_px, first.major_px) == pytest.approx((100, 100, 22), abs=0.2)
-    assert run.tracks().to_numpy().tolist() == [
+    assert run.tracks().drop(columns="position").to_numpy().tolist() == [
         [1, 0, 0, "first frame", 7, "divided"],
         [2, 0, 0, "first frame", 19, "run ended"],
         [3, 1, 8, "born", 19, "run ended"],
@@ -48,7 +50,7 @@ def test_a_reader_that_holds_a_transaction_open_does_not_block_the_writer(labels
             readers[0].execute("BEGIN")
             readers[0].execute("SELECT * FROM frames").fetchone()
 
-    assert track(None, tmp_path / "run", linger, labels=labels).facts()["finished"]
+    assert track(None, tmp_path / "run", linger, labels=labels).finished()
     readers[0].close()
 
 
@@ -70,7 +72,8 @@ def test_the_write_ahead_log_is_used_on_local_disks_only(fstype, shared, labels,
 
 
 def test_another_computers_log_is_not_read_across_a_share(tmp_path, monkeypatch):
-    with RunWriter(tmp_path / "run", {}):
+    with RunWriter(tmp_path / "run", {}) as writer:
+        writer.position("0").note()
         mount_as(monkeypatch, tmp_path, "cifs")
         with pytest.raises(StreamtrackError, match="in use on the computer that shares it"):
             open_run(tmp_path / "run")
@@ -83,21 +86,23 @@ def test_rows_may_join_or_share_detections(tmp_path):
     update = linker.step(found)
     rows = replace(update.provisional, detections=np.array([[0, 1], [2, -1], [2, -1]]))
     with RunWriter(tmp_path / "run", {}) as writer:
-        writer.write_frame(FrameNote(None, 0, "CPU", 10), found, replace(update, provisional=rows), linker.state())
+        writer.position("0").write_frame(FrameNote(0, "CPU"), found, replace(update, provisional=rows), linker.state())
     run = open_run(tmp_path / "run")
     np.testing.assert_array_equal(run.table().area_px, [found.area_px[:2].sum(), np.nan, np.nan])
-    painted = next(run.slices(masks=True)).paint(np.array([1, 2, 3]))
+    painted = next(run.position().slices(masks=True)).paint(np.array([1, 2, 3]))
     assert (painted[50, 50], np.unique(painted).tolist()) == (1, [0, 1, 2, 3])
 
 
 def test_stored_detections_can_be_linked_again_without_the_images(labels, tmp_path):
-    run, linker = track(None, tmp_path / "run", labels=labels), Linker()
-    updates = [*(linker.step(piece.detections, piece.frame) for piece in run.slices()), linker.finish()]
-    assert np.concatenate([u.committed.track_id for u in updates]).tolist() == run.table().track_id.tolist()
+    run = track(None, tmp_path / "run", labels=labels, settings=Settings(pixel_size_um=0.5))
+    shutil.rmtree(labels)
+    assert_same_runs(track(None, tmp_path / "again", detections=run.path), run)
+    other = track(None, tmp_path / "other", detections=run.path, settings=Settings(division_bias=1e-9))
+    assert (len(run.events()), len(other.events())) == (2, 0)
 
 
 def test_a_file_whose_creation_was_cut_short_is_an_empty_run(labels, tmp_path):
-    (tmp_path / "run").mkdir()
+    RunWriter(tmp_path / "run", {}).__exit__()
     position_file(tmp_path / "run").touch()
     run = open_run(tmp_path / "run")
     assert [len(view()) for view in (run.table, run.tracks, run.events, run.frames)] == [0] * 4

@@ -1,8 +1,8 @@
+import itertools
 import os
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,22 +11,20 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError
+from streamtrack.sources.axes import Choice
 from streamtrack.sources.source import Following, Watch
 from streamtrack.sources.zarr_source import ZarrSource
-from tests.scenes import save_zarr
+from tests.scenes import save_zarr, until, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (12, 32, 48), np.uint16)
 
 
+def frames_of(path, start=0, watch=None, following=None, **choice):
+    return waited(ZarrSource(path, Choice(**choice), following).frames(start, watch or Watch()))
+
+
 def read(path, watch=None, **options):
-    return {frame.index: frame.image for frame in ZarrSource(path, **options).frames(0, watch or Watch())}
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    return {frame.index: frame.image for frame in frames_of(path, 0, watch, **options)}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +39,7 @@ def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
     command = [sys.executable, Path(__file__).with_name("writer.py"), tmp_path / "movie.npy", store, style]
     seen = []
     with subprocess.Popen(command):
-        for frame in ZarrSource(store, following=Following(60, poll_s=0.001, grace_s=0.5)).frames(0, Watch()):
+        for frame in frames_of(store, 0, Watch(), Following(60, poll_s=0.001, grace_s=0.5)):
             np.testing.assert_array_equal(frame.image, movie[frame.index])
             seen.append(frame.index)
             if frame.index == 11:
@@ -53,15 +51,14 @@ def test_a_declared_shape_is_not_taken_for_frames(tmp_path):
     array = zarr.create_array(tmp_path / "a", shape=(100, 32, 48), chunks=(1, 32, 48), dtype="u2", fill_value=7)
     array[:10] = MOVIE[:10]
     watch, seen = Watch(), []
-    source = ZarrSource(tmp_path / "a", following=Following(grace_s=0.01, poll_s=0.005))
-    reader = threading.Thread(target=lambda: seen.extend(frame.index for frame in source.frames(0, watch)))
+    frames = itertools.islice(frames_of(tmp_path / "a", 0, watch, Following(grace_s=0.01, poll_s=0.005)), 11)
+    reader = threading.Thread(target=lambda: seen.extend(frame.index for frame in frames))
     reader.start()
     until(lambda: watch.waiting_for == "frame 10")
     reader.join(0.3)
     assert (reader.is_alive(), seen, watch.planned) == (True, list(range(10)), 100)
     array[10] = MOVIE[10]
     until(lambda: len(seen) == 11)
-    watch.stop.set()
     reader.join()
     assert list(read(tmp_path / "a")) == list(range(11))
 
@@ -70,7 +67,7 @@ def test_following_ends_at_the_last_allocated_frame_or_when_idle(tmp_path):
     array = zarr.create_array(tmp_path / "a", shape=MOVIE.shape, chunks=(1, 32, 48), dtype="u2")
     array[:3] = MOVIE[:3]
     assert list(read(tmp_path / "a", following=Following(idle_timeout_s=0.1))) == [0, 1, 2]
-    frames = ZarrSource(tmp_path / "a", following=Following(grace_s=0.1)).frames(0, Watch())
+    frames = frames_of(tmp_path / "a", 0, Watch(), Following(grace_s=0.1))
     next(frames)
     array[3:] = MOVIE[3:]
     assert [frame.index for frame in frames] == list(range(1, 12))
@@ -83,11 +80,12 @@ def test_a_torn_file_is_retried_and_then_named(shards, keep, tmp_path):
     file = store / "c/11/0/0"
     whole = file.read_bytes()
     file.write_bytes(whole[: int(keep * len(whole))])
-    with pytest.raises(StreamtrackError, match="Cannot read frame 11 of"):
-        read(store, following=Following(idle_timeout_s=0.1))
+    watch = Watch()
+    assert list(read(store, watch, following=Following(idle_timeout_s=0.1))) == list(range(11))
+    assert watch.warnings[0].startswith("Cannot read frame 11 of")
 
     watch = Watch()
-    frames = ZarrSource(store, following=Following(poll_s=0.005)).frames(11, watch)
+    frames = frames_of(store, 11, watch, Following(poll_s=0.005))
     with ThreadPoolExecutor() as pool:
         frame = pool.submit(next, frames)
         until(lambda: watch.waiting_for.startswith("frame 11: "))
@@ -98,8 +96,23 @@ def test_a_torn_file_is_retried_and_then_named(shards, keep, tmp_path):
 def test_a_damaged_frame_does_not_stall_a_live_run_for_ever(tmp_path):
     store = save_zarr(tmp_path / "a", MOVIE)
     (store / "c/5/0/0").write_bytes(b"junk")
-    with pytest.raises(StreamtrackError, match="frame 5"):
-        read(store, following=Following(grace_s=0.02))
+    watch = Watch()
+    frames = itertools.islice(frames_of(store, 0, watch, Following(grace_s=0.02)), 11)
+    assert [frame.index for frame in frames] == [t for t in range(12) if t != 5]
+    assert "frame 5" in watch.warnings[0]
+
+
+def test_a_store_that_vanishes_loses_no_frame(tmp_path):
+    store, watch = save_zarr(tmp_path / "a", MOVIE), Watch()
+    live, finished = frames_of(store, 0, watch, Following(grace_s=0.01)), frames_of(store)
+    next(live), next(finished)
+    store.rename(tmp_path / "away")
+    with ThreadPoolExecutor() as pool:
+        frame = pool.submit(next, live)
+        with pytest.raises(StreamtrackError, match="Once it is back"):
+            next(finished)
+        (tmp_path / "away").rename(store)
+        assert (frame.result().index, watch.warnings) == (1, [])
 
 
 def ome_zarr(path, version, array_name="s0"):
@@ -122,7 +135,7 @@ def test_ome_metadata_gives_axes_channel_and_units(version, channel, tmp_path):
     store, watch = ome_zarr(tmp_path / "image", version), Watch()
     before = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")}
     np.testing.assert_array_equal(list(read(store, watch, channel=channel).values()), MOVIE)
-    assert (watch.layout.pixel_size_um, watch.layout.interval_s) == pytest.approx((0.65, 0.5))
+    assert (watch.layout.calibration.pixel_size_um, watch.layout.calibration.interval_s) == pytest.approx((0.65, 0.5))
     assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")} == before
 
 
@@ -153,7 +166,7 @@ def test_a_group_without_metadata_yet_is_read_from_its_first_array(tmp_path):
     [
         ((32, 48), None, "needs the axes t, y and x"),
         ((5, 2, 32, 48), None, "--axes tcyx"),
-        ((5, 32, 48, 3), None, "--axes tyxc"),
+        ((5, 32, 48, 3), None, "--axes tyxs"),
         ((32, 48, 3), None, "48 x 3 pixels"),
         ((5, 32, 48), "tcyx", "do not fit"),
         ((5, 32, 48), "zyx", "tracking needs t, y, x"),
@@ -173,7 +186,7 @@ def test_a_writer_that_wakes_during_a_read_without_follow_is_not_taken_for_ended
     for file in (tmp_path / "a").rglob("*"):
         os.utime(file, (0, 0))
     watch = Watch()
-    frames = ZarrSource(tmp_path / "a").frames(2, watch)
+    frames = frames_of(tmp_path / "a", 2, watch)
     next(frames)
     array[3, :16] = MOVIE[3, :16]
     with ThreadPoolExecutor() as pool:
@@ -185,7 +198,7 @@ def test_a_writer_that_wakes_during_a_read_without_follow_is_not_taken_for_ended
 
 def test_a_frame_that_is_rewritten_after_it_was_taken_is_reported(tmp_path):
     store, watch = save_zarr(tmp_path / "a", MOVIE), Watch()
-    frames = ZarrSource(store, following=Following()).frames(0, watch)
+    frames = frames_of(store, 0, watch, Following())
     next(frames)
     zarr.open_array(store)[0] = MOVIE[5]
     next(frames)
@@ -197,5 +210,5 @@ def test_written_zeros_and_skipped_frames_before_the_first_data_stall_nothing(tm
     array.with_config({"write_empty_chunks": True})[[0, 2]] = 0
     array[4] = MOVIE[4]
     watch = Watch()
-    frames = ZarrSource(tmp_path / "a", following=Following(60, grace_s=0.05)).frames(0, watch)
+    frames = frames_of(tmp_path / "a", 0, watch, Following(60, grace_s=0.05))
     assert [next(frames).index for _ in range(3)] == [0, 2, 4]

@@ -1,0 +1,76 @@
+"""24 positions and two channels through pymmcore-plus, with and without tracking. Run it on an idle machine."""
+
+import itertools
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import useq
+
+from benchmarks.common import print_table
+from streamtrack import attach
+from streamtrack.microscope.devices import simulated_core
+from streamtrack.pipeline.lane import Lane
+from streamtrack.simulation.movie import pictures
+from streamtrack.simulation.scene import Scene
+
+POSITIONS, TIME_POINTS, INTERVAL_S, EXPOSURE_S = 24, 8, 12.0, 0.1
+SCENE = Scene(0, (1024, 1024), 200, spacing_diameters=1.3)
+
+
+def acquire(shots, run: Path | None) -> dict[str, np.ndarray]:
+    places = [(2000.0 * k, 0.0) for k in range(POSITIONS)]
+    core = simulated_core({place: iter(shots) for place in places})
+    sequence = useq.MDASequence(
+        stage_positions=[{"x": x, "y": y} for x, y in places],
+        channels=["nuclei", "reporter"],
+        time_plan={"interval": INTERVAL_S, "loops": TIME_POINTS},
+    )
+    taken, handed, idle, beyond = [], [], [], []
+    core.mda.events.eventStarted.connect(lambda: time.sleep(EXPOSURE_S))
+    core.mda.events.frameReady.connect(lambda _, event: taken.append((time.perf_counter(), event.min_start_time)))
+    live = run and attach(core, run, channel="nuclei")
+    core.mda.events.frameReady.connect(lambda: handed.append(time.perf_counter() - taken[-1][0]))
+    # The runner says so twice a second while it waits. The last seconds are those in which the tracker should rest.
+    core.mda.events.awaitingEvent.connect(lambda _, left_s: idle.append((left_s, time.process_time())))
+    link = Lane.link
+
+    def timed(lane, parcel):
+        began = time.monotonic()
+        update = link(lane, parcel)
+        if update and update.frame > 0:
+            beyond.append(began - parcel.ready_s - sum(parcel.stage_s.values()))
+        return update
+
+    Lane.link = timed
+    core.mda.run(sequence)
+    lags = live.wait().frames().query("frame > 0").lag_s if live else []
+    Lane.link = link
+    times, planned = np.array(taken).T
+    return {
+        "Between images of a time point, ms": 1000 * np.diff(times)[np.diff(planned) == 0],
+        "First image after its planned time, ms": 1000 * (times - planned - times[0] + EXPOSURE_S)[:: 2 * POSITIONS],
+        "Hand-over, ms": 1000 * np.array(handed[::2]),
+        "From hand-over to the linked frame, ms": 1000 * np.array(lags),
+        "Of that, waiting, ms": 1000 * np.array(beyond),
+        "CPU between time points, % of a core": np.array(
+            [100 * (b[1] - a[1]) / (a[0] - b[0]) for a, b in itertools.pairwise(idle) if 0.4 < b[0] < a[0] < 4]
+        ),
+    }
+
+
+if __name__ == "__main__":
+    shots = list(itertools.islice(pictures(SCENE), TIME_POINTS))
+    with tempfile.TemporaryDirectory() as scratch:
+        alone, tracked = acquire(shots, None), acquire(shots, Path(scratch, "run"))
+    print_table(
+        "A live acquisition: median (99th percentile)",
+        ["", "Without streamtrack", "With"],
+        (
+            [name, *(f"{statistics.median(v):.2f} ({np.percentile(v, 99):.2f})" if len(v) else "-" for v in pair)]
+            for name in alone
+            for pair in [(alone[name], tracked[name])]
+        ),
+    )

@@ -1,0 +1,98 @@
+"""Runs a Micro-Manager acquisition in front of the user. Whatever becomes of the tracking, the images are saved."""
+
+import contextlib
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+import pymmcore_plus
+import useq
+import yaml
+
+from streamtrack.cli.watching import kept, on_signals, say, shown, sum_up
+from streamtrack.errors import StreamtrackError, require_new
+from streamtrack.microscope.attachment import attach, tracked_channel
+from streamtrack.pipeline.job import Job
+from streamtrack.units import Calibration
+
+
+def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None, options: dict[str, Any]) -> int:
+    """Returns the exit code. All that can be checked is checked before the first image is taken."""
+    save = save or run.resolve().with_name(f"{run.resolve().name}.ome.zarr")
+    if not save.name.lower().endswith((".zarr", ".tif", ".tiff")):
+        raise StreamtrackError(f"--save cannot be {save}. Give a name that ends in .ome.zarr or .ome.tiff.")
+    save.parent.mkdir(parents=True, exist_ok=True)
+    require_new(save)
+    sequence, job = _read_sequence(sequence_file), Job.of(None, run, **options)
+    tracked_channel(sequence, job.choice)
+    core = _load(config)
+    interval = getattr(sequence.time_plan, "interval", None)
+    job.settings.calibrated(Calibration(core.getPixelSizeUm(), None, interval and interval.total_seconds())).in_pixels()
+    _check_channels(sequence, core)
+
+    live, failures = attach(core, run, **options), list[Exception]()
+
+    def acquire() -> None:
+        try:
+            core.mda.run(sequence, output=save)
+        except Exception as error:  # a device's errors are of any kind
+            failures.append(error)
+        finally:
+            live.feed.close()
+
+    thread, progress = threading.Thread(target=acquire, name="acquisition"), live.session.progress
+    say(f"Saving the images to {save}. Ctrl-C ends the acquisition.")
+    with kept(progress, job), on_signals(core.mda.cancel), shown(progress, f"{sequence_file.name} → {run}"):
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.2)
+        live.wait()
+    code = sum_up(progress, job, resumable=False)
+    if failures:
+        raise StreamtrackError(f"The acquisition failed: {failures[0]}. {save} and {run} hold what was taken.")
+    return 130 if core.mda.status.finish_reason == "canceled" else code
+
+
+def _read_sequence(file: Path) -> Any:
+    try:
+        stated = yaml.safe_load(file.read_text("utf-8-sig"))
+        # useq passes over names that it does not know, so a mistyped one would change the experiment in silence.
+        if unknown := set(stated) - set(useq.MDASequence.model_fields):
+            raise ValueError(f"it has no field {min(unknown)!r}, only {', '.join(useq.MDASequence.model_fields)}")
+        sequence = useq.MDASequence(**stated)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise StreamtrackError(f"{file} is not a useq sequence: {str(error)[:400]}. Correct it.") from error
+    if sequence.sizes.get("t", 0) < 2:
+        raise StreamtrackError(
+            f"{file} takes a single time point. Give it a time_plan, such as {{interval: 300, loops: 576}}."
+        )
+    return sequence
+
+
+def _load(config: Path) -> Any:
+    if not config.is_file():
+        raise StreamtrackError(f"There is no file {config}. Give the configuration that Micro-Manager saved.")
+    pymmcore_plus.configure_logging(log_to_stderr=False)  # it would write across the view
+    logging.getLogger("pymmcore-plus").addHandler(logging.NullHandler())
+    core = pymmcore_plus.CMMCorePlus()
+    try:
+        core.loadSystemConfiguration(config.resolve())
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StreamtrackError(f"Micro-Manager cannot load {config}: {error} Check it with: mmcore list") from error
+    if not core.getCameraDevice():
+        raise StreamtrackError(f"{config} sets up no camera. Add one in Micro-Manager's hardware wizard.")
+    return core
+
+
+def _check_channels(sequence: Any, core: Any) -> None:
+    """pymmcore-plus only logs a channel that it cannot set, and takes the image with whatever light is on."""
+    for channel in sequence.channels:
+        known: tuple[str, ...] = ()
+        with contextlib.suppress(RuntimeError):
+            known = core.getAvailableConfigs(channel.group)
+        if channel.config not in known:
+            raise StreamtrackError(
+                f"The microscope has no channel {channel.config!r} in its group {channel.group!r}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )

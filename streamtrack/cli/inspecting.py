@@ -1,0 +1,81 @@
+"""What `inspect` prints."""
+
+import contextlib
+import time
+
+import numpy as np
+
+from streamtrack.cli.watching import say
+from streamtrack.cli.wording import count, describe_calibration, duration
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.axes import Choice, Stack
+from streamtrack.sources.opening import Stored
+from streamtrack.sources.places import locate
+from streamtrack.sources.source import Search, Source, Watch
+
+MOST_DESCRIBED = 100
+
+
+def run_inspect(source: str, axes: str | None, channel: str | None, z: str | None) -> None:
+    """Positions that are alike are described once."""
+    place, search = locate(source), Search()
+    found = [one for one in Stored(place, Choice(axes, channel, z)).positions(search) if one]
+    say(f"{place}: {count(len(found), 'position')}")
+    groups: dict[tuple[str, ...], list[str]] = {}
+    samples: dict[tuple[str, ...], list[str]] = {}
+    for name, position in found[:MOST_DESCRIBED]:
+        facts, sample = _describe(position)
+        groups.setdefault(facts, []).append(name)
+        samples.setdefault(facts, sample)
+    for facts, names in groups.items():
+        say("")
+        for line in [f"{'positions' if len(names) > 1 else 'position'}: {', '.join(names)}"] * (len(found) > 1):
+            say(line)
+        for line in (*facts, *samples[facts]):
+            say(f"  {line}")
+    if rest := found[MOST_DESCRIBED:]:
+        say(f"{count(len(rest), 'further position')}, from {rest[0][0]} to {rest[-1][0]}, were not opened.")
+    for warning in search.warnings:
+        say(f"warning: {warning}")
+
+
+def _describe(source: Source) -> tuple[tuple[str, ...], list[str]]:
+    """What it says of itself, and what its first frame shows."""
+    watch, sample = Watch(), []
+    try:
+        with contextlib.closing(source.frames(0, watch)) as frames:
+            for frame in frames:
+                if frame and frame.image is not None:
+                    low, high = np.nanmin(frame.image), np.nanmax(frame.image)
+                    stage = (
+                        ", stage at " + ", ".join(f"{v:g}" for v in frame.stage_um) + " um" if frame.stage_um else ""
+                    )
+                    sample = [f"frame {frame.index:<6}values from {low:g} to {high:g}{stage}"]
+                    break
+                time.sleep(0.01)
+        layout = watch.layout
+        assert layout or watch.warnings
+        verdict = f"{'tracked':<12}{count(watch.available, 'frame')}" + (
+            f", {layout.picked}" if layout and layout.picked else ""
+        )
+    except StreamtrackError as error:
+        if watch.stack is None:
+            raise
+        verdict = f"{'to track':<12}{str(error).replace(watch.stack.name, 'It', 1)}"
+    facts = _stack_facts(watch.stack, watch.layout.axes if watch.layout else watch.stack.axes) if watch.stack else []
+    return (*facts, verdict), sample + [f"warning: {warning}" for warning in watch.warnings[:3]]
+
+
+def _stack_facts(stack: Stack, axes: str | None) -> list[str]:
+    sizes = ", ".join(f"{axis} {size}" for axis, size in zip(axes or "?" * len(stack.shape), stack.shape, strict=False))
+    facts = {
+        "axes": sizes,
+        "type": stack.dtype,
+        "channels": ", ".join(f"{k} ({name})" for k, name in enumerate(stack.channel_names) if name),
+        "units": ", ".join(
+            describe_calibration(stack.calibration, dict(zip(axes or "", stack.shape, strict=False)).get("z", 1) > 1)
+        ),
+    }
+    if len(times := sorted(stack.times_s.values())) > 1:
+        facts["timestamps"] = f"about {duration(float(f'{np.median(np.diff(times)):.1g}'))} apart"
+    return [f"{name:<12}{words}" for name, words in facts.items() if words]

@@ -1,0 +1,1 @@
+"""Micro-Manager, through pymmcore-plus: tracking its acquisitions, and simulated devices."""

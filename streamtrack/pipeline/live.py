@@ -1,0 +1,110 @@
+"""Tracking in the background of a program that has the camera."""
+
+import atexit
+import logging
+import threading
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.job import Job
+from streamtrack.pipeline.session import Handlers, Session
+from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.reader import Run, open_run
+from streamtrack.sources.feed import Feed
+
+BACKLOG = ".backlog"
+LOG = logging.getLogger("streamtrack")
+NOT_FOR_PUSHED = ("labels", "detections", "follow", "idle_timeout_s")
+
+
+class Live:
+    """Give it frames with `push`, and end with `close`, which leaving a `with` block does.
+
+    The options are those of `track`. A run that already holds frames is refused unless `resume` is set, since
+    nothing shows whether new frames are of the same cells.
+    """
+
+    def __init__(
+        self, run: Path | str, on_event: Handlers = (), *, resume: bool = False, memory_mb: float = 256, **options: Any
+    ) -> None:
+        if unfit := [name for name in NOT_FOR_PUSHED if options.get(name)]:
+            raise StreamtrackError(f"{unfit[0]} does not apply to frames that are pushed. Leave it out.")
+        self.job = job = Job.of(None, run, **options)
+        if (
+            not resume
+            and (job.run / RUN_FILE).exists()
+            and any(own.cell_counts() for own in open_run(run).positions().values())
+        ):
+            raise StreamtrackError(f"{run} holds frames already. Choose a new folder, or go on with resume=True.")
+        self.session = Session(job, on_event, pushed=True)
+        stored = {own.name: own.frames_done for own in self.session.progress.positions}
+        self.feed = Feed(job.run / BACKLOG, job.choice, stored, memory_mb)
+        self.began_s: float = open_run(run).facts()["began_s"] if any(stored.values()) else time.time()
+        """When the run began, by the computer's clock."""
+        self._error: BaseException | None = None
+        self._done = threading.Event()
+        atexit.register(self.stop)  # a program that ends without `close` loses no frame
+        threading.Thread(target=self._track, name="streamtrack", daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self.stop()
+
+    def push(
+        self,
+        image: Any,
+        position: object = "0",
+        index: int | None = None,
+        time_s: float | None = None,
+        stage_um: Any = None,
+    ) -> None:
+        """Hand over a frame, from any thread. It copies the image, returns at once and never raises.
+
+        `index` counts time points from 0, and by default is the position's next. `stage_um` is (x, y) or (x, y, z).
+        """
+        self.feed.push(image, position, index, time_s, stage_um)
+
+    def close(self) -> Run:
+        """No more frames will come. Waits until all are tracked and committed, and raises if tracking failed."""
+        self.feed.close()
+        return self.wait()
+
+    def wait(self) -> Run:
+        """Until tracking has ended. Raises if it failed."""
+        try:
+            while not self._done.wait(0.2):  # a wait without a timeout is deaf to Ctrl-C on Windows
+                pass
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if self._error:
+            raise self._error
+        return open_run(self.job.run)
+
+    def stop(self) -> None:
+        """Stop after the few frames under way. The last stay provisional, and the rest are kept for a resume."""
+        self.session.stop()
+        self._done.wait()
+
+    def _track(self) -> None:
+        try:
+            with self.session:
+                try:
+                    self.session.run(pushed=self.feed)
+                finally:
+                    if lost := self.feed.shut():
+                        LOG.error("%d frames were not tracked, and the disk could not keep them.", lost)
+        except BaseException as error:
+            self._error = error
+            # The acquisition goes on, perhaps for days before anyone calls `wait`.
+            LOG.error("Tracking has stopped: %s", error)
+        finally:
+            atexit.unregister(self.stop)
+            self._done.set()

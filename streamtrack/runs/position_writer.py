@@ -1,0 +1,129 @@
+"""Writes one position. Each frame is one transaction, so a kill at any moment leaves a whole number of frames."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streamtrack.columns import State
+from streamtrack.detections import Detections
+from streamtrack.runs import log
+from streamtrack.runs.format import pack, unpack
+from streamtrack.updates import Update
+
+Connect = Callable[[], contextlib.AbstractContextManager[sqlite3.Connection]]
+
+
+@dataclass(frozen=True)
+class FrameNote:
+    """What is recorded about a frame beside its cells."""
+
+    checksum: int
+    device: str
+    diameter_px: float | None = None
+    time_s: float | None = None
+    stage_um: tuple[float, ...] | None = None
+    sharpness: float | None = None
+    lag_s: float | None = None
+    warnings: Sequence[log.Warning_] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    checksums: dict[int, int]
+    """By frame: of the last one stored or, if the position was finished, of all."""
+    state: State
+    facts: dict[str, Any]
+
+
+class PositionWriter:
+    """The methods that log events return how many."""
+
+    def __init__(self, name: str, connect: Connect, exists: bool) -> None:
+        self._name, self._connect, self._named = name, connect, exists
+        self._finished, self._highest_id = False, 0
+        self.checkpoint = self._resume() if exists else None
+
+    def write_frame(self, note: FrameNote, detections: Detections, update: Update, state: State) -> int:
+        masks = None if detections.masks is None else pack(vars(detections.masks))
+        facts = (
+            *(update.frame, note.time_s, *(*(note.stage_um or ()), None, None, None)[:3], note.device, len(detections)),
+            *(note.diameter_px, *update.drift_px[-2:], note.sharpness, note.lag_s, update.fallback, note.checksum),
+        )
+        with self._transaction() as db:
+            db.execute(f"INSERT INTO frames VALUES ({','.join('?' * len(facts))})", facts)
+            db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), masks))
+            _set(db, shape=detections.shape, ndim=len(update.drift_px))
+            logged = self._write_update(db, update, state, finished=False)
+            return logged + log.append_warnings(db, note.warnings, update.frame)
+
+    def write_finish(self, update: Update, state: State) -> int:
+        with self._transaction() as db:
+            return self._write_update(db, update, state, finished=True)
+
+    def note(self, **facts: Any) -> None:
+        with self._transaction() as db:
+            _set(db, **facts)
+
+    def relabel(self, times_s: Mapping[int, float], stage_um: tuple[float, ...] | None) -> None:
+        """Fill in what a writer told only as it closed."""
+        with self._transaction() as db:
+            timed = [(time_s, frame) for frame, time_s in times_s.items()]
+            db.executemany("UPDATE frames SET time_s = ? WHERE frame = ? AND time_s IS NULL", timed)
+            if stage_um:
+                db.execute("UPDATE frames SET stage_x_um = ?, stage_y_um = ? WHERE stage_x_um IS NULL", stage_um[:2])
+
+    def warn(self, at_frame: int, warnings: Sequence[log.Warning_]) -> int:
+        with self._transaction() as db:
+            return log.append_warnings(db, warnings, at_frame)
+
+    def _write_update(self, db: sqlite3.Connection, update: Update, state: State, finished: bool) -> int:
+        rows, started, ended = update.committed, update.started, update.ended
+        cuts = [*np.unique(rows.frame, return_index=True)[1].tolist(), len(rows)]
+        frames = [(int(rows.frame[a]), pack(vars(rows[a:b]))) for a, b in pairwise(cuts)]
+        db.executemany("INSERT INTO lineage VALUES (?,?)", frames)
+        if self._finished:  # more frames came after all
+            db.execute("UPDATE tracks SET last_frame = NULL, end_reason = NULL WHERE end_reason = 'run ended'")
+        columns = (started.track_id, started.parent_id, started.frame, started.reason)
+        db.executemany(
+            "INSERT INTO tracks VALUES (?,?,?,?,NULL,NULL)", zip(*(c.tolist() for c in columns), strict=True)
+        )
+        db.executemany(
+            "UPDATE tracks SET last_frame = ?, end_reason = ? WHERE track_id = ?",
+            zip(ended.frame.tolist(), ended.reason.tolist(), ended.track_id.tolist(), strict=True),
+        )
+        latest = [("provisional", pack(vars(update.provisional))), ("state", pack(state))]
+        db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)
+        self._highest_id = int(max(r.track_id.max(initial=self._highest_id) for r in (rows, update.provisional)))
+        _set(db, highest_id=self._highest_id, newest=update.frame, frontier=update.frontier, finished=finished)
+        self._finished = finished
+        return log.append(db, update)
+
+    def _resume(self) -> Checkpoint | None:
+        with self._connect() as db:
+            facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
+            self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
+            newest_first = "SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT ?"
+            checksums = dict(db.execute(newest_first, (-1 if self._finished else 1,)))
+            if not checksums:
+                return None
+            (blob,) = db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
+            return Checkpoint(checksums, unpack(blob), facts)
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connect() as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            if not self._named:
+                _set(db, position=self._name)
+            yield db
+        self._named = True
+
+
+def _set(db: sqlite3.Connection, **facts: Any) -> None:
+    db.executemany("INSERT OR REPLACE INTO facts VALUES (?,?)", [(k, json.dumps(value)) for k, value in facts.items()])

@@ -1,0 +1,124 @@
+"""A table of points, boxes or ellipses as an acquisition."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted
+from scipy.spatial import cKDTree
+
+from streamtrack.columns import Floats, Ints
+from streamtrack.detections import UNSCORED, Detections
+from streamtrack.errors import StreamtrackError
+from streamtrack.frames import Frame
+from streamtrack.settings import Settings
+from streamtrack.sources.axes import Layout
+from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
+from streamtrack.sources.table_columns import Table, balls
+
+MAX_FRAME = 10**7
+SAMPLE_FRAMES = 50
+
+
+@dataclass(frozen=True)
+class DetectionTable:
+    file: Path
+    settings: Settings
+
+    def positions(self, search: Search) -> Found:
+        settings = self.settings
+        table = Table(self.file, settings.calibration)
+        if not len(table.sheet):
+            raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
+        frame, centre = _frames(table, search.warnings), table.centres()
+        ndim, names = centre.shape[1], table.text("position") if "position" in table else np.full(len(frame), "")
+        depth = settings.z_step_um / settings.pixel_size_um if settings.z_step_um and settings.pixel_size_um else 1
+        groups, group = np.unique(names.astype(str), return_inverse=True)
+        covariance, shapes = table.covariances(ndim, depth), "shapes"
+        if covariance is None:
+            diameter = settings.diameter_px or (settings.diameter_um and settings.in_pixels().diameter_px)
+            if not diameter:
+                diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame + 2 * MAX_FRAME * group)
+                search.warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
+            covariance, shapes = balls(np.full(len(frame), diameter), ndim, depth), "points"
+        found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings))
+        found, layout = (
+            replace(found, label=_labels(table)),
+            Layout((), "", "t" + "zyx"[-ndim:], f"a table of {shapes}"),
+        )
+        times = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(frame), np.nan)
+        order = np.lexsort((frame, group))
+        parts = np.split(order, group[order].searchsorted(range(1, len(groups))))
+        for name, rows in natsorted(zip(groups.tolist(), parts, strict=True), key=lambda pair: pair[0]):
+            yield name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times[rows], layout)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """One position. A frame between its first and last that has no row has no cells."""
+
+    found: Detections
+    frame: Ints
+    time_s: Floats
+    layout: Layout
+
+    def frames(self, start: int, watch: Watch) -> Frames:
+        watch.layout = self.layout
+        watch.available = watch.planned = int(self.frame[-1]) + 1
+        for t in range(max(start, int(self.frame[0])), watch.available):
+            rows = np.arange(*self.frame.searchsorted([t, t + 1]))
+            time_s = float(self.time_s[rows[0]]) if len(rows) else np.nan
+            yield Frame(t, time_s=None if np.isnan(time_s) else time_s, detections=self.found.subset(rows))
+
+
+def _frames(table: Table, warnings: list[str]) -> Ints:
+    if "frame" not in table:
+        return np.unique(table.numbers("time_s"), return_inverse=True)[1]
+    stated = table.numbers("frame") - table.from_one
+    if (bad := (stated % 1 != 0) | (stated < 0) | (stated > MAX_FRAME)).any():
+        lowest = int(table.from_one)
+        table.sheet.refuse(int(bad.argmax()), f"has a frame that is no whole number from {lowest} to {MAX_FRAME:,}.")
+    frame = stated.astype(np.int64)
+    seen = np.unique(frame)
+    if len(seen) < 3 or (step := np.gcd.reduce(np.diff(seen))) == 1:
+        return frame
+    warnings.append(
+        f"The table's frames go in steps of {step}, so its frame {seen[1]} is frame {seen[1] // step} here."
+    )
+    return np.asarray(frame // step)
+
+
+def _scores(table: Table, warnings: list[str]) -> Floats | float:
+    if "score" not in table:
+        return UNSCORED
+    scores = np.nan_to_num(table.numbers("score", required=False), nan=UNSCORED)
+    if np.ptp(scores) and ((scores < 0) | (scores > 1)).any():
+        warnings.append("The table's scores do not all lie between 0 and 1, so they are not used.")
+    # One value throughout, such as MOTChallenge's 1 or -1, is a placeholder.
+    return scores if np.ptp(scores) and ((scores >= 0) & (scores <= 1)).all() else UNSCORED
+
+
+def _labels(table: Table) -> Ints:
+    """The table's own, if they are whole numbers, and else each row's number from 1."""
+    rows = np.arange(len(table.sheet)) + 1
+    try:
+        stated = table.numbers("label") if "label" in table else rows
+    except StreamtrackError:  # they are names
+        return rows
+    return stated.astype(np.int64) if ((stated % 1 == 0) & (stated >= 0) & (stated < 2**53)).all() else rows
+
+
+def _guess_diameter(centre: Floats, frame: Ints) -> float:
+    """The closest cells touch. Where none do, what matters is that a cell moves well under its width in a frame."""
+    order = np.argsort(frame, kind="stable")
+    centre, frame = centre[order], frame[order]
+    seen, gaps, steps = np.unique(frame), [np.zeros(0)], [np.zeros(0)]
+    for t in seen[:: len(seen) // SAMPLE_FRAMES + 1]:
+        now, later = (centre[slice(*frame.searchsorted([k, k + 1]))] for k in (t, t + 1))
+        tree = cKDTree(now)
+        gaps += [np.asarray(tree.query(now, [2])[0]).ravel()] * (len(now) > 1)
+        steps += [np.asarray(tree.query(later)[0])] * (len(later) > 0)
+    gap, step = np.concatenate(gaps), np.concatenate(steps)
+    typical = float(np.median(step)) if len(step) else 0.0
+    touching = float(np.percentile(gap, 10)) if len(gap) else np.inf
+    return max(min(touching, max(20 * typical, 30)), 2 * typical, 1e-6)

@@ -1,0 +1,170 @@
+"""One position of a folder of pictures, finished or still being filled."""
+
+import time
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
+from streamtrack.frames import Frame
+from streamtrack.sources import tiff
+from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.listing import Listing
+from streamtrack.sources.movie import retried
+from streamtrack.sources.series import Series
+from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Watch
+
+Waiting = Generator[None, None, None]
+
+
+def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
+    if file.suffix.lower() in tiff.SUFFIXES:
+        return tiff.read_time_point(file, described)
+    content = file.read_bytes()
+    if content.startswith(b"\xff\xd8") and b"\xff\xd9" not in content[-4096:]:
+        raise ValueError("the JPEG is cut short")  # its decoder would fill in grey
+    pixels = imagecodecs.imread(content, [file.suffix.lower()[1:].replace("jpg", "jpeg")])
+    return Stack(str(file), pixels.shape, str(pixels.dtype), "yxs"[: pixels.ndim]), pixels
+
+
+class FolderSource:
+    """Time runs across the files. So do channels and z planes, if the names say so."""
+
+    def __init__(self, listing: Listing, position: str, choice: Choice, following: Following | None) -> None:
+        self._listing, self._position, self._choice = listing, position, choice
+        self._timing = following or Following()
+        self._planes: Planes | None = None
+
+    @property
+    def _series(self) -> Series:
+        return self._listing.series.get(self._position) or Series({}, {}, False)
+
+    def frames(self, start: int, watch: Watch) -> Frames:
+        yield from self._wait_for_numbering(watch)
+        self._along = channels, planes = self._series.along(0), self._series.along(1)
+        self._wanted = [(channel, plane) for channel in channels for plane in planes]
+        t, taken, passed = start, dict[int, str](), list[int]()
+        while (yield from self._wait_for(t, watch)):
+            self._check_past(taken, passed, watch)
+            files = self._series.files.get(t, {})
+            if self._planes is None or all(key in files for key in self._wanted):
+                frame = (yield from self._read_patiently(t, files, watch)) if files else None
+                if frame:
+                    taken = {t: files[self._wanted[0]]}
+                    yield frame
+            if t not in taken and not all(key in files for key in self._wanted):
+                passed.append(t)
+            t += 1
+        self._check_past(taken, passed, watch)
+
+    def _wait_for_numbering(self, watch: Watch) -> Waiting:
+        """Names cannot be numbered before a few are there, least of all while they come in any order."""
+        first, since = None, time.monotonic()
+        while not self._listing.finished:
+            series, now = self._series, time.monotonic()
+            if first != (first := [(t, sorted(own.values())) for t, own in series.files.items()][:3]):
+                since = now
+            calm = now - max(since, self._listing.disorder_s) >= RETRY_GRACES * self._timing.grace_s
+            if (series.counted and not self._listing.disorder_s) or (len(first) == 3 and calm):
+                return
+            watch.waiting_for = "enough files to see how they are numbered"
+            yield None
+            self._listing.refresh()
+
+    def _wait_for(self, t: int, watch: Watch) -> Generator[None, None, bool]:
+        """Until frame t's files are there and at rest, or are given up. False if there are no more frames."""
+        listing, grace_s, overtaken = self._listing, self._timing.grace_s, None
+        while True:
+            series, now = self._series, time.monotonic()
+            watch.available = next(reversed(series.files), -1) + 1
+            watch.planned = watch.available if listing.finished else None
+            files = series.files.get(t, {})
+            there = all(key in files for key in self._wanted)
+            overtaken = overtaken or (now if watch.available > t + 1 else None)
+            if listing.finished or (there and min(map(listing.rested_s, files.values())) >= grace_s):
+                break
+            if not there and overtaken and now - max(overtaken, listing.disorder_s) >= RETRY_GRACES * grace_s:
+                break
+            watch.waiting_for = f"{'the rest of ' if files else ''}frame {t}"
+            yield None
+            listing.refresh()
+        watch.waiting_for = ""
+        return t < watch.available
+
+    def _read_patiently(
+        self, t: int, files: dict[tuple[str, str], str], watch: Watch
+    ) -> Generator[None, None, Frame | None]:
+        """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
+        listing, read = self._listing, partial(self._read, t, files, watch)
+        while not listing.finished:
+            trial = Watch()
+            frame = yield from retried(read, t, listing.folder / min(files.values()), trial)
+            if not trial.warnings:
+                return frame
+            still = min(map(listing.rested_s, files.values())) >= RETRY_GRACES * self._timing.grace_s
+            if still and next(reversed(self._series.files), -1) > t:
+                break
+            watch.waiting_for = f"frame {t}, which cannot be read yet"
+            listing.refresh()
+        return (yield from retried(read, t, listing.folder / files.get(self._wanted[0], min(files.values())), watch))
+
+    def _read(self, t: int, files: dict[tuple[str, str], str], watch: Watch) -> Frame | None:
+        began, folder = time.monotonic(), self._listing.folder
+        planes = self._planes = self._planes or self._choose(folder / min(files.values()), watch)
+        if not all(key in files for key in self._wanted):
+            return None
+        stacks, arrays = zip(*(read_picture(folder / files[key]) for key in self._wanted), strict=True)
+        inner = planes.index(0)[len(planes.axes) - self._file_ndim :]
+        if arrays[0].ndim != self._file_ndim:
+            raise ValueError(f"its shape is {arrays[0].shape}, unlike that of the other files")
+        pixels = np.stack([array[inner] for array in arrays]) if len(arrays) > 1 else arrays[0][inner]
+        time_s = stacks[0].times_s.get(0, self._series.times_s.get(t))
+        frame = Frame(t, planes.frame(pixels), time_s=time_s, stage_um=stacks[0].stage_um)
+        watch.read_s = time.monotonic() - began
+        return frame
+
+    def _choose(self, file: Path, watch: Watch) -> Planes:
+        """As if the files were one array: time, then the axes that their names give, then their own."""
+        one, choice = read_picture(file, described=True)[0], self._choice
+        named = {axis: labels for axis, labels in zip("cz", self._along, strict=True) if len(labels) > 1}
+        outer = "t" + "".join(named)
+        shape = (watch.available, *map(len, named.values()), *one.shape)
+        watch.stack = replace(
+            one,
+            name=str(self._listing.folder),
+            shape=shape,
+            axes=one.axes and outer + one.axes,
+            channel_names=tuple(named.get("c", one.channel_names)),
+            times_s={},
+        )
+        if choice.axes:  # it may describe the whole, or one file
+            axes = choice.axes.lower()
+            choice = replace(choice, axes=outer + axes if len(axes) == len(one.shape) else axes)
+        planes = choose_planes(watch.stack, choice)
+        if not planes.axes.startswith(outer):
+            raise StreamtrackError(f"The files' names give the axes {outer}, so --axes must begin with those.")
+        picked = dict(zip(outer, planes.index(0), strict=False))
+        channels, depths = (
+            labels[own : own + 1] if isinstance(own := picked.get(axis, 0), int) else labels
+            for axis, labels in zip("cz", self._along, strict=True)
+        )
+        self._wanted = [(channels[0], depth) for depth in depths]
+        self._file_ndim, watch.layout = len(one.shape), planes.layout
+        return planes
+
+    def _check_past(self, taken: dict[int, str], passed: list[int], watch: Watch) -> None:
+        files = self._series.files
+        for t, name in taken.items():
+            if name not in files.get(t, {}).values() and (self._listing.folder / name).exists():
+                raise StreamtrackError(
+                    f"Files have come into {self._listing.folder} that change which frame {name} is. "
+                    "Once all are there, track it into a new folder."
+                )
+        for t in [t for t in passed[-100:] if all(key in files.get(t, ()) for key in self._wanted)]:
+            passed.remove(t)
+            watch.warnings.append(f"Frame {t} came after it was given up. To have it, track into a new folder.")

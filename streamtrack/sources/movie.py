@@ -1,0 +1,84 @@
+"""A finished file that holds one movie or several, read a frame at a time."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
+from streamtrack.frames import Frame
+from streamtrack.sources.axes import Choice, Index, Stack, choose_planes
+from streamtrack.sources.source import Frames, Watch, pause, unreadable
+
+TRIES, RETRY_S = 3, 0.1
+Result = TypeVar("Result")
+Reader = Callable[[Index], Array]
+Opener = Callable[[], contextlib.AbstractContextManager[tuple[Stack, Reader]]]
+
+
+@dataclass(frozen=True)
+class Movie:
+    """The file is open only while its frames are read."""
+
+    file: Path
+    open: Opener
+    choice: Choice
+    position: int = 0
+    """Along the axis p, if there is one."""
+
+    def frames(self, start: int, watch: Watch) -> Frames:
+        with contextlib.ExitStack() as opened:
+            with must_open(self.file):
+                stack, read = opened.enter_context(self.open())
+            watch.stack = stack
+            planes = choose_planes(stack, self.choice, self.position)
+            watch.layout = planes.layout
+            watch.available = watch.planned = stack.shape[planes.axes.index("t")]
+            for t in range(start, watch.available):
+                began = time.monotonic()
+                pixels = yield from retried(lambda t=t: read(planes.index(t)), t, self.file, watch)  # type: ignore[misc]
+                # Planes that a cancelled acquisition never took read as zeros.
+                if pixels is not None and (planes.labels or pixels.any()):
+                    image = planes.frame(pixels)
+                    watch.read_s = time.monotonic() - began
+                    yield Frame(t, image, time_s=stack.times_s.get(t), stage_um=stack.stage_um)
+
+
+def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch) -> Generator[None, None, Result | None]:
+    """None if the frame cannot be read, which is then on record."""
+    for tries in range(1, TRIES + 1):
+        try:
+            return read()
+        except StreamtrackError:
+            raise
+        except Exception as error:  # each codec has errors of its own
+            if tries == TRIES:
+                if not where.parent.is_dir():
+                    raise StreamtrackError(f"Lost {where}. Once it is back, run the same command again.") from error
+                watch.warnings.append(unreadable(index, where, error))
+                break
+        yield from pause(RETRY_S)
+    return None
+
+
+@contextlib.contextmanager
+def must_open(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except StreamtrackError:
+        raise
+    except Exception as error:  # each reader has errors of its own
+        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise StreamtrackError(f"Cannot read {file}: {reason}. Check that it is whole, or save it anew.") from error
+
+
+def position_names(names: Sequence[str]) -> list[str]:
+    """For the movies of one file: their own names where those tell them apart. A sole movie needs none."""
+    counts = Counter(names)
+    if len(names) == 1:
+        return [""]
+    return [name if name and counts[name] == 1 else f"{name} {k}".strip() for k, name in enumerate(names)]

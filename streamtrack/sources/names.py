@@ -1,0 +1,74 @@
+"""What a file's name says about its position, channel, z plane and time."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+DIGITS = re.compile(r"\d+")
+SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
+AMOUNT = r"(\d+(?:\.\d+)?)(d|h|min|m|s)(?![a-z\d])"
+DURATION = re.compile(r"(?:\d+(?:\.\d+)?(?:d|h|min|m|s)[_-]?(?=\d+(?:h|min|m|s)))*" + AMOUNT)
+DATE_AND_TIME = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)[_t -](\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
+MICROMANAGER_1 = re.compile(r"^img_(\d{9})_(.*)_(\d{3})$")
+WELL = re.compile(r"(?<![A-Za-z\d])([A-P])\d{1,2}(?:_\d{1,2}(?=_))?(?![A-Za-z\d])")
+"""With the site that Incucyte puts after it."""
+LABELLED = "(?<![a-z])(?:{})[_-]?\\d+".format
+TIME = re.compile(LABELLED("t|tp|time|timepoint|frame|sk") + r"|\d+ms")
+POSITION = re.compile(LABELLED("s|p|xy|pos|position|site|fov|field|tile|well|scene|series"))
+CHANNEL = re.compile(LABELLED("c|ch|channel|cy|af|alexa") + r"|(?<![a-z])w\d(?:[a-z][^_]*|(?!\d))|\d{3}nm")
+PLANE = re.compile(LABELLED("z|slice|plane"))
+
+
+@dataclass(frozen=True)
+class Name:
+    position: str
+    channel: str
+    plane: str
+    rest: str
+    """In lower case, with # for each of the three above."""
+
+
+@functools.lru_cache(maxsize=2**18)
+def parse(stem: str, wells: bool) -> Name:
+    """`wells` says that something like C3 is a well, and not a channel."""
+    found: dict[str, list[str]] = defaultdict(list)
+
+    def take(role: str, match: re.Match[str]) -> str:
+        found[role].append(match[0])
+        return "#"
+
+    rest = MICROMANAGER_1.sub(r"img_t\1_\2_z\3", stem)
+    rest = plain(WELL.sub(functools.partial(take, "position"), rest) if wells else rest)
+    for role, pattern in (("channel", CHANNEL), ("position", POSITION), ("plane", PLANE)):
+        rest = pattern.sub(functools.partial(take, role), rest)
+    return Name("_".join(found["position"]), "_".join(found["channel"]), "_".join(found["plane"]), rest)
+
+
+def names_a_well(stem: str) -> bool:
+    """Beyond doubt: C and P also stand for channel and position."""
+    return any(well[1] not in "CP" for well in WELL.finditer(stem))
+
+
+def plain(stem: str) -> str:
+    """In lower case, with each time such as 01d04h30m, 0.5h or 20240131_235900 made one number."""
+
+    def milliseconds(duration: re.Match[str]) -> str:
+        amounts = re.findall(r"([\d.]+)(d|h|min|m|s)", duration[0])
+        return f"{round(1000 * sum(float(amount) * SECONDS[unit] for amount, unit in amounts))}ms"
+
+    return DURATION.sub(milliseconds, DATE_AND_TIME.sub(r"t\1\2\3\4\5\6", stem.casefold()))
+
+
+def likeness(name: str) -> str:
+    """The same for names that differ only in numbers and wells."""
+    return DIGITS.sub("#", plain(WELL.sub("#", name)))
+
+
+def alike(names: Iterable[str]) -> list[str]:
+    """The largest group of such names."""
+    groups = defaultdict(list)
+    for name in sorted(names):
+        groups[likeness(name)].append(name)
+    return max(groups.values(), key=len, default=[])

@@ -1,0 +1,46 @@
+"""What OME-XML says about each image. OME-TIFF carries it, and bioio makes it for vendor files."""
+
+from dataclasses import dataclass, replace
+from xml.etree import ElementTree
+
+from streamtrack.sources.axes import Stack
+from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
+
+
+@dataclass(frozen=True)
+class Described:
+    name: str
+    element: ElementTree.Element
+
+    def onto(self, stack: Stack) -> Stack:
+        """The stack with these facts. Its own calibration fills in what is not given here."""
+        pixels = self.element.find("{*}Pixels")
+        if pixels is None:
+            return stack
+        x, z = (_amount(pixels, f"PhysicalSize{axis}", "µm", MICROMETRES) for axis in "XZ")
+        calibration = Calibration(x, z, _amount(pixels, "TimeIncrement", "s", SECONDS))
+        names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+        times: dict[int, float] = {}
+        stage = None
+        for plane in pixels.iterfind("{*}Plane"):
+            if (time_s := _amount(plane, "DeltaT", "s", SECONDS)) is not None and plane.get("TheT", "").isdecimal():
+                times.setdefault(int(plane.attrib["TheT"]), time_s)
+            if not stage:
+                x, y = (_amount(plane, f"Position{axis}", "reference frame", MICROMETRES) for axis in "XY")
+                stage = None if x is None or y is None else (x, y)
+        times = times if len(set(times.values())) > 1 else {}
+        names = names if any(names) else stack.channel_names
+        calibration = calibration.over(stack.calibration)
+        return replace(stack, channel_names=names, calibration=calibration, times_s=times, stage_um=stage)
+
+
+def images_in(xml: str | None) -> list[Described]:
+    try:
+        images = ElementTree.fromstring(xml or "").findall("{*}Image")
+    except ElementTree.ParseError:
+        return []
+    return [Described(image.get("Name", ""), image) for image in images]
+
+
+def _amount(element: ElementTree.Element, name: str, default_unit: str, units: dict[str, float]) -> float | None:
+    return convert(element.get(name), element.get(f"{name}Unit", default_unit), units)

@@ -1,0 +1,131 @@
+"""The user's own masks or detections, with or without the images that they were made from."""
+
+import contextlib
+import re
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.frames import Frame
+from streamtrack.sources.source import SOLE_POSITION, Acquisition, Found, Frames, Search, Source, Watch
+
+MASK_WORDS = re.compile(r"[ _.-]?(cp_)?(masks?|labels?|seg)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Positions are paired by name, but for words such as _masks."""
+
+    cells: Acquisition
+    images: Acquisition | None
+    finished: bool
+
+    def positions(self, search: Search) -> Found:
+        beside = Search(search.wake, warnings=search.warnings)
+        finding, unpaired = self.images.positions(beside) if self.images else None, dict[str, tuple[str, Source]]()
+        for found in self.cells.positions(search):
+            if found is None or finding is None:
+                yield found and (found[0], _Pair(found[1], None, self.finished))
+                continue
+            name, cells = found
+            while _key(name) not in unpaired:
+                more = next(finding, False)
+                if isinstance(more, tuple):
+                    unpaired[_key(more[0])] = more
+                elif name == SOLE_POSITION and len(unpaired) == 1:
+                    unpaired = {name: unpaired.popitem()[1]}
+                elif more is None:
+                    search.waiting_for = beside.waiting_for or f"the images of position {name}"
+                    yield None
+                else:
+                    others = ", ".join(own for own, _ in list(unpaired.values())[:5]) or "no further one"
+                    raise StreamtrackError(
+                        f"The images have no position {name!r}, but {others}. Give both the same names, or give one "
+                        "position's path for each."
+                    )
+            name, images = unpaired.pop(_key(name))
+            yield name, _Pair(cells, images, self.finished)
+        if finding is not None and self.finished:
+            left = [*(own for own, _ in unpaired.values()), *(more[0] for more in finding if more)]
+            search.warnings += [f"Not tracked, as they have images only: {', '.join(left[:8])}."] * bool(left)
+
+
+def _key(name: str) -> str:
+    return MASK_WORDS.sub("", name.casefold())
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """The cells set the pace: a frame without labels is missing, and one without an image is unmeasured."""
+
+    cells: Source
+    images: Source | None
+    finished: bool
+
+    def frames(self, start: int, watch: Watch) -> Frames:
+        beside = Watch(warnings=watch.warnings)
+        with (
+            contextlib.closing(self.cells.frames(start, watch)) as cells,
+            contextlib.closing(self.images.frames(start, beside) if self.images else _no_frames()) as images,
+        ):
+            ahead: Frame | None = None
+            last = start - 1
+            for frame in cells:
+                if frame is None:
+                    yield None
+                    continue
+                ahead, last = (yield from _reach(frame.index, ahead, images, watch)), frame.index
+                if self.finished and self.images and frame.detections is None and beside.planned != watch.planned:
+                    raise StreamtrackError(
+                        f"The images span {beside.planned} frames but the labels {watch.planned}, so they cannot be "
+                        "paired. Give labels for the same frames, or leave out the images."
+                    )
+                _describe(watch, beside)
+                yield _joined(frame, ahead if ahead and ahead.index == frame.index else None, beside)
+            # A zarr store keeps no file for labels without cells, so only the images show that the movie went on.
+            while self.finished and last + 1 < (watch.planned or 0):
+                if not (ahead := (yield from _reach(last + 1, ahead, images, watch))):
+                    break
+                _describe(watch, beside)
+                last = ahead.index
+                yield replace(ahead, labels=np.zeros(np.shape(np.asarray(ahead.image)), np.uint8))
+            watch.stack = beside.stack or watch.stack
+            _describe(watch, beside)
+
+
+def _no_frames() -> Frames:
+    yield from ()
+
+
+def _reach(index: int, ahead: Frame | None, images: Frames, watch: Watch) -> Generator[None, None, Frame | None]:
+    """The first image at or after this frame, which may be the one in hand."""
+    if ahead and ahead.index >= index:
+        return ahead
+    for image in images:
+        if image and image.index >= index:
+            watch.waiting_for = ""
+            return image
+        if image is None:
+            watch.waiting_for = f"the image of frame {index}"
+            yield None
+    return None
+
+
+def _describe(watch: Watch, beside: Watch) -> None:
+    if beside.layout:
+        known = (watch.layout or beside.layout).calibration
+        watch.layout = replace(beside.layout, calibration=beside.layout.calibration.over(known))
+
+
+def _joined(cells: Frame, seen: Frame | None, beside: Watch) -> Frame:
+    if cells.detections is None:
+        cells = replace(cells, image=seen.image if seen else None, labels=cells.image)
+    elif beside.layout:
+        if len(beside.layout.shape) != cells.detections.centre_px.shape[1]:
+            raise StreamtrackError("The images and the detections differ in having a z axis. Choose planes with --z.")
+        cells = replace(cells, detections=replace(cells.detections, shape=beside.layout.shape))
+    if seen is None:
+        return cells
+    return replace(cells, time_s=seen.time_s if cells.time_s is None else cells.time_s, stage_um=seen.stage_um)

@@ -1,0 +1,54 @@
+"""A place is a path or a URL. These are the few things that are asked of either."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamtrack.errors import require_extra
+
+if TYPE_CHECKING:
+    from streamtrack.sources.remote import Remote
+
+    Place = Path | Remote
+else:
+    Place = Any
+
+Stamp = tuple[object, int, int] | None
+"""A file's inode or entity tag, its size, and its modification time in ns; None if it is absent."""
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
+
+def locate(where: Path | str) -> Place:
+    if isinstance(where, str) and "://" in where:
+        require_extra("remote", "obstore")
+        from streamtrack.sources.remote import Remote
+
+        return Remote.at(where)
+    return Path(where)
+
+
+def stamp(place: Place) -> Stamp:
+    """Raises OSError if it cannot tell."""
+    if not isinstance(place, Path):
+        return place.stamp()
+    try:
+        status = place.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def folders_in(place: Place) -> list[str]:
+    """Without hidden ones. A web server lists none."""
+    if not isinstance(place, Path):
+        return place.folders()
+    with os.scandir(place) as entries:
+        return [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+
+
+def is_zarr_store(place: Place) -> bool:
+    """By its name or its metadata, which some writers put only in the array `0` until they close."""
+    if not isinstance(place, Path):
+        return True
+    folders = (place, place / "0")
+    return place.suffix.lower() == ".zarr" or any((f / name).is_file() for f in folders for name in ZARR_METADATA)

@@ -1,0 +1,118 @@
+"""Sorts the picture files of one folder into positions, frames, channels and z planes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsorted
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.names import DIGITS, TIME, Name, names_a_well, parse, plain
+from streamtrack.sources.numbering import UNEVEN, Numbering, TwoSeries, number
+
+
+@dataclass(frozen=True)
+class Series:
+    """One position."""
+
+    files: dict[int, dict[tuple[str, str], str]]
+    """Names of files, by frame in order, and then by channel and plane."""
+    times_s: dict[int, float]
+    counted: bool
+
+    def along(self, axis: int) -> list[str]:
+        """The channels (0) or the planes (1)."""
+        return natsorted({key[axis] for own in self.files.values() for key in own})
+
+
+def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[str, Series], list[str]]:
+    """By position, with "" for a sole one that the names do not mention; and warnings."""
+    names = _parse_all(files, finished)
+    kinds, strays = _kinds(names)
+    warnings = [f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all)."] * bool(
+        strays
+    )
+    words = _differing_words(kinds)
+    counters = {kind: _counters([names[file].rest for file in own]) for kind, own in kinds.items() if len(kinds) > 1}
+    sorted_files: dict[str, dict[str, dict[tuple[str, str], str]]] = defaultdict(lambda: defaultdict(dict))
+    for kind, members in kinds.items():
+        for file in members:
+            name = names[file]
+            moment, channel = _split(name.rest, words[kind], counters[kind]) if len(kinds) > 1 else (name.rest, "")
+            key = "_".join(filter(None, (name.channel, channel))), name.plane
+            if other := sorted_files[name.position][moment].get(key):
+                raise _two_series(folder, other, file)
+            sorted_files[name.position][moment][key] = file
+
+    # A position that starts late takes its numbers from the longest, unless each has its own clock readings.
+    longest = max(sorted_files.values(), key=len, default={})
+    numberings: dict[frozenset[str], Numbering] = {}
+    arranged = {}
+    for position, moments in sorted_files.items():
+        basis = longest if moments.keys() <= longest.keys() else moments
+        try:
+            numbering = numberings.get(frozenset(basis)) or numberings.setdefault(frozenset(basis), number(basis))
+        except TwoSeries as clash:
+            raise _two_series(folder, *(min(basis[moment].values()) for moment in clash.args)) from None
+        frames = {frame: moments[moment] for moment, frame in numbering.frame.items() if moment in moments}
+        times = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
+        arranged[position] = Series(frames, times, numbering.counted)
+    return arranged, warnings + [UNEVEN] * any(own.uneven for own in numberings.values())
+
+
+def _parse_all(files: Collection[str], finished: bool) -> dict[str, Name]:
+    stems = {file: file.rpartition(".")[0] for file in files}
+    wells = any(map(names_a_well, stems.values()))
+    names = {file: parse(stem, wells) for file, stem in stems.items()}
+    # Where nothing else can be time, a number is time whatever its label, as in slice1, slice2.
+    rests = {name.rest for name in names.values()}
+    numbered = {rest for rest in rests if DIGITS.search(rest)}
+    if len(numbered) <= finished and not any(map(TIME.search, rests)):
+        return {file: Name("", "", "", plain(stem)) for file, stem in stems.items()}
+    return names
+
+
+def _kinds(names: dict[str, Name]) -> tuple[dict[str, list[str]], list[str]]:
+    """The files by the pattern of their names, and those of patterns too rare to be frames."""
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for file in sorted(names):
+        kinds[f"{DIGITS.sub('0', names[file].rest)}.{file.rpartition('.')[2].casefold()[:3]}"].append(file)
+    most = max(map(len, kinds.values()), default=0)
+    kept = {kind: own for kind, own in kinds.items() if len(own) >= min(most, max(2, most // 4))}
+    # Beside TIFFs, other pictures are previews.
+    kept = {kind: own for kind, own in kept.items() if kind.endswith(".tif")} or kept
+    return kept, [file for kind, own in kinds.items() if kind not in kept for file in own]
+
+
+def _differing_words(kinds: Collection[str]) -> dict[str, set[str]]:
+    """For each pattern, the words that not all share. They name its channel, as in t1_gfp and t1_dapi."""
+    words = {kind: set(re.findall(r"[^\W_]+", kind.rpartition(".")[0].replace("0ms", "0"))) for kind in kinds}
+    return {kind: own - set.intersection(*words.values()) for kind, own in words.items()}
+
+
+def _counters(rests: list[str]) -> list[bool]:
+    """Which of a pattern's numbers change from file to file."""
+    return [len(set(field)) > 1 for field in zip(*map(DIGITS.findall, rests), strict=True)]
+
+
+def _split(rest: str, own_words: set[str], counters: list[bool]) -> tuple[str, str]:
+    """The numbers that count, and the words that name the channel. Those keep numbers that do not, as Cy5 does."""
+    counts, numbers = iter(counters), list[str]()
+
+    def take(number: re.Match[str]) -> str:
+        counting = next(counts)
+        numbers.extend([number[0]] * counting)
+        return "#" if counting else number[0]
+
+    words = re.findall(r"(?:[^\W_]|#)+", re.sub(r"\d+(?:ms)?", take, rest.replace("#", "_")))
+    named = (word.replace("#", "") for word in words if re.sub(r"#|\d+(?:ms)?", "0", word) in own_words)
+    return "_".join(numbers), "_".join(named)
+
+
+def _two_series(folder: Path, one: str, other: str) -> StreamtrackError:
+    return StreamtrackError(
+        f"{folder} holds more than one series of images, such as {one} and {other}. Pick one with "
+        f'a quoted pattern in which * stands for the frame number, like "{folder / "t*_c1.tif"}".'
+    )

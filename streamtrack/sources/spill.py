@@ -1,0 +1,121 @@
+"""Keeps a backlog of pushed frames within a budget of memory, by moving the newest to disk."""
+
+import contextlib
+import json
+import shutil
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from streamtrack.columns import Array
+
+OVERDRAFT = 4
+"""While the disk catches up, memory may hold this many times the budget. Beyond that, frames are given up."""
+RESERVE_BYTES = 2**30
+"""Left free, since the acquisition may be saving to the same disk."""
+
+
+@dataclass(eq=False)
+class Shot:
+    position: str
+    index: int
+    time_s: float | None
+    stage_um: tuple[float, ...] | None
+    plane: tuple[int, int]
+    arrived_s: float
+    pixels: Array | None
+    file: Path | None = None
+
+
+class Spill:
+    def __init__(self, folder: Path, budget_bytes: int) -> None:
+        self._folder, self._budget = folder, budget_bytes
+        self._held: dict[Shot, int] = {}
+        """The shots in memory, oldest first, and their sizes."""
+        self._bytes, self._closing, self._changed = 0, False, threading.Condition()
+        self._files = sorted(folder.glob("*.frame"))
+        self._count = int(self._files[-1].stem) + 1 if self._files else 0
+        self._thread = threading.Thread(target=self._work, name="spill", daemon=True)
+        self._thread.start()
+
+    def left_behind(self) -> list[Shot]:
+        """By an earlier sitting, in order."""
+        shots = []
+        for file in self._files:
+            with contextlib.suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as opened:
+                position, index, time_s, stage, plane = json.loads(opened.metadata()["shot"])
+                shots.append(
+                    Shot(position, index, time_s, stage and tuple(stage), tuple(plane), time.monotonic(), None, file)
+                )
+        return sorted(shots, key=lambda shot: (shot.index, shot.plane))
+
+    def admit(self, shot: Shot) -> bool:
+        size = 0 if shot.pixels is None else shot.pixels.nbytes
+        with self._changed:
+            if self._held and self._bytes + size > OVERDRAFT * self._budget:
+                return False
+            self._held[shot], self._bytes = size, self._bytes + size
+            if self._bytes > self._budget:
+                self._changed.notify()
+        return True
+
+    def take(self, shot: Shot) -> Array:
+        with self._changed:
+            self._bytes -= self._held.pop(shot, 0)
+            pixels, file, shot.pixels = shot.pixels, shot.file, None
+        if pixels is None and file:
+            try:
+                pixels = safetensors.numpy.load(file.read_bytes())["pixels"]
+            except safetensors.SafetensorError as error:
+                raise OSError("its copy on disk is damaged") from error
+            file.unlink()
+        return np.asarray(pixels)
+
+    def close(self) -> int:
+        """Moves all that is left to disk. Returns how many it could not."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        self._thread.join()
+        with contextlib.suppress(OSError):
+            self._folder.rmdir()
+        return len(self._held)
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closing or (self._bytes > self._budget and len(self._held) > 1))
+                if not self._held:
+                    return
+                shot = next(reversed(self._held))
+                pixels = np.asarray(shot.pixels)
+            file = self._write(shot, pixels)
+            with self._changed:
+                if file and shot in self._held:
+                    shot.file, shot.pixels = file, None
+                    self._bytes -= self._held.pop(shot)
+                    continue
+                if not file and self._closing:
+                    return
+            if file:
+                file.unlink()  # it was taken meanwhile
+            else:
+                time.sleep(0.2)
+
+    def _write(self, shot: Shot, pixels: Array) -> Path | None:
+        file, self._count = self._folder / f"{self._count:012d}.frame", self._count + 1
+        facts = json.dumps([shot.position, shot.index, shot.time_s, shot.stage_um, shot.plane])
+        try:
+            self._folder.mkdir(exist_ok=True)
+            if shutil.disk_usage(self._folder).free < RESERVE_BYTES + pixels.nbytes:
+                return None
+            file.write_bytes(safetensors.numpy.save({"pixels": np.ascontiguousarray(pixels)}, {"shot": facts}))
+        except (OSError, safetensors.SafetensorError):
+            file.unlink(missing_ok=True)
+            return None
+        return file

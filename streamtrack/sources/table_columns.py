@@ -1,0 +1,167 @@
+"""Turns the columns of a table of detections, as the usual programs name them, into Gaussians."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from streamtrack.columns import Floats
+from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.sheet import Sheet
+from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
+
+SPELLINGS = {
+    "frame": "frame frame_id frame_index frame_number frame_no timepoint time_point t slice imagenumber time",
+    **{
+        a: f"{a} position_{a} centroid_{a} center_{a} centre_{a} {a}_center {a}_centre c{a} location_center_{a}"
+        for a in "xyz"
+    },
+    "left": "left bb_left xmin x_min x1",
+    "top": "top bb_top ymin y_min y1",
+    "right": "right xmax x_max x2",
+    "bottom": "bottom ymax y_max y2",
+    "width": "width bb_width w",
+    "height": "height bb_height h",
+    "major": "major major_axis major_axis_length axis_major_length",
+    "minor": "minor minor_axis minor_axis_length axis_minor_length",
+    "angle": "angle angle_deg",
+    "angle_rad": "angle_rad",
+    "orientation": "orientation",
+    "diameter": "diameter equivalent_diameter equivalent_diameter_area",
+    "radius": "radius",
+    "area": "area volume",
+    "score": "score conf confidence probability",
+    "label": "label id",
+    "position": "position well site fov",
+    "estimated": "estimated",
+}
+MOT = ("frame", "id", "left", "top", "width", "height", "conf")
+PIXELS = ("", "px", "pixel", "pixels")
+NEEDS = "the columns frame, x and y, or frame and those of a box"
+
+
+def _name_and_unit(column: str) -> tuple[str, str]:
+    """x_um, x (µm) and x [um] are all x in µm."""
+    bracketed = re.fullmatch(r"(.*?)_?[(\[](.*)[)\]]", column)
+    name, unit = bracketed.groups() if bracketed else column.rpartition("_")[::2]
+    known = unit in PIXELS or convert(1, unit, MICROMETRES | SECONDS)
+    return (name, unit) if name and (known or bracketed) else (column, "")
+
+
+def _recognise(columns: list[str]) -> dict[str, tuple[str, str]]:
+    """Each quantity's column and unit."""
+    spelled: dict[str, tuple[str, str]] = {}
+    for column in sorted(columns, key=lambda column: _name_and_unit(column)[1] in PIXELS):
+        name, unit = _name_and_unit(column)
+        spelled["time_s" if name in ("time", "t") and convert(1, unit, SECONDS) else name] = column, unit
+    # scikit-image numbers the axes.
+    numbered = [name for name in ("centroid_0", "centroid_1", "centroid_2") if name in spelled]
+    spelled = dict(zip("xyz", (spelled[name] for name in reversed(numbered)), strict=False)) | spelled
+    found = {role: next((spelled[n] for n in names.split() if n in spelled), None) for role, names in SPELLINGS.items()}
+    return {role: own for role, own in (found | {"time_s": spelled.get("time_s")}).items() if own}
+
+
+def _is_header(columns: list[str]) -> bool:
+    has = _recognise(columns).keys()
+    boxed = {"left", "top"} <= has and ({"width", "height"} <= has or {"right", "bottom"} <= has)
+    return ("frame" in has or "time_s" in has) and (boxed or {"x", "y"} <= has)
+
+
+class Table:
+    def __init__(self, file: Path, calibration: Calibration) -> None:
+        self.sheet, self._calibration = Sheet(file, _is_header, NEEDS, MOT), calibration
+        self._columns = _recognise(self.sheet.names)
+        self.from_one = not self.sheet.has_header
+        """MOTChallenge counts frames and pixels from 1."""
+        self._skip_further_headers()
+        if "estimated" in self:  # in a table of our own, these rows were not seen
+            self.sheet.drop(np.isin(np.char.lower(self.text("estimated").astype(str)), ("true", "1")))
+
+    def __contains__(self, role: str) -> bool:
+        return role in self._columns
+
+    def text(self, role: str) -> Floats:
+        return self.sheet.text(self._columns[role][0])
+
+    def numbers(self, role: str, required: bool = True) -> Floats:
+        """Lengths come in pixels, and `time_s` in seconds."""
+        column, unit = self._columns[role]
+        values = self.sheet.numbers(column)
+        if required and np.isnan(values).any():
+            self.sheet.refuse(int(np.isnan(values).argmax()), f"has no {column}. Fill it in, or remove the line.")
+        if role == "time_s":
+            return values * (convert(1, unit, SECONDS) or 1)
+        if role in ("frame", "score", "label") or role.startswith(("angle", "orient")) or unit in PIXELS:
+            return values
+        known = self._calibration
+        step = (known.z_step_um or known.pixel_size_um) if role == "z" else known.pixel_size_um
+        if role == "area" or not (micrometres := convert(1, unit, MICROMETRES)):
+            raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give it in pixels.")
+        if not step:
+            raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give --pixel-size in µm.")
+        return values * (micrometres / step)
+
+    def centres(self) -> Floats:
+        """(N, 2) or (N, 3). A z that never changes is no axis."""
+        if "x" in self and "y" in self:
+            yx = [self.numbers("y"), self.numbers("x")]
+        else:  # a box is given by the corners of pixels, and a centre counts from the middle of the first
+            edges = zip(("top", "left"), self._box_sizes(), strict=True)
+            yx = [self.numbers(edge) + size / 2 - 0.5 - self.from_one for edge, size in edges]
+        z = self.numbers("z") if "z" in self and self.text("z").any() else np.zeros(1)
+        return np.column_stack([z, *yx] if len(z) and np.ptp(z) else yx)
+
+    def covariances(self, ndim: int, voxel_depth: float) -> Floats | None:
+        """None for bare points. In 3D every cell is a ball."""
+        if ndim == 2 and "major" in self and "minor" in self:
+            return covariance_from_axes(self._size("major"), self._size("minor"), self._angle_rad())
+        if ndim == 2 and ({"width", "height"} <= self._columns.keys() or "x" not in self):
+            height, width = self._box_sizes()
+            return covariance_from_axes(width, height, self._angle_rad())
+        if "diameter" in self or "radius" in self:
+            return balls(self._size("diameter") if "diameter" in self else 2 * self._size("radius"), ndim, voxel_depth)
+        if "area" in self:
+            volume = self._size("area") * (voxel_depth if ndim == 3 else 1)
+            return balls(equivalent_diameter(volume, ndim), ndim, voxel_depth)
+        return None
+
+    def _box_sizes(self) -> tuple[Floats, Floats]:
+        if "width" in self and "height" in self:
+            return self._size("height"), self._size("width")
+        height, width = (self.numbers(far) - self.numbers(near) for near, far in (("top", "bottom"), ("left", "right")))
+        return self._positive(height, "height"), self._positive(width, "width")
+
+    def _size(self, role: str) -> Floats:
+        return self._positive(self.numbers(role), role)
+
+    def _positive(self, sizes: Floats, role: str) -> Floats:
+        """A region of one pixel or one line is measured as having no width, which a Gaussian cannot have."""
+        if (sizes < 0).any():
+            self.sheet.refuse(int((sizes < 0).argmax()), f"gives a negative {role}. Correct it.")
+        return np.maximum(sizes, 1.0)
+
+    def _angle_rad(self) -> Floats:
+        if "angle" in self:
+            return self.numbers("angle") if self._columns["angle"][1] == "rad" else np.radians(self.numbers("angle"))
+        if "orientation" in self:  # scikit-image's, in radians from the y axis
+            return np.pi / 2 - self.numbers("orientation")
+        return self.numbers("angle_rad") if "angle_rad" in self else np.zeros(len(self.sheet))
+
+    def _skip_further_headers(self) -> None:
+        """TrackMate repeats its header in other words, and then gives the units."""
+        place = "x" if "x" in self else "left"
+        rows = next((k for k, text in enumerate(self.text(place)[:4]) if re.search(r"\d", text)), 0)
+        for role, (column, unit) in self._columns.items() if rows else ():
+            stated = re.fullmatch(r"[(\[](.*)[)\]]", self.text(role)[rows - 1])
+            self._columns[role] = column, stated[1].casefold() if stated else unit
+        if rows and not any(
+            re.search(r"\d", text) for text in self.text("frame" if "frame" in self else "time_s")[:rows]
+        ):
+            self.sheet.drop(slice(rows))
+
+
+def balls(diameter_px: Floats, ndim: int, voxel_depth: float) -> Floats:
+    """Their covariances, with z in planes."""
+    shape = np.diag([voxel_depth**-2, 1, 1][-ndim:]) / (4 * (ndim + 2))
+    return np.asarray(diameter_px[:, None, None] ** 2 * shape)

@@ -1,0 +1,152 @@
+"""TIFF files: OME-TIFF, ImageJ and Micro-Manager stacks, NDTiff, and plain ones."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.axes import Choice, Stack
+from streamtrack.sources.movie import Movie, Reader, must_open, position_names
+from streamtrack.sources.ome_xml import images_in
+from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
+
+SUFFIXES = (".tif", ".tiff")
+LETTERS = dict(zip("RTCZYXS", "ptczyxs", strict=True))
+
+
+def tiff_files(folder: Path) -> list[Path]:
+    return [f for f in folder.glob("*") if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
+
+
+def read_tiff(file: Path, shape: tuple[int, ...] | None = None) -> Array:
+    """A whole file, which must have this shape if one is given."""
+    with must_open(file):
+        pixels: Array = tifffile.imread(file, maxworkers=1)
+    if shape is not None and pixels.shape != shape:
+        raise StreamtrackError(f"{file} has shape {pixels.shape}, where {shape} was expected. Replace it.")
+    return pixels
+
+
+def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[str, Movie], set[str]]:
+    """The positions in a file by name, and the names of the other files that they reach into."""
+    with must_open(file), _complaints() as complaints, _open(file) as tiff:
+        # Further series in a file that is not OME are thumbnails.
+        series = tiff.series if tiff.series[0].kind == "ome" else tiff.series[:1]
+        names, movies, parts = [], [], set()
+        for number, own in enumerate(series):
+            axes = (choice.axes or _axes(own) or "").lower()
+            count = own.shape[axes.index("p")] if "p" in axes and len(axes) == own.ndim else 1
+            stated = _micromanager_positions(tiff) if "p" in axes else [own.name]
+            names += stated if len(stated) == count else [""] * count
+            movies += [Movie(file, partial(_open_movie, file, number, k), choice, k) for k in range(count)]
+            if own.is_multifile:
+                parts |= {page.parent.filename for page in own.pages if page is not None}
+    warnings += [f"{file.name} is damaged or incomplete, so frames may be absent: {text}" for text in complaints[:1]]
+    return dict(zip(position_names(names), movies, strict=True)), parts
+
+
+def holds_a_movie(file: Path, choice: Choice) -> bool:
+    """As against one time point."""
+    with contextlib.suppress(Exception), _complaints(), _open(file) as tiff:  # if not, reading it will say why
+        if tiff.is_mmstack or tiff.is_ndtiff:
+            return "T" in tiff.series[0].axes
+        alone = len(tiff.pages) == 1 and tiff.is_ome  # its XML may speak of a set that has since been renamed
+        axes, stated = (choice.axes or "").lower(), tiff.series[0].axes
+        return not alone and ("t" in axes and len(axes) == len(stated) if axes else "T" in stated)
+    return False
+
+
+def read_time_point(file: Path, described: bool) -> tuple[Stack, Array]:
+    """One file of a folder, without any others that its metadata names. Its time, if it has one, is `times_s[0]`."""
+    with _complaints(), tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False) as tiff:
+        if len(tiff.pages) == 1:
+            page = tiff.pages.first
+            stack = Stack(str(file), page.shape, str(page.dtype), _axes(page))
+            pixels = page.asarray(maxworkers=1)
+        else:
+            pixels = tiff.series[0].asarray(maxworkers=1)
+            stack = Stack(str(file), pixels.shape, str(pixels.dtype), _axes(tiff.series[0]))
+        if described:
+            stack = replace(_with_metadata(tiff, stack, 0), times_s={})
+        tag = tiff.pages.first.tags.valueof("MicroManagerMetadata") or {}
+    time_s = convert(tag.get("ElapsedTime-ms"), "ms", SECONDS)
+    x, y = (convert(tag.get(f"{axis}PositionUm"), "um", MICROMETRES) for axis in "XY")
+    stage = None if x is None or y is None else (x, y)
+    return replace(stack, times_s={} if time_s is None else {0: time_s}, stage_um=stage), pixels
+
+
+@contextlib.contextmanager
+def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack, Reader]]:
+    import zarr
+
+    with _open(file) as tiff:
+        with _complaints():
+            series = tiff.series[number]
+        stack = Stack(str(file), series.shape, str(series.dtype), _axes(series))
+        with series.aszarr(level=0, chunkmode="page") as store:
+            array: Any = zarr.open(store, mode="r")
+            yield _with_metadata(tiff, stack, number + position), array.__getitem__
+
+
+def _open(file: Path) -> tifffile.TiffFile:
+    """A file that was written a frame at a time may call each frame a series."""
+    with tifffile.TiffFile(file) as tiff:
+        piecewise = tiff.is_shaped and len(tiff.series) > 1 and len({own.shape for own in tiff.series}) == 1
+    return tifffile.TiffFile(file, is_shaped=False) if piecewise else tifffile.TiffFile(file)
+
+
+def _axes(part: tifffile.TiffPageSeries | tifffile.TiffPage) -> str | None:
+    return "".join(map(LETTERS.__getitem__, part.axes)) if set(part.axes) <= set(LETTERS) else None
+
+
+def _with_metadata(tiff: tifffile.TiffFile, stack: Stack, image: int) -> Stack:
+    page, imagej = tiff.pages.first, tiff.imagej_metadata or {}
+    # Any TIFF states a resolution, mostly for printing. Only ImageJ's unit, or centimetres, make it a pixel size.
+    unit = imagej.get("unit") or ("cm" if page.resolutionunit == 3 and page.resolution[0] > 1000 else None)
+    pixel = convert(1 / page.resolution[0], unit, MICROMETRES) if page.resolution[0] else None
+    interval = convert(imagej.get("finterval"), imagej.get("tunit", "s"), SECONDS)
+    z_step = convert(imagej.get("spacing", 1 if "slices" in imagej else None), imagej.get("zunit", unit), MICROMETRES)
+    summary = _micromanager_summary(tiff)
+    theirs = Calibration(
+        convert(summary.get("PixelSize_um"), "um", MICROMETRES),
+        abs(convert(summary.get("z-step_um"), "um", MICROMETRES) or 0),
+        convert(summary.get("Interval_ms"), "ms", SECONDS),
+    )
+    names = tuple(map(str, summary.get("ChNames") or ()))
+    stack = replace(stack, channel_names=names, calibration=theirs.over(Calibration(pixel, z_step, interval)))
+    described = images_in(tiff.ome_metadata)
+    return described[image].onto(stack) if image < len(described) else stack
+
+
+def _micromanager_summary(tiff: tifffile.TiffFile) -> dict[str, Any]:
+    stacked = tiff.is_mmstack or tiff.is_ndtiff
+    return dict((tiff.micromanager_metadata or {}).get("Summary") or {}) if stacked else {}
+
+
+def _micromanager_positions(tiff: tifffile.TiffFile) -> list[str]:
+    summary = _micromanager_summary(tiff)
+    return [
+        str(one.get("Label", "")) for one in summary.get("StagePositions") or summary.get("InitialPositionList") or ()
+    ]
+
+
+@contextlib.contextmanager
+def _complaints() -> Iterator[list[str]]:
+    """tifffile only logs that a file is cut short, and reads on. The list is filled as the block ends."""
+    logger, handler, texts = logging.getLogger("tifffile"), BufferingHandler(10_000), list[str]()
+    logger.addHandler(handler)
+    try:
+        yield texts
+    finally:
+        logger.removeHandler(handler)
+        texts += [
+            record.getMessage().partition("> ")[2] for record in handler.buffer if record.levelno >= logging.ERROR
+        ]

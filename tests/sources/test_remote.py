@@ -1,0 +1,92 @@
+"""Stores behind servers that the tests start on this computer."""
+
+import logging
+import threading
+
+import boto3
+import flask
+import numpy as np
+import pytest
+import zarr
+from moto.server import ThreadedMotoServer
+from werkzeug.serving import make_server
+
+from streamtrack import StreamtrackError, track
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.places import locate
+from streamtrack.sources.source import Following, Watch
+from streamtrack.sources.zarr_source import ZarrSource
+from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, streamtrack, waited
+
+MOVIE = np.random.default_rng(0).integers(1, 999, (8, 32, 48), np.uint16)
+logging.getLogger("werkzeug").setLevel(logging.ERROR)
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
+@pytest.fixture
+def web(tmp_path):
+    """Serves tmp_path. What lies under private/ needs a password or a token."""
+    app = flask.Flask(__name__)
+
+    @app.route("/<path:name>")
+    def serve(name):
+        login = flask.request.authorization
+        if name.startswith("private") and "s3cret" not in (login and login.password, flask.request.args.get("token")):
+            flask.abort(403)
+        return flask.send_from_directory(tmp_path, name)
+
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.port}"
+    server.shutdown()
+
+
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {"chunks": (1, 16, 48), "shards": (1, 32, 48)}])
+def test_a_store_on_a_web_server_is_followed_as_it_grows(options, web, tmp_path):
+    frames = ZarrSource(locate(f"{web}/a b.zarr"), Choice(), Following(60, 0.002, 0.1)).frames(0, Watch())
+    assert next(frames) is None
+    array = zarr.create_array(tmp_path / "a b.zarr", shape=MOVIE.shape, dtype="u2", **{"chunks": (1, 32, 48)} | options)
+    for t in (0, 1, 4, 5):
+        array[t] = MOVIE[t]
+        frame = next(waited(frames))
+        assert frame.index == t
+        np.testing.assert_array_equal(frame.image, MOVIE[t])
+    assert list(read_all(f"{web}/a b.zarr")["0"]) == [0, 1, 4, 5]
+
+
+@pytest.mark.parametrize("url", ["http://me:s3cret@{}/private/m.zarr", "http://{}/private/m.zarr?token=s3cret"])
+def test_credentials_open_the_store_and_reach_no_log_or_run(url, web, tmp_path):
+    save_zarr(tmp_path / "private" / "m.zarr", [discs(cells) for cells in division_at(3, 6)])
+    url = url.format(web.removeprefix("http://"))
+    done = streamtrack("track", "--labels", url, "-o", tmp_path / "run")
+    assert "6 frames, 4 tracks" in done.stdout
+    assert not any(b"s3cret" in file.read_bytes() for file in (tmp_path / "run").iterdir())
+    refused = streamtrack("track", url.replace("s3cret", "s3cretly"), "-o", tmp_path / "other")
+    assert (refused.returncode, "403" in refused.stderr) == (1, True)
+    assert "s3cret" not in done.stdout + refused.stdout + refused.stderr
+
+
+def test_the_positions_of_a_bucket_are_tracked_as_on_a_disk(tmp_path, monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    for name, value in {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    client = boto3.client("s3", region_name="us-east-1")
+    client.create_bucket(Bucket="lab")
+    for k in (1, 2):
+        save_zarr(tmp_path / "m.zarr" / f"site{k}", [discs(cells) for cells in division_at(2 * k, 6)])
+    for file in filter(lambda path: path.is_file(), (tmp_path / "m.zarr").rglob("*")):
+        client.put_object(Bucket="lab", Key=file.relative_to(tmp_path).as_posix(), Body=file.read_bytes())
+    try:
+        remote = track(None, tmp_path / "remote", labels="s3://lab/m.zarr")
+        with pytest.raises(StreamtrackError, match=r"Cannot read s3://lab/none\.zarr"):
+            read_all("s3://lab/none.zarr")
+    finally:
+        server.stop()
+    assert list(remote.positions()) == ["site1", "site2"]
+    assert_same_runs(remote, track(None, tmp_path / "local", labels=tmp_path / "m.zarr"))
