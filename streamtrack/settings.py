@@ -167,4 +167,4 @@ def _explain(problem: Any) -> str:
         near = difflib.get_close_matches(name.lower(), known, 2)
         hint = f"Did you mean {' or '.join(near)}?" if near else f"The settings are {', '.join(known)}."
         return f"There is no setting {name!r}. {hint}"
-    return f"{name} cannot be {problem['input']!r}. {problem['msg']}."
+    return f"{name} cannot be {problem['input']}. {problem['msg']}."

@@ -17,7 +17,8 @@ from tests.scenes import discs, save_challenge, save_tiffs, streamtrack
 
 
 def judged(run, sequence, margin=0):
-    return Judge(Annotations.at(sequence), margin).evaluate(run.slices(masks=True), run.highest_id())
+    position = run.position()
+    return Judge(Annotations.at(sequence), margin).evaluate(position.slices(masks=True), position.highest_id())
 
 
 @pytest.fixture(scope="module")

@@ -105,6 +105,7 @@ def test_grid_tiles_namesakes_and_two_cameras_are_kept_apart(demo, tmp_path):
     demo.loadDevice("Pair", "Utilities", "Multi Camera")
     for device in ("Second", "Pair"):
         demo.initializeDevice(device)
+    demo.setProperty("Second", "PixelType", "16bit")
     for k, camera in enumerate(("Camera", "Second"), 1):
         demo.setProperty("Pair", f"Physical Camera {k}", camera)
     demo.setCameraDevice("Pair")
