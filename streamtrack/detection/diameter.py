@@ -43,7 +43,9 @@ def estimate_diameter(model: Model, image: Array, current_px: float | None = Non
     best = _try(model, pyramid, max(best.measured_px, SMALLEST_PX))
     if current_px is not None:
         held = _try(model, pyramid, current_px)
-        if abs(np.log(best.measured_px / current_px)) < 0.25 or 2 * held.evidence > best.evidence:
+        # Nuclei that fade leave only their brightest patches, and those look like many small cells.
+        lead = 10 if best.measured_px < current_px else 2
+        if abs(np.log(best.measured_px / current_px)) < 0.25 or lead * held.evidence > best.evidence:
             return current_px
     return round(max(best.measured_px, SMALLEST_PX), 1)
 

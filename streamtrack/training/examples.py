@@ -1,7 +1,7 @@
 """An endless, seeded supply of labelled pictures: annotated stills in new guises, and simulated scenes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,6 +19,8 @@ from streamtrack.training.targets import targets
 
 DIAMETER_PX = 22.0
 SIDE_PX = 192
+MOTTLED_SHARE = 0.25
+"""Of simulated scenes: nuclei whose label lies in patches, each of which could pass for a small cell."""
 WRONG_SCALE_SHARE = 0.06
 """Cells far too small or large are taught as nothing, so that the search for the diameter has one answer."""
 
@@ -147,6 +149,9 @@ def _simulate(seen_px: float, rng: np.random.Generator) -> Still:
     )
     photons = log_uniform(rng, 3, 6000)
     optics = random_optics(rng, photons)
+    if rng.random() < MOTTLED_SHARE:
+        optics = replace(optics, texture=rng.uniform(0.45, 1.0), grain_diameters=rng.uniform(0.12, 0.3), cytoplasm=0)
+        scene = replace(scene, cells=-(-scene.cells // 2), size_spread=rng.uniform(0.08, 0.2), death_share=0.02)
     picture = next(pictures(scene, optics))
     image: Array = picture.image.astype(np.float32)
     if rng.random() < 0.15:  # a scanner's noise runs along its lines

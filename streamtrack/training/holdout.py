@@ -27,6 +27,10 @@ class HeldOut:
     example: Array
     """The labels found in the first picture."""
 
+    def is_as_good_as(self, other: "HeldOut") -> bool:
+        """Held-out frames are near copies of those trained on, so a small lead on them is mostly memory."""
+        return self.f1 > other.f1 - 0.03 and (self.overlap or 0) > (other.overlap or 0) - 0.02
+
     def __str__(self) -> str:
         return f"detection F1 {self.f1:.3f}" + ("" if self.overlap is None else f", outline overlap {self.overlap:.3f}")
 

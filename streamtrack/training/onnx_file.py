@@ -44,6 +44,22 @@ def to_onnx(network: Network) -> onnx.ModelProto:
     return model
 
 
+def halfway(model: onnx.ModelProto, start: Path) -> onnx.ModelProto:
+    """The mean of a model's weights and those of the one that it was trained from."""
+    mean = onnx.ModelProto()
+    mean.CopyFrom(model)
+    graphs = mean.graph, onnx.load(start, load_external_data=False).graph
+    for ours, theirs in zip(*map(_convolution_weights, graphs), strict=True):
+        values = (onnx.numpy_helper.to_array(ours) + onnx.numpy_helper.to_array(theirs)) / 2
+        ours.CopyFrom(onnx.numpy_helper.from_array(values, ours.name))
+    return mean
+
+
+def _convolution_weights(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    return [tensors[name] for node in graph.node if node.op_type == "Conv" for name in node.input[1:]]
+
+
 def write(model: onnx.ModelProto, card: ModelCard, weights: LinkWeights | None, path: Path) -> None:
     """The file appears whole or not at all."""
     metadata = {METADATA_KEY: card.model_dump_json()}

@@ -1,5 +1,6 @@
 """Rebuilds what ships in the package: python -m streamtrack.training.rebuild --help"""
 
+import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def detector(
     output: Output,
     steps: Annotated[int, typer.Option(min=1)] = 40_000,
     seed: int = 0,
+    start: Annotated[Path | None, typer.Option(help="Go on from this model, at a lower rate.")] = None,
 ) -> None:
     """Fit the nucleus detector on annotated stills and the simulator, then score it on stills held out."""
     require_extra("train", "torch", "onnx", "onnxscript")
@@ -43,13 +45,16 @@ def detector(
     used, recipe = [still for still in stills if still not in stills[held]], Recipe()
     torch.manual_seed(seed)
     supply = examples(used, recipe, np.random.default_rng(seed))
-    trainer, losses = Trainer(Network(), supply, 5e-3, seed, torch_device("auto")), []
+    sample = np.stack([pixels for pixels, _ in itertools.islice(supply, 48)])
+    network = onnx_file.from_onnx(start, sample) if start else Network()
+    trainer, losses = Trainer(network, supply, 1.5e-3 if start else 5e-3, seed, torch_device("auto")), []
+    earlier = load_network(start).card.training["steps"] if start else 0
     for step in range(1, steps + 1):
         losses.append(trainer.step(step / steps))
         if step % 500 == 0:
             print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.4f}", flush=True)
     network = trainer.finish()
-    card = new_card(output.stem, recipe, {"stills": len(used), "steps": steps, "seed": seed})
+    card = new_card(output.stem, recipe, {"stills": len(used), "steps": earlier + steps, "seed": seed})
     onnx_file.write(onnx_file.to_onnx(network), card, None, output)
     onnx_file.check(network, output, next(supply)[0])
     print(f"Wrote {output}.")

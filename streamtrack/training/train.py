@@ -93,7 +93,7 @@ def train(plan: Plan, say: Say = print) -> None:
 
     sequences = [one for one in sets if one.lineage]
     links_s = min(60.0, 60 * plan.minutes * 0.12) * bool(sequences)
-    left_s = 60 * plan.minutes - (time.monotonic() - began) - EXPORT_S - 2 * scoring_s - links_s
+    left_s = 60 * plan.minutes - (time.monotonic() - began) - EXPORT_S - 3 * scoring_s - links_s
     say(f"Training on {device.type.upper()}" + (f", resumed at {saved['done']:.0%}." if saved else "."))
     steps = _learn(trainer, max(left_s, 6 * plan.minutes), saved, fingerprint, plan.checkpoint, say)
 
@@ -105,13 +105,22 @@ def train(plan: Plan, say: Say = print) -> None:
         onnx_file.write(exported, card, weights, draft)
         say(f"The ONNX file agrees with torch to {onnx_file.check(network, draft, sample[0]):.1e}.")
         trained = load_network(draft, "cpu")
+        if held:
+            results["after"] = assess(trained)
+        if held and familiar:
+            # Halfway back to where it started, a model still knows the kinds of cell that the data happened to lack.
+            halfway = onnx_file.halfway(exported, plan.model or BUNDLED)
+            onnx_file.write(halfway, card, weights, draft)
+            tempered = load_network(draft, "cpu")
+            if (score := assess(tempered)).is_as_good_as(results["after"]):
+                exported, trained, results["after"] = halfway, tempered, score
+                say("Kept halfway between the starting model and the trained one, which does as well and forgets less.")
     finally:
         draft.unlink(missing_ok=True)
     if sequences:
         say("Fitting the link weights.")
         weights = tune_links(sequences, trained, weights, links_s)
     if held:
-        results["after"] = assess(trained)
         plan.picture.write_bytes(holdout.draw(stills[held[0]], results))
         say(f"Held out, after: {results['after']}. See {plan.picture}.")
         if results["after"].f1 < results["before"].f1 - 0.01:

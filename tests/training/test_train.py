@@ -72,3 +72,13 @@ def test_the_bundled_detector_can_be_rebuilt_from_a_folder(shots, tmp_path, caps
     assert load_model(tmp_path / "new.onnx").card.training == {"stills": 22, "steps": 3, "seed": 0}
     assert "On 2 held-out stills" in capsys.readouterr().out
     assert str(tmp_path.parents[1]).encode() not in (tmp_path / "new.onnx").read_bytes()
+
+
+@pytest.mark.usefixtures("ticking")
+def test_a_model_for_familiar_cells_stays_halfway_to_its_start(shots, tmp_path):
+    said = []
+    save_tiffs(tmp_path / "images", [shot.image for shot in shots])
+    save_tiffs(tmp_path / "masks", [shot.labels for shot in shots])
+    train.train(train.Plan((tmp_path,), tmp_path / "m.onnx", minutes=0.5), said.append)
+    assert any(line.startswith("Kept halfway") for line in said)
+    assert float(re.findall(r"detection F1 ([\d.]+)", "\n".join(said))[-1]) > 0.9
