@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamtrack.columns import Array, Floats, Ints
-from streamtrack.ellipses import determinant, ellipse_area, equivalent_diameter
+from streamtrack.ellipses import determinant, ellipse_area
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
+from streamtrack.measures import Measures, background_level
 
 UNSCORED = 0.95
 """The score of a detection that came without one."""
@@ -35,10 +36,11 @@ class Detections:
     shape: tuple[int, ...] | None = None
     """Of the frame. Without it the linker cannot tell where cells may enter and leave."""
     masks: Masks | None = None
+    measures: Measures | None = None
 
     def __post_init__(self) -> None:
         for array in self.arrays().values():
-            array.flags.writeable = False
+            array.setflags(write=False)
 
     def __len__(self) -> int:
         return len(self.score)
@@ -54,9 +56,9 @@ class Detections:
             owner = np.full(len(self), -1, np.int32)
             owner[index] = np.arange(len(index))
             masks = Masks(masks.start, masks.length, owner[masks.owner])[owner[masks.owner] >= 0]
-        return type(self)(
-            **{name: array[index] for name, array in self.arrays().items()}, shape=self.shape, masks=masks
-        )
+        arrays = {name: array[index] for name, array in self.arrays().items()}
+        measures = None if self.measures is None else self.measures[index]
+        return type(self)(**arrays, shape=self.shape, masks=masks, measures=measures)
 
     @classmethod
     def from_ellipses(
@@ -141,18 +143,5 @@ class Detections:
                 )
             if len(area):
                 intensity = masks.sums(image)
-                background = area * _background_level(image, occupied, centre, area)
+                background = area * background_level(image, occupied, centre, area)
         return cls(centre, covariance, score, area, intensity, background, label, occupied.shape, masks)
-
-
-def _background_level(image: Array, occupied: Array, centre: Floats, area: Floats) -> Floats:
-    """The median of the free pixels among 48 on a spiral around each cell; NaN if none is free."""
-    turn = np.arange(48)
-    spiral = np.zeros((len(turn), image.ndim))
-    spiral[:, -2:] = (np.linspace(0.9, 1.8, len(turn)) * [np.sin(2.4 * turn), np.cos(2.4 * turn)]).T
-    diameter = equivalent_diameter(area, image.ndim)
-    points = np.rint(centre[:, None] + np.maximum(diameter, np.median(diameter))[:, None, None] * spiral)
-    where = np.ravel_multi_index(tuple(np.moveaxis(points.astype(int), -1, 0)), image.shape, mode="clip")
-    samples = np.sort(np.where(occupied.reshape(-1)[where], np.nan, image.reshape(-1)[where]), axis=1)
-    level: Floats = samples[np.arange(len(area)), (~np.isnan(samples)).sum(axis=1) // 2]
-    return level

@@ -1,5 +1,6 @@
 """One time point of one field of view."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamtrack.columns import Array
@@ -20,6 +21,8 @@ class Frame:
     stage_um: tuple[float, ...] | None = None
     """Where the stage stood, as (x, y) or (x, y, z). That is the place of the frame's centre."""
     detections: Detections | None = None
+    channels: Mapping[str, Array | None] | None = None
+    """The images to measure by name, always in the same order. None stands for one that was not taken."""
 
     def __post_init__(self) -> None:
         if self.image is None and self.labels is None and self.detections is None:

@@ -40,9 +40,9 @@ class Masks(Columns):
         image.reshape(-1)[self.pixels()] = np.repeat(values[self.owner], self.length)
         return image
 
-    def total(self, per_run: Array) -> Floats:
-        """Add up a value over the runs of each object."""
-        return np.bincount(self.owner, per_run).astype(float)
+    def total(self, per_run: Array, count: int = 0) -> Floats:
+        """Add up a value over the runs of each object, of which there are at least `count`."""
+        return np.bincount(self.owner, per_run, count).astype(float)
 
     def moments(self, shape: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
         """Area, centre and covariance of each object. A pixel is a unit square, so none is singular."""
@@ -61,5 +61,8 @@ class Masks(Columns):
 
     def sums(self, image: Array) -> Floats:
         """Sum of the image over each object."""
-        values = image.reshape(-1)[self.pixels()]
-        return self.total(np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float))
+        return self.sums_of(image.reshape(-1)[self.pixels()])
+
+    def sums_of(self, values: Array, count: int = 0) -> Floats:
+        """The same from the values at `pixels`."""
+        return self.total(np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float), count)

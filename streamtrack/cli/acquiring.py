@@ -3,9 +3,11 @@
 import contextlib
 import logging
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import ome_writers
 import pymmcore_plus
 import useq
 import yaml
@@ -30,6 +32,7 @@ def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None,
     interval = getattr(sequence.time_plan, "interval", None)
     job.settings.calibrated(Calibration(core.getPixelSizeUm(), None, interval and interval.total_seconds())).in_pixels()
     _check_channels(sequence, core)
+    _check_saving(sequence, core)
 
     live, failures = attach(core, run, **options), list[Exception]()
 
@@ -57,10 +60,8 @@ def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None,
 def _read_sequence(file: Path) -> Any:
     try:
         stated = yaml.safe_load(file.read_text("utf-8-sig"))
-        # useq passes over names that it does not know, so a mistyped one would change the experiment in silence.
-        if unknown := set(stated) - set(useq.MDASequence.model_fields):
-            raise ValueError(f"it has no field {min(unknown)!r}, only {', '.join(useq.MDASequence.model_fields)}")
         sequence = useq.MDASequence(**stated)
+        _check_names(stated, sequence)
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise StreamtrackError(f"{file} is not a useq sequence: {str(error)[:400]}. Correct it.") from error
     if sequence.sizes.get("t", 0) < 2:
@@ -68,6 +69,30 @@ def _read_sequence(file: Path) -> Any:
             f"{file} takes a single time point. Give it a time_plan, such as {{interval: 300, loops: 576}}."
         )
     return sequence
+
+
+def _check_names(stated: Any, parsed: Any) -> None:
+    """useq passes over names that it does not know, so a mistyped one would change the experiment in silence."""
+    if isinstance(stated, dict) and (fields := getattr(type(parsed), "model_fields", None)):
+        known = {*fields, *(field.alias for field in fields.values())}
+        if unknown := set(stated) - known:
+            raise ValueError(f"it has no field {min(unknown)!r}, only {', '.join(fields)}")
+        for name in stated.keys() & fields.keys():
+            _check_names(stated[name], getattr(parsed, name))
+    elif isinstance(stated, list) and isinstance(parsed, Iterable):
+        for pair in zip(stated, getattr(parsed, "phases", parsed), strict=False):
+            _check_names(*pair)
+
+
+def _check_saving(sequence: Any, core: Any) -> None:
+    """pymmcore-plus would save such a plan as one heap of images, with nothing to say which is which."""
+    try:
+        ome_writers.useq_to_acquisition_settings(sequence, core.getImageWidth(), core.getImageHeight())
+    except NotImplementedError as error:
+        raise StreamtrackError(
+            f"This plan cannot be saved with its axes: {error} Give every position and channel the same time points "
+            "and planes, or save it from your own script and use streamtrack.attach."
+        ) from error
 
 
 def _load(config: Path) -> Any:

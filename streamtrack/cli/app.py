@@ -27,6 +27,9 @@ OnePosition = Annotated[str | None, typer.Option(metavar="NAME", help="Only this
 Axes = Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")]
 Channel = Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")]
 Planes = Annotated[str | None, typer.Option("--z", metavar="N|max|mean", help="Of z stacks: a plane, or a projection.")]
+Measured = Annotated[
+    list[str] | None, typer.Option(metavar="CHANNEL", help="Measure this beside the tracked one.  [default: all]")
+]
 Model = Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")]
 Diameter = Annotated[
     str | None, typer.Option(metavar="PX", help="Width of a typical cell, as 22 or 14um.  [default: estimated]")
@@ -75,6 +78,7 @@ def track(
     axes: Axes = None,
     channel: Channel = None,
     z: Planes = None,
+    measure: Measured = None,
     model: Model = None,
     device: Device = "auto",
     diameter: Diameter = None,
@@ -103,6 +107,7 @@ def track(
         axes=axes,
         channel=channel,
         z=z,
+        measure=measure,
         positions=position,
         follow=follow,
         frames=frames,

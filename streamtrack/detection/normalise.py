@@ -43,7 +43,9 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
         return image
     pixels = _fill_blanks(image)
     low, high = np.percentile(pixels[:: max(1, pixels.size // 100_000)], [0.1, 99.9])
-    return np.asarray(np.clip((pixels - low) * (255 / (high - low) if high > low else 0), 0, 255), np.uint8)
+    pixels -= low
+    pixels *= 255 / (high - low) if high > low else 0
+    return np.asarray(np.clip(pixels, 0, 255, out=pixels), np.uint8)
 
 
 def _level_transmitted(pixels: Array) -> float:

@@ -9,6 +9,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.live import Live
 from streamtrack.pipeline.session import Handlers
 from streamtrack.sources.axes import Choice, choose_channel
+from streamtrack.sources.feed import Part
 from streamtrack.units import Calibration
 
 SKIP_KEY = "streamtrack"
@@ -29,7 +30,7 @@ def tracked_channel(sequence: Any, choice: Choice) -> str | None:
     plans = [sequence, *own]
     names = list(dict.fromkeys(channel.config for plan in plans for channel in plan.channels))
     depth = max(plan.sizes.get("z", 0) for plan in plans)
-    name = names[choose_channel("The acquisition", len(names), choice.channel, names)] if names else choice.channel
+    name = names[choose_channel("The acquisition", len(names), choice.channel, names)] if names else None
     stacked = any(channel.do_stack for plan in plans for channel in plan.channels if channel.config == name)
     if depth > 1 and (stacked or not names) and (choice.z is None or (choice.z.isdecimal() and int(choice.z) >= depth)):
         raise StreamtrackError(
@@ -45,8 +46,9 @@ class Attachment(Live):
         self._stage_axes = _stage_axes(core.getPixelSizeAffine(True))
         super().__init__(run, on_event, **options)
         self._core, self._choice = core, self.job.choice
-        self.feed.choice = Choice(z=self._choice.z)  # channels come as images of their own
         self._channel: str | None = None
+        self._channels: list[str | None] = []
+        self._stride = 1
         self._names: dict[object, str] = {}
         self._first_index: dict[str, int] = {}
         self._zero_s: float | None = None
@@ -64,6 +66,9 @@ class Attachment(Live):
             self.feed.complain(f"A frame of the acquisition cannot be tracked: {error!r}.")
 
     def _finished(self, *_: Any) -> None:
+        if self._channels and not self._names and self._choice.channel:
+            seen = ", ".join(map(str, self._channels))
+            self.feed.fail(StreamtrackError(f"The acquisition had no channel {self._choice.channel!r}, only: {seen}."))
         self.feed.close()
         self._core.mda.events.frameReady.disconnect(self._frame_ready)
         self._core.mda.events.sequenceFinished.disconnect(self._finished)
@@ -72,34 +77,38 @@ class Attachment(Live):
         feed, index, channel = self.feed, event.index, event.channel.config if event.channel else None
         if self._zero_s is None:
             self._begin(event, meta)
-        if self._channel is None and self._choice.channel is None:
-            self._channel = channel
-        if channel != self._channel:
-            if self._choice.channel is None:
+        if channel not in self._channels:
+            self._channels.append(channel)
+            wanted, number = self._choice.channel, str(len(self._channels) - 1)
+            if wanted is None and number != "0":
                 raise StreamtrackError(f"The acquisition has the channels {self._channel} and {channel}. Choose one.")
+            if event.sequence is None and (wanted is None or wanted.casefold() in (str(channel).casefold(), number)):
+                self._channel = channel
+        plan = self._plan(event)
+        if not plan.get(channel or "") or not plan.get(self._channel or ""):
             return
-        plane, depth = index.get("z", 0), _depth(event)
-        if depth > 1 and self._choice.z and self._choice.z.isdecimal():
-            if plane != int(self._choice.z):
-                return
-            depth = 1
+        part = Part(channel or "", index.get("z", 0) * (plan[channel or ""] > 1), plan, self._channel or "")
         name = self._position(event, meta)
         first = self._first_index.setdefault(name, feed.next_index(name))
-        t = first + index["t"] if "t" in index else None
+        t = first + index["t"] // self._stride if "t" in index else None
         where = meta.get("position") or {"x": event.x_pos, "y": event.y_pos, "z": event.z_pos}
         stage = [where[axis] for axis in "xyz" if where.get(axis) is not None]
         placed = where.get("x") is not None and where.get("y") is not None
         time_s = (self._zero_s or 0) + meta["runner_time_ms"] / 1000
-        feed.push(image, name, t, time_s, stage if placed else None, (plane if depth > 1 else 0, depth), copy=False)
+        feed.push(image, name, t, time_s, stage if placed else None, part)
 
     def _begin(self, event: Any, meta: Any) -> None:
         sequence, elapsed_s = event.sequence, meta["runner_time_ms"] / 1000
         self._zero_s = time.time() - elapsed_s - self.began_s if self._resumed else 0.0
         self._channel = tracked_channel(sequence, self._choice) if sequence is not None else self._choice.channel
+        # Time points without the tracked channel are no frames of its movie, so they are not gaps in it.
+        self._stride = next(
+            (c.acquire_every for c in getattr(sequence, "channels", ()) if c.config == self._channel), 1
+        )
         interval = getattr(getattr(sequence, "time_plan", None), "interval", None)
         step = getattr(getattr(sequence, "z_plan", None), "step", None)
         self.feed.calibration = Calibration(
-            meta.get("pixel_size_um"), step, interval and interval.total_seconds(), self._stage_axes
+            meta.get("pixel_size_um"), step, interval and self._stride * interval.total_seconds(), self._stage_axes
         )
 
     def _position(self, event: Any, meta: Any) -> str:
@@ -114,18 +123,22 @@ class Attachment(Live):
             self._names[key] = f"{name} ({index.get('p')})" if name in self._names.values() else name
         return self._names[key]
 
-
-def _depth(event: Any) -> int:
-    """How many planes make this event's frame."""
-    sequence = event.sequence
-    if "z" not in event.index or sequence is None:
-        return 1
-    own = sequence.stage_positions[event.index["p"]].sequence if "p" in event.index else None
-    channels = (own and own.channels) or sequence.channels
-    if "c" in event.index and not channels[event.index["c"]].do_stack:
-        return 1
-    plan = (own and own.z_plan) or sequence.z_plan
-    return int(plan.num_positions())
+    def _plan(self, event: Any) -> dict[str, int]:
+        """How many planes of each channel make this event's frame. Without a sequence, only the tracked one does."""
+        sequence, index = event.sequence, event.index
+        if sequence is None or "t" not in index:
+            return {self._channel or "": 1}
+        own = sequence.stage_positions[index["p"]].sequence if "p" in index else None
+        z_plan, channels = (own and own.z_plan) or sequence.z_plan, (own and own.channels) or sequence.channels
+        depth, measure = (
+            int(z_plan.num_positions()) if z_plan else 1,
+            [name.casefold() for name in self._choice.measure],
+        )
+        return {
+            channel.config: (depth if channel.do_stack else 1) * (index["t"] % channel.acquire_every == 0)
+            for k, channel in enumerate(channels)
+            if not measure or channel.config == self._channel or {channel.config.casefold(), str(k)} & set(measure)
+        } or {"": depth}
 
 
 def _stage_axes(affine: Any) -> tuple[float, ...]:

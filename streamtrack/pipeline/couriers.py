@@ -4,6 +4,7 @@ Every handler has its own thread, which reads the store and keeps its own place 
 nothing, a backlog takes no memory, and after a kill delivery goes on from the last place that was saved.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import json
@@ -128,7 +129,8 @@ class Courier:
 
     def _call(self, handler: Handler, event: Event) -> None:
         try:
-            handler(event)
+            if asyncio.iscoroutine(result := handler(event)):
+                asyncio.run(result)
         except BaseException as error:  # a handler's sys.exit is its own failure too
             self._failures += 1
             if self._failures == 1:

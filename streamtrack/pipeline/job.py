@@ -32,6 +32,8 @@ class Job:
     axes: str | None = None
     channel: str | None = None
     z: str | None = None
+    measure: Sequence[str] = ()
+    """The channels to measure beside the tracked one. By default all are."""
     positions: Sequence[str] = ()
     """Only these, if any are given."""
     follow: bool = False
@@ -52,7 +54,7 @@ class Job:
             "channel": str,
             "z": lambda z: str(z).lower(),
         }
-        converters["positions"] = lambda names: (names,) if isinstance(names, str) else tuple(map(str, names))
+        converters |= dict.fromkeys(("positions", "measure"), _names)
         given = {name: converters.get(name, lambda own: own)(v) for name, v in options.items() if v is not None}
         return cls(None if source is None else locate(source), Path(run), **given)
 
@@ -74,7 +76,7 @@ class Job:
 
     @property
     def choice(self) -> Choice:
-        return Choice(self.axes, self.channel, self.z)
+        return Choice(self.axes, self.channel, self.z, measure=tuple(self.measure))
 
     @property
     def cells_from(self) -> str | None:
@@ -86,6 +88,7 @@ class Job:
         """What must be the same for a run to go on, but for the model."""
         paths = {name: describe_path(getattr(self, name), self.run) for name in ("source", "labels", "detections")}
         choices = {"axes": self.axes and self.axes.lower(), "channel": self.channel, "z": self.z}
+        choices |= {"measure": ", ".join(self.measure) or None}
         return paths | {"detector": self.detector and name_of(self.detector)} | choices | self.settings.model_dump()
 
     def acquisition(self, following: Following | None) -> Acquisition:
@@ -112,6 +115,10 @@ class Job:
         if not self.detections.is_file():
             raise StreamtrackError(f"{self.detections} does not exist. Give a CSV or Parquet table, or a run.")
         return DetectionTable(self.detections, self.settings)
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))
 
 
 def name_of(function: object) -> str:

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
+from streamtrack.pipeline.measuring import measured, preview
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.position_writer import FrameNote, PositionWriter
@@ -40,6 +42,7 @@ class Parcel:
     ready_s: float = 0.0
     stage_s: dict[str, float] = field(default_factory=dict)
     sighting: Sighting | None = None
+    preview: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,11 @@ class Lane:
         if parcel.frame and not self.failed and self._tracker:
             began = time.monotonic()
             try:
-                parcel.sighting = self._tracker.detect(parcel.frame)
+                sighting = self._tracker.detect(parcel.frame)
             except StreamtrackError as error:
                 parcel.failure, self.failed = error, True
-            parcel.stage_s["detect"] = time.monotonic() - began
+                return
+            parcel.sighting, parcel.stage_s["detect"] = sighting, time.monotonic() - began
 
     def link(self, parcel: Parcel) -> Update | None:
         """Links and stores a frame. A frame that the linker refuses becomes the parcel's failure."""
@@ -102,6 +106,8 @@ class Lane:
             return None
         if not own.frames_now:
             self._describe(tracker)
+        linked_s, found = time.monotonic() - began, measured(sighting.detections, frame)
+        jpeg = parcel.preview or preview(frame.image, found)
         own.diameter_px, cells = tracker.linker.diameter_px, len(sighting.detections)
         sharpness = self._health.measure(frame.image, own.diameter_px)
         warnings = self._missing(frame.index) + self._remarks(update)
@@ -113,10 +119,12 @@ class Lane:
         note = FrameNote(
             parcel.checksum, device, own.diameter_px, frame.time_s, frame.stage_um, sharpness, lag_s, warnings
         )
-        self._told(self._writer.write_frame(note, sighting.detections, update, self._state(tracker)), warnings)
+        self._told(self._writer.write_frame(note, found, update, self._state(tracker), jpeg), warnings)
         stored = time.monotonic()
 
-        self._shared.progress.time_stages(**parcel.stage_s, link=linked - began, store=stored - linked)
+        self._shared.progress.time_stages(
+            **parcel.stage_s, link=linked_s, measure=linked - began - linked_s, store=stored - linked
+        )
         own.lag_s, own.frames_now, own.finished = stored - parcel.ready_s, own.frames_now + 1, False
         own.troubles = (*self._health.troubles(), *["lag"] * self._pace.behind)
         own.count(frame.index, cells)
@@ -163,7 +171,8 @@ class Lane:
                     self._tracker = self._tracker or self._begin(True)
                     ready_s = time.monotonic() - watch.read_s - watch.queued_s
                     frame = replace(frame, position=self.own.name)
-                    yield Parcel(self, frame=frame, checksum=checksum, ready_s=ready_s, stage_s={"read": watch.read_s})
+                    facts: Any = {"checksum": checksum, "ready_s": ready_s, "preview": watch.preview}
+                    yield Parcel(self, frame=frame, stage_s={"read": watch.read_s}, **facts)
                 if frame.index + 1 >= limit and frame.index >= done:
                     break
         if changed is not None or unchecked:
@@ -190,14 +199,20 @@ class Lane:
         if self._checkpoint:
             calibration = calibration.over(Calibration(**self._checkpoint.facts["calibration"]))
         self.own.layout = replace(layout, calibration=calibration)
-        facts = asdict(self.own.layout)
-        self._writer.note(calibration=facts.pop("calibration"), layout=facts, settings=tracker.settings.model_dump())
+        facts: dict[str, Any] = {"calibration": asdict(calibration), "settings": tracker.settings.model_dump()}
+        if self.own.watch.layout:
+            facts["layout"] = {name: getattr(layout, name) for name in ("shape", "dtype", "axes", "picked")}
+            facts |= {
+                "channels": list(layout.channels.values()),
+                "tracked": sum(k < layout.tracked for k in layout.channels),
+            }
+        self._writer.note(**facts)
 
     def _state(self, tracker: Tracker) -> State:
         return tracker.state() | prefixed("health", self._health.state())
 
     def _missing(self, stop: int) -> list[Warning_]:
-        first = self.own.frames_done
+        first = self.own.frames_done or (stop if self._job.detections else 0)  # a table may count from any number
         frames = f"Frame {first} is" if stop == first + 1 else f"Frames {first} to {stop - 1} are"
         return [("missing frames", f"{frames} missing: never taken, all zero or unreadable.")] * (stop > first)
 

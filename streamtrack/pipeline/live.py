@@ -67,7 +67,8 @@ class Live:
     ) -> None:
         """Hand over a frame, from any thread. It copies the image, returns at once and never raises.
 
-        `index` counts time points from 0, and by default is the position's next. `stage_um` is (x, y) or (x, y, z).
+        `image` is an array, or a dict of them by channel. `index` counts time points from 0, and by default is
+        the position's next. `stage_um` is (x, y) or (x, y, z).
         """
         self.feed.push(image, position, index, time_s, stage_um)
 

@@ -26,10 +26,14 @@ class _StoredPosition:
     def frames(self, start: int, watch: Watch) -> Frames:
         facts, stages = self.position.facts(), self.position.stages_um()
         axes = "t" + "zyx"[-facts["ndim"] :]
-        watch.layout = Layout(tuple(facts["shape"] or ()), "", axes, "stored detections", self.position.calibration())
+        shape, channels = tuple(facts["shape"] or ()), dict(enumerate(facts["channels"]))
+        watch.layout = Layout(
+            shape, "", axes, "stored detections", self.position.calibration(), channels, facts["tracked"]
+        )
         watch.available = watch.planned = facts["newest"] + 1
         for piece in self.position.slices(masks=True, start=start):
             if not piece.missing:
+                watch.preview = self.position.preview_jpeg(piece.frame)
                 yield Frame(
                     piece.frame, time_s=piece.time_s, stage_um=stages.get(piece.frame), detections=piece.detections
                 )

@@ -24,10 +24,11 @@ BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE frames (
     frame INTEGER PRIMARY KEY, time_s REAL, stage_x_um REAL, stage_y_um REAL, stage_z_um REAL,
-    device TEXT NOT NULL, cells INTEGER NOT NULL, diameter_px REAL, drift_y_px REAL, drift_x_px REAL,
-    sharpness REAL, lag_s REAL, fallback TEXT NOT NULL, checksum INTEGER NOT NULL
+    device TEXT NOT NULL, cells INTEGER NOT NULL, diameter_px REAL, drift_z_px REAL, drift_y_px REAL,
+    drift_x_px REAL, sharpness REAL, lag_s REAL, fallback TEXT NOT NULL, checksum INTEGER NOT NULL
 );
-CREATE TABLE detections (frame INTEGER PRIMARY KEY, arrays BLOB NOT NULL, masks BLOB);
+CREATE TABLE detections (frame INTEGER PRIMARY KEY, arrays BLOB NOT NULL, measures BLOB);
+CREATE TABLE pixels (frame INTEGER PRIMARY KEY, preview BLOB, masks BLOB);
 CREATE TABLE lineage (frame INTEGER PRIMARY KEY, arrays BLOB NOT NULL);
 CREATE TABLE tracks (
     track_id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, first_frame INTEGER NOT NULL,

@@ -5,9 +5,11 @@ detections never change, which keeps the many queries of one call consistent wit
 """
 
 import contextlib
+import itertools
 import json
 import sqlite3
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,21 +21,26 @@ from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
 from streamtrack.masks import Masks
+from streamtrack.measures import Measures
 from streamtrack.runs import log
+from streamtrack.runs.families import with_families
 from streamtrack.runs.format import explained, has_schema, unpack
 from streamtrack.runs.network import uses_log
 from streamtrack.runs.slices import FrameSlice
+from streamtrack.runs.table import Tabulator
 from streamtrack.units import Calibration
 from streamtrack.updates import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-BATCH_FRAMES = 32
+BATCH_ROWS, PART_ROWS, PART_FRAMES = 50_000, 100_000, 2000
 NO_FACTS: dict[str, Any] = {
     "position": None,
     "shape": None,
     "ndim": 2,
+    "channels": [],
+    "tracked": 0,
     "highest_id": 0,
     "newest": -1,
     "frontier": -1,
@@ -50,6 +57,8 @@ class Position:
     def __init__(self, file: Path | None, remote: bool) -> None:
         """Without a file it is an empty one, whose tables have their columns and no rows."""
         self.file, self._remote = file, remote
+        self.on_frames: Callable[[int], object] = int
+        """Is told how many more frames have been read, to show progress."""
         self.name: str = self.facts()["position"] or ""
 
     def facts(self) -> dict[str, Any]:
@@ -59,24 +68,49 @@ class Position:
     def calibration(self) -> Calibration:
         return Calibration(**self.facts().get("calibration", {}))
 
-    def table_parts(self, margin_px: int = 0, part_rows: int = 100_000) -> Iterator["pd.DataFrame"]:
+    def table_parts(
+        self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
+    ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
-        calibration = self.calibration()
-
-        def join(parts: list[dict[str, Any]]) -> "pd.DataFrame":
-            return self._table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-
-        parts, count = list[dict[str, Any]](), 0
-        for piece in self.slices(margin_px):
-            if count >= part_rows:
-                yield join(parts)
-                parts, count = [], 0
-            parts.append(piece.columns(calibration))
-            count += len(piece.rows)
-        yield join(parts or [_nothing(None, self.facts()["ndim"]).columns(calibration)])
+        facts, wanted = self.facts(), None
+        tabulator, frames = Tabulator(self.calibration(), facts["channels"]), range(2**31) if frames is None else frames
+        if lineages is not None:
+            tracks = self.tracks()
+            tracks = tracks[tracks["lineage_id"].isin(lineages)]
+            wanted, ends = tracks["track_id"].to_numpy(), tracks["last_frame"].to_numpy(float, na_value=np.inf)
+            span = range(int(tracks["first_frame"].min()), int(min(ends.max(), 2**31)) + 1) if len(tracks) else range(0)
+            frames = frames[bisect_left(frames, span.start) : bisect_left(frames, span.stop)]
+        pieces, before, count, empty = list[FrameSlice](), None, 0, True
+        every = self.slices(margin_px, start=max(0, frames.start - 1), stop=frames.stop if frames else 0)
+        for piece in itertools.chain(every, [None]):
+            if piece and wanted is not None:
+                rows = piece.rows
+                if not piece.committed:  # daughters that are still provisional are not among the tracks yet
+                    wanted = np.union1d(wanted, rows.track_id[np.isin(rows.parent_id, wanted)])
+                piece = replace(piece, rows=rows[np.isin(rows.track_id, wanted)])
+            if pieces and (piece is None or len(pieces) >= PART_FRAMES or count >= PART_ROWS):
+                part = self._table(tabulator.columns(pieces, before))
+                if frames.step > 1 or pieces[0].frame < frames.start:
+                    part = part[(part["frame"] >= frames.start) & ((part["frame"] - frames.start) % frames.step == 0)]
+                yield part
+                pieces, before, empty = [], pieces[-1], False
+            if piece:
+                count = len(piece.rows) + (count if pieces else 0)
+                pieces.append(piece)
+        if empty:
+            yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None))
 
     def tracks(self) -> "pd.DataFrame":
-        return self._table(self._query("SELECT * FROM tracks"), TRACK_COLUMNS).astype({"last_frame": "Int64"})
+        tracks = self._table(self._query("SELECT * FROM tracks"), TRACK_COLUMNS)
+        kinds = dict.fromkeys(TRACK_COLUMNS, "int64") | {
+            "last_frame": "Int64",
+            "start_reason": "str",
+            "end_reason": "str",
+        }
+        return with_families(tracks.astype(kinds), self.frames()["time_s"].to_numpy())
+
+    def preview_jpeg(self, frame: int) -> bytes | None:
+        return next((jpeg for (jpeg,) in self._query("SELECT preview FROM pixels WHERE frame = ?", (frame,))), None)
 
     def frames(self) -> "pd.DataFrame":
         stored = {row[0]: row for row in self._query(f"SELECT {', '.join(FRAME_COLUMNS)} FROM frames")}
@@ -120,7 +154,9 @@ class Position:
         """How many division events have each status."""
         return dict(self._query("SELECT status, count(*) FROM events WHERE kind = 'division' GROUP BY status"))
 
-    def slices(self, margin_px: int = 0, masks: bool = False, start: int = 0) -> Iterator[FrameSlice]:
+    def slices(
+        self, margin_px: int = 0, masks: bool = False, start: int = 0, stop: int = 2**31
+    ) -> Iterator[FrameSlice]:
         """Every frame from `start` to the newest, missing ones included."""
         fact = "(SELECT json FROM facts WHERE name = '{}')".format
         latest = f"SELECT {fact('newest')}, {fact('frontier')}, {fact('shape')}, arrays FROM latest"
@@ -129,35 +165,38 @@ class Position:
             with explained(self.file):
                 provisional = Rows(**unpack(blob))
                 blank = _nothing(shape and tuple(shape), provisional.centre_px.shape[1])
-                for piece in self._stored_slices(range(start, newest + 1), blank, masks or margin_px > 0):
+                for piece in self._stored_slices(range(start, min(stop, newest + 1)), blank, masks or margin_px > 0):
                     if piece.frame > frontier:
                         rows = provisional[provisional.frame == piece.frame]
                         piece = replace(piece, committed=False, rows=rows)
                     yield piece.without_margin(margin_px)
 
     def _stored_slices(self, frames: range, blank: FrameSlice, masks: bool) -> Iterator[FrameSlice]:
-        shape = blank.detections.shape
-        for first in frames[::BATCH_FRAMES]:
-            span = f"WHERE frame BETWEEN {first} AND {first + BATCH_FRAMES - 1}"
+        shape, ndim = blank.detections.shape, blank.rows.centre_px.shape[1]
+        columns = f"frame, time_s, drift_z_px, drift_y_px, drift_x_px, arrays, measures, {'masks' if masks else 'NULL'}"
+        tables = "frames NATURAL JOIN detections" + " NATURAL JOIN pixels" * masks
+        most = next((cells for (cells,) in self._query("SELECT max(cells) FROM frames")), 0) or 1
+        batch = min(max(BATCH_ROWS // most, 1), 32 if masks else 1000)
+        for first in frames[::batch]:
+            own = range(first, min(first + batch, frames.stop))
+            span = f"WHERE frame BETWEEN {own[0]} AND {own[-1]}"
             lineage = dict(self._query(f"SELECT * FROM lineage {span}"))
-            wanted = f"frame, time_s, arrays, {'masks' if masks else 'NULL'}"
-            stored = {
-                row[0]: row[1:] for row in self._query(f"SELECT {wanted} FROM detections NATURAL JOIN frames {span}")
-            }
-            for frame in range(first, min(first + BATCH_FRAMES, frames.stop)):
-                piece = replace(
-                    blank, frame=frame, rows=Rows(**unpack(lineage[frame])) if frame in lineage else blank.rows
-                )
-                if frame in stored:
-                    time_s, arrays, runs = stored[frame]
-                    found = Detections(**unpack(arrays), shape=shape, masks=Masks(**unpack(runs)) if runs else None)
-                    piece = replace(piece, detections=found, missing=False, time_s=time_s)
-                yield piece
+            stored = {row[0]: row[1:] for row in self._query(f"SELECT {columns} FROM {tables} {span}")}
+            for frame in own:
+                rows = Rows(**unpack(lineage[frame])) if frame in lineage else blank.rows
+                if frame not in stored:
+                    yield FrameSlice(frame, True, rows, blank.detections, missing=True)
+                    continue
+                time_s, *drift, arrays, measures, runs = stored[frame]
+                more = Masks(**unpack(runs)) if runs else None, Measures(**unpack(measures)) if measures else None
+                found = Detections(**unpack(arrays), shape=shape, masks=more[0], measures=more[1])
+                yield FrameSlice(frame, True, rows, found, False, time_s, tuple(drift[-ndim:]))
+            self.on_frames(len(own))
 
     def _table(self, content: Any, columns: list[str] | None = None) -> "pd.DataFrame":
         import pandas as pd
 
-        table = pd.DataFrame(content, columns=columns)
+        table = pd.DataFrame(content, columns=columns, copy=False)
         table.insert(0, "position", pd.Series(self.name, table.index, str))
         return table
 

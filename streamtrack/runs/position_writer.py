@@ -49,15 +49,25 @@ class PositionWriter:
         self._finished, self._highest_id = False, 0
         self.checkpoint = self._resume() if exists else None
 
-    def write_frame(self, note: FrameNote, detections: Detections, update: Update, state: State) -> int:
-        masks = None if detections.masks is None else pack(vars(detections.masks))
+    def write_frame(
+        self, note: FrameNote, detections: Detections, update: Update, state: State, preview: bytes | None = None
+    ) -> int:
+        masks, measures = (None if own is None else pack(vars(own)) for own in (detections.masks, detections.measures))
         facts = (
             *(update.frame, note.time_s, *(*(note.stage_um or ()), None, None, None)[:3], note.device, len(detections)),
-            *(note.diameter_px, *update.drift_px[-2:], note.sharpness, note.lag_s, update.fallback, note.checksum),
+            *(
+                note.diameter_px,
+                *(None, *update.drift_px)[-3:],
+                note.sharpness,
+                note.lag_s,
+                update.fallback,
+                note.checksum,
+            ),
         )
         with self._transaction() as db:
             db.execute(f"INSERT INTO frames VALUES ({','.join('?' * len(facts))})", facts)
-            db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), masks))
+            db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), measures))
+            db.execute("INSERT INTO pixels VALUES (?,?,?)", (update.frame, preview, masks))
             _set(db, shape=detections.shape, ndim=len(update.drift_px))
             logged = self._write_update(db, update, state, finished=False)
             return logged + log.append_warnings(db, note.warnings, update.frame)

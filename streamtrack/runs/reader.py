@@ -1,6 +1,6 @@
 """Reads a run, finished or not: all its positions as one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
 
 KINDS = ("division", "track_start", "track_end", "warning")
@@ -57,14 +58,33 @@ class Run:
     def finished(self) -> bool:
         return all(position.facts()["finished"] for position in self._each())
 
-    def table(self, margin_px: int = 0) -> "pd.DataFrame":
-        """One row per cell per frame, committed and provisional."""
-        return _stacked(self.table_parts(margin_px))
+    def table(
+        self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
+    ) -> "pd.DataFrame":
+        """One row per cell per frame, committed and provisional. Only the frames that a selection needs are read."""
+        return _stacked(self.table_parts(margin_px, frames, lineages))
 
-    def table_parts(self, margin_px: int = 0) -> Iterator["pd.DataFrame"]:
+    def table_parts(
+        self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
+    ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
+        if frames is not None and (not isinstance(frames, range) or frames.step < 0 or frames.start < 0):
+            raise StreamtrackError(f"frames cannot be {frames!r}. Give a range that counts up, such as range(10, 20).")
         for position in self._each():
-            yield from position.table_parts(margin_px)
+            yield from position.table_parts(margin_px, frames, lineages)
+
+    def graph(self) -> "nx.DiGraph[tuple[str, int]]":
+        """A node (position, track_id) for each row of `tracks`, with its columns, and an edge to each daughter."""
+        import networkx as nx
+
+        graph: nx.DiGraph[tuple[str, int]] = nx.DiGraph()
+        for track in self.tracks().to_dict("records"):
+            node = track["position"], track["track_id"]
+            graph.add_node(node)
+            graph.nodes[node].update({str(name): value for name, value in track.items()})
+            if track["parent_id"]:
+                graph.add_edge((track["position"], track["parent_id"]), node)
+        return graph
 
     def tracks(self) -> "pd.DataFrame":
         """One row per track whose start is committed. The end is empty until that is committed too."""

@@ -7,9 +7,8 @@ import numpy as np
 
 from streamtrack.columns import Array, Bools, Floats, Ints
 from streamtrack.detections import Detections
-from streamtrack.ellipses import axes_from_covariance, mahalanobis_squared, pixels_inside
+from streamtrack.ellipses import mahalanobis_squared, pixels_inside
 from streamtrack.errors import StreamtrackError
-from streamtrack.units import Calibration
 from streamtrack.updates import Rows
 
 SHAPELESS = "This needs the size of the frames, which a table does not give. Track it with the images as SOURCE."
@@ -25,6 +24,7 @@ class FrameSlice:
     """There was no image, so there are no detections."""
     time_s: float | None = None
     """The frame's own timestamp."""
+    drift_px: tuple[float, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,32 +35,6 @@ class FrameSlice:
         members = self.rows.detections
         users = np.bincount(members[members >= 0], minlength=len(self.detections) + 1)
         return np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
-
-    def columns(self, calibration: Calibration) -> dict[str, Array]:
-        """The table's columns. What was not measured is NaN."""
-        rows, own = self.rows, self.own_detections()
-        known = own[:, 0] >= 0
-        major, minor, angle = axes_from_covariance(rows.covariance_px2)
-        area = np.append(self.detections.area_px, 0)[own].sum(axis=1)
-        axes = dict(zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True))
-        time_s = calibration.time_s(self.frame, self.time_s)
-        return {
-            "frame": rows.frame,
-            "track_id": rows.track_id,
-            "parent_id": rows.parent_id,
-            **{f"{axis}_px": centre for axis, centre in axes.items()},
-            "major_px": major,
-            "minor_px": minor,
-            "angle_deg": np.degrees(angle),
-            "area_px": np.where(known, area, np.nan),
-            "label": np.append(self.detections.label, 0)[rows.detections[:, 0]],
-            "score": np.append(self.detections.score, np.nan)[rows.detections[:, 0]],
-            "confidence": rows.confidence,
-            "estimated": rows.estimated,
-            "committed": np.full(len(rows), self.committed),
-            "time_s": np.full(len(rows), np.nan if time_s is None else time_s),
-            **{f"{axis}_um": centre * (calibration.step_um(axis) or np.nan) for axis, centre in axes.items()},
-        }
 
     def detections_within(self, margin_px: int) -> Bools:
         """Which detections reach further into the frame than the margin."""

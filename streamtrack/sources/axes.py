@@ -13,6 +13,7 @@ from streamtrack.units import Calibration
 
 MIN_SIDE_PX = 8
 MAX_FRAME_PIXELS = 2**29
+MAX_CHANNELS = 64
 LETTERS = "ptczyxs"
 """Position, time, channel, three of space, and the samples of an RGB pixel."""
 NAMES = {"position": "p", "time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
@@ -36,6 +37,10 @@ class Choice:
     """Labels, and the images beside them, are read as volumes unless `z` is given."""
     borrowed: bool = False
     """The axes are those of the images, so they count only as far as they fit."""
+    measure: tuple[str, ...] = ()
+    """The channels to measure beside the tracked one. By default all are."""
+    beside: int | None = None
+    """Read this channel in place of the tracked one."""
 
     def __post_init__(self) -> None:
         if self.z is not None and self.z not in PROJECTIONS and not self.z.isdecimal():
@@ -68,6 +73,9 @@ class Layout:
     picked: str = ""
     """The channel and the planes, in words."""
     calibration: Calibration = field(default_factory=Calibration)
+    channels: Mapping[int, str] = field(default_factory=dict)
+    """Those to be measured, by their number in the stack."""
+    tracked: int = 0
 
 
 @dataclass
@@ -153,7 +161,14 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
             f"{MIN_SIDE_PX} across and at most {MAX_FRAME_PIXELS:,}. Check the order of the axes with --axes."
         )
     shape = tuple(size[axis] for axis in ("yx" if "z" in fixed or projection else "zyx"))
-    layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration)
+    count, tracked = size.get("c", 1), fixed.get("c", 0)
+    wanted = {tracked, *(choose_channel(name, count, own, stack.channel_names) for own in choice.measure)}
+    labels = enumerate(channel_labels(count, stack.channel_names) if choice.kind != "labels" else ())
+    channels = {k: label for k, label in labels if k in wanted or not choice.measure}
+    if len(channels) > MAX_CHANNELS:
+        raise StreamtrackError(f"{name} has {count} channels. Pick at most {MAX_CHANNELS} to measure with --measure.")
+    fixed |= {} if choice.beside is None else {"c": choice.beside}
+    layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration, channels, tracked)
     return Planes(layout, fixed, projection, choice.kind == "labels", name)
 
 
@@ -189,6 +204,12 @@ def choose_axes(stack: Stack, choice: Choice) -> str:
             f"{name} has the axes {axes!r}, but tracking needs t, y, x. If they are misnamed, name them{example}."
         )
     return axes
+
+
+def channel_labels(count: int, names: Sequence[str]) -> list[str]:
+    """For column names. One that is absent or repeated gives way to the channel's number."""
+    own = [*names[:count], *[""] * (count - len(names))]
+    return [name if name and own.count(name) == 1 else f"{name or 'c'}{k}" for k, name in enumerate(own)]
 
 
 def choose_channel(name: str, count: int, channel: str | None, names: Sequence[str]) -> int:

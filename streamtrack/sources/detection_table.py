@@ -15,6 +15,7 @@ from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
 from streamtrack.sources.table_columns import Table, balls
+from streamtrack.units import Calibration
 
 MAX_FRAME = 10**7
 SAMPLE_FRAMES = 50
@@ -63,7 +64,10 @@ class _Rows:
     layout: Layout
 
     def frames(self, start: int, watch: Watch) -> Frames:
-        watch.layout = self.layout
+        frames, first = np.unique(self.frame, return_index=True)
+        intervals = np.diff(self.time_s[first]) / np.diff(frames)
+        usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
+        watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s))
         watch.available = watch.planned = int(self.frame[-1]) + 1
         for t in range(max(start, int(self.frame[0])), watch.available):
             rows = np.arange(*self.frame.searchsorted([t, t + 1]))

@@ -1,24 +1,35 @@
 """Frames that camera code hands over, queued until the tracker takes them."""
 
-import dataclasses
-import operator
 import threading
 import time
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
-from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.assembly import Assembly, Parts
+from streamtrack.sources.axes import Choice, choose_channel
 from streamtrack.sources.source import Found, Frames, Search, Watch
 from streamtrack.sources.spill import Shot, Spill
 from streamtrack.units import Calibration
 
 MAX_POSITIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which image of its frame one is."""
+
+    channel: str
+    plane: int
+    plan: dict[str, int]
+    """How many planes of each channel the frame has."""
+    tracked: str
 
 
 @dataclass
@@ -57,30 +68,56 @@ class Feed:
         index: int | None = None,
         time_s: float | None = None,
         stage_um: Any = None,
-        plane: tuple[int, int] = (0, 1),
-        copy: bool = True,
+        part: Part | None = None,
     ) -> None:
-        """`plane` is (k, n) for the kth of a z stack's n planes. Without `copy`, the image must never change."""
+        """`image` is an array, or arrays by channel. One that is only a `part` of its frame is not copied."""
         try:
-            name, pixels = str(position), np.array(image, copy=copy or None)
-            stage = None if stage_um is None else tuple(map(float, stage_um))
-            time_s = None if time_s is None else float(time_s)
-            if pixels.dtype.kind not in "buif" or (stage and len(stage) not in (2, 3)):
-                raise ValueError("it needs pixels, and a stage position of (x, y) or (x, y, z)")
             with self._lock:
+                name = str(position)
                 if self._closed or (name not in self._queues and len(self._queues) >= MAX_POSITIONS):
                     raise ValueError("it came after the end" if self._closed else "there are too many positions")
-                index = self.next_index(name) - (plane[0] > 0) if index is None else operator.index(index)
-                queue = self._queues.setdefault(name, _Queue())
-                queue.next_index = max(queue.next_index, index + 1)
-                shot = Shot(name, index, time_s, stage, plane, time.monotonic(), pixels)
-                if self._spill.admit(shot):
-                    queue.shots.append(shot)
-                else:
-                    queue.lost.append((index, "the tracker was behind, and neither memory nor disk could take it"))
+                queue, t = self._queues.setdefault(name, _Queue()), self.next_index(name) - bool(part and part.plane)
+                if index is not None and (index < 0 or index != (t := int(index))):
+                    raise ValueError(f"its index is {index}, and no whole number from 0")
+                queue.next_index = max(queue.next_index, t + 1)
+                self._enqueue(queue, name, t, image, time_s, stage_um, part)
+        except StreamtrackError as error:
+            self.fail(error)
         except Exception as error:
             self.complain(f"A frame that was handed over cannot be tracked: {error}.")
         self._search.wake.set()
+
+    def _enqueue(
+        self, queue: _Queue, name: str, t: int, image: Any, time_s: Any, stage_um: Any, part: Part | None
+    ) -> None:
+        try:
+            time_s, stage = (
+                None if time_s is None else float(time_s),
+                None if stage_um is None else tuple(map(float, stage_um)),
+            )
+            images = {part.channel: np.asarray(image)} if part else self._copies(image)
+            if not images or any(
+                own.dtype.kind not in "buif" or own.ndim < 2 or not own.size for own in images.values()
+            ):
+                raise ValueError("it is no image")
+            if stage is not None and len(stage) not in (2, 3):
+                raise ValueError("its stage position is neither (x, y) nor (x, y, z)")
+        except (TypeError, ValueError) as error:
+            queue.lost.append((t, str(error)))
+            return
+        part = part or Part("", 0, dict.fromkeys(images, 1), self._tracked(list(images)))
+        for channel, pixels in images.items():
+            shot = Shot(name, t, time_s, stage, channel, part.plane, part.plan, part.tracked, time.monotonic(), pixels)
+            if self._spill.admit(shot):
+                queue.shots.append(shot)
+            else:
+                queue.lost.append((t, "the tracker was behind, and neither memory nor disk could take it"))
+
+    def _copies(self, image: Any) -> dict[str, Array]:
+        return {str(k): np.array(own) for k, own in (image.items() if isinstance(image, Mapping) else [("", image)])}
+
+    def _tracked(self, names: list[str]) -> str:
+        return names[choose_channel("The frame", len(names), self.choice.channel, names) if names != [""] else 0]
 
     def complain(self, warning: str) -> None:
         if warning not in self._search.warnings:
@@ -131,53 +168,41 @@ class _Position:
     feed: Feed
     queue: _Queue
     spill: Spill
-    planes: Planes | None = None
 
     def frames(self, start: int, watch: Watch) -> Frames:
         """These frames cannot be had again, so there are none to compare with those of an earlier sitting."""
-        due, stack = start, list[tuple[Shot, Any]]()
+        due, parts, assembly, shots = start, Parts(), Assembly(), self.queue.shots
         while True:
-            closed = self.feed.closed
+            closed, began = self.feed.closed, time.monotonic()
             watch.available, watch.waiting_for = max(start, self.queue.next_index), ""
             self._report_losses(watch)
-            if not self.queue.shots:
-                if closed:
-                    return
-                watch.waiting_for = f"frame {due}"
-                yield None
-                continue
-            began, shot = time.monotonic(), self.queue.shots.popleft()
-            try:
-                stack = [*(own for own in stack if own[0].index == shot.index), (shot, self.spill.take(shot))]
-                if shot.index < due:
-                    raise ValueError(f"it came when frame {due} or a later one was due")
-                if len(stack) < shot.plane[1]:
+            whole = parts and len(parts) >= sum(parts[0][0].plan.values())
+            # A frame is also over once the next has begun, whatever it lacks.
+            if whole or (parts and (shots[0].index != parts[0][0].index if shots else closed)):
+                last, taken, parts = parts[-1][0], parts, []
+                try:
+                    frame = assembly.frame(taken, self.feed.choice, self.feed.calibration, watch)
+                except ValueError as error:
+                    if isinstance(error, StreamtrackError) and not assembly.begun:
+                        raise
+                    self.queue.lost.append((last.index, str(error).rstrip(".")))
                     continue
-                frame = self._frame(sorted(stack, key=lambda own: own[0].plane), watch)
-            except (OSError, ValueError) as error:
-                if isinstance(error, StreamtrackError) and self.planes is None:
-                    raise
-                self.queue.lost.append((shot.index, str(error).rstrip(".")))
-                stack = []
-                continue
-            due, stack = shot.index + 1, []
-            watch.read_s, watch.queued_s = time.monotonic() - began, began - shot.arrived_s
-            yield frame
-
-    def _frame(self, stack: list[tuple[Shot, Any]], watch: Watch) -> Frame:
-        shot, pixels = stack[0]
-        pixels = np.stack([own for _, own in stack])[None] if shot.plane[1] > 1 else pixels[None]
-        if self.planes is None:
-            axes = "tzyx" if shot.plane[1] > 1 else "tyx" if pixels.ndim == 3 else None
-            name, given = f"The movie of position {shot.position}", self.feed.choice.axes
-            watch.stack = Stack(name, pixels.shape, str(pixels.dtype), axes, calibration=self.feed.calibration)
-            choice = dataclasses.replace(self.feed.choice, axes=given and "t" + given.lower().removeprefix("t"))
-            self.planes, self._shape = choose_planes(watch.stack, choice), pixels.shape
-            watch.layout = self.planes.layout
-        if pixels.shape != self._shape:
-            raise ValueError(f"its shape is {pixels.shape[1:]}, and that of the frames before was {self._shape[1:]}")
-        image = self.planes.frame(pixels[self.planes.index(0)])
-        return Frame(shot.index, image, time_s=shot.time_s, stage_um=shot.stage_um)
+                due, watch.read_s, watch.queued_s = last.index + 1, time.monotonic() - began, began - last.arrived_s
+                yield frame
+            elif shots:
+                shot = shots.popleft()
+                try:
+                    pixels = self.spill.take(shot)
+                    if shot.index < due:
+                        raise ValueError(f"it came when frame {due} or a later one was due")
+                    parts.append((shot, pixels))
+                except (OSError, ValueError) as error:
+                    self.queue.lost.append((shot.index, str(error)))
+            elif closed:
+                return
+            else:
+                watch.waiting_for = f"{'the rest of ' * bool(parts)}frame {due}"
+                yield None
 
     def _report_losses(self, watch: Watch) -> None:
         lost = [self.queue.lost.popleft() for _ in range(len(self.queue.lost))]

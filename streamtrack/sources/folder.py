@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -32,17 +32,22 @@ def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
     return Stack(str(file), pixels.shape, str(pixels.dtype), "yxs"[: pixels.ndim]), pixels
 
 
+@dataclass
 class FolderSource:
     """Time runs across the files. So do channels and z planes, if the names say so."""
 
-    def __init__(self, listing: Listing, position: str, choice: Choice, following: Following | None) -> None:
-        self._listing, self._position, self._choice = listing, position, choice
-        self._timing = following or Following()
+    listing: Listing
+    position: str
+    choice: Choice
+    following: Following | None
+
+    def __post_init__(self) -> None:
+        self._timing = self.following or Following()
         self._planes: Planes | None = None
 
     @property
     def _series(self) -> Series:
-        return self._listing.series.get(self._position) or Series({}, {}, False)
+        return self.listing.series_of(self.position)
 
     def frames(self, start: int, watch: Watch) -> Frames:
         yield from self._wait_for_numbering(watch)
@@ -65,20 +70,21 @@ class FolderSource:
     def _wait_for_numbering(self, watch: Watch) -> Waiting:
         """Names cannot be numbered before a few are there, least of all while they come in any order."""
         first, since = None, time.monotonic()
-        while not self._listing.finished:
+        while not self.listing.finished:
             series, now = self._series, time.monotonic()
             if first != (first := [(t, sorted(own.values())) for t, own in series.files.items()][:3]):
                 since = now
-            calm = now - max(since, self._listing.disorder_s) >= RETRY_GRACES * self._timing.grace_s
-            if (series.counted and not self._listing.disorder_s) or (len(first) == 3 and calm):
+            calm = now - max(since, self.listing.disorder_s) >= RETRY_GRACES * self._timing.grace_s
+            if (series.counted and not self.listing.disorder_s) or (len(first) == 3 and calm):
                 return
             watch.waiting_for = "enough files to see how they are numbered"
             yield None
-            self._listing.refresh()
+            self.listing.refresh()
 
     def _wait_for(self, t: int, watch: Watch) -> Generator[None, None, bool]:
         """Until frame t's files are there and at rest, or are given up. False if there are no more frames."""
-        listing, grace_s, overtaken = self._listing, self._timing.grace_s, None
+        listing, grace_s, overtaken = self.listing, self._timing.grace_s, None
+        watch.due = t
         while True:
             series, now = self._series, time.monotonic()
             watch.available = next(reversed(series.files), -1) + 1
@@ -100,7 +106,7 @@ class FolderSource:
         self, t: int, files: dict[tuple[str, str], str], watch: Watch
     ) -> Generator[None, None, Frame | None]:
         """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
-        listing, read = self._listing, partial(self._read, t, files, watch)
+        listing, read = self.listing, partial(self._read, t, files, watch)
         while not listing.finished:
             trial = Watch()
             frame = yield from retried(read, t, listing.folder / min(files.values()), trial)
@@ -114,7 +120,7 @@ class FolderSource:
         return (yield from retried(read, t, listing.folder / files.get(self._wanted[0], min(files.values())), watch))
 
     def _read(self, t: int, files: dict[tuple[str, str], str], watch: Watch) -> Frame | None:
-        began, folder = time.monotonic(), self._listing.folder
+        began, folder = time.monotonic(), self.listing.folder
         planes = self._planes = self._planes or self._choose(folder / min(files.values()), watch)
         if not all(key in files for key in self._wanted):
             return None
@@ -130,13 +136,13 @@ class FolderSource:
 
     def _choose(self, file: Path, watch: Watch) -> Planes:
         """As if the files were one array: time, then the axes that their names give, then their own."""
-        one, choice = read_picture(file, described=True)[0], self._choice
+        one, choice = read_picture(file, described=True)[0], self.choice
         named = {axis: labels for axis, labels in zip("cz", self._along, strict=True) if len(labels) > 1}
         outer = "t" + "".join(named)
         shape = (watch.available, *map(len, named.values()), *one.shape)
         watch.stack = replace(
             one,
-            name=str(self._listing.folder),
+            name=str(self.listing.folder),
             shape=shape,
             axes=one.axes and outer + one.axes,
             channel_names=tuple(named.get("c", one.channel_names)),
@@ -160,9 +166,9 @@ class FolderSource:
     def _check_past(self, taken: dict[int, str], passed: list[int], watch: Watch) -> None:
         files = self._series.files
         for t, name in taken.items():
-            if name not in files.get(t, {}).values() and (self._listing.folder / name).exists():
+            if name not in files.get(t, {}).values() and (self.listing.folder / name).exists():
                 raise StreamtrackError(
-                    f"Files have come into {self._listing.folder} that change which frame {name} is. "
+                    f"Files have come into {self.listing.folder} that change which frame {name} is. "
                     "Once all are there, track it into a new folder."
                 )
         for t in [t for t in passed[-100:] if all(key in files.get(t, ()) for key in self._wanted)]:

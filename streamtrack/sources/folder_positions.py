@@ -12,7 +12,7 @@ from streamtrack.sources import listing, tiff, vendor, video
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.folder import FolderSource
 from streamtrack.sources.listing import Listing, files_in
-from streamtrack.sources.names import alike, likeness
+from streamtrack.sources.names import TIME, alike, likeness, names_a_position, plain
 from streamtrack.sources.places import folders_in, is_zarr_store
 from streamtrack.sources.source import Following, Source
 
@@ -50,6 +50,7 @@ class PathPositions:
         self._store: ZarrPositions | None = None
         self._listing: Listing | None = None
         self._children: dict[str, PathPositions] = {}
+        self._siblings, self._offspring = list[Listing](), list[Listing]()
         self._found: set[str] = set()
         self.settled = self.complete = False
         self.obstacle = ""
@@ -77,22 +78,29 @@ class PathPositions:
         self.settled, self.complete, self.obstacle = store.settled, store.complete, store.obstacle
 
     def _look_in_folder(self) -> Iterator[tuple[str, Source]]:
-        path, pattern = self._path, self._pattern or "*"
+        path, pattern, inside = self._path, self._pattern or "*", self._inside()
         pictures, movies = (natsorted(files_in(path, pattern, kinds)) for kinds in (listing.SUFFIXES, MOVIE_SUFFIXES))
         tiffs = [name for name in pictures if name.lower().endswith(tiff.SUFFIXES)]
-        series = natsorted(alike(tiffs))
-        framed = len(alike(pictures)) > max(2, 2 * len(series))  # then a stack among them is the stray
-        if series and not framed and tiff.holds_a_movie(path / series[0], self._choice):
+        series, frames, folders = natsorted(alike(tiffs)), len(alike(pictures)), alike(inside)
+        moments = bool(folders) and bool(TIME.search(plain(folders[0]))) and not is_zarr_store(path / folders[0])
+        # Beside the folders of positions or time points, a few pictures are snapshots.
+        below = [name for name in inside if names_a_position(name)] or folders * (moments or len(folders) > 1)
+        if self._children or (below and frames < max(3, len(files_in(path / below[0], "*", listing.SUFFIXES)))):
+            if pictures or movies:
+                self._warnings.append(f"Ignored, as it lies beside the folders of frames: {(pictures or movies)[0]}.")
+            if moments and not self._children and not any(map(names_a_position, folders)):
+                self._listing = Listing(path, pattern, self._following, [], nested=True)
+            else:
+                yield from self._look_in_children(inside)
+        elif series and frames <= max(2, 2 * len(series)) and tiff.holds_a_movie(path / series[0], self._choice):
             yield from self._movies(tiffs, path)
-        elif len(pictures) > 1 and not self._children and (len(alike(pictures)) > 1 or not (movies or self._inside())):
-            self._listing = Listing(path, pattern, self._following)
+        elif frames > 1 or (pictures and not (movies or inside) and (not self._following or self._following.idle)):
+            self._listing = Listing(path, pattern, self._following, self._siblings)
         elif movies and not self._following:
             originals = [name for name in movies if name.lower().endswith(tuple(vendor.PLUGINS))]
             yield from self._movies(originals or movies, path)
-        elif inside := self._inside():
+        elif inside:
             yield from self._look_in_children(inside)
-        elif pictures and (not self._following or self._following.idle):
-            self._listing = Listing(path, pattern, self._following)
         if self._listing:
             yield from self._look_in_listing(self._listing)
 
@@ -102,10 +110,10 @@ class PathPositions:
 
     def _look_in_children(self, inside: list[str]) -> Iterator[tuple[str, Source]]:
         """Unless a pattern picks them, only folders that are named alike are positions: images and masks are not."""
-        usual = likeness(next(iter(self._children), None) or alike(inside)[0])
+        usual = likeness(alike(filter(names_a_position, inside) if any(map(names_a_position, inside)) else inside)[0])
         kept = [name for name in inside if self._pattern or likeness(name) == usual]
         if strays := [name for name in inside if name not in kept]:
-            if len(kept) == 1 and not self._following:
+            if len(kept) == 1 and not names_a_position(kept[0]) and not self._following:
                 raise StreamtrackError(
                     f"{self._path} holds the folders {', '.join(inside[:8])}. Give one of them or, if each is a "
                     f'position, "{self._path / "*"}" with the quotes.'
@@ -115,12 +123,15 @@ class PathPositions:
             child = self._children.get(name) or PathPositions(
                 self._path / name, "", self._choice, self._following, self._warnings, self._depth + 1
             )
+            child._siblings = self._offspring
             for own, source in child.look():
                 self._children[name] = child
                 yield f"{name.removesuffix('.zarr').removesuffix('.ome')}/{own}".rstrip("/"), source
 
     def _look_in_listing(self, own: Listing) -> Iterator[tuple[str, Source]]:
         own.refresh()
+        if late := [name for name in self._inside() if names_a_position(name) and not TIME.search(plain(name))]:
+            self._warnings.append(f"Ignored, as {self._path.name} holds frames of its own: the folder {late[0]}.")
         self._warnings += own.warnings
         for position in natsorted(own.series.keys() - self._found):
             if own.finished or len(own.series[position].files) > 1:  # a single file may be a stray

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources import tiff
-from streamtrack.sources.places import Stamp, stamp
+from streamtrack.sources.names import TIME, plain
+from streamtrack.sources.places import Stamp, folders_in, stamp
 from streamtrack.sources.series import Series, arrange
 from streamtrack.sources.source import Following
 
@@ -23,7 +24,13 @@ def files_in(folder: Path, pattern: str, suffixes: tuple[str, ...]) -> set[str]:
 class Listing:
     """Shared by the folder's positions."""
 
-    def __init__(self, folder: Path, pattern: str, following: Following | None) -> None:
+    def __init__(
+        self, folder: Path, pattern: str, following: Following | None, siblings: list["Listing"], nested: bool = False
+    ) -> None:
+        """`siblings` are the folders of the other positions. If `nested`, each time point has a folder."""
+        self._siblings, self._nested = siblings, nested
+        self._shifted: dict[str, tuple[Series, Series]] = {}
+        siblings.append(self)
         self.folder, self._pattern, self._following = folder, pattern, following
         self.finished = following is None
         self.series: dict[str, Series] = {}
@@ -47,6 +54,9 @@ class Listing:
                 return
         self._folder_stamp = stamp(self.folder)
         names = files_in(self.folder, self._pattern, SUFFIXES)
+        if self._nested:
+            moments = (name for name in folders_in(self.folder) if TIME.search(plain(name)))
+            names = {f"{own}/{name}" for own in moments for name in files_in(self.folder / own, "*", SUFFIXES)}
         if new := names - self._seen.keys():
             self._seen = {
                 name: self._seen.get(name) or (stamp(self.folder / name) if following else None, now) for name in names
@@ -57,6 +67,16 @@ class Listing:
         if new or self.finished:
             self._arrange(names, new, now)
         self._listed_s, self._took_s = now, time.monotonic() - now
+
+    def series_of(self, position: str) -> Series:
+        """A position that starts late keeps its place among its siblings."""
+        own = self.series.get(position) or Series({}, {}, False)
+        if own.first is None or len(self._siblings) < 2:
+            return own
+        if self._shifted.get(position, [None])[0] is not own:
+            firsts = (one.first for other in self._siblings for one in other.series.values() if one.first is not None)
+            self._shifted[position] = own, own.later(own.first - min(firsts))
+        return self._shifted[position][1]
 
     def rested_s(self, name: str) -> float:
         """For how long a file has not changed. Its own time cannot tell, since a copy keeps that of the original."""

@@ -39,7 +39,7 @@ class Movie:
             watch.layout = planes.layout
             watch.available = watch.planned = stack.shape[planes.axes.index("t")]
             for t in range(start, watch.available):
-                began = time.monotonic()
+                began, watch.due = time.monotonic(), t
                 pixels = yield from retried(lambda t=t: read(planes.index(t)), t, self.file, watch)  # type: ignore[misc]
                 # Planes that a cancelled acquisition never took read as zeros.
                 if pixels is not None and (planes.labels or pixels.any()):

@@ -5,13 +5,25 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
 
 DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
 AMOUNT = r"(\d+(?:\.\d+)?)(d|h|min|m|s)(?![a-z\d])"
 DURATION = re.compile(r"(?:\d+(?:\.\d+)?(?:d|h|min|m|s)[_-]?(?=\d+(?:h|min|m|s)))*" + AMOUNT)
-DATE_AND_TIME = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)[_t -](\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
-MICROMANAGER_1 = re.compile(r"^img_(\d{9})_(.*)_(\d{3})$")
+DATE_AND_TIME = re.compile(
+    r"(?<!\d)(20\d\d)[-_y]?(\d\d)[-_m]?(\d\d)d?[_t -]?(\d\d)[-_.h]?(\d\d)(?:[-_.m]?(\d\d)s?|m|(?<=[_t-]\d{4}))(?!\d)"
+)
+DIALECTS: dict[str, Any] = {
+    r"^img_(\d{9})_(.*)_(\d{3})$": r"img_t\1_\2_z\3",  # Micro-Manager 1
+    r"_p(\d+)_(?:z(\d+)_)?\d+_([A-P]\d\d)f(\d+)d(\d)$": r"_t\1_z0\2_\3_fov\4_c\5",  # EVOS
+    r"_T(\d+)F(\d+)L\d+A\d+Z(\d+)C(\d+)$": r"_t\1_fov\2_z\3_c\4",  # Yokogawa
+    r"^r(\d\d)c(\d\d)f(\d+)p(\d+)-ch(\d+)sk(\d+)fk\d+fl\d+$": lambda m: (  # Opera and Operetta
+        f"{chr(64 + int(m[1]))}{m[2]}_fov{m[3]}_z{m[4]}_c{m[5]}_t{m[6]}"
+    ),
+}
+"""Names whose letters mean something else than usual, and the same in the usual ones."""
 WELL = re.compile(r"(?<![A-Za-z\d])([A-P])\d{1,2}(?:_\d{1,2}(?=_))?(?![A-Za-z\d])")
 """With the site that Incucyte puts after it."""
 LABELLED = "(?<![a-z])(?:{})[_-]?\\d+".format
@@ -39,8 +51,10 @@ def parse(stem: str, wells: bool) -> Name:
         found[role].append(match[0])
         return "#"
 
-    rest = MICROMANAGER_1.sub(r"img_t\1_\2_z\3", stem)
-    rest = plain(WELL.sub(functools.partial(take, "position"), rest) if wells else rest)
+    rest = stem
+    for dialect, usual in DIALECTS.items():
+        rest = re.sub(dialect, usual, rest)
+    rest = plain(WELL.sub(functools.partial(take, "position"), rest) if wells or rest != stem else rest)
     for role, pattern in (("channel", CHANNEL), ("position", POSITION), ("plane", PLANE)):
         rest = pattern.sub(functools.partial(take, role), rest)
     return Name("_".join(found["position"]), "_".join(found["channel"]), "_".join(found["plane"]), rest)
@@ -58,7 +72,18 @@ def plain(stem: str) -> str:
         amounts = re.findall(r"([\d.]+)(d|h|min|m|s)", duration[0])
         return f"{round(1000 * sum(float(amount) * SECONDS[unit] for amount, unit in amounts))}ms"
 
-    return DURATION.sub(milliseconds, DATE_AND_TIME.sub(r"t\1\2\3\4\5\6", stem.casefold()))
+    def since_2000(moment: re.Match[str]) -> str:
+        fields: Any = [int(field or 0) for field in moment.groups()]
+        try:
+            return f"{(datetime(*fields) - datetime(2000, 1, 1)) // timedelta(milliseconds=1)}ms"
+        except ValueError:
+            return moment[0]
+
+    return DURATION.sub(milliseconds, DATE_AND_TIME.sub(since_2000, stem.casefold()))
+
+
+def names_a_position(folder: str) -> bool:
+    return bool(POSITION.search(folder.casefold()) or WELL.search(folder)) or folder == "Default"
 
 
 def likeness(name: str) -> str:

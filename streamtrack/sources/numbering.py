@@ -8,6 +8,7 @@ from math import gcd
 
 from streamtrack.sources.names import DIGITS
 
+YEAR_S = 365 * 86_400
 UNEVEN = "The numbers in the file names are unevenly spaced, so they only set the order of the frames."
 
 
@@ -20,10 +21,12 @@ class Numbering:
     frame: dict[str, int]
     """In order. The first name is frame 0, and a number that is left out is a missing frame."""
     time_s: dict[str, float]
-    """Where the names count in seconds, minutes, hours or days."""
+    """Where the names count in seconds, minutes, hours or days, or give the date."""
     uneven: bool
     counted: bool
     """It starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
+    first: int | None
+    """Frame 0's own number, if the names count in steps of 1."""
 
 
 def number(names: Collection[str]) -> Numbering:
@@ -42,8 +45,11 @@ def number(names: Collection[str]) -> Numbering:
     ordered = [name for _, name in numbered]
     timed = [k for k, unit in enumerate(re.findall(r"\d+(ms)?", ordered[0])) if unit and fields[k] in varying]
     times = {name: n / 1000 for name, n in zip(ordered, fields[timed[0]], strict=True)} if timed else {}
+    if times and times[ordered[0]] > YEAR_S:  # dates
+        times = {name: time_s - times[ordered[0]] for name, time_s in times.items()}
     counted = any(field[:2] in ((0, 1), (1, 2)) for field in varying)
-    return Numbering(dict(zip(ordered, indices, strict=True)), times, uneven, counted)
+    first = next((field[0] for field in varying if field[-1] - field[0] == indices[-1]), None)
+    return Numbering(dict(zip(ordered, indices, strict=True)), times, uneven and not times, counted, first)
 
 
 def _steps(numbers: Collection[int]) -> list[int]:

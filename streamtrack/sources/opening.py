@@ -9,6 +9,7 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice
+from streamtrack.sources.channels import WithChannels
 from streamtrack.sources.folder_positions import FORMATS, PathPositions
 from streamtrack.sources.places import Place
 from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, pause
@@ -44,7 +45,7 @@ class Stored:
             search.settled, search.waiting_for = finder.settled, "" if found else finder.obstacle
             if new and following:
                 following.hear()
-            yield from ((name or SOLE_POSITION, source) for name, source in new)
+            yield from ((name or SOLE_POSITION, WithChannels(source)) for name, source in new)
             if not following or finder.complete or (last and not new):
                 break
             # Once frames come, a late position can wait a little: its frames are kept.

@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
+from streamtrack.sources.channels import Companion
 from streamtrack.sources.source import SOLE_POSITION, Acquisition, Found, Frames, Search, Source, Watch
 
 MASK_WORDS = re.compile(r"[ _.-]?(cp_)?(masks?|labels?|seg)(?![a-z])")
@@ -70,47 +70,30 @@ class _Pair:
             contextlib.closing(self.cells.frames(start, watch)) as cells,
             contextlib.closing(self.images.frames(start, beside) if self.images else _no_frames()) as images,
         ):
-            ahead: Frame | None = None
-            last = start - 1
+            companion, last = Companion(images, beside), start - 1
             for frame in cells:
                 if frame is None:
                     yield None
                     continue
-                ahead, last = (yield from _reach(frame.index, ahead, images, watch)), frame.index
+                seen, last = (yield from companion.at(frame.index, watch, "the image")), frame.index
                 if self.finished and self.images and frame.detections is None and beside.planned != watch.planned:
                     raise StreamtrackError(
                         f"The images span {beside.planned} frames but the labels {watch.planned}, so they cannot be "
                         "paired. Give labels for the same frames, or leave out the images."
                     )
                 _describe(watch, beside)
-                yield _joined(frame, ahead if ahead and ahead.index == frame.index else None, beside)
+                yield _joined(frame, seen, beside)
             # A zarr store keeps no file for labels without cells, so only the images show that the movie went on.
-            while self.finished and last + 1 < (watch.planned or 0):
-                if not (ahead := (yield from _reach(last + 1, ahead, images, watch))):
-                    break
-                _describe(watch, beside)
-                last = ahead.index
-                yield replace(ahead, labels=np.zeros(np.shape(np.asarray(ahead.image)), np.uint8))
+            for t in range(last + 1, (watch.planned or 0) if self.finished else 0):
+                if seen := (yield from companion.at(t, watch, "the image")):
+                    _describe(watch, beside)
+                    yield replace(seen, labels=np.zeros(np.shape(np.asarray(seen.image)), np.uint8))
             watch.stack = beside.stack or watch.stack
             _describe(watch, beside)
 
 
 def _no_frames() -> Frames:
     yield from ()
-
-
-def _reach(index: int, ahead: Frame | None, images: Frames, watch: Watch) -> Generator[None, None, Frame | None]:
-    """The first image at or after this frame, which may be the one in hand."""
-    if ahead and ahead.index >= index:
-        return ahead
-    for image in images:
-        if image and image.index >= index:
-            watch.waiting_for = ""
-            return image
-        if image is None:
-            watch.waiting_for = f"the image of frame {index}"
-            yield None
-    return None
 
 
 def _describe(watch: Watch, beside: Watch) -> None:
@@ -121,11 +104,12 @@ def _describe(watch: Watch, beside: Watch) -> None:
 
 def _joined(cells: Frame, seen: Frame | None, beside: Watch) -> Frame:
     if cells.detections is None:
-        cells = replace(cells, image=seen.image if seen else None, labels=cells.image)
+        cells = replace(cells, image=None, labels=cells.image)
     elif beside.layout:
         if len(beside.layout.shape) != cells.detections.centre_px.shape[1]:
             raise StreamtrackError("The images and the detections differ in having a z axis. Choose planes with --z.")
         cells = replace(cells, detections=replace(cells.detections, shape=beside.layout.shape))
     if seen is None:
         return cells
-    return replace(cells, time_s=seen.time_s if cells.time_s is None else cells.time_s, stage_um=seen.stage_um)
+    time_s = seen.time_s if cells.time_s is None else cells.time_s
+    return replace(seen, labels=cells.labels, detections=cells.detections, time_s=time_s)

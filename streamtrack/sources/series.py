@@ -21,6 +21,10 @@ class Series:
     """Names of files, by frame in order, and then by channel and plane."""
     times_s: dict[int, float]
     counted: bool
+    first: int | None = None
+
+    def later(self, frames: int) -> "Series":
+        return Series({t + frames: own for t, own in self.files.items()}, self.times_s, self.counted)
 
     def along(self, axis: int) -> list[str]:
         """The channels (0) or the planes (1)."""
@@ -58,7 +62,7 @@ def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[
             raise _two_series(folder, *(min(basis[moment].values()) for moment in clash.args)) from None
         frames = {frame: moments[moment] for moment, frame in numbering.frame.items() if moment in moments}
         times = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
-        arranged[position] = Series(frames, times, numbering.counted)
+        arranged[position] = Series(frames, times, numbering.counted, numbering.first)
     return arranged, warnings + [UNEVEN] * any(own.uneven for own in numberings.values())
 
 
@@ -69,7 +73,9 @@ def _parse_all(files: Collection[str], finished: bool) -> dict[str, Name]:
     # Where nothing else can be time, a number is time whatever its label, as in slice1, slice2.
     rests = {name.rest for name in names.values()}
     numbered = {rest for rest in rests if DIGITS.search(rest)}
-    if len(numbered) <= finished and not any(map(TIME.search, rests)):
+    places = {name.position for name in names.values()}
+    placed = len(places) > 1 and not all(re.fullmatch(r"p\d+", place) for place in places)
+    if len(numbered) <= finished and not placed and not any(map(TIME.search, rests)):
         return {file: Name("", "", "", plain(stem)) for file, stem in stems.items()}
     return names
 

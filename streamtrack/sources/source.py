@@ -51,12 +51,16 @@ class Watch:
     """One more than the highest frame index that has data so far."""
     planned: int | None = None
     """How many frames there will be in the end, if known."""
+    due: int = 0
+    """The frame that is waited for. None before it is still to come."""
     waiting_for: str = ""
     """In words, while the source waits."""
     read_s: float = 0.0
     """Time spent reading the last frame, without waiting."""
     queued_s: float = 0.0
     """For how long the last frame had been ready before that, if known."""
+    preview: bytes | None = None
+    """A JPEG of the last frame, from a source that has no pixels."""
     warnings: list[str] = field(default_factory=list)
     """The pipeline takes them out."""
 

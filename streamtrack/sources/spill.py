@@ -7,6 +7,7 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -26,7 +27,10 @@ class Shot:
     index: int
     time_s: float | None
     stage_um: tuple[float, ...] | None
-    plane: tuple[int, int]
+    channel: str
+    plane: int
+    plan: dict[str, int]
+    tracked: str
     arrived_s: float
     pixels: Array | None
     file: Path | None = None
@@ -48,10 +52,9 @@ class Spill:
         shots = []
         for file in self._files:
             with contextlib.suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as opened:
-                position, index, time_s, stage, plane = json.loads(opened.metadata()["shot"])
-                shots.append(
-                    Shot(position, index, time_s, stage and tuple(stage), tuple(plane), time.monotonic(), None, file)
-                )
+                position, index, time_s, stage, *part = json.loads(opened.metadata()["shot"])
+                facts: Any = (position, index, time_s, stage and tuple(stage), *part)
+                shots.append(Shot(*facts, arrived_s=time.monotonic(), pixels=None, file=file))  # type: ignore[misc]
         return sorted(shots, key=lambda shot: (shot.index, shot.plane))
 
     def admit(self, shot: Shot) -> bool:
@@ -109,7 +112,9 @@ class Spill:
 
     def _write(self, shot: Shot, pixels: Array) -> Path | None:
         file, self._count = self._folder / f"{self._count:012d}.frame", self._count + 1
-        facts = json.dumps([shot.position, shot.index, shot.time_s, shot.stage_um, shot.plane])
+        facts = json.dumps(
+            [shot.position, shot.index, shot.time_s, shot.stage_um, shot.channel, shot.plane, shot.plan, shot.tracked]
+        )
         try:
             self._folder.mkdir(exist_ok=True)
             if shutil.disk_usage(self._folder).free < RESERVE_BYTES + pixels.nbytes:

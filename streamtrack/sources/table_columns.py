@@ -45,7 +45,7 @@ def _name_and_unit(column: str) -> tuple[str, str]:
     """x_um, x (µm) and x [um] are all x in µm."""
     bracketed = re.fullmatch(r"(.*?)_?[(\[](.*)[)\]]", column)
     name, unit = bracketed.groups() if bracketed else column.rpartition("_")[::2]
-    known = unit in PIXELS or convert(1, unit, MICROMETRES | SECONDS)
+    known = unit in PIXELS or convert(1, unit.rstrip("2"), MICROMETRES | SECONDS)
     return (name, unit) if name and (known or bracketed) else (column, "")
 
 
@@ -96,6 +96,9 @@ class Table:
             return values
         known = self._calibration
         step = (known.z_step_um or known.pixel_size_um) if role == "z" else known.pixel_size_um
+        side = convert(1, unit.rstrip("2²^"), MICROMETRES)
+        if role == "area" and unit[-1] in "2²" and step and side:
+            return values * (side / step) ** 2
         if role == "area" or not (micrometres := convert(1, unit, MICROMETRES)):
             raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give it in pixels.")
         if not step:

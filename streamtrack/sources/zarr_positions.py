@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Event
 
 import zarr
 
@@ -23,6 +24,7 @@ class ZarrPositions:
 
     def __init__(self, root: Place, choice: Choice, following: Following | None) -> None:
         self._root, self._choice, self._following = root, choice, following
+        self._closed = Event()
         self._found: set[str] = set()
         self.settled = self.complete = False
         self.obstacle = ""
@@ -41,19 +43,19 @@ class ZarrPositions:
             with contextlib.suppress(Undescribed):
                 node = open_node(place)
             if isinstance(node, zarr.Array) or (node is not None and "multiscales" in ome_attributes(node)):
+                yield from self._image(place, name, listed)
                 self.complete = not name
-                yield from self._image(place, name)
                 return
             promised = _promised(place, node) if node is not None else None
             inside = promised if promised is not None else self._unlisted(place, name, node)
             if inside is None:
-                yield from self._image(place, name)
+                yield from self._image(place, name, listed)
                 return
             self.settled &= bool(inside) and (promised is not None or listed)
             for child in inside if name.count("/") < MAX_DEPTH else ():
                 yield from self._walk(within(place, child), f"{name}/{child}".lstrip("/"), promised is not None)
         except (NotYet, OSError, LookupError, TypeError) as problem:
-            self.settled = False
+            self.settled &= self._closed.is_set()  # then it was cancelled before this position began
             absent = isinstance(problem, FileNotFoundError)
             self.obstacle = f"{name or place.name}: {'it does not exist' if absent else problem}"
 
@@ -77,7 +79,7 @@ class ZarrPositions:
         # A writer can begin an array's chunks before its metadata, and those folders are not worth walking.
         return [child for child in inside or nodes if child != "c" or child in nodes]
 
-    def _image(self, place: Place, name: str) -> Iterator[tuple[str, Source]]:
+    def _image(self, place: Place, name: str, listed: bool) -> Iterator[tuple[str, Source]]:
         count = 0
         with contextlib.suppress(StreamtrackError):  # the position's own source will say it
             stack = find_image(place).stack
@@ -85,7 +87,7 @@ class ZarrPositions:
         self._found.add(name)
         for k in range(count or 1):
             own = f"{name}/{k}".lstrip("/") if count else name
-            yield own, ZarrSource(place, self._choice, self._following, k)
+            yield own, ZarrSource(place, self._choice, self._following, k, self._closed if listed else Event())
 
 
 def _promised(place: Place, group: zarr.Group) -> list[str] | None:

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 
@@ -37,7 +38,12 @@ REMOTE_POLLS = 10
 class Tail:
     """Keeps what has been seen of the writer: how far it is, and when it was last heard from."""
 
-    def __init__(self, place: Place, image: Image, planes: Planes, following: Following | None, watch: Watch) -> None:
+    def __init__(
+        self, place: Place, image: Image, planes: Planes, following: Following | None, watch: Watch, closed: Event
+    ) -> None:
+        self._closed = closed
+        if image.closed:
+            closed.set()
         self._place, self._path, self._planes, self._watch = place, image.array_place, planes, watch
         self._follows, self._timing = following is not None, following or Following()
         self._files = ArrayFiles(self._path, planes)
@@ -64,7 +70,7 @@ class Tail:
     def wait_for(self, t: int) -> Generator[None, None, Reading | None]:
         """Frame t once it is settled, without pixels if it was skipped or is unreadable. None if there are no more."""
         watch, timing = self._watch, self._timing
-        reading, seen = Reading(), None
+        reading, seen, watch.due = Reading(), None, t
         began = changed = time.monotonic()
         while True:
             # What permits taking a frame is judged before the read, never after it.
@@ -165,7 +171,7 @@ class Tail:
         timing = self._timing
         if not self._follows:
             return rested_s >= timing.grace_s
-        if timing.idle or self._signed_off():
+        if timing.idle or (self._signed_off() and rested_s >= timing.grace_s):
             return True
         # A writer that allocates in batches would grow the array by the time its next frame is due.
         full = self._preallocated and t >= self._files.length and timing.idle_timeout_s is None
@@ -175,9 +181,9 @@ class Tail:
         with contextlib.suppress(NotYet, OSError):
             group_stamp = stamp(self._place / "zarr.json")
             if self._place != self._path and group_stamp != self._group_stamp and find_image(self._place).closed:
-                return True
+                self._closed.set()
             self._group_stamp = group_stamp
-        return False
+        return self._closed.is_set()
 
     def _overtaken_s(self, t: int, now: float) -> float:
         while self._sightings and self._sightings[0][0] <= t // self._files.frames_per_file:

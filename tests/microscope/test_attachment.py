@@ -138,6 +138,35 @@ def test_events_from_a_queue_are_counted_by_position_and_can_be_left_out(demo, t
     assert live.wait().frames().groupby("position").size().to_dict() == {"a": 3, "b": 1}
 
 
+@pytest.mark.parametrize(("channel", "frames"), [("fitc", 2), (0, 3), ("Cy5", 0)])
+def test_the_channel_of_queued_events_is_picked_by_name_or_number(channel, frames, demo, tmp_path):
+    live = attach(demo, tmp_path / "run", channel=channel)
+    demo.mda.run(useq.MDAEvent(channel=name) for name in ["DAPI", "FITC"] * 2 + ["DAPI"])
+    if frames:
+        assert len(live.wait().frames()) == frames
+    else:
+        with pytest.raises(StreamtrackError, match="only: DAPI, FITC"):
+            live.wait()
+
+
+@pytest.mark.parametrize(("every", "measured"), [((1, 3), [True, False, False] * 2), ((3, 1), [True, True])])
+def test_a_channel_that_is_taken_only_now_and_then(every, measured, tmp_path):
+    core = simulated_core(FIELDS)
+    live = attach(core, tmp_path / "run", channel="nuclei")
+    channels = [{"config": name, "acquire_every": n} for name, n in zip(("nuclei", "reporter"), every, strict=True)]
+    core.mda.run(sequence(6, channels=channels, stage_positions=SITES[:1]))
+    table = live.wait().table()
+    assert (table.groupby("frame").mean_reporter.count() > 0).tolist() == measured
+    assert not live.wait().frames().missing.any()
+
+
+def test_following_a_store_that_was_cancelled_before_every_position_began(tmp_path):
+    core, store = simulated_core(FIELDS), tmp_path / "saved.ome.zarr"
+    core.mda.events.frameReady.connect(lambda: core.mda.cancel())
+    threading.Timer(0.5, lambda: core.mda.run(sequence(5, channels=["nuclei"]), output=store)).start()
+    assert track(store, tmp_path / "run", follow=True).frames().position.tolist() == ["A1"]
+
+
 def test_an_open_choice_of_channel_stops_the_tracker_and_not_the_acquisition(demo, tmp_path):
     live, taken = attach(demo, tmp_path / "run"), []
     demo.mda.events.frameReady.connect(lambda image: taken.append(image))
@@ -156,6 +185,8 @@ def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path):
         (plan, "Cy5", "has no channel 'Cy5'"),
         (plan.replace("FITC", "GFP"), "DAPI", "microscope has no channel 'GFP'"),
         (plan.replace("channels", "chanels"), "DAPI", "no field 'chanels'"),
+        (plan.replace("x: 9", "X: 9"), "DAPI", "no field 'X'"),
+        (plan.replace("FITC", "{config: FITC, acquire_every: 2}"), "DAPI", "cannot be saved with its axes"),
     ]:
         (tmp_path / "plan.yaml").write_text(text)
         assert words in streamtrack(*command, "--channel", channel, cwd=tmp_path).stderr

@@ -81,15 +81,20 @@ def test_nothing_that_is_pushed_raises_and_bad_frames_are_on_record(tmp_path):
     with Live(tmp_path / "run", detector=Gate(99)) as live:
         live.push(MOVIE[0])
         live.push(None)
-        live.push(MOVIE[1], index="one")
+        live.push(MOVIE[1], index=1.5)
         live.push(MOVIE[1][:50], index=1)
-        live.push(MOVIE[2], index=2)
+        live.push(MOVIE[2], index=2.0)
         live.push(MOVIE[2], index=2)
     live.push(MOVIE[3])
     run = live.wait()
     assert run.frames().missing.tolist() == [False, True, False]
     said = " ".join(run.warnings())
-    for words in ("needs pixels", "integer", "frame 1: its shape is (50, 400)", "frame 2: it came when frame 3"):
+    for words in (
+        "frame 1: it is no image",
+        "no whole number",
+        "frame 1: its shape is (50, 400)",
+        "frame 2: it came when frame 3",
+    ):
         assert words in said
 
 

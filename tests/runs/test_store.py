@@ -31,7 +31,7 @@ def test_the_tables_tell_one_story(labels, tmp_path):
     first = run.table().iloc[0]
     assert (first.position, first.frame, first.track_id, first.parent_id, first.label) == ("0", 0, 1, 0, 2)
     assert (first.y_px, first.x_px, first.major_px) == pytest.approx((100, 100, 22), abs=0.2)
-    assert run.tracks().drop(columns="position").to_numpy().tolist() == [
+    assert run.tracks().iloc[:, 1:7].to_numpy().tolist() == [
         [1, 0, 0, "first frame", 7, "divided"],
         [2, 0, 0, "first frame", 19, "run ended"],
         [3, 1, 8, "born", 19, "run ended"],

@@ -37,6 +37,9 @@ def values(path, watch=None, **choice):
         (["V1_A1_00d20h00m.tif", "V1_A1_01d00h00m.tif", "V1_A1_01d08h00m.tif"], [0, 1, 3]),
         (["0.5h.tif", "1h.tif", "1.5h.tif"], [0, 1, 2]),
         (["20240131_235501.tif", "20240201_000000.tif", "20240201_000502.tif"], [0, 1, 2]),
+        ([f"img_20240301_{clock}00.tif" for clock in ("0950", "0955", "1000", "1010")], [0, 1, 2, 4]),
+        (["a_20240301-2355.tif", "a_20240302-0000.tif", "a_20240302-0005.tif"], [0, 1, 2]),
+        ([f"V_A1_1_2024y{day}h00m.tif" for day in ("03m31d_20", "03m31d_22", "04m01d_00")], [0, 1, 2]),
         (["slice1.tif", "slice2.tif", "slice3.tif"], [0, 1, 2]),
         (["exp7_p1.tif", "exp7_p2.tif", "exp7_p3.tif"], [0, 1, 2]),
         (["9_H2B.tif", "10_H2B.tif", "11_H2B.tif"], [0, 1, 2]),
@@ -70,9 +73,29 @@ def test_positions_and_channels_are_read_from_names_as_microscopes_write_them(
         values(tmp_path)
 
 
-def test_a_position_that_starts_late_keeps_its_frame_numbers(tmp_path):
-    save_tiffs(tmp_path, MOVIE, ["s1_t0.tif", "s1_t1.tif", "s1_t2.tif", "s2_t2.tif"])
-    assert values(tmp_path) == {"s1": {0: 1, 1: 2, 2: 3}, "s2": {2: 4}}
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("TimePoint_{t}/plate_B02_s{p}_w{c}.TIF", ["B02_s1", "B02_s2"]),
+        ("scan_Plate_R_p0{t}_0_A0{p}f00d{c}.TIF", ["A01_fov00", "A02_fov00"]),
+        ("r03c0{p}f01p01-ch{c}sk{t}fk1fl1.tiff", ["C01_fov01", "C02_fov01"]),
+        ("plate_C03_T000{t}F00{p}L01A0{c}Z01C0{c}.tif", ["C03_fov001", "C03_fov002"]),
+    ],
+)
+def test_the_names_of_plate_readers(pattern, names, tmp_path):
+    for (p, t, c), image in zip(np.ndindex(2, 3, 2), MOVIE, strict=False):
+        file = tmp_path / pattern.format(p=p + 1, t=t + 1, c=c + 1)
+        save_tiffs(file.parent, [image], [file.name])
+    assert values(tmp_path, channel="1") == {names[0]: {0: 2, 1: 4, 2: 6}, names[1]: {0: 8, 1: 10, 2: 12}}
+
+
+@pytest.mark.parametrize("separator", ["_", "/"])
+def test_a_position_that_starts_late_keeps_its_frame_numbers_and_snapshots_hide_none(separator, tmp_path):
+    for name, image in zip(["s1_t0", "s1_t1", "s1_t2", "s1_t3", "s2_t2", "s2_t3"], MOVIE, strict=False):
+        file = tmp_path / f"{name.replace('_', separator)}.tif"
+        save_tiffs(file.parent, [image], [file.name])
+    save_tiffs(tmp_path, MOVIE, ["snap1.tif", "snap2.tif"][: 1 + (separator == "/")])
+    assert values(tmp_path) == {"s1": {0: 1, 1: 2, 2: 3, 3: 4}, "s2": {2: 5, 3: 6}}
 
 
 @pytest.mark.parametrize(("z", "expected"), [("max", [3, 6]), ("mean", [2, 5]), ("0", [1, 4])])

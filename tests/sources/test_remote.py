@@ -19,7 +19,8 @@ from streamtrack.sources.zarr_source import ZarrSource
 from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, streamtrack, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (8, 32, 48), np.uint16)
-logging.getLogger("werkzeug").setLevel(logging.ERROR)
+for name in ("werkzeug", "botocore"):
+    logging.getLogger(name).setLevel(logging.ERROR)
 
 
 @pytest.fixture(autouse=True)

@@ -96,6 +96,15 @@ def test_a_writer_that_describes_its_store_only_on_closing(tmp_path):
     np.testing.assert_array_equal(next(waited(frames)).image, MOVIES[0, 0, 1, 0])
 
 
+def test_an_image_that_is_described_before_it_exists_is_waited_for(tmp_path):
+    multiscale = {"axes": [{"name": name} for name in "tyx"], "datasets": [{"path": "0"}]}
+    zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"multiscales": [multiscale]}})
+    found = Stored(tmp_path / "a.zarr", Choice(), Following()).positions(Search())
+    assert next(found) is None
+    save_zarr(tmp_path / "a.zarr" / "0", MOVIES[0, :, 0, 0])
+    assert [name for name, _ in waited(found)] == ["0"]
+
+
 def test_a_position_axis_a_plain_group_and_a_folder_of_stores(tmp_path):
     movies = MOVIES[:, :, 0, 0]
     save_zarr(tmp_path / "axis.zarr", movies.swapaxes(0, 1), chunks=(1, 1, 32, 48), dimension_names=list("tpyx"))

@@ -1,0 +1,122 @@
+"""The table of cells: lineage rows, joined to their detections and measurements, many frames at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamtrack.columns import Array, Floats, Ints
+from streamtrack.detections import Detections
+from streamtrack.ellipses import axes_from_covariance
+from streamtrack.measures import Measures
+from streamtrack.runs.slices import FrameSlice
+from streamtrack.units import Calibration
+from streamtrack.updates import Rows
+
+
+@dataclass(frozen=True)
+class Tabulator:
+    calibration: Calibration
+    channels: Sequence[str]
+
+    def columns(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> dict[str, Array]:
+        """Of consecutive frames. Speeds also need the frame `before` them. What was not measured is NaN."""
+        rows, counts = Rows.concat([piece.rows for piece in pieces]), [len(piece.rows) for piece in pieces]
+        found = [piece.detections for piece in pieces]
+        offsets = np.cumsum([0, *map(len, found)])
+        members = np.where(rows.detections < 0, -1, rows.detections + offsets[:-1].repeat(counts)[:, None])
+        # A row that shares a detection has no pixels of its own. The index -1 reads a spare last entry.
+        users = np.bincount(members[members >= 0], minlength=offsets[-1] + 1)
+        own = np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
+
+        def joined(name: str, spare: float) -> Array:
+            return np.concatenate([*(getattr(one, name) for one in found), np.array([spare])])
+
+        major, minor, angle = axes_from_covariance(rows.covariance_px2)
+        area = np.where(own[:, 0] < 0, np.nan, joined("area_px", 0)[own].sum(axis=1))
+        axes = dict(zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True))
+        um = {axis: self.calibration.step_um(axis) or np.nan for axis in axes}
+        times = self._times_s(pieces)
+        step_px, passed_s = self._steps(pieces, before)
+        return {
+            "frame": rows.frame,
+            "track_id": rows.track_id,
+            "parent_id": rows.parent_id,
+            **{f"{axis}_px": centre for axis, centre in axes.items()},
+            "major_px": major,
+            "minor_px": minor,
+            "angle_deg": np.degrees(angle),
+            "area_px": area,
+            "speed_px_per_frame": np.linalg.norm(step_px, axis=1),
+            "label": joined("label", 0)[members[:, 0]],
+            "score": joined("score", np.nan)[members[:, 0]],
+            "confidence": rows.confidence,
+            "estimated": rows.estimated,
+            "committed": np.repeat([piece.committed for piece in pieces], counts),
+            "border": _on_border(rows, found, own),
+            "time_s": times.repeat(counts),
+            **{f"{axis}_um": centre * um[axis] for axis, centre in axes.items()},
+            "major_um": major * um["x"],
+            "minor_um": minor * um["x"],
+            "area_um2" if len(axes) == 2 else "volume_um3": area * np.prod(list(um.values())),
+            "speed_um_per_min": np.linalg.norm(step_px * list(um.values()), axis=1) * 60 / passed_s,
+            **self._intensities(found, own),
+        }
+
+    def _times_s(self, pieces: Sequence[FrameSlice]) -> Floats:
+        return np.array([self.calibration.time_s(piece.frame, piece.time_s) for piece in pieces], float)
+
+    def _steps(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> tuple[Floats, Floats]:
+        """Each row's move since the frame before, without the drift, and the time that took. Both cells were seen."""
+        every = [*filter(None, [before]), *pieces]
+        rows, counts = Rows.concat([piece.rows for piece in every]), [len(piece.rows) for piece in every]
+        drift = np.array([piece.drift_px or (np.nan,) * rows.centre_px.shape[1] for piece in every]).repeat(
+            counts, axis=0
+        )
+        place = np.where(rows.estimated[:, None], np.nan, rows.centre_px - drift)
+        key, times = (rows.frame << 32) + rows.track_id, self._times_s(every).repeat(counts)
+        earlier = key.searchsorted(key - (1 << 32))
+        step = np.where((key[earlier] == key - (1 << 32))[:, None], place - place[earlier], np.nan)
+        passed_s, first = times - times[earlier], len(before.rows) if before else 0
+        return step[first:], np.where(passed_s > 0, passed_s, np.nan)[first:]
+
+    def _intensities(self, found: Sequence[Detections], own: Ints) -> dict[str, Array]:
+        if not self.channels:
+            return {}
+        width = len(self.channels)
+        every = Measures.concat([*(_measures(one, width) for one in found), Measures.none(1, width)])
+        total, pixels, ring_total, ring_pixels, saturated = (
+            column[own].sum(axis=1)
+            for column in (every.total, every.pixels, every.ring_total, every.ring_pixels, every.saturated)
+        )
+        pixels, ring_pixels = np.where(pixels > 0, pixels, np.nan), np.where(ring_pixels > 0, ring_pixels, np.nan)
+        columns = {
+            "mean": total / pixels,
+            "sum": total + 0 * pixels,
+            "background": every.background[own[:, 0]],
+            "ring": ring_total / ring_pixels,
+            "saturated": saturated > 0,
+            "invalid": every.invalid[own].any(axis=1),
+        }
+        return {
+            f"{name}_{channel}": values[:, k]
+            for k, channel in enumerate(self.channels)
+            for name, values in columns.items()
+        }
+
+
+def _measures(found: Detections, width: int) -> Measures:
+    own = found.measures
+    return own if own is not None and own.total.shape[1] == width else Measures.none(len(found), width)
+
+
+def _on_border(rows: Rows, found: Sequence[Detections], own: Ints) -> Array:
+    """By the mask where there is one, and else by the ellipse."""
+    if not (shape := found[0].shape):
+        return np.zeros(len(rows), bool)
+    reach = np.sqrt((len(shape) + 2) * rows.covariance_px2.diagonal(axis1=1, axis2=2)[:, -2:])
+    centre = rows.centre_px[:, -2:]
+    by_ellipse = ((centre - reach < 0) | (centre + reach > np.array(shape[-2:]) - 1)).any(axis=1)
+    flags = [np.full(len(one), -1) if one.measures is None else one.measures.border for one in found]
+    by_mask = np.concatenate([*flags, [-1]])[own].max(axis=1, initial=-1)
+    return np.asarray(np.where(by_mask < 0, by_ellipse, by_mask > 0))
