@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from streamtrack.microscope.attachment import attach as attach
     from streamtrack.pipeline.live import Live as Live
     from streamtrack.pipeline.session import track as track
+    from streamtrack.runs.export import export as export
     from streamtrack.runs.reader import open_run as open_run
     from streamtrack.settings import Settings as Settings
     from streamtrack.tracker import Tracker as Tracker
@@ -29,6 +30,7 @@ _HOMES = {
     "Tracker": "tracker",
     "Update": "updates",
     "attach": "microscope.attachment",
+    "export": "runs.export",
     "open_run": "runs.reader",
     "track": "pipeline.session",
 }

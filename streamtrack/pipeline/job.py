@@ -87,8 +87,12 @@ class Job:
     def origin(self) -> Origin:
         """What must be the same for a run to go on, but for the model."""
         paths = {name: describe_path(getattr(self, name), self.run) for name in ("source", "labels", "detections")}
-        choices = {"axes": self.axes and self.axes.lower(), "channel": self.channel, "z": self.z}
-        choices |= {"measure": ", ".join(self.measure) or None}
+        choices = {
+            "axes": self.axes and self.axes.lower(),
+            "channel": self.channel,
+            "z": self.z,
+            "measure": list(self.measure) or None,
+        }
         return paths | {"detector": self.detector and name_of(self.detector)} | choices | self.settings.model_dump()
 
     def acquisition(self, following: Following | None) -> Acquisition:

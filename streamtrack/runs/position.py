@@ -9,7 +9,7 @@ import itertools
 import json
 import sqlite3
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,11 +69,18 @@ class Position:
         return Calibration(**self.facts().get("calibration", {}))
 
     def table_parts(
-        self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
+        self,
+        margin_px: int = 0,
+        frames: range | None = None,
+        lineages: Collection[int] | None = None,
+        covariance: bool = False,
     ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
         facts, wanted = self.facts(), None
-        tabulator, frames = Tabulator(self.calibration(), facts["channels"]), range(2**31) if frames is None else frames
+        tabulator, frames = (
+            Tabulator(self.calibration(), facts["channels"], covariance),
+            range(2**31) if frames is None else frames,
+        )
         if lineages is not None:
             tracks = self.tracks()
             tracks = tracks[tracks["lineage_id"].isin(lineages)]
@@ -130,6 +137,14 @@ class Position:
         calibration = Calibration(**facts.get("calibration", {}))
         return {row[0]: log.event(row, self.name, calibration, facts["shape"]) for row in rows}
 
+    def sample_of_divisions(self, most: int) -> list[Event]:
+        """Confirmed ones, spread evenly over the log."""
+        numbers = [
+            n for (n,) in self._query("SELECT sequence FROM events WHERE kind = 'division' AND status = 'confirmed'")
+        ]
+        picked = np.unique(np.linspace(0, len(numbers) - 1, min(most, len(numbers))).round().astype(int))
+        return [event for k in picked for event in self.log(after=numbers[k] - 1, limit=1).values()]
+
     def cell_counts(self) -> list[tuple[int, int]]:
         """(frame, detections) for each frame that had an image."""
         return self._query("SELECT frame, cells FROM frames")
@@ -156,7 +171,7 @@ class Position:
 
     def slices(
         self, margin_px: int = 0, masks: bool = False, start: int = 0, stop: int = 2**31
-    ) -> Iterator[FrameSlice]:
+    ) -> Generator[FrameSlice, None, None]:
         """Every frame from `start` to the newest, missing ones included."""
         fact = "(SELECT json FROM facts WHERE name = '{}')".format
         latest = f"SELECT {fact('newest')}, {fact('frontier')}, {fact('shape')}, arrays FROM latest"

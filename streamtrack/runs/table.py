@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from streamtrack.updates import Rows
 class Tabulator:
     calibration: Calibration
     channels: Sequence[str]
+    covariance: bool = False
+    """Adds its entries, as columns such as covariance_yx."""
 
     def columns(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> dict[str, Array]:
         """Of consecutive frames. Speeds also need the frame `before` them. What was not measured is NaN."""
@@ -61,6 +64,10 @@ class Tabulator:
             "area_um2" if len(axes) == 2 else "volume_um3": area * np.prod(list(um.values())),
             "speed_um_per_min": np.linalg.norm(step_px * list(um.values()), axis=1) * 60 / passed_s,
             **self._intensities(found, own),
+            **{
+                f"covariance_{a}{b}": rows.covariance_px2[:, i, j]
+                for (i, a), (j, b) in combinations_with_replacement(enumerate(axes if self.covariance else ()), 2)
+            },
         }
 
     def _times_s(self, pieces: Sequence[FrameSlice]) -> Floats:

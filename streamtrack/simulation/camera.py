@@ -17,6 +17,7 @@ class Camera:
         self._rng = rng = np.random.default_rng([scene.seed, 1])
         self._chromatin = smooth_noise(rng, (TEXTURE_PX, TEXTURE_PX), 3)
         self._illumination = np.exp(optics.shading * smooth_noise(rng, scene.shape, max(scene.shape) / 2))
+        self._haze = _haze(np.random.default_rng([scene.seed, 2]), scene) * optics.haze if optics.haze else 0
         count = rng.poisson(optics.debris_per_cell * max(scene.cells, 5))
         self._debris_px = rng.uniform(0, scene.shape, (count, 2))
         self._debris_radius_px = scene.diameter_px * rng.uniform(0.02, 0.1, count)
@@ -32,6 +33,7 @@ class Camera:
         spread = _wide_blur(light, 0.45 * diameter)
         light = cv2.GaussianBlur(light, (0, 0), max(optics.blur_diameters * diameter, 0.3))
         light += optics.halo * (spread - light) + optics.cytoplasm * _wide_blur(spread, 0.5 * diameter) * 4
+        light += self._haze
         bleached = 0.5 ** (index / optics.half_life_frames)
         photons = (optics.photons * bleached * light + optics.background_photons) * self._illumination
         counts = rng.poisson(np.maximum(photons, 0)) + optics.read_noise * rng.standard_normal(light.shape, "f4")
@@ -92,6 +94,13 @@ def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], scale_px: flo
     """A random field of about unit variance whose features are `scale_px` across."""
     coarse = rng.standard_normal([int(side / scale_px) + 2 for side in shape], "f4")
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _haze(rng: np.random.Generator, scene: Scene) -> Array:
+    coarse, fine = (
+        smooth_noise(rng, scene.shape, scene.diameter_px * rng.uniform(*span)) for span in ((1, 3), (0.5, 1))
+    )
+    return np.asarray(np.maximum(coarse + rng.uniform(0.2, 0.7) * fine + rng.uniform(-0.7, 0.7), 0))
 
 
 def _outline(angle_rad: Floats, pattern: Floats, roughness: float) -> Floats:

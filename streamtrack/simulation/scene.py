@@ -73,6 +73,8 @@ class Optics:
     """How far outlines depart from ellipses."""
     cytoplasm: float = 0.0
     """Its brightness, as a share of the nucleus's."""
+    haze: float = 0.0
+    """Likewise, of soft patches that are no nuclei, such as unlabelled or unfocused cells."""
     debris_per_cell: float = 0.2
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from streamtrack.columns import Array, Floats
-from streamtrack.errors import StreamtrackError, require_extra
+from streamtrack.errors import StreamtrackError
 
 MAX_BYTES = 2**32
 SPARE_COLUMNS = 12
@@ -82,7 +82,6 @@ class Sheet:
         return text.mask(text.str.fullmatch(r"[+-]?\d{1,3}(,\d{3})+(\.\d*)?"), text.str.replace(",", ""))
 
     def _read_parquet(self) -> tuple[list[str], pd.DataFrame]:
-        require_extra("formats", "pyarrow")
         try:
             cells = pd.read_parquet(self.file)
         except Exception as error:  # pyarrow has errors of its own

@@ -21,6 +21,7 @@ DIAMETER_PX = 22.0
 SIDE_PX = 192
 MOTTLED_SHARE = 0.25
 """Of simulated scenes: nuclei whose label lies in patches, each of which could pass for a small cell."""
+HAZY_SHARE = 0.4
 WRONG_SCALE_SHARE = 0.06
 """Cells far too small or large are taught as nothing, so that the search for the diameter has one answer."""
 
@@ -152,6 +153,9 @@ def _simulate(seen_px: float, rng: np.random.Generator) -> Still:
     if rng.random() < MOTTLED_SHARE:
         optics = replace(optics, texture=rng.uniform(0.45, 1.0), grain_diameters=rng.uniform(0.12, 0.3), cytoplasm=0)
         scene = replace(scene, cells=-(-scene.cells // 2), size_spread=rng.uniform(0.08, 0.2), death_share=0.02)
+    if rng.random() < HAZY_SHARE:
+        optics = replace(optics, haze=log_uniform(rng, 0.005, 0.1), blur_diameters=min(optics.blur_diameters, 0.08))
+        scene = replace(scene, cells=-(-scene.cells // 2))
     picture = next(pictures(scene, optics))
     image: Array = picture.image.astype(np.float32)
     if rng.random() < 0.15:  # a scanner's noise runs along its lines

@@ -1,0 +1,69 @@
+"""Exports and the report of large simulated runs: python -m benchmarks.results FOLDER
+
+The runs are kept in FOLDER, and made if they are missing. They have 1,000 cells a frame and two channels.
+"""
+
+import itertools
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import print_table
+from benchmarks.speed import command_line
+from streamtrack import Frame, Settings, open_run
+from streamtrack.measures import Measures
+from streamtrack.pipeline.job import Job
+from streamtrack.pipeline.session import Session
+from streamtrack.simulation.movie import observations
+from streamtrack.simulation.scene import Flaws, Scene
+from streamtrack.sources.axes import Layout
+
+SCENE = Scene(seed=7, shape=(1500, 1500), cells=1000, capacity=1150, spacing_diameters=1.3, drift_px=0)
+
+
+class Simulated:
+    """Detections with made-up intensities, so that no pixel has to be drawn."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def positions(self, search):
+        yield "0", self
+
+    def frames(self, start, watch):
+        rng, watch.layout = (
+            np.random.default_rng(0),
+            Layout(SCENE.shape, "uint16", "tcyx", channels={0: "H2B", 1: "GFP"}),
+        )
+        for t, seen in zip(itertools.count(), observations(SCENE, Flaws())):
+            found = seen.detections
+            pixels, level = found.area_px[:, None].repeat(2, 1).astype(np.int32), rng.uniform(200, 900, (len(found), 2))
+            sums = {"total": np.rint(pixels * level), "pixels": pixels, "ring_pixels": pixels, "background": level // 9}
+            measures = replace(Measures.none(len(found), 2), **sums, ring_total=np.rint(pixels * level / 3))
+            yield Frame(t, detections=replace(found, measures=measures))
+            self.rows -= len(found)
+            if self.rows <= 0:
+                return
+
+
+def rows(folder: Path):
+    for count in (1_000_000, 10_000_000):
+        run = (folder / str(count)).resolve()
+        if not run.exists():
+            with Session(
+                Job(None, run, settings=Settings(pixel_size_um=0.65, interval_min=15)), pushed=True
+            ) as session:
+                session.run(pushed=Simulated(count))
+        commands = [("export", run, "--format", name, "-o", "out") for name in ("csv", "parquet", "geff")]
+        costs = (command_line(*command) for command in (*commands, ("report", run, "-o", "out")))
+        yield f"{count:,}", f"{len(open_run(run).tracks()):,}", *(f"{s:.1f} s, {mb:.0f} MB" for s, mb in costs)
+
+
+if __name__ == "__main__":
+    print_table(
+        "Launch to exit, and peak memory",
+        ["Rows", "Tracks", "csv", "parquet", "geff", "report"],
+        rows(Path(sys.argv[1])),
+    )

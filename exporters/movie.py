@@ -1,0 +1,70 @@
+"""An MP4 of the run's preview pictures, with each cell's ellipse and recent path in its lineage's colour."""
+
+from collections import deque
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from streamtrack.columns import Array, Floats
+from streamtrack.errors import StreamtrackError
+from streamtrack.report.colours import track_colours
+from streamtrack.report.pictures import draw_ellipses, preview
+from streamtrack.runs.export import each_position
+from streamtrack.runs.position import Position
+from streamtrack.runs.reader import Run
+from streamtrack.runs.slices import SHAPELESS
+from streamtrack.updates import Rows
+
+FRAMES_PER_S, TAIL_FRAMES, SMALLEST_PX, LARGEST_PX = 10, 8, 720, 1920
+
+
+def write(run: Run, path: Path, margin_px: int) -> None:
+    for position, file in each_position(run, path, ".mp4"):
+        draft = file.with_name(".movie.mp4")  # the writer picks its container by the suffix
+        _write(position, draft, margin_px)
+        draft.rename(file)
+
+
+def _write(position: Position, file: Path, margin_px: int) -> None:
+    shape, calibration = position.facts()["shape"], position.calibration()
+    if not shape:
+        raise StreamtrackError(SHAPELESS)
+    zoom = np.clip(max(shape[-2:]), SMALLEST_PX, LARGEST_PX) / max(shape[-2:])
+    size = [2 * max(8, round(side * zoom / 2)) for side in shape[:-3:-1]]
+    scale = np.divide(size[::-1], shape[-2:])
+    writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"mp4v"), FRAMES_PER_S, size)
+    if not writer.isOpened():
+        raise StreamtrackError("This build of OpenCV cannot write an MP4 here. Check the disk, or export labels.")
+    lineages, recent = dict[int, int](), deque[Rows](maxlen=TAIL_FRAMES)
+    try:
+        for piece in position.slices(margin_px):
+            rows, grey = piece.rows, preview(position, piece.frame)
+            picture = cv2.cvtColor(
+                cv2.resize(np.zeros((1, 1), np.uint8) if grey is None else grey, size), cv2.COLOR_GRAY2BGR
+            )
+            pairs = zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True)
+            lineages = {track: lineages.get(track) or lineages.get(parent, track) for track, parent in pairs}
+            colours = track_colours(np.array(list(lineages.values())))[:, ::-1]
+            recent.append(rows)
+            _draw_tails(picture, recent, scale, colours)
+            draw_ellipses(picture, rows, scale, colours)
+            time_s = calibration.time_s(piece.frame, piece.time_s)
+            clock = (
+                "" if time_s is None else f"  {time_s // 3600:.0f}:{time_s // 60 % 60:02.0f}:{time_s % 60 // 1:02.0f}"
+            )
+            caption = f"frame {piece.frame}{clock}" + "  (missing)" * piece.missing
+            cv2.putText(picture, caption, (10, 26), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 1, cv2.LINE_AA)
+            writer.write(picture)
+    finally:
+        writer.release()
+
+
+def _draw_tails(picture: Array, recent: deque[Rows], scale: Floats, colours: Array) -> None:
+    now = recent[-1]
+    path = np.repeat(now.centre_px[:, None, -2:], len(recent), axis=1)
+    for back, rows in enumerate(reversed(recent)):
+        _, here, there = np.intersect1d(now.track_id, rows.track_id, return_indices=True)
+        path[here, back:] = rows.centre_px[there, None, -2:]
+    for points, colour in zip(((path + 0.5) * scale)[..., ::-1].astype(np.int32), colours.tolist(), strict=True):
+        cv2.polylines(picture, [points], False, colour, 1, cv2.LINE_AA)

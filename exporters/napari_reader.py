@@ -1,0 +1,60 @@
+"""A napari plug-in: opens a run's folder as images, labels and tracks. Frames are read as they are looked at."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamtrack.columns import Array
+from streamtrack.pipeline.recall import Recall
+from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.position import Position
+from streamtrack.runs.reader import open_run
+
+from .napari_tracks import scale_of, track_rows
+
+Layer = tuple[Any, dict[str, Any], str]
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[Layer]] | None:
+    return read if isinstance(path, str) and (Path(path) / RUN_FILE).is_file() else None
+
+
+def read(path: str) -> list[Layer]:
+    """Of several positions, only the first starts out visible."""
+    run, layers = open_run(path), list[Layer]()
+    for k, (name, position) in enumerate(run.positions().items()):
+        for data, options, kind in _layers(position, Recall(run, name)):
+            title = f"{name} " * (len(run.positions()) > 1) + options.pop("name")
+            layers.append((data, options | {"name": title, "scale": scale_of(position), "visible": not k}, kind))
+    return layers
+
+
+def _layers(position: Position, recall: Recall) -> list[Layer]:
+    facts, graph, layers = position.facts(), dict[int, int](), list[Layer]()
+    shape = tuple(facts["shape"] or ())
+
+    def painted(t: int) -> Array:
+        with contextlib.closing(position.slices(masks=True, start=t, stop=t + 1)) as pieces:
+            piece = next(pieces)
+        return piece.paint(piece.rows.track_id.astype(np.uint32))
+
+    def movie(frame: Callable[[int], Array], dtype: Any) -> Any:
+        import dask.array
+
+        chunks, meta = ((1,) * (facts["newest"] + 1), *shape), np.empty((0,) * (len(shape) + 1), dtype)
+        return dask.array.map_blocks(lambda block_id: frame(block_id[0])[None], chunks=chunks, meta=meta)
+
+    for name in recall.channels():
+        images = movie(functools.partial(recall.image, name), np.float32)
+        layers.append((images, {"name": name, "blending": "additive", "rgb": False}, "image"))
+    if shape:
+        layers.append((movie(painted, np.uint32), {"name": "cells"}, "labels"))
+    if len(rows := np.concatenate(list(track_rows(position, 0, graph)))):  # napari refuses an empty one
+        layers.append(
+            (rows, {"name": "tracks", "graph": {child: [parent] for child, parent in graph.items()}}, "tracks")
+        )
+    return layers

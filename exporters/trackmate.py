@@ -1,0 +1,112 @@
+"""TrackMate's XML. A track there is a whole lineage, and is defined by its edges."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TextIO
+from xml.sax.saxutils import quoteattr
+
+import numpy as np
+import pandas as pd
+
+from streamtrack.columns import Ints
+from streamtrack.runs.export import each_position
+from streamtrack.runs.position import Position
+from streamtrack.runs.reader import Run
+
+from .spots import spots
+
+FEATURES = {
+    "Spot": {
+        **{f"POSITION_{axis}": "POSITION" for axis in "XYZ"},
+        **{"POSITION_T": "TIME", "RADIUS": "LENGTH", "QUALITY": "QUALITY"},
+        **dict.fromkeys(("FRAME", "VISIBILITY", "CELL_ID", "ESTIMATED"), "NONE"),
+    },
+    "Edge": dict.fromkeys(("SPOT_SOURCE_ID", "SPOT_TARGET_ID"), "NONE"),
+    "Track": dict.fromkeys(("TRACK_ID", "TRACK_INDEX"), "NONE"),
+}
+"""Each with its dimension. Those without one are whole numbers."""
+
+
+def write(run: Run, path: Path, margin_px: int) -> None:
+    for position, file in each_position(run, path, ".xml"):
+        with file.open("w", encoding="utf-8", newline="\n") as xml:
+            _write(position, xml, margin_px)
+
+
+def _write(position: Position, xml: TextIO, margin_px: int) -> None:
+    facts, known = position.facts(), position.calibration()
+    pixel, interval = known.pixel_size_um or 1.0, known.interval_s or 1.0
+    depth = known.z_step_um if known.pixel_size_um and known.z_step_um else pixel
+    means = {f"MEAN_INTENSITY_CH{k}": f"mean_{name}" for k, name in enumerate(facts["channels"], 1)}
+    units = {
+        "spatialunits": "micron" if known.pixel_size_um else "pixel",
+        "timeunits": "sec" if known.interval_s else "frame",
+    }
+    xml.write('<?xml version="1.0" encoding="UTF-8"?>\n<TrackMate version="7.0.0">\n')
+    xml.write(f"<Log>Tracked by streamtrack {version('streamtrack')}</Log>\n")
+    xml.write(f"<Model {_attributes(units)}>\n<FeatureDeclarations>\n")
+    for kind, features in FEATURES.items():
+        xml.write(f"<{kind}Features>\n")
+        for feature, dimension in (features | dict.fromkeys(means if kind == "Spot" else (), "INTENSITY")).items():
+            name, whole = means.get(feature, feature), str(dimension == "NONE").lower()
+            facts_of = {"feature": feature, "name": name, "shortname": name, "dimension": dimension, "isint": whole}
+            xml.write(f"<Feature {_attributes(facts_of)}/>\n")
+        xml.write(f"</{kind}Features>\n")
+    xml.write("</FeatureDeclarations>\n<AllSpots>\n")
+    links = []
+    for part in spots(position, margin_px):
+        columns = {
+            "ID": part["node"],
+            "POSITION_X": part["x_px"] * pixel,
+            "POSITION_Y": part["y_px"] * pixel,
+            "POSITION_Z": part["z_px"] * depth if "z_px" in part else 0.0,
+            "POSITION_T": part["time_s"] if known.interval_s else part["frame"].astype(float),
+            "FRAME": part["frame"],
+            "RADIUS": np.sqrt(part["major_px"] * part["minor_px"]) * pixel / 2,
+            "QUALITY": part["confidence"],
+            "VISIBILITY": 1,
+            "CELL_ID": part["track_id"],
+            "ESTIMATED": part["estimated"].astype(int),
+        }
+        _write_spots(pd.DataFrame(columns | {feature: part[name] for feature, name in means.items()}), xml)
+        links.append(part.loc[part["before"] >= 0, ["lineage", "before", "node"]].to_numpy(np.int32))
+    xml.write("</AllSpots>\n")
+    _write_tracks(np.concatenate(links), xml)
+    planes, height, width = (1, *(facts["shape"] or (0, 0)))[-3:]
+    image = {
+        "filename": "",
+        "folder": "",
+        "width": width,
+        "height": height,
+        "nslices": planes,
+        "nframes": facts["newest"] + 1,
+    }
+    image |= {"pixelwidth": pixel, "pixelheight": pixel, "voxeldepth": depth, "timeinterval": interval}
+    xml.write(f"</Model>\n<Settings>\n<ImageData {_attributes(image)}/>\n</Settings>\n</TrackMate>\n")
+
+
+def _write_spots(table: pd.DataFrame, xml: TextIO) -> None:
+    fields = " ".join(f'{name}="%{"d" if table[name].dtype.kind == "i" else ".9g"}"' for name in table)
+    template = f'<Spot name="cell %d" {fields}/>\n'
+    for frame, own in table.groupby("FRAME"):
+        rows = zip(*(own[name].tolist() for name in ("CELL_ID", *table)), strict=True)
+        lines = "".join(template % row for row in rows).replace('="nan"', '="NaN"')  # as Java spells it
+        xml.write(f'<SpotsInFrame frame="{frame}">\n{lines}</SpotsInFrame>\n')
+
+
+def _write_tracks(links: Ints, xml: TextIO) -> None:
+    links = links[np.argsort(links[:, 0], kind="stable")]
+    lineages, starts = np.unique(links[:, 0], return_index=True)
+    xml.write("<AllTracks>\n")
+    for index, (lineage, own) in enumerate(zip(lineages, np.split(links, starts[1:]), strict=False)):
+        xml.write(f'<Track name="lineage {lineage}" TRACK_ID="{lineage}" TRACK_INDEX="{index}">\n')
+        xml.writelines(f'<Edge SPOT_SOURCE_ID="{a}" SPOT_TARGET_ID="{b}"/>\n' for _, a, b in own.tolist())
+        xml.write("</Track>\n")
+    xml.write("</AllTracks>\n<FilteredTracks>\n")
+    xml.writelines(f'<TrackID TRACK_ID="{lineage}"/>\n' for lineage in lineages)
+    xml.write("</FilteredTracks>\n")
+
+
+def _attributes(given: dict[str, Any]) -> str:
+    texts = {name: "".join(filter(str.isprintable, str(value))) for name, value in given.items()}
+    return " ".join(f"{name}={quoteattr(text)}" for name, text in texts.items())

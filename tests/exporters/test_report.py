@@ -1,0 +1,86 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import pytest
+
+from streamtrack import StreamtrackError, open_run, plots, track
+from streamtrack.report.page import write_report
+from streamtrack.report.summary import Summary
+from tests.scenes import discs, division_at, save_zarr, streamtrack
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(file.read_text("utf-8"))
+        pictures = (
+            base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"), validate=True)
+            for source in self.sources
+        )
+        self.figure_text = " ".join(text for svg in pictures for text in ElementTree.fromstring(svg).itertext())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_one_file_in_which_names_stay_text(plate, tmp_path):
+    done = streamtrack("report", plate.path, "-o", tmp_path / "r.html")
+    assert (done.returncode, done.stderr) == (0, "")
+    page, channel = Page(tmp_path / "r.html"), plate.positions()["=cmd()"].facts()["channels"][1]
+    assert not page.tags & {"script", "link", "i"}
+    assert len(page.sources) == 15
+    for name in (*plate.positions(), f"mean_{channel}"):
+        assert name in page.text
+        assert name in page.figure_text
+    assert "frame 8: 2 into 4 and 5" in page.figure_text
+    assert str(tmp_path.parent) not in page.text
+    assert "already exists" in streamtrack("report", plate.path, "-o", tmp_path / "r.html").stderr
+
+
+@pytest.mark.parametrize("name", ["blank", "volume"])
+def test_a_run_without_cells_or_in_3d_is_reported(name, request, tmp_path):
+    write_report(request.getfixturevalue(name), tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    assert "times are in frames" in page.text
+    assert ("No cell divided" in page.figure_text) == (name == "blank")
+
+
+def test_a_run_is_reported_at_any_stage(tmp_path):
+    def midway(update):
+        if update.frame in (0, 15):
+            write_report(open_run(tmp_path / "run"), tmp_path / f"{update.frame}.html")
+
+    track(None, tmp_path / "run", midway, labels=save_zarr(tmp_path / "l.zarr", list(map(discs, division_at(8)))))
+    assert "No track is committed yet" in Page(tmp_path / "0.html").figure_text
+    assert re.search(r"not finished.*2 → 3cells", Page(tmp_path / "15.html").text, re.DOTALL)
+
+
+def test_the_doubling_time_of_a_known_growth(tmp_path):
+    lines = [f"{t},{t / 2},{50 * k},0,20" for t in range(61) for k in range(round(20 * 2 ** (t / 30)))]
+    (tmp_path / "d.csv").write_text("\n".join(["frame,time_h,x,y,diameter", *lines]))
+    summary = Summary(track(None, tmp_path / "run", detections=tmp_path / "d.csv").position())
+    assert (summary.doubling, summary.unit) == (pytest.approx(15, rel=0.02), "h")
+
+
+def test_each_figure_is_a_function_that_saves_as_png_or_svg(plate, tmp_path):
+    run = open_run(plate.path, "=cmd()")
+    for draw in (plots.growth, plots.cycle_times, plots.health, plots.trajectories, plots.division_gallery):
+        draw(run).savefig(tmp_path / "figure.png")
+        assert cv2.imread(tmp_path / "figure.png").std() > 5
+    figure = plots.lineage_trees(run, "area_um2", lineages=[2])
+    figure.savefig(tmp_path / "figure.svg")
+    drawn = figure.axes[0].collections[-1].get_array()
+    np.testing.assert_array_equal(np.sort(drawn.compressed()), np.sort(run.table(lineages=[2]).area_um2.dropna()))
+    assert len(plots.traces(run).axes) == 2
+    assert len(plots.comparison(plate).axes[0].get_yticks()) == 2
+    with pytest.raises(StreamtrackError, match="no measurement 'speed'"):
+        plots.lineage_trees(run, "speed")
