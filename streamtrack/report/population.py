@@ -19,8 +19,7 @@ def growth(summary: Summary) -> Figure:
     times = summary.times[: len(summary.counts)]
     axes.plot(times, summary.counts, color=MAIN, label="cells")
     if summary.growth and summary.doubling:
-        fitted = 2 ** np.polyval(summary.growth, times)
-        axes.plot(times, fitted, "--", color=SECOND, label=f"doubling in {summary.doubling:.3g} {summary.unit}")
+        axes.plot(*summary.growth, "--", color=SECOND, label=f"doubling in {summary.doubling:.3g} {summary.unit}")
         axes.legend(frameon=False)
     axes.set(xlabel=time_label(summary), ylabel="cells in the field", ylim=(0, 1.08 * summary.counts.max(initial=1)))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

@@ -43,19 +43,22 @@ class Summary:
         return np.asarray((starts[:size] - ends[:size]).cumsum()[:-1])
 
     @cached_property
-    def growth(self) -> tuple[float, float] | None:
-        """Slope and intercept of a straight line through log₂ of the count, if there is enough to fit."""
+    def growth(self) -> tuple[Floats, Floats] | None:
+        """Times and counts of an exponential fit to the half of the run that grew fastest, if that was by a tenth.
+
+        A fit to all of it would mix the growth with the lag before it and the confluence after.
+        """
         seen = np.flatnonzero(self.counts)
-        if len(seen) < 5:
+        if len(seen) < 10:
             return None
-        slope, intercept = np.polyfit(self.times[seen], np.log2(self.counts[seen]), 1)
-        return float(slope), float(intercept)
+        halves = [seen[start : start + len(seen) // 2] for start in np.linspace(0, len(seen) // 2, 11).astype(int)]
+        fits = [(np.polyfit(self.times[half], np.log2(self.counts[half]), 1), self.times[half]) for half in halves]
+        line, times = max(fits, key=lambda fit: fit[0][0])
+        return (times, 2 ** np.polyval(line, times)) if line[0] * np.ptp(times) > np.log2(1.1) else None
 
     @property
     def doubling(self) -> float | None:
-        """None unless the count grew by a tenth or more."""
-        grown = self.growth and self.growth[0] * np.ptp(self.times[: len(self.counts)]) > np.log2(1.1)
-        return 1 / self.growth[0] if self.growth and grown else None
+        return float(np.ptp(self.growth[0]) / np.ptp(np.log2(self.growth[1]))) if self.growth else None
 
     @cached_property
     def lives(self) -> tuple[Floats, Floats]:
@@ -107,5 +110,6 @@ class Summary:
     def colours(self) -> list[str]:
         """Measurements that are worth colouring by, the likeliest first: reporters, area, the tracked channel."""
         means = [f"mean_{name}" for name in self.channels]
+        flat = self.facts["ndim"] == 2
         tracked = [means.pop(self.facts["tracked"])] if means else []
-        return [*means, "area_px", *tracked]
+        return [*means, "area_um2" if flat and self.position.calibration().pixel_size_um else "area_px", *tracked]

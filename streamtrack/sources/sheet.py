@@ -16,6 +16,8 @@ from streamtrack.errors import StreamtrackError
 MAX_BYTES = 2**32
 SPARE_COLUMNS = 12
 SURELY_A_DECIMAL_COMMA = r"[+-]?(0?,\d+|\d{2,},\d+|[\d.]+,(\d{1,2}|\d{4,})|[\d.]+\.\d{3},\d+|\d,\d+[eE].*)"
+SUMMARY = r"(?i)(grand )?(total|sum|mean|average|count):?"
+"""Begins a row that a spreadsheet puts under the data."""
 TOO_MANY = "has more values than the header. Use decimal points, or semicolons."
 
 
@@ -137,6 +139,8 @@ class Sheet:
         if self.has_header and cells.dropna(axis=1, how="all").select_dtypes("number").columns.empty:
             named = next(k for k, name in enumerate(names) if name)
             cells = cells[cells[named].astype("string").fillna("").map(_plain) != names[named]]
+        while len(cells) and re.fullmatch(SUMMARY, str(cells.iloc[-1].dropna().iloc[0]).strip()):
+            cells = cells[:-1]
         return names, cells
 
 

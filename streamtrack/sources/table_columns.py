@@ -38,7 +38,7 @@ SPELLINGS = {
 }
 MOT = ("frame", "id", "left", "top", "width", "height", "conf")
 PIXELS = ("", "px", "pixel", "pixels")
-NEEDS = "the columns frame, x and y, or frame and those of a box"
+NEEDS = "the columns frame, x and y, or frame and those of a box (MOTChallenge's rows of plain numbers need none)"
 
 
 def _name_and_unit(column: str) -> tuple[str, str]:

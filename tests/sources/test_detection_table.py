@@ -31,6 +31,7 @@ SAVED = {
     + ";;;\r\n",
     "with quoted decimal commas": CELLS.to_csv(index=False, decimal=","),
     "shuffled, with tabs and capitals": CELLS.sample(frac=1, random_state=0).rename(columns=str.upper).to_csv(sep="\t"),
+    "with a total": CELLS.to_csv(index=False) + "Total,1,2,3\n",
     "as two files joined": CELLS[:9].to_csv(index=False) + CELLS[9:].to_csv(index=False),
     "with units": CELLS.assign(x=CELLS.x / 2, y=CELLS.y * 500).rename(columns={"x": "X (µm)", "y": "y_nm"}),
     "by scikit-image": CELLS.assign(area=np.pi / 4 * CELLS.diameter**2).set_axis(

@@ -1,0 +1,49 @@
+"""Runs as each released format stored them, from the simulator. Never change one: add another for a new format."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from streamtrack import Live, Settings, export, open_run
+from streamtrack.detection.loading import load_model
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Two positions and two channels, stopped with their last frames provisional."""
+    return shutil.copytree(HERE / "run-format-1", tmp_path / "run")
+
+
+def test_a_run_of_format_1_opens_whole(stored, tmp_path):
+    run = open_run(stored)
+    for name in ("table", "tracks", "events"):
+        expected = pd.read_parquet(HERE / f"run-format-1-{name}.parquet")
+        assert len(expected)
+        assert_frame_equal(getattr(run, name)()[expected.columns], expected, check_dtype=False)
+    export(run, "labels", tmp_path / "labels")
+    assert all(position.preview_jpeg(0) for position in run.positions().values())
+
+
+def test_a_run_of_format_1_can_be_resumed(stored):
+    before = open_run(stored).table().query("committed")
+    settings = Settings(pixel_size_um=0.65)
+    live = Live(
+        stored, resume=True, channel="nuclei", detector=labels_of, settings=settings, model=HERE / "model-format-1.onnx"
+    )
+    after = live.close().table()
+    assert after.committed.all()
+    assert_frame_equal(after.merge(before[["position", "frame", "track_id"]]), before.reset_index(drop=True))
+
+
+def test_a_model_of_format_1_opens():
+    model = load_model(HERE / "model-format-1.onnx")
+    assert (model.card.format_version, bool(model.file.link_weights)) == (1, True)
+
+
+def labels_of(image):
+    return image // 1000
