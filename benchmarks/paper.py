@@ -51,7 +51,7 @@ def measure(movie, model: Path, precision: float) -> dict[str, dict]:
 
 
 if __name__ == "__main__":
-    folder, minutes = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "10"
+    folder, minutes = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "6"
     folder.mkdir(parents=True, exist_ok=True)
     found = {
         movie: measure(movie, trained_on(other, folder, minutes), PRECISIONS[movie.name][k])

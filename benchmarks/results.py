@@ -20,7 +20,7 @@ from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.sources.axes import Layout
 
-SCENE = Scene(seed=7, shape=(1500, 1500), cells=1000, capacity=1150, spacing_diameters=1.3, drift_px=0)
+SCENE = Scene(seed=7, shape=(1500, 1500), cells=1000, capacity=1000, spacing_diameters=1.3, drift_px=0)
 
 
 class Simulated:

@@ -1,7 +1,6 @@
 """Time and memory: HeLa-02 from start to end, and linking beside ByoTrack. Run it on an idle Linux machine."""
 
 import itertools
-import os
 import statistics
 import subprocess
 import sys
@@ -15,18 +14,21 @@ from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Scene
 
 REPEATS = 3
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A process inherits the peak memory of the one that starts it, so a small one has to."""
 
 
 def command_line(*arguments) -> tuple[float, float]:
     """Seconds from launch to exit, and the peak resident megabytes."""
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "streamtrack", *arguments], cwd=scratch, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - began, usage.ru_maxrss / 1024
+        command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "streamtrack", *arguments]
+        seconds, kilobytes = subprocess.check_output(command, cwd=scratch).split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def whole_runs():

@@ -116,7 +116,9 @@ class Culture:
     def _new_cells(self, centre_px: Floats, population: int) -> Cells:
         scene, rng, count = self._scene, self._rng, len(centre_px)
         self._named += count
-        crowding = 0.5 * (population / max(self._capacity, 1)) ** 4
+        # Deaths come a whole cycle after the crowding that dooms them, so a steep response would boom and bust.
+        fullness = population / max(self._capacity, 1)
+        crowding = min(0.5 * fullness**4, fullness / (1 + fullness))
         return Cells(
             name=np.arange(self._named - count, self._named) + 1,
             mother=np.zeros(count, np.int64),

@@ -35,7 +35,7 @@ class Recipe:
     real_share: float = 0.4
     disguised_share: float = 0.7
     """Of the real pictures: how many are shown under other light, blur and noise."""
-    min_score: float = 0.4
+    min_score: float = 0.3
     """A model of one kind of movie has learned what is no cell there, and can be trusted further down."""
     faintest: float = 0.06
     """The least contrast at which a cell is taught, in the network's input, where the noise is up to 0.12."""

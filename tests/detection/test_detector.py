@@ -116,3 +116,13 @@ def test_suppression_keeps_what_only_a_suppressed_peak_overlapped():
 def test_a_diameter_that_would_exhaust_memory_is_refused(model):
     with pytest.raises(StreamtrackError, match="--diameter"):
         Detector(model, Settings(diameter_px=4)).detect(np.zeros((5000, 5000), np.uint8))
+
+
+def test_nuclei_that_turn_patchy_keep_their_size_and_haze_is_no_cell(model):
+    detector, scene = Detector(model, Settings()), {"diameter_px": 40, "shape": (480, 480), "cells": 14}
+    detector.detect(picture(**scene).image)
+    patchy = picture(Optics(photons=40, texture=0.9, grain_diameters=0.2, debris_per_cell=0), **scene)
+    assert min(f1(detector.detect(patchy.image), patchy, 40) for _ in range(6)) > 0.8
+    assert detector.diameter_px == pytest.approx(40, rel=0.2)
+    hazy = picture(Optics(haze=0.04, debris_per_cell=0), **scene)
+    assert f1(detector.detect(hazy.image), hazy, 40) > 0.9

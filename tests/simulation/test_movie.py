@@ -53,3 +53,10 @@ def test_the_score_counts_a_missed_division():
     assert score(rows, truth, 20).divisions == Tally(1, 1, 0)
     blind = score(Linked(division_at(99)).rows, truth, 20)
     assert (blind.divisions, blind.cells) == (Tally(0, 1, 0), Tally(28, 52, 12))
+
+
+def test_a_full_dish_stays_about_as_full():
+    scene = Scene(seed=7, shape=(500, 500), cells=120, capacity=120, cycle_min=200)
+    counts = [len(seen.truth) for seen in itertools.islice(observations(scene), 500)]
+    assert min(counts) > 60
+    assert max(counts) < 240
