@@ -50,7 +50,12 @@ def _layers(position: Position, recall: Recall) -> list[Layer]:
 
     for name in recall.channels():
         images = movie(functools.partial(recall.image, name), np.float32)
-        layers.append((images, {"name": name, "blending": "additive", "rgb": False}, "image"))
+        some = (recall.image(name, t) for t, _ in position.cell_counts()[:12])  # it may be absent from the first
+        first = next((own for own in some if np.nanmax(own) > np.nanmin(own)), np.array([0, 1]))
+        limits = float(np.nanmin(first)), float(np.nanmax(first))
+        layers.append(
+            (images, {"name": name, "contrast_limits": limits, "blending": "additive", "rgb": False}, "image")
+        )
     if shape:
         layers.append((movie(painted, np.uint32), {"name": "cells"}, "labels"))
     if len(rows := np.concatenate(list(track_rows(position, 0, graph)))):  # napari refuses an empty one

@@ -14,7 +14,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.measuring import measured, preview
+from streamtrack.pipeline.measuring import Channels, measured, preview
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.position_writer import FrameNote, PositionWriter
@@ -64,6 +64,7 @@ class Lane:
         self._tracker: Tracker | None = None
         self._health, self._pace, self._said = Health(), Pace(), set[str]()
         self._live = shared.job.follow or not shared.replayable
+        self._channels = Channels(self._checkpoint.facts if self._checkpoint else {})
         self.failed = False
 
     def read(self) -> Generator[Parcel | None, None, None]:
@@ -104,9 +105,11 @@ class Lane:
         except StreamtrackError as error:
             parcel.failure, self.failed = error, True
             return None
-        if not own.frames_now:
+        known = list(self._channels.names)
+        self._channels.take_in(own.watch.layout, frame.channels or ())
+        if not own.frames_now or known != self._channels.names:
             self._describe(tracker)
-        linked_s, found = time.monotonic() - began, measured(sighting.detections, frame)
+        linked_s, found = time.monotonic() - began, measured(sighting.detections, frame, self._channels.names)
         jpeg = parcel.preview or preview(frame.image, found)
         own.diameter_px, cells = tracker.linker.diameter_px, len(sighting.detections)
         sharpness = self._health.measure(frame.image, own.diameter_px)
@@ -202,10 +205,8 @@ class Lane:
         facts: dict[str, Any] = {"calibration": asdict(calibration), "settings": tracker.settings.model_dump()}
         if self.own.watch.layout:
             facts["layout"] = {name: getattr(layout, name) for name in ("shape", "dtype", "axes", "picked")}
-            facts |= {
-                "channels": list(layout.channels.values()),
-                "tracked": sum(k < layout.tracked for k in layout.channels),
-            }
+            self._channels.take_in(layout, ())
+            facts |= self._channels.facts()
         self._writer.note(**facts)
 
     def _state(self, tracker: Tracker) -> State:

@@ -1,6 +1,8 @@
 """Measures a frame's cells, and keeps a small picture of it, while its pixels are at hand."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,15 +14,38 @@ from streamtrack.ellipses import equivalent_diameter, pixels_inside
 from streamtrack.frames import Frame
 from streamtrack.masks import Masks
 from streamtrack.measures import Measures
+from streamtrack.sources.axes import Layout
 
 PREVIEW_DIAMETER_PX, PREVIEW_SIDE_PX, PREVIEW_QUALITY = 20, 2048, 70
 
 
-def measured(found: Detections, frame: Frame) -> Detections:
+class Channels:
+    """A position's measurements are stored by channel number. So a channel keeps its number, and new ones go last."""
+
+    def __init__(self, facts: dict[str, Any]) -> None:
+        self.names: list[str] = list(facts.get("channels", ()))
+        self._tracked: int = facts.get("tracked", 0)
+
+    def take_in(self, layout: Layout | None, more: Iterable[str]) -> None:
+        listed = layout.channels if layout else {}
+        for number, name in (*listed.items(), *((None, name) for name in more)):
+            unnamed = f"c{number}"  # as it was called before its writer named it
+            if name not in self.names and unnamed in self.names and unnamed not in listed.values():
+                self.names[self.names.index(unnamed)] = name
+            elif name not in self.names:
+                self.names.append(name)
+        if layout and listed:
+            self._tracked = self.names.index(listed[layout.tracked])
+
+    def facts(self) -> dict[str, Any]:
+        return {"channels": self.names, "tracked": self._tracked}
+
+
+def measured(found: Detections, frame: Frame, channels: Sequence[str]) -> Detections:
     """Detections without masks are measured on their ellipses, but for pixels that two of them cover."""
     if found.shape is None or (frame.image is None and (found.measures is not None or found.masks is None)):
         return found
-    images = list(frame.channels.values()) if frame.channels else [frame.image] * (frame.image is not None)
+    images = [(frame.channels or {}).get(name) for name in channels]
     fitting = [image if image is not None and image.shape == found.shape else None for image in images]
     masks = found.masks if found.masks is not None else _ellipse_masks(found, found.shape)
     return replace(found, measures=Measures.of(masks, found.centre_px, found.area_px, found.shape, fitting))

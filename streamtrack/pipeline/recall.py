@@ -35,8 +35,7 @@ class Recall:
         """Of the frame's shape, as float32. Zeros where there is none."""
         image = None
         if self._source and (frame := self._frame(self._source, t)):
-            images = list(frame.channels.values()) if frame.channels else [frame.image]
-            image = images[self.channels().index(channel)]
+            image = (frame.channels or {}).get(channel)
         elif not self._source and (jpeg := self._position.preview_jpeg(t)):
             small = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
             image = cv2.resize(np.asarray(small), self._shape[:-3:-1])

@@ -28,7 +28,13 @@ class _StoredPosition:
         axes = "t" + "zyx"[-facts["ndim"] :]
         shape, channels = tuple(facts["shape"] or ()), dict(enumerate(facts["channels"]))
         watch.layout = Layout(
-            shape, "", axes, "stored detections", self.position.calibration(), channels, facts["tracked"]
+            shape,
+            "",
+            axes,
+            ", ".join(filter(None, ("stored detections", facts["layout"].get("picked")))),
+            self.position.calibration(),
+            channels,
+            facts["tracked"],
         )
         watch.available = watch.planned = facts["newest"] + 1
         for piece in self.position.slices(masks=True, start=start):

@@ -56,8 +56,10 @@ def _numbers(summary: Summary) -> dict[str, Any]:
     complete, unit = summary.lives[0], summary.unit
     troubles = [event.message for event in summary.position.log("warning").values()]
     values = {
-        "frames": f"{len(summary.frames):,}",
-        "cells, first and last": f"{summary.counts[0]:,} → {summary.counts[-1]:,}" if len(summary.counts) else "–",
+        "frames": f"{len(summary.frames) - summary.first:,}",
+        "cells, first and last": f"{summary.counts[summary.first]:,} → {summary.counts[-1]:,}"
+        if len(summary.counts) > summary.first
+        else "–",
         "tracks": f"{len(summary.tracks):,}",
         "divisions": f"{summary.divisions:,}",
         "doubling time": f"{summary.doubling:.3g} {unit}" if summary.doubling else "–",

@@ -17,7 +17,7 @@ TROUBLES = ("focus", "cell count", "jolt", "turnover", "timestamps", "lag", "dis
 def growth(summary: Summary) -> Figure:
     figure, (axes,) = new_figure(3.3, width_in=5)
     times = summary.times[: len(summary.counts)]
-    axes.plot(times, summary.counts, color=MAIN, label="cells")
+    axes.plot(times[summary.first :], summary.counts[summary.first :], color=MAIN, label="cells")
     if summary.growth and summary.doubling:
         axes.plot(*summary.growth, "--", color=SECOND, label=f"doubling in {summary.doubling:.3g} {summary.unit}")
         axes.legend(frameon=False)
@@ -64,8 +64,11 @@ def health(summary: Summary) -> Figure:
     figure, every = new_figure(0.6 + 0.95 * len(panels), len(panels), sharex=True)
     warned = [event.frame for event in summary.position.log("warning").values() if event.reason in TROUBLES]
     for axes, (name, values) in zip(every, panels.items(), strict=True):
-        axes.plot(summary.times, values, color=MAIN, linewidth=1)
-        for marked, colour in ((frames["frame"][frames["missing"]], FAINT), (np.array(warned, int), ALARM)):
+        axes.plot(summary.times[summary.first :], values[summary.first :], color=MAIN, linewidth=1)
+        for marked, colour in (
+            (frames["frame"][frames["missing"] & (frames["frame"] > summary.first)], FAINT),
+            (np.array(warned, int), ALARM),
+        ):
             if len(marked):
                 axes.vlines(summary.at(marked), 0, 1, color=colour, linewidth=0.8, transform=axes.get_xaxis_transform())
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
@@ -81,8 +84,8 @@ def comparison(summaries: Sequence[Summary]) -> Figure:
     figure, (cells, doubling, cycles) = new_figure(1 + 0.24 * len(summaries), columns=3, sharey=True)
     for row, own in enumerate(summaries):
         factor = 1 if own.unit == unit else seconds.get(own.unit, np.nan) / seconds.get(unit, np.nan)
-        if len(own.counts):
-            cells.plot(own.counts[[0, -1]], [row, row], color=FAINT, marker="o", markevery=[0], markersize=4)
+        if len(own.counts) > own.first:
+            cells.plot(own.counts[[own.first, -1]], [row, row], color=FAINT, marker="o", markevery=[0], markersize=4)
             cells.plot(own.counts[-1], row, "o", color=MAIN)
         doubling.plot((own.doubling or np.nan) * factor, row, "o", color=SECOND)
         if len(own.lives[0]):
@@ -92,6 +95,7 @@ def comparison(summaries: Sequence[Summary]) -> Figure:
     cells.set_ylim(len(summaries) - 0.5, -0.5)
     labels = "cells, first and last", f"doubling time ({unit})", f"complete cycles: quartiles ({unit})"
     for axes, label in zip((cells, doubling, cycles), labels, strict=True):
-        axes.set(xlabel=label, xlim=(0, None))
+        most = np.nanmax([0, *(x for line in axes.lines for x in np.ravel(line.get_xdata()))])
+        axes.set(xlabel=label, xlim=(0, 1.08 * most or 1), **({} if most else {"xticks": []}))
         axes.grid(axis="y", color="0.93")
     return figure

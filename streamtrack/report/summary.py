@@ -7,7 +7,7 @@ import pandas as pd
 
 from streamtrack.columns import Floats, Ints
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.position import Position
+from streamtrack.runs.position import POINTS, Position
 
 MOST_LINEAGES, MOST_LEAVES = 12, 160
 MOST_ROWS = 120_000
@@ -22,6 +22,8 @@ class Summary:
         self.channels: list[str] = self.facts["channels"]
         times_s = self.frames["time_s"].to_numpy()
         known = np.flatnonzero(~np.isnan(times_s))
+        self.first = int(self.frames["missing"].to_numpy().argmin()) if len(self.frames) else 0
+        """The first frame that was taken."""
         self.unit, self.times = "frames", np.arange(len(times_s), dtype=float)
         """The time of each frame, and its unit."""
         if len(known) > 1 and (np.diff(times_s[known]) > 0).all():
@@ -110,6 +112,8 @@ class Summary:
     def colours(self) -> list[str]:
         """Measurements that are worth colouring by, the likeliest first: reporters, area, the tracked channel."""
         means = [f"mean_{name}" for name in self.channels]
+        if POINTS in self.facts["layout"].get("picked", ""):
+            return [*means, "speed_px_per_frame"]
         flat = self.facts["ndim"] == 2
         tracked = [means.pop(self.facts["tracked"])] if means else []
         return [*means, "area_um2" if flat and self.position.calibration().pixel_size_um else "area_px", *tracked]

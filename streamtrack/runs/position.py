@@ -34,11 +34,14 @@ from streamtrack.updates import Rows
 if TYPE_CHECKING:
     import pandas as pd
 
+POINTS = "table of points"
+"""In the layout of a run that was made from them."""
 BATCH_ROWS, PART_ROWS, PART_FRAMES = 50_000, 100_000, 2000
 NO_FACTS: dict[str, Any] = {
     "position": None,
     "shape": None,
     "ndim": 2,
+    "layout": {},
     "channels": [],
     "tracked": 0,
     "highest_id": 0,
@@ -78,7 +81,9 @@ class Position:
         """The table in pieces of whole frames: at least one, though it may be empty."""
         facts, wanted = self.facts(), None
         tabulator, frames = (
-            Tabulator(self.calibration(), facts["channels"], covariance),
+            Tabulator(
+                self.calibration(), facts["channels"], covariance, POINTS not in facts["layout"].get("picked", "")
+            ),
             range(2**31) if frames is None else frames,
         )
         if lineages is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +71,7 @@ class Run:
         """The table in pieces of whole frames: at least one, though it may be empty."""
         if frames is not None and (not isinstance(frames, range) or frames.step < 0 or frames.start < 0):
             raise StreamtrackError(f"frames cannot be {frames!r}. Give a range that counts up, such as range(10, 20).")
+        lineages = None if lineages is None else [lineages] if isinstance(lineages, Integral) else list(lineages)  # type: ignore[list-item]
         for position in self._each():
             yield from position.table_parts(margin_px, frames, lineages)
 

@@ -21,6 +21,8 @@ class Tabulator:
     channels: Sequence[str]
     covariance: bool = False
     """Adds its entries, as columns such as covariance_yx."""
+    sized: bool = True
+    """False for bare points, whose ellipses only serve the linking and the formats that need a shape."""
 
     def columns(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> dict[str, Array]:
         """Of consecutive frames. Speeds also need the frame `before` them. What was not measured is NaN."""
@@ -37,6 +39,8 @@ class Tabulator:
 
         major, minor, angle = axes_from_covariance(rows.covariance_px2)
         area = np.where(own[:, 0] < 0, np.nan, joined("area_px", 0)[own].sum(axis=1))
+        if not self.sized:
+            area, (major, minor, angle) = area * np.nan, np.array([major, minor, angle]) * (self.covariance or np.nan)
         axes = dict(zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True))
         um = {axis: self.calibration.step_um(axis) or np.nan for axis in axes}
         times = self._times_s(pieces)
@@ -113,8 +117,15 @@ class Tabulator:
 
 
 def _measures(found: Detections, width: int) -> Measures:
+    """With empty columns for the channels that came later."""
     own = found.measures
-    return own if own is not None and own.total.shape[1] == width else Measures.none(len(found), width)
+    if own is not None and own.total.shape[1] == width:
+        return own
+    padded = Measures.none(len(found), width)
+    for name, column in vars(own).items() if own is not None else ():
+        if column.ndim == 2:
+            getattr(padded, name)[:, : column.shape[1]] = column[:, :width]
+    return padded
 
 
 def _on_border(rows: Rows, found: Sequence[Detections], own: Ints) -> Array:

@@ -33,7 +33,7 @@ class Camera:
         spread = _wide_blur(light, 0.45 * diameter)
         light = cv2.GaussianBlur(light, (0, 0), max(optics.blur_diameters * diameter, 0.3))
         light += optics.halo * (spread - light) + optics.cytoplasm * _wide_blur(spread, 0.5 * diameter) * 4
-        light += self._haze
+        light = light + self._haze
         bleached = 0.5 ** (index / optics.half_life_frames)
         photons = (optics.photons * bleached * light + optics.background_photons) * self._illumination
         counts = rng.poisson(np.maximum(photons, 0)) + optics.read_noise * rng.standard_normal(light.shape, "f4")

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Planes, Stack, channel_labels, choose_planes
+from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
 from streamtrack.sources.source import Watch
 from streamtrack.sources.spill import Shot
 from streamtrack.units import Calibration
@@ -26,38 +26,36 @@ class Assembly:
         stacks = {name: _stacked([part for part in parts if part[0].channel == name], plan[name]) for name in plan}
         if (pixels := stacks[tracked]) is None:
             raise ValueError("not all of its planes came")
+        shot = next(shot for shot, _ in parts if shot.channel == tracked)
         if not self.begun:
-            self._choose(pixels, parts[0][0], choice, calibration, watch)
+            self._choose(pixels, shot, choice, calibration, watch)
         if pixels.shape != self._shape:
             raise ValueError(f"its shape is {pixels.shape[1:]}, and that of the frames before was {self._shape[1:]}")
         assert watch.layout
-        images: dict[str, Array | None] = {}
-        for name, planes in self._planes.items():
-            own = stacks.get(name) if len(plan) > 1 else pixels
-            if own is not None and own.shape == pixels.shape:
-                images[name] = planes.frame(own[planes.index(0)])
-            else:  # a channel that was taken as one plane, or not at all
-                images[name] = own[0] if own is not None and own.shape[1:] == watch.layout.shape else None
-        shot = next(shot for shot, _ in parts if shot.channel == tracked)
-        image = images[watch.layout.channels[watch.layout.tracked]]
-        return Frame(shot.index, image, time_s=shot.time_s, stage_um=shot.stage_um, channels=images)
+        main = watch.layout.channels[watch.layout.tracked]
+        images: dict[str, Array | None] = {name: own.frame(pixels[own.index(0)]) for name, own in self._planes.items()}
+        for name in filter(tracked.__ne__, plan):  # these came as images of their own
+            stack, planes = stacks[name], self._planes[main]
+            if stack is not None and stack.shape == pixels.shape:
+                images[name] = planes.frame(stack[planes.index(0)])
+            elif stack is not None and stack.shape[1:] == watch.layout.shape:  # one plane, beside a projection
+                images[name] = stack[0]
+            else:
+                images[name] = None
+                watch.warnings += [f"The channel {name} is not measured where its size differs."] * (stack is not None)
+        return Frame(shot.index, images[main], time_s=shot.time_s, stage_um=shot.stage_um, channels=images)
 
     def _choose(self, pixels: Array, shot: Shot, choice: Choice, calibration: Calibration, watch: Watch) -> None:
         axes = "tzyx" if shot.plan[shot.tracked] > 1 else "tyx" if pixels.ndim == 3 else None
-        name = f"The movie of position {shot.position}"
-        watch.stack = stack = Stack(name, pixels.shape, str(pixels.dtype), axes, calibration=calibration)
+        name, own = f"The movie of position {shot.position}", (shot.tracked,) * bool(shot.tracked)
+        watch.stack = stack = Stack(name, pixels.shape, str(pixels.dtype), axes, own, calibration)
         choice = replace(choice, axes=choice.axes and "t" + choice.axes.lower().removeprefix("t"))
-        if shot.tracked:  # channels come as images of their own
-            names, planes = list(shot.plan), choose_planes(stack, replace(choice, channel=None, measure=()))
-            labels, tracked = channel_labels(len(names), names), names.index(shot.tracked)
-            picked = ", ".join(filter(None, (f"channel {shot.tracked}", planes.layout.picked)))
-            watch.layout = replace(planes.layout, picked=picked, channels=dict(enumerate(labels)), tracked=tracked)
-            self._planes = dict.fromkeys(labels, planes)
-        else:
-            watch.layout = layout = choose_planes(stack, choice).layout
-            self._planes = {
-                label: choose_planes(stack, replace(choice, beside=k)) for k, label in layout.channels.items()
-            }
+        choice = replace(choice, channel=None, measure=()) if own else choice
+        layout = choose_planes(stack, choice).layout
+        watch.layout = replace(layout, picked=", ".join(filter(None, (*(f"channel {k}" for k in own), layout.picked))))
+        self._planes = {
+            label: choose_planes(stack, replace(choice, beside=(k, label))) for k, label in layout.channels.items()
+        }
         self._shape, self.begun = pixels.shape, True
 
 

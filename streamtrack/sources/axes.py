@@ -39,8 +39,8 @@ class Choice:
     """The axes are those of the images, so they count only as far as they fit."""
     measure: tuple[str, ...] = ()
     """The channels to measure beside the tracked one. By default all are."""
-    beside: int | None = None
-    """Read this channel in place of the tracked one."""
+    beside: tuple[int, str] | None = None
+    """Read this channel in place of the tracked one: by its label or, if that has changed since, by its number."""
 
     def __post_init__(self) -> None:
         if self.z is not None and self.z not in PROJECTIONS and not self.z.isdecimal():
@@ -167,7 +167,8 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
     channels = {k: label for k, label in labels if k in wanted or not choice.measure}
     if len(channels) > MAX_CHANNELS:
         raise StreamtrackError(f"{name} has {count} channels. Pick at most {MAX_CHANNELS} to measure with --measure.")
-    fixed |= {} if choice.beside is None else {"c": choice.beside}
+    if choice.beside:
+        fixed["c"] = next((k for k, label in channels.items() if label == choice.beside[1]), choice.beside[0])
     layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration, channels, tracked)
     return Planes(layout, fixed, projection, choice.kind == "labels", name)
 

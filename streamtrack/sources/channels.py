@@ -18,27 +18,30 @@ class WithChannels:
 
     def frames(self, start: int, watch: Watch) -> Frames:
         with contextlib.ExitStack() as cleanup:
-            others: dict[int, Companion] | None = None
+            others: dict[str, Companion] = {}
             for frame in cleanup.enter_context(contextlib.closing(self.source.frames(start, watch))):
-                if frame is None or not watch.layout or len(watch.layout.channels) < 2:
+                if frame is None or not watch.layout or not watch.layout.channels:
                     yield frame
                     continue
                 layout, images = watch.layout, {}
-                if others is None:
-                    others = {}
-                    for k in layout.channels.keys() - {layout.tracked}:
-                        source, own = replace(self.source, choice=replace(self.source.choice, beside=k)), Watch()
-                        others[k] = Companion(
+                for k, name in layout.channels.items():
+                    if k == layout.tracked:
+                        images[name] = frame.image
+                        continue
+                    if name not in others:
+                        source, own = (
+                            replace(self.source, choice=replace(self.source.choice, beside=(k, name))),
+                            Watch(),
+                        )
+                        others[name] = Companion(
                             cleanup.enter_context(contextlib.closing(source.frames(frame.index, own))), own
                         )
-                for k, name in layout.channels.items():
-                    other = frame if k == layout.tracked else (yield from others[k].at(frame.index, watch, name))
-                    images[name] = other.image if other else None
-                for k, companion in others.items():
-                    unread = [text for text in companion.watch.warnings if text.startswith("Cannot read")]
-                    watch.warnings += [f"In channel {layout.channels[k]}: {text}" for text in unread]
-                    watch.read_s += companion.watch.read_s
-                    companion.watch.warnings.clear()
+                    other, own = (yield from others[name].at(frame.index, watch, name)), others[name].watch
+                    images[name], watch.read_s = other.image if other else None, watch.read_s + own.read_s
+                    watch.warnings += [
+                        f"In channel {name}: {text}" for text in own.warnings if text.startswith("Cannot read")
+                    ]
+                    own.warnings.clear()
                 yield replace(frame, channels=images)
 
 

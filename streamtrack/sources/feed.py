@@ -49,6 +49,7 @@ class Feed:
         """Read at each position's first frame."""
         self.choice, self._lock, self._search = choice, threading.Lock(), Search()
         self._stored, self._queues, self._closed = stored, dict[str, _Queue](), False
+        self._tracked: str | None = None
         self._error: StreamtrackError | None = None
         self._spill = Spill(folder, int(memory_mb * 2**20))
         for shot in self._spill.left_behind():
@@ -105,7 +106,15 @@ class Feed:
         except (TypeError, ValueError) as error:
             queue.lost.append((t, str(error)))
             return
-        part = part or Part("", 0, dict.fromkeys(images, 1), self._tracked(list(images)))
+        if part is None:
+            # Picked once, since a number would mean another channel in a frame that lacks one.
+            self._tracked = self._first_tracked(list(images)) if self._tracked is None else self._tracked
+            if self._tracked not in images:
+                queue.lost.append((t, f"it lacks the channel {self._tracked or 'that is tracked'}"))
+                return
+            measured = {name.casefold() for name in (self._tracked, *(self.choice.measure or images))}
+            images = {name: pixels for name, pixels in images.items() if name.casefold() in measured}
+            part = Part("", 0, dict.fromkeys(images, 1), self._tracked)
         for channel, pixels in images.items():
             shot = Shot(name, t, time_s, stage, channel, part.plane, part.plan, part.tracked, time.monotonic(), pixels)
             if self._spill.admit(shot):
@@ -114,9 +123,11 @@ class Feed:
                 queue.lost.append((t, "the tracker was behind, and neither memory nor disk could take it"))
 
     def _copies(self, image: Any) -> dict[str, Array]:
-        return {str(k): np.array(own) for k, own in (image.items() if isinstance(image, Mapping) else [("", image)])}
+        if not isinstance(image, Mapping):
+            return {"": np.array(image)}
+        return {str(name): np.array(own) for name, own in image.items() if own is not None}
 
-    def _tracked(self, names: list[str]) -> str:
+    def _first_tracked(self, names: list[str]) -> str:
         return names[choose_channel("The frame", len(names), self.choice.channel, names) if names != [""] else 0]
 
     def complain(self, warning: str) -> None:

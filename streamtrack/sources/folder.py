@@ -1,5 +1,6 @@
 """One position of a folder of pictures, finished or still being filled."""
 
+import re
 import time
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -44,6 +45,8 @@ class FolderSource:
     def __post_init__(self) -> None:
         self._timing = self.following or Following()
         self._planes: Planes | None = None
+        self._along: tuple[list[str], list[str]] = [], []
+        self._surveyed: Series | None = None
 
     @property
     def _series(self) -> Series:
@@ -51,14 +54,17 @@ class FolderSource:
 
     def frames(self, start: int, watch: Watch) -> Frames:
         yield from self._wait_for_numbering(watch)
-        self._along = channels, planes = self._series.along(0), self._series.along(1)
-        self._wanted = [(channel, plane) for channel in channels for plane in planes]
+        self._planes, self._along, self._surveyed = None, ([], self._series.along(1)), None
+        self._choice = self.choice
         t, taken, passed = start, dict[int, str](), list[int]()
         while (yield from self._wait_for(t, watch)):
             self._check_past(taken, passed, watch)
             files = self._series.files.get(t, {})
             if self._planes is None or all(key in files for key in self._wanted):
+                choosing = self._planes is None
                 frame = (yield from self._read_patiently(t, files, watch)) if files else None
+                if choosing and self._planes and not all(key in files for key in self._wanted):
+                    continue  # only now is it known which files to wait for
                 if frame:
                     taken = {t: files[self._wanted[0]]}
                     yield frame
@@ -87,14 +93,19 @@ class FolderSource:
         watch.due = t
         while True:
             series, now = self._series, time.monotonic()
+            if series is not self._surveyed and (channels := series.along(0)) != self._along[0]:  # one may start late
+                self._planes, self._along = None, (channels, self._along[1])
+                self._wanted = [(channel, plane) for channel in channels for plane in self._along[1]]
+            self._surveyed = series
             watch.available = next(reversed(series.files), -1) + 1
             watch.planned = watch.available if listing.finished else None
             files = series.files.get(t, {})
-            there = all(key in files for key in self._wanted)
+            # Until a file has been read and the channel picked, any file will do.
+            whole = all(key in files for key in self._wanted) if self._planes else bool(files)
             overtaken = overtaken or (now if watch.available > t + 1 else None)
-            if listing.finished or (there and min(map(listing.rested_s, files.values())) >= grace_s):
+            if listing.finished or (whole and min(map(listing.rested_s, files.values())) >= grace_s):
                 break
-            if not there and overtaken and now - max(overtaken, listing.disorder_s) >= RETRY_GRACES * grace_s:
+            if not whole and overtaken and now - max(overtaken, listing.disorder_s) >= RETRY_GRACES * grace_s:
                 break
             watch.waiting_for = f"{'the rest of ' if files else ''}frame {t}"
             yield None
@@ -136,7 +147,7 @@ class FolderSource:
 
     def _choose(self, file: Path, watch: Watch) -> Planes:
         """As if the files were one array: time, then the axes that their names give, then their own."""
-        one, choice = read_picture(file, described=True)[0], self.choice
+        one, choice = read_picture(file, described=True)[0], self._choice
         named = {axis: labels for axis, labels in zip("cz", self._along, strict=True) if len(labels) > 1}
         outer = "t" + "".join(named)
         shape = (watch.available, *map(len, named.values()), *one.shape)
@@ -148,6 +159,13 @@ class FolderSource:
             channel_names=tuple(named.get("c", one.channel_names)),
             times_s={},
         )
+        word = (choice.channel or "").casefold()
+        if (
+            "c" not in (watch.stack.axes or "c")
+            and word.isalpha()
+            and word in re.split(r"[\W_\d]+", file.stem.casefold())
+        ):
+            watch.stack = replace(watch.stack, channel_names=(word,))  # the only channel so far
         if choice.axes:  # it may describe the whole, or one file
             axes = choice.axes.lower()
             choice = replace(choice, axes=outer + axes if len(axes) == len(one.shape) else axes)
@@ -160,6 +178,8 @@ class FolderSource:
             for axis, labels in zip("cz", self._along, strict=True)
         )
         self._wanted = [(channels[0], depth) for depth in depths]
+        if "c" in named:  # its number would change if another channel came
+            self._choice = replace(self._choice, channel=named["c"][planes.layout.tracked])
         self._file_ndim, watch.layout = len(one.shape), planes.layout
         return planes
 

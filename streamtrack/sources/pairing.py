@@ -99,7 +99,9 @@ def _no_frames() -> Frames:
 def _describe(watch: Watch, beside: Watch) -> None:
     if beside.layout:
         known = (watch.layout or beside.layout).calibration
-        watch.layout = replace(beside.layout, calibration=beside.layout.calibration.over(known))
+        table = watch.layout.picked.partition(", ")[0] if watch.layout and "table" in watch.layout.picked else ""
+        picked = ", ".join(filter(None, (table, beside.layout.picked)))
+        watch.layout = replace(beside.layout, calibration=beside.layout.calibration.over(known), picked=picked)
 
 
 def _joined(cells: Frame, seen: Frame | None, beside: Watch) -> Frame:

@@ -87,6 +87,13 @@ def _kinds(names: dict[str, Name]) -> tuple[dict[str, list[str]], list[str]]:
         kinds[f"{DIGITS.sub('0', names[file].rest)}.{file.rpartition('.')[2].casefold()[:3]}"].append(file)
     most = max(map(len, kinds.values()), default=0)
     kept = {kind: own for kind, own in kinds.items() if len(own) >= min(most, max(2, most // 4))}
+    # A channel may be rare. Its names are then like those of the frames but for one word.
+    usual = re.findall(r"[^\W_]+", max(kinds, key=lambda kind: len(kinds[kind]), default=""))
+    for kind in kinds.keys() - kept.keys():
+        words = re.findall(r"[^\W_]+", kind)
+        other = [word for word, own in zip(usual, words, strict=False) if word != own]
+        if len(words) == len(usual) > 2 and len(other) == 1 and other[0] in usual[:-1] and "0" not in other[0]:
+            kept[kind] = kinds[kind]
     # Beside TIFFs, other pictures are previews.
     kept = {kind: own for kind, own in kept.items() if kind.endswith(".tif")} or kept
     return kept, [file for kind, own in kinds.items() if kind not in kept for file in own]

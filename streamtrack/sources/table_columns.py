@@ -75,6 +75,9 @@ class Table:
         self.from_one = not self.sheet.has_header
         """MOTChallenge counts frames and pixels from 1."""
         self._skip_further_headers()
+        for role in {"major", "minor", "area", "width", "height", "diameter", "radius"} & self._columns.keys():
+            if np.isnan(self.sheet.numbers(self._columns[role][0])).all():  # as in our own table of bare points
+                del self._columns[role]
         if "estimated" in self:  # in a table of our own, these rows were not seen
             self.sheet.drop(np.isin(np.char.lower(self.text("estimated").astype(str)), ("true", "1")))
 

@@ -8,11 +8,12 @@ from pandas.testing import assert_frame_equal
 from scipy import ndimage
 from skimage.measure import regionprops_table
 
-from streamtrack import Live, Settings, track
+from streamtrack import Live, Settings, export, plots, track
+from streamtrack.pipeline.recall import Recall
 from streamtrack.runs import position
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
-from tests.scenes import discs, division_at, save_zarr
+from tests.scenes import discs, division_at, save_tiffs, save_zarr
 
 
 def tracked(folder, images, labels, **options):
@@ -153,3 +154,47 @@ def test_a_selection_equals_the_same_rows_of_the_whole(culture, monkeypatch):
         ({"lineages": [10**6]}, whole.frame < 0),
     ]:
         assert_frame_equal(culture.table(**selection), whole[rows].reset_index(drop=True))
+
+
+def test_a_measurement_stays_under_its_channels_name_whatever_comes_and_goes(tmp_path):
+    cell = discs([(100, 100, 20)])
+    sittings = [["H", "HA", "H"], ["BH", "AHB"]]
+    for names in sittings:
+        with Live(tmp_path / "run", resume=True, channel="H", detector=lambda image: image // 100) as live:
+            for own in names:
+                live.push({name: cell * {"H": 100, "A": 7, "B": 9}[name] for name in own} | {"absent": None})
+    means = live.wait().table().filter(like="mean_").fillna(0).to_dict("list")
+    assert means == {"mean_H": [100] * 5, "mean_A": [0, 7, 0, 0, 7], "mean_B": [0, 0, 0, 9, 9]}
+
+
+def test_a_followed_folder_with_a_channel_that_starts_late_and_skips_frames(tmp_path):
+    cell, options = discs([(100, 100, 20)]), {"channel": "dapi", "detector": lambda image: image // 100}
+
+    def take(t):
+        for name, level in [("dapi", 100), ("cfp", t)][: 1 + (t in (3, 5))]:
+            save_tiffs(tmp_path / "in", [cell * level], [f"t{t}_{name}.tif"])
+
+    def go_on(update):
+        if update.frame == 1:
+            for t in range(3, 6):
+                take(t)
+
+    for t in range(3):
+        take(t)
+    live = track(tmp_path / "in", tmp_path / "live", go_on, follow=True, idle_timeout_s=2.5, **options)
+    replay = track(tmp_path / "in", tmp_path / "replay", **options)
+    assert live.table().mean_cfp.fillna(0).tolist() == [0, 0, 0, 3, 0, 5]
+    assert_frame_equal(live.table(), replay.table(), check_like=True)
+    recall = Recall(replay, "0")
+    assert [recall.image(name, t).max() for t in (3, 0, 5) for name in ("cfp", "dapi")] == [3, 100, 0, 100, 5, 100]
+
+
+def test_bare_points_have_no_size_and_a_late_start_is_no_empty_dish(tmp_path):
+    (tmp_path / "d.csv").write_text(
+        "\n".join(["frame,x,y", *(f"{t},{50 * k},9" for t in range(100, 108) for k in (1, 2))])
+    )
+    run = track(None, tmp_path / "run", detections=tmp_path / "d.csv")
+    assert run.table()[["area_px", "major_px", "angle_deg"]].isna().all(axis=None)
+    export(run, "csv", tmp_path / "ours.csv")
+    assert len(track(None, tmp_path / "again", detections=tmp_path / "ours.csv").table(lineages=1)) == 8
+    assert plots.growth(run).axes[0].lines[0].get_ydata().tolist() == [2] * 8
