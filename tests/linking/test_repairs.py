@@ -53,6 +53,6 @@ def test_one_cell_seen_as_two_stays_one_row_with_all_its_pixels(length, tmp_path
 
 def test_a_merged_mask_is_shared_out_when_painted_and_its_rows_are_unmeasured(tmp_path):
     run = track(None, tmp_path / "run", labels=save_tiffs(tmp_path / "labels", neighbours([8, 9])))
-    piece = list(run.slices(masks=True))[8]
+    piece = list(run.position().slices(masks=True))[8]
     assert (piece.paint(piece.rows.track_id) != neighbours([])[8]).sum() < 25
     assert run.table().query("frame == 8").area_px.isna().tolist() == [True, True] + [False] * 5

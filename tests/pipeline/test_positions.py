@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from pandas.testing import assert_frame_equal
@@ -68,7 +69,9 @@ def test_exports_keep_positions_apart_and_their_names_harmless(tmp_path):
     lines = [f"{name},{t},50,60,20" for name in names for t in range(3)]
     (tmp_path / "d.csv").write_text("\n".join(["position,frame,x,y,diameter", *lines]))
     export(track(None, tmp_path / "run", detections=tmp_path / "d.csv"), "csv", tmp_path / "t.csv")
-    assert "\n'=cmd(),0,1," in (tmp_path / "t.csv").read_text()
+    assert pd.read_csv(tmp_path / "t.csv").position.unique().tolist() == ["../up", "'=cmd()", "__/UP"]
+    export(open_run(tmp_path / "run"), "mot", tmp_path / "mot")
+    assert {file.stem for file in (tmp_path / "mot").glob("*[!k].txt")} == {"_up", "_cmd_", "___UP"}
 
 
 def test_the_challenges_format_gets_a_folder_for_each_position(plate, tmp_path):
