@@ -51,7 +51,8 @@ def acquire(shots, run: Path | None) -> dict[str, np.ndarray]:
     times, planned = np.array(taken).T
     return {
         "Between images of a time point, ms": 1000 * np.diff(times)[np.diff(planned) == 0],
-        "First image after its planned time, ms": 1000 * (times - planned - times[0] + EXPOSURE_S)[:: 2 * POSITIONS],
+        "From the planned time to the first image, ms": 1000
+        * (times - planned - times[0] + EXPOSURE_S)[:: 2 * POSITIONS],
         "Hand-over, ms": 1000 * np.array(handed[::2]),
         "From hand-over to the linked frame, ms": 1000 * np.array(lags),
         "Of that, waiting, ms": 1000 * np.array(beyond),
