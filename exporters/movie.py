@@ -9,7 +9,7 @@ import numpy as np
 from streamtrack.columns import Array, Floats
 from streamtrack.errors import StreamtrackError
 from streamtrack.report.colours import track_colours
-from streamtrack.report.pictures import draw_ellipses, preview
+from streamtrack.report.pictures import draw_ellipses
 from streamtrack.runs.export import each_position
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
@@ -39,7 +39,7 @@ def _write(position: Position, file: Path, margin_px: int) -> None:
     lineages, recent = dict[int, int](), deque[Rows](maxlen=TAIL_FRAMES)
     try:
         for piece in position.slices(margin_px):
-            rows, grey = piece.rows, preview(position, piece.frame)
+            rows, grey = piece.rows, position.preview(piece.frame)
             picture = cv2.cvtColor(
                 cv2.resize(np.zeros((1, 1), np.uint8) if grey is None else grey, size), cv2.COLOR_GRAY2BGR
             )

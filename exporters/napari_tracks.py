@@ -43,6 +43,5 @@ def track_rows(position: Position, margin_px: int, graph: dict[int, int]) -> Ite
 
 def scale_of(position: Position) -> list[float]:
     """Frames stay frames. Space is in µm if the pixel size is known."""
-    known = position.calibration()
-    pixel = known.pixel_size_um or 1.0
-    return [1.0, *[(known.pixel_size_um and known.z_step_um) or pixel, pixel, pixel][-position.facts()["ndim"] :]]
+    depth, pixel = position.calibration().voxel_size()
+    return [1.0, *[depth, pixel, pixel][-position.facts()["ndim"] :]]

@@ -35,8 +35,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 
 def _write(position: Position, xml: TextIO, margin_px: int) -> None:
     facts, known = position.facts(), position.calibration()
-    pixel, interval = known.pixel_size_um or 1.0, known.interval_s or 1.0
-    depth = known.z_step_um if known.pixel_size_um and known.z_step_um else pixel
+    (depth, pixel), interval = known.voxel_size(), known.interval_s or 1.0
     means = {f"MEAN_INTENSITY_CH{k}": f"mean_{name}" for k, name in enumerate(facts["channels"], 1)}
     units = {
         "spatialunits": "micron" if known.pixel_size_um else "pixel",

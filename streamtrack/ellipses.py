@@ -62,10 +62,15 @@ def axes_from_covariance(covariance: Floats) -> tuple[Floats, Floats, Floats]:
     return factor * np.sqrt(mean + swing), factor * np.sqrt(mean - swing), np.arctan2(2 * yx, xx - yy) / 2
 
 
+def half_extents(covariance: Floats) -> Floats:
+    """How far an ellipse, or each of a stack, reaches from its centre along every axis."""
+    return np.asarray(np.sqrt((covariance.shape[-1] + 2) * covariance.diagonal(axis1=-2, axis2=-1)))
+
+
 def pixels_inside(centre: Floats, covariance: Floats, shape: tuple[int, ...]) -> Ints:
     """Flat indices of one ellipse's pixels in an image of this shape, innermost first; never none."""
     ndim, last = len(shape), np.array(shape) - 1
-    reach = np.sqrt((ndim + 2) * covariance.diagonal())
+    reach = half_extents(covariance)
     low, high = (np.clip(np.rint(centre + side * reach).astype(int), 0, last) for side in (-1, 1))
     grid = np.indices(high - low + 1).reshape(ndim, -1).T + low
     depth = mahalanobis_squared(grid - centre, covariance[None])

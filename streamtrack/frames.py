@@ -7,6 +7,9 @@ from streamtrack.columns import Array
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 
+MAX_POSITIONS = 10_000
+"""Of one run."""
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:

@@ -95,7 +95,8 @@ class Tracker:
 
     def _find(self, frame: Frame) -> Detections:
         if frame.detections is not None:
-            return frame.detections.subset(np.flatnonzero(frame.detections.score >= (self.settings.min_score or 0)))
+            given, least = frame.detections, self.settings.min_score
+            return given if least is None else given.subset(np.flatnonzero(given.score >= least))
         if frame.labels is not None:
             return Detections.from_labels(frame.labels, frame.image)
         image = np.asarray(frame.image)

@@ -55,6 +55,16 @@ class Calibration:
             object.__setattr__(self, name, float(value) if value and 0 < value < math.inf else None)
         object.__setattr__(self, "stage_axes", tuple(self.stage_axes))
 
+    @property
+    def voxel_depth(self) -> float | None:
+        """The z step in pixels."""
+        return self.z_step_um / self.pixel_size_um if self.z_step_um and self.pixel_size_um else None
+
+    def voxel_size(self) -> tuple[float, float]:
+        """Depth and width in one unit: µm if the pixel size is known, else pixels. An unknown depth is the width."""
+        width = self.pixel_size_um or 1.0
+        return (self.pixel_size_um and self.z_step_um) or width, width
+
     def step_um(self, axis: str) -> float | None:
         return self.z_step_um if axis == "z" else self.pixel_size_um
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +15,28 @@ from streamtrack.cli.watching import can_draw, say
 from streamtrack.cli.wording import about, count, duration
 from streamtrack.pipeline.heartbeat import look_in_on
 from streamtrack.pipeline.progress import Progress
-from streamtrack.runs.reader import open_run
+from streamtrack.runs.reader import Run, open_run
 
 WATCH_S = 2.0
 
 
 def run_status(path: Path, watch: bool, as_json: bool) -> None:
-    run, console = open_run(path), Console(highlight=False)
-    progress = look_in_on(run)
+    looks, console = _looks(open_run(path), watch), Console(highlight=False)
     if can_draw(console) and not as_json:
         with Live(console=console, auto_refresh=False, vertical_overflow="visible") as live:
-            while True:
+            for progress in looks:
                 live.update(LiveView(progress, str(path), outside=True, whole=not watch), refresh=True)
-                if not watch or _state(progress) != "tracking":
-                    return
-                time.sleep(WATCH_S)
-                progress = look_in_on(run)
-    while True:
-        for line in [json.dumps(_facts(progress))] if as_json else _lines(progress, path):
-            say(line)
-        if not watch or _state(progress) != "tracking":
-            return
+    else:
+        for progress in looks:
+            for line in [json.dumps(_facts(progress))] if as_json else _lines(progress, path):
+                say(line)
+
+
+def _looks(run: Run, watch: bool) -> Iterator[Progress]:
+    yield (progress := look_in_on(run))
+    while watch and _state(progress) == "tracking":
         time.sleep(WATCH_S)
-        progress = look_in_on(run)
+        yield (progress := look_in_on(run))
 
 
 def _state(progress: Progress) -> str:

@@ -16,6 +16,7 @@ from streamtrack.cli.live_view import LiveView
 from streamtrack.cli.plain_log import PlainLog
 from streamtrack.cli.wording import count, duration, printable
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.alongside import alongside
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.progress import Progress
 from streamtrack.pipeline.session import Session
@@ -127,10 +128,5 @@ def shown(progress: Progress, title: str) -> Iterator[None]:
                 return
             last = done.wait(REFRESH_S)
 
-    thread = threading.Thread(target=draw if can_draw(console) else log, name="view", daemon=True)
-    thread.start()
-    try:
+    with alongside(draw if can_draw(console) else log, done, "view"):
         yield
-    finally:
-        done.set()
-        thread.join()

@@ -36,8 +36,7 @@ class Linker:
         self._method = method or (
             LearnedMethod(settings, weights or shipped_weights()) if learned else PaperMethod(settings)
         )
-        cubic = not (settings.z_step_um and settings.pixel_size_um)
-        self._voxel_depth = 1.0 if cubic else (settings.z_step_um or 1) / (settings.pixel_size_um or 1)
+        self._voxel_depth = settings.calibration.voxel_depth or 1.0
         self._next_track_id = self._next_event_id = 1
         self._begin(Detections.from_points(np.zeros((0, 2)), 1))
 

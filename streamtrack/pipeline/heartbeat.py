@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from streamtrack.pipeline.alongside import alongside
 from streamtrack.pipeline.progress import RECENT_DIVISIONS, RECENT_WARNINGS, PositionProgress, Progress
 from streamtrack.runs.format import write_json
 from streamtrack.runs.reader import Run
@@ -37,13 +38,10 @@ def beating(progress: Progress, run: Path) -> Iterator[None]:
                     last, quiet = now, 0
             done.wait(BEAT_S)
 
-    thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
-    thread.start()
     try:
-        yield
+        with alongside(beat, done, "heartbeat"):
+            yield
     finally:
-        done.set()
-        thread.join()
         with contextlib.suppress(OSError):
             file.unlink()
 

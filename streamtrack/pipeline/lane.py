@@ -224,7 +224,7 @@ class Lane:
             remarks.append(("solver", f"In some frames {update.fallback}. The run's frames() table lists them."))
         if update.dropped and self._job.cells_from in ("labels", "detections"):
             remarks.append(("dropped", DROPPED.format(self._job.cells_from)))
-        if len(update.drift_px) == 3 and not (settings.z_step_um and settings.pixel_size_um):
+        if len(update.drift_px) == 3 and settings.calibration.voxel_depth is None:
             remarks.append(("units", CUBIC))
         new = [remark for remark in remarks if remark[1] not in self._said]
         self._said.update(message for _, message in new)

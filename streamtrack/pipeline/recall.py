@@ -36,9 +36,8 @@ class Recall:
         image = None
         if self._source and (frame := self._frame(self._source, t)):
             image = (frame.channels or {}).get(channel)
-        elif not self._source and (jpeg := self._position.preview_jpeg(t)):
-            small = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
-            image = cv2.resize(np.asarray(small), self._shape[:-3:-1])
+        elif not self._source and (small := self._position.preview(t)) is not None:
+            image = cv2.resize(small, self._shape[:-3:-1])
         return np.broadcast_to(np.asarray(0 if image is None else image, np.float32), self._shape)
 
     def _frame(self, source: Source, t: int) -> Frame | None:

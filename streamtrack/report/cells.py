@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
 from streamtrack.report.colours import FAINT, MAIN, track_colours
-from streamtrack.report.pictures import STRIP_FRAMES, TILE_PX, film_strip, preview
+from streamtrack.report.pictures import STRIP_FRAMES, TILE_PX, film_strip
 from streamtrack.report.style import WIDTH_IN, literal, new_figure, say_instead, time_label
 from streamtrack.report.summary import Summary
 
@@ -99,7 +99,7 @@ def trajectories(summary: Summary) -> Figure:
     pixel = summary.position.calibration().pixel_size_um
     seen = summary.frames["frame"][~summary.frames["missing"] & (summary.frames["frame"] <= summary.facts["frontier"])]
     extent: Any = (np.array([0, width, height, 0]) - 0.5) * (pixel or 1)
-    if len(seen) and (grey := preview(summary.position, int(seen.iloc[-1]))) is not None:
+    if len(seen) and (grey := summary.position.preview(int(seen.iloc[-1]))) is not None:
         axes.imshow(grey, cmap="gray", vmin=0, vmax=330, extent=extent)
     lineages = summary.tracks.set_index("track_id")["lineage_id"][paths["track_id"].unique()].to_numpy()
     lines = _paths(paths, paths[["x_px", "y_px"]].to_numpy() * (pixel or 1))

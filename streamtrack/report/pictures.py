@@ -14,11 +14,6 @@ MOTHER, DAUGHTER = (90, 200, 255), (255, 175, 0)
 SUBPIXEL_BITS = 4
 
 
-def preview(position: Position, frame: int) -> Array | None:
-    jpeg = position.preview_jpeg(frame)
-    return None if jpeg is None else cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
-
-
 def draw_ellipses(
     picture: Array, rows: Rows, scale: Floats | float, colours: Array, corner_px: Floats | float = 0
 ) -> None:
@@ -40,7 +35,7 @@ def film_strip(position: Position, division: Event, diameter_px: float) -> Array
     pieces = list(position.slices(start=max(0, first), stop=division.frame + STRIP_FRAMES.stop))
     crops = np.zeros((len(pieces), TILE_PX, TILE_PX), np.float32)
     for crop, piece in zip(crops, pieces, strict=True):
-        if (grey := preview(position, piece.frame)) is not None:
+        if (grey := position.preview(piece.frame)) is not None:
             shrink = np.divide(shape[-2:], grey.shape)
             y, x = (shrink / 2 - corner) * zoom - 0.5
             matrix = np.array([[shrink[1] * zoom, 0, x], [0, shrink[0] * zoom, y]])

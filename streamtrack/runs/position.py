@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamtrack.columns import State
+from streamtrack.columns import Array, State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
@@ -123,6 +123,12 @@ class Position:
 
     def preview_jpeg(self, frame: int) -> bytes | None:
         return next((jpeg for (jpeg,) in self._query("SELECT preview FROM pixels WHERE frame = ?", (frame,))), None)
+
+    def preview(self, frame: int) -> Array | None:
+        import cv2
+
+        jpeg = self.preview_jpeg(frame)
+        return None if jpeg is None else cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
 
     def frames(self) -> "pd.DataFrame":
         stored = {row[0]: row for row in self._query(f"SELECT {', '.join(FRAME_COLUMNS)} FROM frames")}

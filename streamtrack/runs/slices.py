@@ -7,7 +7,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Bools, Floats, Ints
 from streamtrack.detections import Detections
-from streamtrack.ellipses import mahalanobis_squared, pixels_inside
+from streamtrack.ellipses import half_extents, mahalanobis_squared, pixels_inside
 from streamtrack.errors import StreamtrackError
 from streamtrack.updates import Rows
 
@@ -29,12 +29,6 @@ class FrameSlice:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.detections.shape or ()
-
-    def own_detections(self) -> Ints:
-        """`rows.detections`, with -1 throughout for a row that shares one: its own pixels are unknown."""
-        members = self.rows.detections
-        users = np.bincount(members[members >= 0], minlength=len(self.detections) + 1)
-        return np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
 
     def detections_within(self, margin_px: int) -> Bools:
         """Which detections reach further into the frame than the margin."""
@@ -69,7 +63,8 @@ class FrameSlice:
             raise StreamtrackError(SHAPELESS)
         image, unpainted = np.zeros(shape, values.dtype), np.ones(len(rows), bool)
         if masks is not None:
-            own, value_of = self.own_detections(), np.zeros(len(self.detections) + 1, values.dtype)
+            own = unshared(rows.detections, len(self.detections))
+            value_of = np.zeros(len(self.detections) + 1, values.dtype)
             value_of[own] = values[:, None]
             image, unpainted = masks.paint(value_of, shape), own[:, 0] < 0
             for shared in np.unique(rows.detections[unpainted & (rows.detections[:, 0] >= 0), 0]):
@@ -88,9 +83,15 @@ class FrameSlice:
         return image
 
     def _ellipses_within(self, centre: Floats, covariance: Floats, margin_px: int) -> Bools:
-        reach = np.sqrt((len(self.shape) + 2) * covariance.diagonal(axis1=1, axis2=2)[:, -2:])
+        reach = half_extents(covariance)[:, -2:]
         far = np.array(self.shape[-2:]) - margin_px - 1
         return np.asarray(((centre[:, -2:] + reach >= margin_px) & (centre[:, -2:] - reach <= far)).all(axis=1))
+
+
+def unshared(members: Ints, count: int) -> Ints:
+    """Rows' indices into `count` detections, with -1 throughout for a row that shares one: its pixels are unknown."""
+    users = np.bincount(members[members >= 0], minlength=count + 1)
+    return np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
 
 
 def _spare_pixel(flat: Array, pixels: Ints) -> int:

@@ -8,9 +8,9 @@ import numpy as np
 
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.detections import Detections
-from streamtrack.ellipses import axes_from_covariance
+from streamtrack.ellipses import axes_from_covariance, half_extents
 from streamtrack.measures import Measures
-from streamtrack.runs.slices import FrameSlice
+from streamtrack.runs.slices import FrameSlice, unshared
 from streamtrack.units import Calibration
 from streamtrack.updates import Rows
 
@@ -30,9 +30,7 @@ class Tabulator:
         found = [piece.detections for piece in pieces]
         offsets = np.cumsum([0, *map(len, found)])
         members = np.where(rows.detections < 0, -1, rows.detections + offsets[:-1].repeat(counts)[:, None])
-        # A row that shares a detection has no pixels of its own. The index -1 reads a spare last entry.
-        users = np.bincount(members[members >= 0], minlength=offsets[-1] + 1)
-        own = np.where((users[members] > 1).any(axis=1, keepdims=True), -1, members)
+        own = unshared(members, offsets[-1])  # the index -1 reads a spare last entry
 
         def joined(name: str, spare: float) -> Array:
             return np.concatenate([*(getattr(one, name) for one in found), np.array([spare])])
@@ -132,7 +130,7 @@ def _on_border(rows: Rows, found: Sequence[Detections], own: Ints) -> Array:
     """By the mask where there is one, and else by the ellipse."""
     if not (shape := found[0].shape):
         return np.zeros(len(rows), bool)
-    reach = np.sqrt((len(shape) + 2) * rows.covariance_px2.diagonal(axis1=1, axis2=2)[:, -2:])
+    reach = half_extents(rows.covariance_px2)[:, -2:]
     centre = rows.centre_px[:, -2:]
     by_ellipse = ((centre - reach < 0) | (centre + reach > np.array(shape[-2:]) - 1)).any(axis=1)
     flags = [np.full(len(one), -1) if one.measures is None else one.measures.border for one in found]

@@ -13,6 +13,7 @@ from typing import Self
 import filelock
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.frames import MAX_POSITIONS
 from streamtrack.runs import format as layout
 from streamtrack.runs.network import on_network
 from streamtrack.runs.origin import Origin, differences
@@ -21,7 +22,6 @@ from streamtrack.runs.position_writer import PositionWriter
 from streamtrack.runs.reader import open_run
 
 LOCK_FILE, EVENT_STREAM, DELIVERED, HEARTBEAT = ".tracking.lock", "events.jsonl", ".delivered", ".status.json"
-MAX_POSITIONS = 10_000
 OPEN_FILES = 48
 """Each takes three of the 256 descriptors that macOS allows. Any more positions take turns."""
 

@@ -33,7 +33,7 @@ class DetectionTable:
             raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
         frame, centre = _frames(table, search.warnings), table.centres()
         ndim, names = centre.shape[1], table.text("position") if "position" in table else np.full(len(frame), "")
-        depth = settings.z_step_um / settings.pixel_size_um if settings.z_step_um and settings.pixel_size_um else 1
+        depth = settings.calibration.voxel_depth or 1
         groups, group = np.unique(names.astype(str), return_inverse=True)
         covariance, shapes = table.covariances(ndim, depth), "shapes"
         if covariance is None:

@@ -12,13 +12,12 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
+from streamtrack.frames import MAX_POSITIONS
 from streamtrack.sources.assembly import Assembly, Parts
 from streamtrack.sources.axes import Choice, choose_channel
 from streamtrack.sources.source import Found, Frames, Search, Watch
 from streamtrack.sources.spill import Shot, Spill
 from streamtrack.units import Calibration
-
-MAX_POSITIONS = 10_000
 
 
 @dataclass(frozen=True)
