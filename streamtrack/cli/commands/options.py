@@ -1,0 +1,28 @@
+"""The options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+METHODS = "learned|paper|bise"
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Truth = Annotated[Path, typer.Option(metavar="PATH", help="Cell Tracking Challenge annotations, such as 01_GT.")]
+Margin = Annotated[int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly this near to the edge.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")]
+OnePosition = Annotated[str | None, typer.Option(metavar="NAME", help="Only this position.")]
+Axes = Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")]
+Channel = Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")]
+Planes = Annotated[str | None, typer.Option("--z", metavar="N|max|mean", help="Of z stacks: a plane, or a projection.")]
+Measured = Annotated[
+    list[str] | None, typer.Option(metavar="CHANNEL", help="Measure this beside the tracked one.  [default: all]")
+]
+Model = Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")]
+Diameter = Annotated[
+    str | None, typer.Option(metavar="PX", help="Width of a typical cell, as 22 or 14um.  [default: estimated]")
+]
+SettingsFile = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting, as max_gap_min=20.")
+]
