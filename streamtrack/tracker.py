@@ -1,6 +1,6 @@
 """Images in, lineage out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,6 +32,10 @@ class Sighting:
     time_s: float | None
     detections: Detections
     detector_state: State
+    device: str = "CPU"
+    """What ran the network for this frame."""
+    warnings: tuple[str, ...] = ()
+    """Changes that the device forced, such as smaller tiles. Each comes once for a position."""
 
 
 class Tracker:
@@ -77,7 +81,7 @@ class Tracker:
             detections = self._find(frame)
         except StreamtrackError as error:
             raise StreamtrackError(f"Frame {frame.index}: {error}") from error
-        return Sighting(frame.index, frame.time_s, detections, self._detector.state())
+        return Sighting(frame.index, frame.time_s, detections, self._detector.state(), self.device)
 
     def link(self, sighting: Sighting) -> Update:
         update = self.linker.step(sighting.detections, sighting.index, sighting.time_s)
@@ -108,3 +112,14 @@ class Tracker:
             return replace(found, shape=image.shape) if fits else found
         # Cellpose and StarDist return the labels first, and more after them.
         return Detections.from_labels(found[0] if isinstance(found, tuple) else found, image)
+
+
+def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | StreamtrackError]:
+    """The same as `tracker.detect(frame)` on each in turn, with errors returned. A tracker may come several times."""
+    results: list[Sighting | StreamtrackError] = []
+    for tracker, frame in work:
+        try:
+            results.append(tracker.detect(frame))
+        except StreamtrackError as error:
+            results.append(error)
+    return results

@@ -21,6 +21,8 @@ PADDING_GREY = 114
 
 
 class BoxModel:
+    batch = 1
+
     def __init__(self, session: onnxruntime.InferenceSession, file: ModelFile) -> None:
         self._session, self.file = session, file
         metadata = session.get_modelmeta().custom_metadata_map

@@ -16,7 +16,8 @@ MAX_BYTES = 2**30
 REMEDY = "Give a streamtrack or Ultralytics OBB .onnx model, or leave out --model to use the bundled one."
 
 
-def load_model(path: Path | str | None = None, device: str = "auto") -> Model | BoxModel:
+def load_model(path: Path | str | None = None, device: str = "auto", threads: int | None = None) -> Model | BoxModel:
+    """`threads` are those of the network on a CPU. By default half the machine stays free."""
     path = Path(path or BUNDLED)
     if not path.is_file():
         raise StreamtrackError(f"There is no model file {path}. {REMEDY}")
@@ -24,7 +25,7 @@ def load_model(path: Path | str | None = None, device: str = "auto") -> Model | 
         raise StreamtrackError(f"{path} is over 1 GB, too large for a model. {REMEDY}")
     content = path.read_bytes()
     try:
-        session, device = open_session(content, device)
+        session, device = open_session(content, device, threads)
         metadata = session.get_modelmeta().custom_metadata_map
         weights = base64.b64decode(metadata[LINK_WEIGHTS_KEY]) if LINK_WEIGHTS_KEY in metadata else None
         file = ModelFile(path.name, hashlib.sha256(content).hexdigest(), device, weights)

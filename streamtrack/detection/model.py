@@ -13,6 +13,9 @@ TILE_PX = 1280
 
 
 class Model:
+    batch = 1
+    """How many frames it gains from being given at once."""
+
     def __init__(self, session: onnxruntime.InferenceSession, file: ModelFile, card: ModelCard) -> None:
         self._session, self.file, self.card = session, file, card
         self.maps(np.zeros((card.multiple_px,) * 2, np.float32))  # a broken network fails here, and not mid-run
