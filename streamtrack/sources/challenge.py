@@ -7,6 +7,7 @@
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -35,14 +36,14 @@ class Annotations:
         folder = next((place.resolve() for place in places if (place / "man_track.txt").is_file()), None)
         if folder is None or not path.exists():
             raise StreamtrackError(f"There is no TRA/man_track.txt at {path}. Give a folder such as 01_GT.")
-        markers = _numbered(folder)
+        markers = numbered(tiff_files(folder))
         first = min(markers, default=0)
         if not markers or max(markers) - first + 1 != len(markers):
             raise StreamtrackError(f"{folder} must hold a man_trackNNN.tif for every frame, with none left out.")
-        tracks = _read_tracks(folder / "man_track.txt") - np.array([0, first, first, 0], np.int64)
+        tracks = read_tracks(folder / "man_track.txt") - np.array([0, first, first, 0], np.int64)
         silver = folder.parent.with_name(folder.parent.name.removesuffix("_GT") + "_ST")
         gold, silver_files = (
-            {n - first: file for n, file in _numbered(f / "SEG").items()} for f in (folder.parent, silver)
+            {n - first: file for n, file in numbered(tiff_files(f / "SEG")).items()} for f in (folder.parent, silver)
         )
         return cls(tracks, list(markers.values()), gold, silver_files)
 
@@ -56,12 +57,12 @@ class Annotations:
         return dict(self.tracks[born][:, [0, 3]].tolist())
 
 
-def _numbered(folder: Path) -> dict[int, Path]:
-    named = ((re.fullmatch(r"\D*(\d+)", file.stem), file) for file in tiff_files(folder))
+def numbered(files: Iterable[Path]) -> dict[int, Path]:
+    named = ((re.fullmatch(r"\D*(\d+)", file.stem), file) for file in files)
     return dict(sorted((int(number[1]), file) for number, file in named if number))
 
 
-def _read_tracks(file: Path) -> Ints:
+def read_tracks(file: Path) -> Ints:
     rows = []
     for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
         if fields := re.findall(r"[^\s,;\"]+", line):

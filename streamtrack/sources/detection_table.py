@@ -13,11 +13,11 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
+from streamtrack.sources.seqinfo import MAX_FRAME
 from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
 from streamtrack.sources.table_columns import Table, balls
 from streamtrack.units import Calibration
 
-MAX_FRAME = 10**7
 SAMPLE_FRAMES = 50
 
 
@@ -78,11 +78,7 @@ class _Rows:
 def _frames(table: Table, warnings: list[str]) -> Ints:
     if "frame" not in table:
         return np.unique(table.numbers("time_s"), return_inverse=True)[1]
-    stated = table.numbers("frame") - table.from_one
-    if (bad := (stated % 1 != 0) | (stated < 0) | (stated > MAX_FRAME)).any():
-        lowest = int(table.from_one)
-        table.sheet.refuse(int(bad.argmax()), f"has a frame that is no whole number from {lowest} to {MAX_FRAME:,}.")
-    frame = stated.astype(np.int64)
+    frame = table.frames()
     seen = np.unique(frame)
     if len(seen) < 3 or (step := np.gcd.reduce(np.diff(seen))) == 1:
         return frame

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from streamtrack.columns import Floats
+from streamtrack.columns import Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
 from streamtrack.errors import StreamtrackError
+from streamtrack.sources import seqinfo
+from streamtrack.sources.seqinfo import MAX_FRAME
 from streamtrack.sources.sheet import Sheet
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
@@ -80,6 +82,14 @@ class Table:
                 del self._columns[role]
         if "estimated" in self:  # in a table of our own, these rows were not seen
             self.sheet.drop(np.isin(np.char.lower(self.text("estimated").astype(str)), ("true", "1")))
+        self.strays = 0
+        """How many rows were left out as lying before the first frame."""
+        if self.from_one:
+            # Some of CTMC's files have a box in frame 0. A file that counts from 0 would have a whole frame there.
+            frame = self.sheet.numbers("frame")
+            if 0 < 2 * (early := frame == 0).sum() < (frame == 1).sum():
+                self.sheet.drop(early)
+                self.strays = int(early.sum())
 
     def __contains__(self, role: str) -> bool:
         return role in self._columns
@@ -108,12 +118,22 @@ class Table:
             raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give --pixel-size in µm.")
         return values * (micrometres / step)
 
+    def frames(self, length: int | None = None) -> Ints:
+        """From 0. `length` is that of the sequence, if known."""
+        stated, count = self.numbers("frame") - self.from_one, MAX_FRAME if length is None else length
+        if (bad := (stated % 1 != 0) | (stated < 0) | (stated >= count)).any():
+            span = f"{int(self.from_one)} to {count - 1 + self.from_one:,}"
+            why = "" if length is None else f", which is what {seqinfo.NAME} allows"
+            self.sheet.refuse(int(bad.argmax()), f"has a frame that is no whole number from {span}{why}.")
+        return stated.astype(np.int64)
+
     def centres(self) -> Floats:
         """(N, 2) or (N, 3). A z that never changes is no axis."""
         if "x" in self and "y" in self:
             yx = [self.numbers("y"), self.numbers("x")]
         else:  # a box is given by the corners of pixels, and a centre counts from the middle of the first
-            edges = zip(("top", "left"), self._box_sizes(), strict=True)
+            sizes = map(self.numbers, ("height", "width")) if self.from_one else self._box_sizes()
+            edges = zip(("top", "left"), sizes, strict=True)
             yx = [self.numbers(edge) + size / 2 - 0.5 - self.from_one for edge, size in edges]
         z = self.numbers("z") if "z" in self and self.text("z").any() else np.zeros(1)
         return np.column_stack([z, *yx] if len(z) and np.ptp(z) else yx)
@@ -133,6 +153,8 @@ class Table:
         return None
 
     def _box_sizes(self) -> tuple[Floats, Floats]:
+        if self.from_one:  # a box that was clipped to the frame from outside it has its sides swapped
+            return np.abs(self.numbers("height")).clip(1), np.abs(self.numbers("width")).clip(1)
         if "width" in self and "height" in self:
             return self._size("height"), self._size("width")
         height, width = (self.numbers(far) - self.numbers(near) for near, far in (("top", "bottom"), ("left", "right")))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from streamtrack.columns import Array, Floats
@@ -15,8 +14,9 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.series import arrange
-from streamtrack.sources.tiff import SUFFIXES, read_tiff, tiff_files
+from streamtrack.sources.tiff import SUFFIXES, tiff_files
 from streamtrack.training.tables import read_table
+from streamtrack.truth.pictures import read_picture
 
 MOST_FRAMES = 300
 """Of one sequence. All pictures are held in memory, so a longer one is sampled evenly."""
@@ -48,16 +48,6 @@ def read_data(folder: Path) -> DataSet:
     if folder.is_dir() and folder.resolve().with_name(f"{folder.resolve().name}_GT").is_dir():
         return _read_sequence(folder.resolve())
     raise StreamtrackError(f"{folder} holds nothing to train on. Give {LAYOUTS}.")
-
-
-def read_picture(file: Path, shape: tuple[int, ...] | None = None) -> Array:
-    pixels = read_tiff(file) if file.suffix.lower() in SUFFIXES else cv2.imdecode(np.fromfile(file, np.uint8), -1)
-    if pixels is not None and pixels.ndim == 3 and (pixels[..., :3] == pixels[..., :1]).all():
-        pixels = pixels[..., 0]  # grey, stored as colour
-    if pixels is None or pixels.ndim != 2 or pixels.shape != (shape or pixels.shape):
-        size = f" of {shape[1]} x {shape[0]} pixels" if shape else ""
-        raise StreamtrackError(f"{file} is not a single grey plane{size}. Save it as one, in TIFF or PNG.")
-    return pixels
 
 
 def _read_sequence(folder: Path) -> DataSet:

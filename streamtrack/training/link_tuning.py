@@ -10,10 +10,11 @@ from streamtrack.detection.detector import Detector
 from streamtrack.detection.model import Model
 from streamtrack.linking.weights import LinkWeights
 from streamtrack.settings import Settings
-from streamtrack.training.datasets import DataSet, read_picture
+from streamtrack.training.datasets import DataSet
 from streamtrack.training.lessons import UNKNOWN, Lesson, collect, overlaps
 from streamtrack.training.link_fit import fit_weights
 from streamtrack.training.link_scenes import observed_lesson
+from streamtrack.truth.pictures import read_picture
 
 SIMULATED_LESSONS = 6
 """Mixed in, so that what a short sequence never shows is not forgotten."""

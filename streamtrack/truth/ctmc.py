@@ -1,0 +1,172 @@
+"""CTMC's layout, which is MOTChallenge's with a lineage. Frames and pixels count from 1.
+
+seqinfo.ini           the length and size; under [streamtrack], the format of the additions, and `partial`
+img1/000001.jpg ...   the frames
+gt/gt.txt             frame, id, left, top, width, height
+TRA/man_track.txt     id, first frame, last frame, parent
+gt/shapes.csv         an addition: the boxes that stand for an ellipse or a click
+
+An ellipse is its box and one more number, the correlation of x and y over its pixels. So gt.txt alone says where
+cells are, and a change to it cannot contradict shapes.csv.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import tifffile
+
+from streamtrack.columns import Array, Ints
+from streamtrack.ellipses import half_extents
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources import listing, seqinfo
+from streamtrack.sources.challenge import numbered, read_tracks
+from streamtrack.sources.seqinfo import SeqInfo
+from streamtrack.sources.sheet import Sheet
+from streamtrack.sources.table_columns import Table
+from streamtrack.truth.pictures import read_picture
+from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of
+from streamtrack.units import Calibration
+
+FORMAT = 1
+BOXES, LINEAGE, SHAPES = "gt/gt.txt", "TRA/man_track.txt", "gt/shapes.csv"
+SHAPE_COLUMNS = ("frame", "id", "kind", "correlation")
+SPELLED = {name.lower(): name for name in ("imDir", "frameRate", "seqLength", "imWidth", "imHeight", "imExt")}
+
+
+def is_ctmc(folder: Path) -> bool:
+    return (folder / seqinfo.NAME).is_file()
+
+
+def read_ctmc(folder: Path) -> Sequence:
+    if not is_ctmc(folder):
+        raise StreamtrackError(f"There is no {seqinfo.NAME} in {folder}. Give a sequence's folder, such as 3T3-run01.")
+    info = SeqInfo.of(folder)
+    ours = info.sections.get("streamtrack", {})
+    if ours.get("format", str(FORMAT)) != str(FORMAT):
+        raise StreamtrackError(
+            f"{folder} is in format {ours['format']}, and this version reads format {FORMAT}. Update streamtrack."
+        )
+    name, boxes, lineage = folder.resolve().name, folder / BOXES, folder / LINEAGE
+    if boxes.is_file():
+        read = read_mot(boxes, lineage, info.length)
+        if (folder / SHAPES).is_file():
+            read = replace(read, cells=_with_shapes(read.cells, folder / SHAPES))
+    elif lineage.is_file():
+        read = Sequence(name, info.length, None, Cells.none(), _listed(lineage), boxless=True)
+    else:
+        raise StreamtrackError(f"{folder} has no {BOXES}. Give a sequence that is annotated.")
+    partial = ours.get("partial", "").lower() == "true"
+    return replace(read, name=name, length=info.length, shape=info.shape, picture=_pictures(info), partial=partial)
+
+
+def read_mot(boxes: Path, lineage: Path, length: int | None = None) -> Sequence:
+    """Rows of tracked boxes. The lineage, which may be absent, gives only parents: the boxes give the spans."""
+    cells, listed = _read_boxes(boxes, length), _listed(lineage) if lineage.is_file() else np.zeros((0, 4), np.int64)
+    tracks = tracks_of(cells, dict(listed[:, [0, 3]].tolist()))
+    born = tracks[tracks[:, 3] > 0]
+    if (early := born[:, 1] <= tracks[tracks[:, 0].searchsorted(born[:, 3]), 2]).any():
+        child, _, _, parent = born[early][0]
+        raise StreamtrackError(
+            f"{lineage} makes {parent} the parent of {child}, but in {boxes.name} it has not ended when {child} "
+            "begins. Correct either."
+        )
+    unlisted = int((~np.isin(tracks[:, 0], listed[:, 0])).sum()) * lineage.is_file()
+    return Sequence(boxes.stem, int(cells.frame.max(initial=-1)) + 1, None, cells, tracks, unlisted=unlisted)
+
+
+def write_ctmc(sequence: Sequence, folder: Path) -> None:
+    """Each file is replaced whole. What an existing seqinfo.ini says of the images is kept."""
+    cells = sequence.cells.in_order()
+    sizes = 2 * half_extents(cells.covariance_px2)
+    (top, left), (height, width) = (cells.centre_px + 1.5 - sizes / 2).T.round(4), sizes.T.round(4)
+    one = np.ones(len(cells), np.int64)
+    other = cells[cells.kind != BOX]
+    spread = other.covariance_px2
+    correlation = (spread[:, 0, 1] / np.sqrt(spread[:, 0, 0] * spread[:, 1, 1])).round(8)
+    shapes = _csv([other.frame + 1, other.track_id, pa.array(KINDS).take(other.kind), correlation])
+    # In this order, a folder that is left half written still reads.
+    _replace(folder / SHAPES, f"{','.join(SHAPE_COLUMNS)}\n".encode() + shapes)
+    _replace(folder / LINEAGE, _csv(list((sequence.tracks.reshape(-1, 4) + np.array([0, 1, 1, 0])).T), " "))
+    _replace(folder / BOXES, _csv([cells.frame + 1, cells.track_id, left, top, width, height, one, -one, -one]))
+    _replace(folder / seqinfo.NAME, _ini(sequence, folder).encode())
+
+
+def write_picture(folder: Path, frame: int, image: Array) -> None:
+    tifffile.imwrite(content := BytesIO(), image, photometric="minisblack", compression="zlib", maxworkers=1)
+    _replace(folder / "img1" / f"{frame + 1:06}.tif", content.getvalue())
+
+
+def _listed(lineage: Path) -> Ints:
+    return read_tracks(lineage) - np.array([0, 1, 1, 0], np.int64)
+
+
+def _read_boxes(file: Path, length: int | None) -> Cells:
+    if file.stat().st_size < 1000 and not file.read_bytes().strip():
+        return Cells.none()
+    table = Table(file, Calibration())
+    if table.sheet.has_header and not ("label" in table and "left" in table and "frame" in table):
+        raise StreamtrackError(f"{file} must have MOTChallenge's columns: frame, id, left, top, width, height.")
+    frame, ids = table.frames(length), table.numbers("label")
+    if (bad := (ids % 1 != 0) | (ids < 1) | (ids >= 10**9)).any():
+        table.sheet.refuse(int(bad.argmax()), "has an id that is no whole number from 1. Give tracks, not detections.")
+    if (twice := pd.DataFrame({"frame": frame, "id": ids}).duplicated().to_numpy()).any():
+        table.sheet.refuse(int(twice.argmax()), "gives a track a second box in one frame. Keep one.")
+    covariance = table.covariances(2, 1)
+    assert covariance is not None
+    return Cells(frame, ids.astype(np.int64), table.centres()[:, -2:], covariance, np.full(len(ids), BOX)).in_order()
+
+
+def _with_shapes(cells: Cells, file: Path) -> Cells:
+    sheet = Sheet(file, lambda names: set(SHAPE_COLUMNS) <= set(names), f"the columns {', '.join(SHAPE_COLUMNS)}")
+    kind, correlation = pd.Index(KINDS).get_indexer(pd.Index(sheet.text("kind"))), sheet.numbers("correlation")
+    if (bad := (kind < 0) | ~(np.abs(correlation) < 1)).any():
+        sheet.refuse(int(bad.argmax()), f"needs a kind ({', '.join(KINDS)}) and a correlation between -1 and 1.")
+    keys = pd.MultiIndex.from_arrays([sheet.numbers("frame") - 1, sheet.numbers("id")])
+    row = pd.MultiIndex.from_arrays([cells.frame, cells.track_id]).get_indexer(keys)
+    row, kind, correlation = row[row >= 0], kind[row >= 0], correlation[row >= 0]
+    kinds, spread = cells.kind.copy(), cells.covariance_px2.copy()
+    kinds[row] = kind
+    spread[row, 0, 1] = spread[row, 1, 0] = correlation * np.sqrt(spread[row, 0, 0] * spread[row, 1, 1])
+    return replace(cells, covariance_px2=spread, kind=kinds)
+
+
+def _pictures(info: SeqInfo) -> Callable[[int], Array | None] | None:
+    names = listing.files_in(info.images, "*", listing.SUFFIXES) if info.images.is_dir() else ()
+    files = numbered(info.images / name for name in names)
+    first = 0 if 0 in files else 1
+    return (lambda t: read_picture(files[t + first], info.shape) if t + first in files else None) if files else None
+
+
+def _ini(sequence: Sequence, folder: Path) -> str:
+    sections = SeqInfo.of(folder).sections if is_ctmc(folder) else {}
+    stated = {"name": "", "imdir": "img1", "framerate": "30", "imext": ".tif"} | sections.get("sequence", {})
+    stated |= {"name": " ".join(sequence.name.split()), "seqlength": str(sequence.length)}
+    if sequence.shape:
+        stated |= {"imwidth": str(sequence.shape[1]), "imheight": str(sequence.shape[0])}
+    ours = {"format": str(FORMAT), "partial": str(sequence.partial).lower()}
+    return "\n".join(
+        f"[{name}]\n" + "".join(f"{SPELLED.get(key, key)}={value}\n" for key, value in own.items())
+        for name, own in {"Sequence": stated, "streamtrack": ours}.items()
+    )
+
+
+def _csv(columns: list[Array], separator: str = ",") -> bytes:
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+    pyarrow.csv.write_csv(pa.table(columns, names=list(map(str, range(len(columns))))), text := BytesIO(), options)
+    return text.getvalue()
+
+
+def _replace(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with (draft := file.with_name(f".{file.name}.draft")).open("wb") as opened:
+        opened.write(content)
+        opened.flush()
+        os.fsync(opened.fileno())
+    draft.replace(file)

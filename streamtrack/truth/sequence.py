@@ -1,0 +1,72 @@
+"""A movie's cells and their lineage, in the one form that training and scoring work from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streamtrack.columns import Array, Columns, Floats, Ints
+
+BOX, ELLIPSE, CLICK = 0, 1, 2
+KINDS = ("box", "ellipse", "click")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Columns):
+    """One row per cell per frame."""
+
+    frame: Ints
+    """From 0."""
+    track_id: Ints
+    centre_px: Floats
+    """(N, 2): y, x."""
+    covariance_px2: Floats
+    """Of the filled ellipse, which for a box is the inscribed one. A click's is a nominal disc."""
+    kind: Ints
+    """BOX, ELLIPSE or CLICK."""
+
+    @classmethod
+    def none(cls) -> Self:
+        index = np.zeros(0, np.int64)
+        return cls(index, index, np.zeros((0, 2)), np.zeros((0, 2, 2)), index)
+
+    def in_order(self) -> Self:
+        """By frame, and then by track."""
+        return self[np.lexsort((self.track_id, self.frame))]
+
+    def in_frame(self, frame: int) -> Self:
+        """Of cells that are in order."""
+        return self[slice(*self.frame.searchsorted([frame, frame + 1]))]
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    """The readers give the cells in order, and a row of `tracks` for every id among them."""
+
+    name: str
+    length: int
+    shape: tuple[int, int] | None
+    cells: Cells
+    tracks: Ints
+    """(N, 4): id, first frame, last frame, parent or 0."""
+    picture: Callable[[int], Array | None] | None = None
+    partial: bool = False
+    """A frame with no cell is not annotated, rather than empty."""
+    outlines: Callable[[int], Array | None] | None = None
+    """A frame's label image of track ids, where cells have masks."""
+    unlisted: int = 0
+    """How many of the tracks have cells but no line in the file of the lineage."""
+    boxless: bool = False
+    """Only the lineage is there: the file of the cells is absent."""
+
+    def annotated_frames(self) -> Ints:
+        return np.unique(self.cells.frame) if self.partial else np.arange(self.length)
+
+
+def tracks_of(cells: Cells, parents: dict[int, int]) -> Ints:
+    """The table of tracks that these cells make. A parent that has no cell is none."""
+    order = np.lexsort((cells.frame, cells.track_id))
+    ids, first, count = np.unique(cells.track_id[order], return_index=True, return_counts=True)
+    frame, parent = cells.frame[order], np.array([parents.get(k, 0) for k in ids.tolist()], np.int64)
+    return np.column_stack([ids, frame[first], frame[first + count - 1], parent * np.isin(parent, ids)])
