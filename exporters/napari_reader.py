@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.pipeline.recall import Recall
+from streamtrack.footage import Recall
 from streamtrack.runs.format import RUN_FILE
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run

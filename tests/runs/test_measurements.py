@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.measure import regionprops_table
 
 from streamtrack import Live, Settings, export, plots, track
-from streamtrack.pipeline.recall import Recall
+from streamtrack.footage import Recall
 from streamtrack.runs import position
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene

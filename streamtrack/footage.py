@@ -1,0 +1,118 @@
+"""A movie's frames in any order, for looking at them or learning from them."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
+from streamtrack.frames import Frame
+from streamtrack.runs.reader import Run
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.opening import Stored
+from streamtrack.sources.source import Frames, Search, Source, Watch
+
+PREVIEW = "preview"
+KEPT_BYTES = 128 * 2**20
+"""Of the frames last read. The very last is kept whatever its size."""
+
+
+class Footage:
+    """One position of a source. It may be used from several threads."""
+
+    def __init__(self, find: Callable[[], Source | None]) -> None:
+        """`find` is asked again for a frame that the source lacks, since it may have grown."""
+        self._find, self._source, self._lock = find, find(), threading.Lock()
+        self._kept: dict[int, Frame] = {}
+        self._reading: Frames | None = None
+        self._next, self.watch = 0, Watch()
+        """Describes the source, once a frame has been asked for."""
+
+    @classmethod
+    def of_run(cls, run: Run, position: str) -> Self:
+        return cls(lambda: _source_of(run, position))
+
+    @property
+    def at_hand(self) -> bool:
+        return self._source is not None
+
+    def image(self, t: int, channel: str | None = None) -> Array | None:
+        """By default of the tracked channel."""
+        with self._lock:
+            frame = self._kept.pop(t, None) or self._read(t)
+            if frame is None and self._source and t >= self.watch.available:
+                self.close()
+                self._source = self._find() or self._source
+                frame = self._read(t)
+            if frame is None:
+                return None
+            self._kept[t] = frame
+            size = np.asarray(frame.image).nbytes * max(1, len(frame.channels or ()))
+            while len(self._kept) > max(1, KEPT_BYTES // size):
+                del self._kept[next(iter(self._kept))]
+        return frame.image if channel is None else (frame.channels or {}).get(channel)
+
+    def close(self) -> None:
+        if self._reading:
+            self._reading.close()
+        self._reading = None
+
+    def _read(self, t: int) -> Frame | None:
+        """Reading goes on from the frame before where it can, because opening a source costs more than a frame."""
+        if not self._source:
+            return None
+        if not self._reading or t != self._next:
+            self.close()
+            self.watch = Watch()
+            self._reading = self._source.frames(t, self.watch)
+        self._next = -1
+        while (frame := next(self._reading, False)) is None:
+            time.sleep(0.01)
+        if not isinstance(frame, Frame) or frame.index != t:
+            return None
+        self._next = t + 1
+        return frame
+
+
+class Recall:
+    """A run's images again: from its source where that still has them, and else from the run's own previews."""
+
+    def __init__(self, run: Run, position: str) -> None:
+        self._position, self.footage = run.positions()[position], Footage.of_run(run, position)
+
+    def channels(self) -> list[str]:
+        if self.footage.at_hand:
+            return list(self._position.facts()["channels"])
+        first = self._position.cell_counts()[:1]
+        return [PREVIEW] if first and self._position.preview_jpeg(first[0][0]) else []
+
+    def plane(self, channel: str, t: int) -> Array | None:
+        """As it is stored, so a preview is smaller than the frame."""
+        return self._position.preview(t) if channel == PREVIEW else self.footage.image(t, channel)
+
+    def image(self, channel: str, t: int) -> Array:
+        """Of the frame's shape, as float32. Zeros where there is none."""
+        shape, image = tuple(self._position.facts()["shape"] or ()), self.plane(channel, t)
+        if image is not None and channel == PREVIEW:
+            image = cv2.resize(image, shape[:-3:-1])
+        return np.broadcast_to(np.asarray(0 if image is None else image, np.float32), shape)
+
+
+def _source_of(run: Run, position: str) -> Source | None:
+    """Only a path is opened. A run that came from elsewhere must not make this computer call a URL."""
+    origin = run.facts()["origin"]
+    ways = origin["source"] or {}
+    paths = [run.path / ways["from_run"], Path(ways["path"])] if "from_run" in ways else []
+    choice = Choice(
+        origin["axes"], origin["channel"], origin["z"], "images for labels", measure=tuple(origin["measure"] or ())
+    )
+    for path in paths:
+        with contextlib.suppress(StreamtrackError, OSError):
+            return dict(filter(None, Stored(path, choice).positions(Search()))).get(position)
+    return None
