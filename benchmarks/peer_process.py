@@ -1,10 +1,12 @@
-"""Links points with another tracker, in that tracker's own environment: peer_process.py PEER IN.npz OUT.npz
+"""Links points with another tracker, in that tracker's own environment: peer_process.py PEER IN.npz OUT.npz REPEATS
 
 In: frame, centre and area of every detection, in frame order. Out: the linked pairs of detections, and the CPU
-seconds of linking alone. Both peers may reach 1.5 diameters, bridge two missed frames and split tracks.
+seconds of linking alone, from detections in the peer's own form to its tracks.
+Every peer may reach 1.5 diameters, bridge missed frames and split tracks.
 """
 
 import itertools
+import logging
 import sys
 import time
 
@@ -53,6 +55,32 @@ def byotrack(frame, centre, area, shape, reach):
     return members, [(track.parent_id, track.identifier) for track in tracks if track.parent_id >= 0], seconds
 
 
+def btrack(frame, centre, area, shape, reach):
+    """With the values of its standard cell configuration, and the approximate update that it advises for many cells."""
+    import btrack as bt
+
+    logging.disable(logging.WARNING)
+    push = np.array([[0.5, 0.5, 0.5, 1, 1, 1]]) * 15
+    motion = {"measurements": 3, "states": 6, "accuracy": 7.5, "prob_not_assign": 0.1, "max_lost": 5}
+    motion |= {"A": np.eye(6) + np.eye(6, k=3), "H": np.eye(3, 6), "G": push, "R": 5 * np.eye(3)}
+    motion |= {"P": np.diag([15.0] * 3 + [150.0] * 3)}
+    hypotheses = {"hypotheses": ["P_FP", "P_init", "P_term", "P_link", "P_branch", "P_dead"], "relax": True}
+    hypotheses |= {"lambda_time": 5, "lambda_dist": 3, "lambda_link": 10, "lambda_branch": 50, "eta": 1e-10}
+    hypotheses |= {"theta_dist": 20, "theta_time": 5, "dist_thresh": 40, "time_thresh": 2, "apop_thresh": 5}
+    hypotheses |= {"segmentation_miss_rate": 0.1, "apoptosis_rate": 0.001}
+    objects = bt.io.objects_from_dict({"t": frame, "x": centre[:, 1], "y": centre[:, 0], "z": np.zeros(len(frame))})
+    with bt.BayesianTracker(verbose=False) as tracker:
+        tracker.configure({"motion_model": motion, "hypothesis_model": hypotheses})
+        tracker.max_search_radius, tracker.volume = reach, ((0, shape[1]), (0, shape[0]))
+        if len(frame) >= 500 * (frame[-1] + 1):
+            tracker.update_method = bt.constants.BayesianUpdates.APPROXIMATE
+        quiet = {"msg_lev": "GLP_MSG_OFF"}
+        _, seconds = timed(lambda: (tracker.append(objects), tracker.track(), tracker.optimise(options=quiet)))
+        refs, tracks = tracker.refs, tracker.tracks
+    members = {track.ID: [k for k in own if k >= 0] for track, own in zip(tracks, refs, strict=True)}
+    return members, [(track.parent, track.ID) for track in tracks if track.parent not in (0, None, track.ID)], seconds
+
+
 def laptrack(frame, centre, area, shape, reach):
     import pandas as pd
     from laptrack import LapTrack
@@ -76,8 +104,9 @@ if __name__ == "__main__":
     given = np.load(sys.argv[2])
     frame, area = given["frame"], given["area"]
     reach = 1.5 * np.sqrt(4 / np.pi * np.median(area))
-    link = {"ByoTrack": byotrack, "laptrack": laptrack}[sys.argv[1]]
-    members, families, seconds = link(frame, given["centre"], area, tuple(given["shape"].tolist()), reach)
+    link = {"ByoTrack": byotrack, "btrack": btrack, "laptrack": laptrack}[sys.argv[1]]
+    arguments = frame, given["centre"], area, tuple(given["shape"].tolist()), reach
+    members, families, seconds = min((link(*arguments) for _ in range(int(sys.argv[4]))), key=lambda run: run[2])
     pairs = [pair for own in members.values() for pair in itertools.pairwise(own)]
     pairs += [
         (members[mother][-1], members[child][0]) for mother, child in families if members[mother] and members[child]

@@ -17,16 +17,16 @@ from streamtrack.updates import Rows
 PEERS = ("ByoTrack", "laptrack")
 
 
-def link(peer: str, frames: Sequence[Detections]) -> tuple[np.ndarray, float]:
-    """Pairs of detections, numbered through the movie, and the CPU seconds that linking took."""
-    python = folder_from("STREAMTRACK_PEER_PYTHON", "a Python that has byotrack and laptrack")
+def link(peer: str, frames: Sequence[Detections], repeats: int = 1) -> tuple[np.ndarray, float]:
+    """Pairs of detections, numbered through the movie, and the CPU seconds of the quickest linking."""
+    python = folder_from("STREAMTRACK_PEER_PYTHON", "a Python that has btrack, byotrack and laptrack")
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
     with tempfile.TemporaryDirectory() as scratch:
         given, result = Path(scratch, "in.npz"), Path(scratch, "out.npz")
         centre, area = (np.concatenate([getattr(f, name) for f in frames]) for name in ("centre_px", "area_px"))
         np.savez(given, frame=_frame_numbers(frames), centre=centre, area=area, shape=frames[0].shape)
         command = [python, "-P", "-W", "ignore", Path(__file__).with_name("peer_process.py"), peer, given, result]
-        subprocess.run(command, check=True, env=os.environ | one_thread)
+        subprocess.run([*command, str(repeats)], check=True, env=os.environ | one_thread)
         with np.load(result) as arrays:
             return arrays["pairs"], float(arrays["seconds"])
 

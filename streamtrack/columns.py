@@ -52,5 +52,36 @@ def ranks_within(counts: Ints) -> Ints:
 
 def renumber(values: Ints) -> tuple[Ints, Ints]:
     """np.unique with its inverse, for small non-negative numbers, without the sort."""
-    present = np.bincount(values) > 0
-    return np.flatnonzero(present), (present.cumsum() - 1)[values]
+    present = np.zeros(values.max(initial=-1) + 1, bool)
+    present[values] = True
+    distinct, number = where(present), np.empty(len(present), np.int64)
+    number[distinct] = np.arange(len(distinct))
+    return distinct, number[values]
+
+
+def where(mask: Bools) -> Ints:
+    """np.flatnonzero of one axis, at a fifth of its cost per call."""
+    return mask.nonzero()[0]
+
+
+def stable_order(keys: Array) -> Ints:
+    """A stable argsort. Only numpy's unstable sorts use vector instructions, so they do the work where they can."""
+    if len(keys) > 300:
+        bits = len(keys).bit_length()
+        if keys.dtype != np.int64:
+            order = keys.argsort()
+            if run_starts(keys[order]).all():
+                return order
+        elif not np.bitwise_or.reduce(keys) >> (63 - bits):  # there is room for each key's index below it
+            packed = keys << bits | np.arange(len(keys))
+            packed.sort()
+            return packed & ((1 << bits) - 1)
+    return keys.argsort(kind="stable")
+
+
+def run_starts(values: Array) -> Bools:
+    """Which values differ from the one before. The first does."""
+    starts = np.empty(len(values), bool)
+    starts[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts

@@ -11,18 +11,35 @@ from streamtrack.columns import Floats, Ints
 BOX_SPREAD = 16 / 12
 """Kirsten and Jung give a box of width W the variance W²/12, where its inscribed ellipse has W²/16."""
 
+_ONES = {ndim: np.ones(ndim) for ndim in (2, 3)}
+
+
+def squared_length(vectors: Floats) -> Floats:
+    """Along the last axis, which is too short for numpy's sum to be quick."""
+    squared: Floats = (vectors * vectors) @ _ONES[vectors.shape[-1]]
+    return squared
+
 
 def determinant(m: Floats) -> Floats:
     """Of each symmetric matrix in a stack, 2x2 or 3x3."""
+    a, b, d = m[:, 0, 0], m[:, 0, 1], m[:, 1, 1]
+    minor = a * d - b * b
     if m.shape[-1] == 2:
-        return m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] ** 2
-    volume: Floats = np.einsum("ni,ni->n", m[:, 0], np.cross(m[:, 1], m[:, 2]))
-    return volume
+        return minor
+    return minor * m[:, 2, 2] - _adjugate_form(m[:, 2, :2], m[:, :2, :2])
+
+
+def _adjugate_form(d: Floats, m: Floats) -> Floats:
+    """dᵀ adj(M) d, which is |M| dᵀ M⁻¹ d, and by the determinant lemma |M + d dᵀ| - |M|."""
+    if m.shape[-1] == 3:
+        return determinant(m + d[:, :, None] * d[:, None, :]) - determinant(m)
+    y, x = d[:, 0], d[:, 1]
+    return y * (y * m[:, 1, 1] - (x + x) * m[:, 0, 1]) + x * x * m[:, 0, 0]
 
 
 def mahalanobis_squared(d: Floats, m: Floats) -> Floats:
-    """dᵀ M⁻¹ d, by the determinant lemma |M + d dᵀ| = |M| (1 + dᵀ M⁻¹ d)."""
-    return determinant(m + d[:, :, None] * d[:, None, :]) / determinant(m) - 1
+    """dᵀ M⁻¹ d"""
+    return _adjugate_form(d, m) / determinant(m)
 
 
 def hellinger(d: Floats, a: Floats, b: Floats) -> Floats:
@@ -30,9 +47,10 @@ def hellinger(d: Floats, a: Floats, b: Floats) -> Floats:
 
     H² = 1 - (|A| |B|)^¼ / |M|^½ · exp(-dᵀ M⁻¹ d / 8),  M = (A + B) / 2
     """
-    m = (a + b) / 2
-    likeness = np.sqrt(np.sqrt(determinant(a) * determinant(b)) / determinant(m))
-    overlap = likeness * np.exp(mahalanobis_squared(d, m) / -8)
+    m = (a + b) * 0.5
+    volume = determinant(m)
+    likeness = np.sqrt(np.sqrt(determinant(a) * determinant(b)) / volume)
+    overlap = likeness * np.exp(_adjugate_form(d, m) / volume * -0.125)
     return np.asarray(np.sqrt(np.maximum(1 - overlap, 0)))  # rounding can push equal ellipses just below zero
 
 

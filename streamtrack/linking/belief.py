@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Floats, Ints, renumber, run_starts, stable_order, where
 
 ROUNDS = 6
-MAX_LOG_CLAIM = 30
+MAX_CLAIM = np.array(np.exp(30))
 """Beyond this, taking a claim off a sum of claims would leave only rounding errors."""
+_ZERO, _ONE, _DAMPING = np.array(0.0), np.array(1.0), np.array(0.3)
+"""As arrays, since numpy takes as long to convert a number as to add a few hundred."""
 
 
 def log_odds(gain: Floats, group: Ints, user: Ints, slot: Ints) -> Floats:
@@ -20,21 +22,35 @@ def log_odds(gain: Floats, group: Ints, user: Ints, slot: Ints) -> Floats:
         crowding = 1 + the other groups' claims on that slot
         w = exp(gain) / Π crowding at each of its slots
     """
-    keys, pair = np.unique(group[user] << 32 | slot, return_inverse=True)
-    pair_group, pair_slot = keys >> 32, keys & 0xFFFFFFFF
-    gain, crowding = np.minimum(gain, 60), np.zeros(len(keys))
-    w = np.exp(gain)
-    for round_ in range(ROUNDS):
-        taking = np.bincount(pair, w[user])
-        others = 1 + np.maximum(np.bincount(group, w)[pair_group] - taking, 0)
-        claim = np.minimum(taking * np.exp(crowding) / others, np.exp(MAX_LOG_CLAIM))
-        now = np.log1p(np.bincount(pair_slot, claim)[pair_slot] - claim)
-        # Undamped, two strong rivals would take turns at winning.
-        crowding = 0.3 * crowding + 0.7 * now if round_ < ROUNDS - 1 else now
-        log_w = gain - np.bincount(user, crowding[pair], len(gain))
+    group, gain = renumber(group)[1], np.minimum(gain, 60.0)
+    user, pair, pair_group, pair_slot = _rival_claims(group, user, slot)
+    log_w, crowding = gain, np.zeros(len(pair_group))
+    for round_ in range(ROUNDS if len(user) else 0):
         w = np.exp(log_w)
-    odds: Floats = log_w - np.log1p(np.maximum(np.bincount(group, w)[group] - w, 0))
+        taking = np.bincount(pair, w[user])
+        others = np.maximum(np.bincount(group, w)[pair_group] - taking, _ZERO) + _ONE
+        claim = np.minimum(taking * np.exp(crowding) / others, MAX_CLAIM)
+        now = np.log(np.bincount(pair_slot, claim)[pair_slot] - claim + _ONE)
+        # Undamped, two strong rivals would take turns at winning.
+        crowding = now + _DAMPING * (crowding - now) if round_ < ROUNDS - 1 else now
+        log_w = gain - np.bincount(user, crowding[pair], len(gain))
+    w = np.exp(log_w)
+    odds: Floats = log_w - np.log(np.maximum(np.bincount(group, w)[group] - w, _ZERO) + _ONE)
     return odds
+
+
+def _rival_claims(group: Ints, user: Ints, slot: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The uses of slots that several groups want: each one's user and claim, and each claim's group and slot."""
+    claimant = group[user]
+    some, wanted = np.empty(slot.max() + 1, np.int64), np.zeros(slot.max() + 1, bool)
+    some[slot] = claimant
+    wanted[slot[where(some[slot] != claimant)]] = True
+    kept = where(wanted[slot])
+    key = slot[kept] * len(group) + claimant[kept]
+    order = stable_order(key)
+    kept, begins = kept[order], run_starts(key[order])
+    first = kept[where(begins)]
+    return user[kept], begins.cumsum() - 1, claimant[first], run_starts(slot[first]).cumsum()
 
 
 def probability(odds: Floats) -> Floats:

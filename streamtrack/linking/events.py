@@ -1,11 +1,11 @@
 """Announces each division as provisional, and then confirms or retracts it once."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 
-from streamtrack.columns import Columns, Floats, Ints
+from streamtrack.columns import Columns, Floats, Ints, where
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.problem import Choice
 from streamtrack.linking.window import Joins
@@ -24,16 +24,20 @@ class Announcements(Columns):
     confidence: Floats
 
     @classmethod
-    def of(cls, nodes: Nodes, divisions: Joins, confidence: Floats) -> Self:
-        family = np.stack([divisions.end, divisions.first, divisions.second], axis=1)
-        centre = (nodes.centre_px[divisions.first] + nodes.centre_px[divisions.second]) / 2
-        return cls(divisions.event_id, nodes.frame[divisions.first], nodes.track_id[family], centre, confidence)
+    def of(cls, nodes: Nodes, joins: Joins, divisions: Ints, confidence: Floats) -> Self:
+        family = np.array([joins.end[divisions], joins.first[divisions], joins.second[divisions]])
+        daughters, track_ids = nodes.centre_px.take(family[1:], axis=0), nodes.track_id.take(family.T)
+        centre = (daughters[0] + daughters[1]) * 0.5
+        return cls(joins.event_id[divisions], nodes.frame[family[1]], track_ids, centre, confidence[divisions])
 
-    def event(self, event_id: int) -> Division:
-        k = self.event_id.tolist().index(event_id)
-        mother, first, second = self.track_ids[k].tolist()
-        centre, confidence = tuple(self.centre_px[k].tolist()), float(self.confidence[k])
-        return Division(event_id, "provisional", int(self.frame[k]), mother, (first, second), centre, confidence)
+    def events(self, index: Ints, status: Literal["provisional", "confirmed", "retracted"]) -> list[Division]:
+        if not len(index):
+            return []
+        columns = [column.take(index, axis=0).tolist() for column in vars(self).values()]
+        return [
+            Division(event_id, status, frame, mother, (first, second), tuple(centre), confidence)
+            for event_id, frame, (mother, first, second), centre, confidence in zip(*columns, strict=True)
+        ]
 
 
 def announce(
@@ -43,16 +47,19 @@ def announce(
 
     A division is confirmed once its mother's last frame is before `frontier`. `joins.event_id` is brought up to date.
     """
-    divides = choice.joined & (joins.second != NONE)
-    joins.event_id[~divides] = 0
-    if not len(standing) and not divides.any():
+    divisions = where(choice.joined & (joins.second != NONE))
+    if not len(standing) and not len(divisions):
         return [], standing, next_id
-    due = imagined.frame[joins.end] < frontier
-    new = np.flatnonzero(divides & (joins.event_id == 0))
-    joins.event_id[new] = np.arange(next_id, next_id + len(new))
-    now = Announcements.of(imagined, joins[divides], choice.join_confidence[divides])
-    withdrawn = sorted(set(standing.event_id.tolist()) - set(now.event_id.tolist()))
-    events = [replace(standing.event(event_id), status="retracted") for event_id in withdrawn]
-    events += [now.event(event_id) for event_id in joins.event_id[new].tolist()]
-    events += [replace(now.event(event_id), status="confirmed") for event_id in joins.event_id[divides & due].tolist()]
-    return events, now[~due[divides]], next_id + len(new)
+    ids = joins.event_id[divisions]
+    new = where(ids == 0)
+    ids[new] = np.arange(next_id, next_id + len(new))
+    joins.event_id[:] = 0
+    joins.event_id[divisions] = ids
+    now = Announcements.of(imagined, joins, divisions, choice.join_confidence)
+    events = []
+    if len(ids) - len(new) < len(standing):
+        order, upheld = standing.event_id.argsort(), set(ids.tolist())
+        events = standing.events(order[[k not in upheld for k in standing.event_id[order].tolist()]], "retracted")
+    due = joins.end[divisions] < imagined.first_of(frontier)
+    confirmed = now.events(where(due), "confirmed")
+    return events + now.events(new, "provisional") + confirmed, now[~due] if confirmed else now, next_id + len(new)

@@ -5,9 +5,10 @@ from math import log
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
-from streamtrack.ellipses import determinant
+from streamtrack.columns import Floats, Ints, renumber, where
+from streamtrack.ellipses import determinant, squared_length
 from streamtrack.linking import belief, prior
+from streamtrack.linking.motion import IDENTITY
 from streamtrack.linking.nodes import NONE
 from streamtrack.linking.problem import Problem
 from streamtrack.linking.window import Window
@@ -50,43 +51,52 @@ def describe(window: Window, problem: Problem, max_gap_frames: int) -> dict[str,
     slot_chance = np.bincount(problem.slot, chance[problem.user], 2 * len(nodes))
     rivals = np.bincount(problem.user, slot_chance[problem.slot] - chance[problem.user], len(gain))
     scene = [log(motion.step), motion.area_change, motion.mass_change, motion.persistence, motion.unmatched]
-    standing = np.empty((len(gain), 3 + len(scene)), np.float32)
-    standing[:, 0], standing[:, 1], standing[:, 2] = np.minimum(odds, 12), np.minimum(gain, 40), rivals
-    standing[:, 3:] = scene
+    plausible = where(odds > HOPELESS)
+    standing = np.empty((len(plausible), 3 + len(scene)), np.float32)
+    standing[:, 0], standing[:, 1] = np.minimum(odds[plausible], 12.0), np.minimum(gain[plausible], 40.0)
+    standing[:, 2], standing[:, 3:] = rivals[plausible], scene
 
-    in_use = slot_chance[::2] + slot_chance[1::2] > 0
-    traits, row = _traits(window, np.flatnonzero(in_use)), in_use.cumsum() - 1
+    in_use = renumber(problem.slot >> 1)[0]
+    traits, row = _traits(window, in_use), np.empty(len(nodes), np.int64)
+    row[in_use] = np.arange(len(in_use))
 
     def of(index: Ints) -> Floats:
-        return np.asarray(traits.take(row[index], axis=0))
+        return traits.take(row[index], axis=0)
 
     def of_both(one: Ints, other: Ints) -> list[Floats]:
-        a, b = of(one), of(np.where(other == NONE, one, other))
+        a, b = of(one), of(other)
         return [np.minimum(a, b), np.maximum(a, b)]
 
     described = {}
 
-    def add(kind: str, hypotheses: Ints, *parts: Floats) -> None:
-        features = np.concatenate([standing.take(hypotheses, axis=0), *parts], axis=1, dtype=np.float32)
-        described[kind] = Described(hypotheses, features)
+    def add(kind: str, places: Ints, *parts: Floats) -> None:
+        features = np.concatenate([standing.take(places, axis=0), *parts], axis=1, dtype=np.float32)
+        described[kind] = Described(plausible[places], features)
 
-    plausible, first_false = odds > HOPELESS, len(joins) + len(repairs)
-    is_link = joins.second == NONE
-    if len(k := np.flatnonzero(plausible[: len(joins)] & is_link)):
-        add("link", k, joins.evidence.take(k, axis=0), of(joins.end[k]), of(joins.first[k]))
-    if len(k := np.flatnonzero(plausible[: len(joins)] & ~is_link)):
+    first_repair, first_false = len(joins), len(joins) + len(repairs)
+    repair_place, false_place = plausible.searchsorted((first_repair, first_false)).tolist()
+    is_link = joins.second[plausible[:repair_place]] == NONE
+    if len(places := where(is_link)):
+        k = plausible[places]
+        add("link", places, joins.evidence.take(k, axis=0), of(joins.end[k]), of(joins.first[k]))
+    if len(places := where(~is_link)):
+        k = plausible[places]
         first, second = joins.first[k], joins.second[k]
         # True daughters move apart and stay alike.
         a, b = nodes.latest[first], nodes.latest[second]
-        apart = np.sqrt(((nodes.position_px[a] - nodes.position_px[b]) ** 2).sum(axis=1)) / motion.diameter_px
-        since = np.column_stack([np.minimum(apart, 4), np.abs(nodes.log_area[a] - nodes.log_area[b])])
-        add("division", k, joins.evidence.take(k, axis=0), of(joins.end[k]), *of_both(first, second), since)
-    if len(k := np.flatnonzero(plausible[len(joins) : first_false])):
-        add("repair", k + len(joins), repairs.evidence[k], *of_both(*repairs.ends[k].T), *of_both(*repairs.starts[k].T))
-    if len(k := np.flatnonzero(plausible[first_false:])):
+        apart = np.sqrt(squared_length(nodes.position_px.take(a, axis=0) - nodes.position_px.take(b, axis=0)))
+        since = np.array([np.minimum(apart / motion.diameter_px, 4.0), np.abs(nodes.log_area[a] - nodes.log_area[b])])
+        add("division", places, joins.evidence.take(k, axis=0), of(joins.end[k]), *of_both(first, second), since.T)
+    if len(places := np.arange(repair_place, false_place)):
+        k = plausible[places] - first_repair
+        sides = np.concatenate([repairs.ends, repairs.starts], axis=1).take(k, axis=0).reshape(-1, 2)
+        both = of_both(sides[:, 0], np.where(sides[:, 1] == NONE, sides[:, 0], sides[:, 1]))
+        add("repair", places, repairs.evidence.take(k, axis=0), np.concatenate(both, axis=1).reshape(len(k), -1))
+    if len(places := np.arange(false_place, len(plausible))):
+        k = plausible[places] - first_false
         heads, tails = problem.heads[k], problem.tails[k]
-        extent = np.column_stack([np.minimum(nodes.frame[tails] - nodes.frame[heads], 6), nodes.doubt[tails]])
-        add("false", k + first_false, of(heads), of(tails), extent)
+        extent = np.array([np.minimum(nodes.frame[tails] - nodes.frame[heads], 6), nodes.doubt[tails]])
+        add("false", places, of(heads), of(tails), extent.T)
     return described
 
 
@@ -94,26 +104,25 @@ def _traits(window: Window, index: Ints) -> Floats:
     """A node's look, its past and its future."""
     nodes, motion, clock = window.nodes, window.motion, window.clock
     frame, log_area, latest = nodes.frame[index], nodes.log_area[index], nodes.latest[index]
-    shape = nodes.covariance_px2.take(index, axis=0)
-    ndim = shape.shape[1]
-    track_start = nodes.track_start[index]
-    youth = 1 / (1 + (frame - track_start) / 3)
-    born = nodes.parent_id[index] > 0
+    shape, track_start, last = nodes.covariance_px2.take(index, axis=0), nodes.track_start[index], nodes.frame[latest]
+    ndim, age, born = shape.shape[1], frame - track_start, nodes.parent_id[index] > 0
+    youth = 3 / (3 + age) * (age > 0)
+    trace = shape.reshape(len(index), -1) @ IDENTITY[ndim].ravel()
     columns = [
         log_area - ndim * log(motion.diameter_px),
         nodes.usual_log_area[index] - log_area,
-        np.sqrt(np.log(np.einsum("nii->n", shape) / ndim / determinant(shape) ** (1 / ndim) + 1e-6)),
+        np.sqrt(np.log(trace / ndim / determinant(shape) ** (1 / ndim) + 1e-6)),
         nodes.score[index],
         np.isnan(nodes.log_mass[index]),
         prior.at_edge(nodes.edge_px[index], motion),
         nodes.fused[index],
-        youth * born * (frame > track_start),
-        youth * ~born * (frame > track_start) * (track_start > clock.first),
+        youth * born,
+        youth * (~born & (track_start > clock.first)),
         frame == clock.first,
         np.minimum(clock.newest - frame, 6),
-        np.minimum(nodes.frame[latest] - frame, 5),
-        nodes.frame[latest] == clock.newest,
+        np.minimum(last - frame, 5),
+        last == clock.newest,
         nodes.log_area[latest] - log_area,
         nodes.matched[index] == NONE,
     ]
-    return np.array(columns, np.float32).T
+    return np.array(columns, np.float32).T.copy()

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Ints, run_starts, stable_order, where
 from streamtrack.linking.clock import Clock
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.linking.problem import Choice
 from streamtrack.linking.window import Window
 from streamtrack.updates import Boundaries, Rows
+
+REASONS = np.array(["appeared", "entered", "first frame", "born", "lost", "left", "run ended", "divided"])
+"""Four for starts and four for ends, each overruling those before it."""
 
 
 def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
@@ -19,45 +22,47 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
     and which no other cell ever gets.
     """
     nodes, joins, fresh = window.nodes, window.joins, window.nodes.first_of(window.clock.frontier + 1)
-    # NONE writes to the spare last entry of each.
-    before, sister = np.append(nodes.before, NONE), np.append(nodes.sister, NONE)
-    confidence = np.append(np.where(nodes.before == NONE, choice.start_confidence, nodes.confidence), 0)
-    taken = np.flatnonzero(choice.joined)
-    end, first, second, belief = (
-        joins.end[taken],
-        joins.first[taken],
-        joins.second[taken],
-        choice.join_confidence[taken],
-    )
-    for one, other in ((first, second), (second, first)):
-        before[one], sister[one], confidence[one] = end, other, belief
-    false = np.zeros(len(nodes) + 1, bool)
-    false[choice.false_heads] = True
-    dropped, absorbed_by = nodes.dropped | false[nodes.head], nodes.absorbed_by
-    if choice.repaired.any():
-        repairs, absorbed_by = window.repairs[choice.repaired], absorbed_by.copy()
-        before[repairs.starts] = repairs.ends
-        confidence[repairs.starts] = choice.repair_confidence[choice.repaired, None]
-        row, column = np.nonzero(repairs.inside != NONE)
-        dropped[repairs.inside[row, column]], absorbed_by[repairs.inside[row, column]] = True, repairs.starts[row]
-    before, sister, confidence = before[:-1], sister[:-1], confidence[:-1]
+    before, sister, confidence = nodes.before.copy(), nodes.sister.copy(), nodes.confidence.copy()
+    confidence[choice.starts] = choice.start_confidence
+    taken = where(choice.joined)
+    end, first, second = joins.end[taken], joins.first[taken], joins.second[taken]
+    before[first], sister[first], confidence[first] = end, second, choice.join_confidence[taken]
+    if len(k := where(second != NONE)):
+        first, second = first[k], second[k]
+        before[second], sister[second], confidence[second] = end[k], first, confidence[first]
+    dropped, absorbed_by = nodes.dropped.copy(), nodes.absorbed_by
+    if len(choice.false_heads):
+        false = np.zeros(len(nodes) + 1, bool)  # NONE reads the spare last entry
+        false[choice.false_heads] = True
+        dropped[fresh:] |= false[nodes.head[fresh:]]
+    if len(taken := where(choice.repaired)):
+        repairs, absorbed_by = window.repairs[taken], absorbed_by.copy()
+        row, column = (repairs.starts != NONE).nonzero()
+        starts = repairs.starts[row, column]
+        before[starts], confidence[starts] = repairs.ends[row, column], choice.repair_confidence[taken[row]]
+        row, column = (repairs.inside != NONE).nonzero()
+        inside = repairs.inside[row, column]
+        dropped[inside], absorbed_by[inside] = True, repairs.starts.take(row, axis=0)
 
-    follows = (before != NONE) & (sister == NONE)
-    follows[:fresh] = False
+    follows = (before[fresh:] != NONE) & (sister[fresh:] == NONE)
     # A cell that the matching lost still has a speed, by the link that the solution gives it.
-    found = np.flatnonzero(follows & (nodes.matched == NONE))
-    ticks = (nodes.tick[found] - nodes.tick[before[found]])[:, None]
-    nodes.velocity_px[found] = (nodes.position_px[found] - nodes.position_px[before[found]]) / ticks
-    unnamed = np.flatnonzero(~follows & ~dropped & (nodes.track_id == 0))
+    if len(found := where(follows & (nodes.matched[fresh:] == NONE)) + fresh):
+        lost = before[found]
+        moved = nodes.position_px.take(found, axis=0) - nodes.position_px.take(lost, axis=0)
+        nodes.velocity_px[found] = moved / (nodes.tick[found] - nodes.tick[lost])[:, None]
+    firsts = where(~follows) + fresh
+    unnamed = firsts[(nodes.track_id[firsts] == 0) & ~dropped[firsts]]
     nodes.track_id[unnamed] = np.arange(next_id, next_id + len(unnamed))
-    root = np.where(follows, before, np.arange(len(nodes)))
+    # Each open node's root is the first node of its track, or else a committed one.
+    towards = np.concatenate([np.arange(fresh), before[fresh:]])
+    towards[firsts] = firsts
+    root = towards[fresh:]
     for _ in range((window.clock.newest - window.clock.frontier).bit_length()):
-        root = root[root]
-    track_id = nodes.track_id[root]
-    nodes.parent_id[fresh:], nodes.track_start[fresh:] = 0, nodes.frame[fresh:]
-    born = np.flatnonzero(sister[fresh:] != NONE) + fresh
-    nodes.parent_id[born] = track_id[before[born]]
-    nodes.parent_id[:], nodes.track_start[:] = nodes.parent_id[root], nodes.track_start[root]
+        root[:] = towards[root]
+    track_id = np.concatenate([nodes.track_id[:fresh], nodes.track_id[root]])
+    nodes.parent_id[firsts] = track_id[before[firsts]] * (sister[firsts] != NONE)
+    nodes.track_start[firsts] = nodes.frame[firsts]
+    nodes.parent_id[fresh:], nodes.track_start[fresh:] = nodes.parent_id[root], nodes.track_start[root]
     changes = {"before": before, "sister": sister, "dropped": dropped, "absorbed_by": absorbed_by}
     return Nodes(**vars(nodes) | changes | {"confidence": confidence, "track_id": track_id}), next_id + len(unnamed)
 
@@ -70,38 +75,35 @@ def settle(window: Window, imagined: Nodes, frontier: int) -> int:
     nodes = window.nodes
     fresh, stop = nodes.first_of(window.clock.frontier + 1), nodes.first_of(frontier + 1)
     nodes.track_id[fresh:stop] = imagined.track_id[fresh:stop]
-    reached = np.flatnonzero((imagined.before != nodes.before) & (imagined.before < nodes.first_of(frontier)))
-    nodes.before[reached], nodes.sister[reached] = imagined.before[reached], imagined.sister[reached]
-    nodes.confidence[reached] = imagined.confidence[reached]
-    newly = np.flatnonzero(imagined.dropped != nodes.dropped)
-    host = imagined.absorbed_by[newly, 0]
-    newly = newly[np.where(host == NONE, nodes.head[newly] < stop, nodes.before[host] != NONE)]
-    nodes.dropped[newly], nodes.absorbed_by[newly] = True, imagined.absorbed_by[newly]
+    before = imagined.before[fresh:]
+    if len(reached := where((before != nodes.before[fresh:]) & (before < nodes.first_of(frontier))) + fresh):
+        nodes.before[reached], nodes.sister[reached] = imagined.before[reached], imagined.sister[reached]
+        nodes.confidence[reached] = imagined.confidence[reached]
+    if len(newly := where(imagined.dropped != nodes.dropped)):
+        host = imagined.absorbed_by[:, 0][newly]
+        newly = newly[np.where(host == NONE, nodes.head[newly] < stop, nodes.before[host] != NONE)]
+        nodes.dropped[newly], nodes.absorbed_by[newly] = True, imagined.absorbed_by.take(newly, axis=0)
     window.clock = replace(window.clock, frontier=frontier)
     return int(np.count_nonzero(nodes.dropped[fresh:stop] & (nodes.absorbed_by[fresh:stop, 0] == NONE)))
 
 
-def boundaries(rows: Rows, clock: Clock, frontier: int, inner: tuple[Floats, Floats]) -> tuple[Boundaries, Boundaries]:
+def boundaries(rows: Rows, clock: Clock, frontier: int, shape: Ints, margin_px: float) -> tuple[Boundaries, Boundaries]:
     """The starts and ends among committed rows, which run from the clock's frontier to the new one."""
-    order = np.argsort(rows.track_id, kind="stable")
-    ordered = rows.track_id[order]
-    changes = np.ones(len(rows) + 1, bool)
-    changes[1:-1] = ordered[1:] != ordered[:-1]
-    first, last = order[changes[:-1]], order[changes[1:]]
+    order = stable_order(rows.track_id)
+    begins = where(run_starts(rows.track_id[order]))
+    first, last = order[begins], np.concatenate([order[begins[1:] - 1], order[-1:]])
     first = first[rows.frame[first] > clock.frontier]
-    last = last if clock.ended else last[rows.frame[last] < frontier]
-
-    def describe(index: Ints, at_edge: str, inside: str) -> Boundaries:
-        reason, centre = np.full(len(index), inside, "U11"), rows.centre_px.take(index, axis=0)
-        if len(index):
-            reason[((centre[:, -2:] < inner[0]) | (centre[:, -2:] > inner[1])).any(axis=1)] = at_edge
-        ids = rows.track_id[index], rows.parent_id[index]
-        return Boundaries(rows.frame[index], *ids, reason, centre, rows.confidence[index])
-
-    started, ended = describe(first, "entered", "appeared"), describe(last, "left", "lost")
-    started.reason[started.frame == clock.first] = "first frame"
-    ended.reason[ended.frame == frontier] = "run ended"
-    if started.parent_id.any():
-        started.reason[started.parent_id > 0] = "born"
-        ended.reason[ended.track_id.searchsorted(started.parent_id[started.parent_id > 0])] = "divided"
-    return started, ended
+    index = np.concatenate([first, last if clock.ended else last[rows.frame[last] < frontier]])
+    frame, track_id, parent_id = rows.frame[index], rows.track_id[index], rows.parent_id[index]
+    centre, reason, count = rows.centre_px.take(index, axis=0), np.zeros(len(index), np.int64), len(first)
+    if len(index):
+        if len(shape):
+            outside = np.minimum(centre[:, -2:], shape[-2:] - 1 - centre[:, -2:]) < margin_px
+            reason += outside[:, 0] | outside[:, 1]
+        reason[:count][frame[:count] == clock.first] = 2
+        reason[count:][frame[count:] == frontier] = 2
+        if len(born := where(parent_id[:count] > 0)):
+            reason[born] = reason[count + track_id[count:].searchsorted(parent_id[born])] = 3
+        reason[count:] += 4
+    both = Boundaries(frame, track_id, parent_id, REASONS[reason], centre, rows.confidence[index])
+    return both[:count], both[count:]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamtrack.columns import Floats, State, prefixed, section
+from streamtrack.columns import State, prefixed, section, where
 from streamtrack.detections import Detections
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.errors import StreamtrackError
@@ -13,7 +13,7 @@ from streamtrack.linking import prior
 from streamtrack.linking.events import Announcements, announce
 from streamtrack.linking.lineage import boundaries, imagine, settle
 from streamtrack.linking.method import LearnedMethod, Method
-from streamtrack.linking.nodes import NONE, Nodes
+from streamtrack.linking.nodes import NONE
 from streamtrack.linking.paper import PaperMethod
 from streamtrack.linking.problem import Problem, choose
 from streamtrack.linking.rows import rows_after
@@ -89,33 +89,35 @@ class Linker:
 
     def _begin(self, like: Detections) -> None:
         """Make the empty tables, for frames of this shape."""
-        self._window = window = Window.empty(Nodes.arrive(like, 0, 0)[:0], like.shape or ())
+        self._window = window = Window.empty(like.centre_px.shape[1], like.shape or ())
         self._frontier_rows = rows_after(window.nodes, NONE)
-        self._standing = Announcements.of(window.nodes, window.joins, np.zeros(0))
+        self._standing = Announcements.of(window.nodes, window.joins, window.joins.end, np.zeros(0))
 
     def _add(self, detections: Detections, frame: int, log_unseen: float) -> None:
         """Grow the tracklets, and propose hypotheses for the starts that remain."""
-        window, nodes = self._window, self._window.nodes
+        window, known = self._window, len(self._window.nodes)
         diameters = equivalent_diameter(detections.area_px, len(window.drift_px))
         window.motion = window.motion.with_sizes(diameters, self.settings.diameter_px)
-        new = Nodes.arrive(detections, frame, len(nodes))
+        window.extend(len(detections))
+        nodes, new = window.nodes, window.nodes[known:]
+        new.arrive(detections, frame, known)
         new.position_px[:] -= window.drift_px
         new.tick[:], new.log_unseen[:] = window.clock.tick, log_unseen
         new.doubt[:] = prior.doubt(new, window.motion)
 
         oldest = nodes.first_of(max(frame - 1 - self.settings.max_gap_frames, window.clock.frontier))
-        if oldest < len(nodes):
-            last = nodes.first_of(int(nodes.frame[-1]))
-            matching = self._method.match(nodes[last:], new, window)
-            window.motion, window.drift_px = matching.motion, window.drift_px + matching.drift_px
-            grow(nodes, new, matching, last)
+        if oldest == known:
+            return
+        last = nodes.first_of(int(nodes.frame[known - 1]))
+        matching = self._method.match(nodes[last:known], new, window)
+        window.motion, window.drift_px = matching.motion, window.drift_px + matching.drift_px
+        grow(nodes, matching, last, known)
 
-        ends = np.flatnonzero(~nodes.continued[oldest:] & ~nodes.dropped[oldest:]) + oldest
+        ends = where(~(nodes.continued[oldest:known] | nodes.dropped[oldest:known])) + oldest
         # A pause makes a gap longer than its frames say. It does not make one.
         within = window.clock.tick - nodes.tick[ends] < self.settings.max_gap_frames + 1.5
         ends = ends[within | (nodes.frame[ends] == frame - 1)]
-        starts = np.flatnonzero(new.before == NONE) + len(nodes)
-        window.nodes = Nodes.concat([nodes, new])
+        starts = where(new.before == NONE) + known
         if len(ends) and len(starts):
             self._method.propose(window, ends, starts)
 
@@ -132,7 +134,7 @@ class Linker:
         split = int(rows.frame.searchsorted(frontier, "right"))
         committed, provisional = rows[:split], rows[split:]
         settled = Rows.concat([self._frontier_rows, committed])
-        started, ended = boundaries(settled, clock, frontier, self._inner())
+        started, ended = boundaries(settled, clock, frontier, window.shape, self._margin_px())
         self._frontier_rows = settled[int(settled.frame.searchsorted(frontier)) :]
 
         dropped = settle(window, imagined, frontier)
@@ -152,10 +154,6 @@ class Linker:
         )
         return in_voxels(update, self._voxel_depth)
 
-    def _inner(self) -> tuple[Floats, Floats]:
-        """Two corners of the box outside which a cell counts as being at the frame's edge."""
-        shape, motion = self._window.shape, self._window.motion
-        if not len(shape):
-            return np.full(2, -np.inf), np.full(2, np.inf)
-        margin = np.full(2, motion.diameter_px * (0.5 + 2 * motion.step))
-        return margin, shape[-2:] - 1 - margin
+    def _margin_px(self) -> float:
+        """A cell this near to the frame's edge counts as being at it."""
+        return self._window.motion.diameter_px * (0.5 + 2 * self._window.motion.step)

@@ -1,10 +1,11 @@
 """The seam between the rolling window and a way of judging it, and the default way."""
 
+from math import log
 from typing import Protocol
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Floats, Ints, where
 from streamtrack.linking import belief
 from streamtrack.linking.features import Described, describe
 from streamtrack.linking.nodes import NONE, Nodes
@@ -55,19 +56,21 @@ class LearnedMethod:
         chance = np.zeros(count)
         for kind, described in describe(window, problem, self._settings.max_gap_frames).items():
             chance[described.hypotheses] = self.chance(kind, described)
-        live = np.flatnonzero(chance[problem.user] > FAINTEST)
+        alive = chance > FAINTEST
+        live = where(alive[problem.user])
         user, slot = problem.user[live], problem.slot[live]
-        claimed = np.bincount(slot, chance[user])[slot]
+        own = chance[user]
+        claimed = np.bincount(slot, own)[slot]
         # Each chance was judged alone, so together they may overfill a slot.
         excess = np.ones(count)
         np.maximum.at(excess, user, claimed)
-        gain = np.bincount(user, np.log(chance[user] / np.maximum(1 - claimed, LEAST_OPEN)), count)
+        gain = np.bincount(user, np.log(own / np.maximum(1 - claimed, LEAST_OPEN)), count)
         # Not all mistakes cost the same. These preferences move the choice, and leave the confidence honest.
         lean = np.zeros(count)
-        lean[: len(window.joins)] = 3 * np.log(self._settings.division_bias) * (window.joins.second != NONE)
+        lean[: len(window.joins)] = 3 * log(self._settings.division_bias) * (window.joins.second != NONE)
         repeats = window.nodes.frame[problem.tails] - window.nodes.frame[problem.heads]
-        lean[count - len(repeats) :] = -2 * (np.log(self._settings.drop_odds) + repeats * np.log(DROP_ODDS_PER_FRAME))
-        return Verdict(gain + lean * (chance > FAINTEST), chance / excess, user, slot)
+        lean[count - len(repeats) :] = -2 * log(self._settings.drop_odds) - 2 * log(DROP_ODDS_PER_FRAME) * repeats
+        return Verdict(gain + lean * alive, chance / excess, user, slot)
 
     def chance(self, kind: str, described: Described) -> Floats:
         return belief.probability(self._weights.log_odds(kind, described.features))

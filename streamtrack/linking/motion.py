@@ -1,5 +1,6 @@
 """How the cells and the stage move, learned as frames arrive."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,7 +8,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from streamtrack.columns import Floats
-from streamtrack.linking.nodes import nearest
+from streamtrack.ellipses import squared_length
+from streamtrack.linking.neighbours import nearest
 
 MEMORY = 100
 """Estimates weigh what they knew as this many cells at most, against the cells of a new frame."""
@@ -16,6 +18,7 @@ DRIFT_CELLS = 5
 JUMP_DIAMETERS = 12
 MEDIAN_LENGTH = {2: 1.177, 3: 1.538}
 """Of a vector of standard normal numbers, by dimension."""
+IDENTITY = {2: np.eye(2), 3: np.eye(3)}
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ class Motion:
         if not count:
             return self
         mass_changes = mass_changes[~np.isnan(mass_changes)]
-        lengths = np.sqrt((last_px**2).sum(axis=1) * (now_px**2).sum(axis=1)).sum()
-        repeated = min(max(float((last_px * now_px).sum() / (lengths + 1e-9)), 0), 0.9)
+        lengths = np.sqrt(squared_length(last_px) * squared_length(now_px)).sum()
+        repeated = min(max(float((last_px * now_px).sum()) / (float(lengths) + 1e-9), 0), 0.9)
         return replace(
             self,
             unmatched=self._blend(self.unmatched, 1 - count / olds, olds / 4),
@@ -65,9 +68,13 @@ class Motion:
             mass_change=self._blend(self.mass_change, 1.3 * median(np.abs(mass_changes)), len(mass_changes)),
         )
 
+    def blur_px2(self, ticks: float, ndim: int) -> Floats:
+        """Widens a covariance. Without it, the Hellinger distance would reach 1 once a cell moves its own width."""
+        return (self.step * self.diameter_px) ** 2 * ticks * IDENTITY[ndim]
+
     def log_missed(self, count: int, usual_rate: float) -> float:
         """log P(a cell is missed) in a frame with this many detections. A blank frame misses them all."""
-        return float(np.log(max(usual_rate, 1 - count / self.population if self.population else 1)))
+        return math.log(max(usual_rate, 1 - count / self.population if self.population else 1))
 
     def _blend(self, old: float, new: float, count: float) -> float:
         return old + (new - old) * count / (count + self.cells_seen)
@@ -75,7 +82,11 @@ class Motion:
 
 def median(values: Floats) -> float:
     """The upper median, or 0 of nothing; ten times quicker than numpy's on a frame's worth of values."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
+    if not len(values):
+        return 0.0
+    values = values.copy()
+    values.partition(len(values) // 2)
+    return float(values[len(values) // 2])
 
 
 def shared_move(offsets_px: Floats) -> Floats:
@@ -83,20 +94,20 @@ def shared_move(offsets_px: Floats) -> Floats:
     if len(offsets_px) < DRIFT_CELLS:
         return np.zeros(offsets_px.shape[1])
     move = np.array([median(axis) for axis in offsets_px.T])
-    scatter = median(((offsets_px - move) ** 2).sum(axis=1))
-    return move if move @ move * len(offsets_px) > 8 * scatter else np.zeros_like(move)
+    scatter = median(squared_length(offsets_px - move))
+    return move if move @ move * len(offsets_px) > 8 * scatter else np.zeros(len(move))
 
 
-def stage_jump(before: cKDTree, now_px: Floats, diameter_px: float) -> Floats | None:
+def stage_jump(before_px: Floats, now_px: Floats, diameter_px: float) -> Floats | None:
     """An offset that brings most cells onto an earlier one, if standing still does not."""
-    if min(before.n, len(now_px)) < DRIFT_CELLS:
+    if min(len(before_px), len(now_px)) < DRIFT_CELLS:
         return None
     sample, tolerance = now_px[:: len(now_px) // 60 + 1], 0.3 * diameter_px
-    distance, index = nearest(before, sample, 48)
+    distance, index = nearest(before_px, sample, 48)
     row, rank = np.nonzero(distance < JUMP_DIAMETERS * diameter_px)
     if not len(row):
         return None
-    offsets = sample[row] - before.data[index[row, rank]]
+    offsets = sample[row] - before_px[index[row, rank]]
     support = np.asarray(cKDTree(offsets).query_ball_point(offsets, tolerance, return_length=True), float)
     staying = np.count_nonzero(distance[:, 0] < tolerance)
     chance = median(support)

@@ -1,12 +1,11 @@
 """The detections in the window, and what has been settled about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from streamtrack.columns import Bools, Columns, Floats, Ints
+from streamtrack.columns import Bools, Columns, Floats, Ints, run_starts, stable_order
 from streamtrack.detections import Detections
 
 NONE = -1
@@ -66,48 +65,35 @@ class Nodes(Columns):
     """The first frame of its track. Like the parent, it follows the latest solution until committed."""
 
     @classmethod
-    def arrive(cls, detections: Detections, frame: int, first_index: int) -> Self:
-        """Unlinked nodes, sorted by place so that no result depends on the order they came in."""
-        keys = (detections.score, detections.area_px, *detections.centre_px.T[::-1])
-        order, count = np.lexsort(keys), len(detections)
-        centre, log_area = detections.centre_px.take(order, axis=0), np.log(detections.area_px[order])
+    def blank(cls, count: int, ndim: int) -> Self:
+        """All zeros."""
+        axes = dict.fromkeys(("centre_px", "position_px", "velocity_px"), (ndim,))
+        shapes: dict[str, tuple[int, ...]] = {**axes, "covariance_px2": (ndim, ndim), "absorbed_by": (2,)}
+        dtypes: dict[object, type] = {Ints: np.int64, Floats: np.float64, Bools: np.bool_}
+        return cls(*[np.zeros((count, *shapes.get(f.name, ())), dtypes[f.type]) for f in fields(cls)])
+
+    def arrive(self, detections: Detections, frame: int, first_index: int) -> None:
+        """Make these blank nodes unlinked ones, sorted by place so that no result depends on the order they came in."""
+        order = stable_order(detections.centre_px[:, 0])
+        if not run_starts(detections.centre_px[:, 0][order]).all():
+            order = np.lexsort((detections.score, detections.area_px, *detections.centre_px.T[::-1]))
+        self.detection[:], self.score[:] = order, detections.score[order]
+        self.centre_px[:] = self.position_px[:] = detections.centre_px.take(order, axis=0)
+        self.covariance_px2[:] = detections.covariance_px2.take(order, axis=0)
+        self.log_area[:] = self.usual_log_area[:] = np.log(detections.area_px[order])
         mass = (detections.intensity_sum - detections.background_sum)[order]
-        edge = np.full(count, np.inf)
-        if detections.shape is not None:
-            y, x = centre.T[-2:]
+        self.log_mass[:] = np.nan
+        np.log(mass, out=self.log_mass, where=(mass > 0) & (mass < np.inf))
+        if detections.shape is None:
+            self.edge_px[:] = np.inf
+        else:
+            y, x = self.centre_px[:, -2], self.centre_px[:, -1]
             height, width = detections.shape[-2:]
-            edge = np.maximum(np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x)), 0)
-        own, none, now = np.arange(first_index, first_index + count), np.full(count, NONE), np.full(count, frame)
-        return cls(
-            frame=now,
-            detection=order,
-            centre_px=centre,
-            covariance_px2=detections.covariance_px2.take(order, axis=0),
-            log_area=log_area,
-            log_mass=np.log(np.where((mass > 0) & (mass < np.inf), mass, np.nan)),
-            score=detections.score[order],
-            edge_px=edge,
-            position_px=centre.copy(),
-            velocity_px=np.zeros(centre.shape),
-            tick=now.astype(float),
-            log_unseen=np.zeros(count),
-            matched=none,
-            latest=own,
-            usual_log_area=log_area.copy(),
-            fused=np.zeros(count),
-            two_until=none.copy(),
-            head=own.copy(),
-            doubt=np.zeros(count),
-            before=none.copy(),
-            sister=none.copy(),
-            continued=np.zeros(count, bool),
-            dropped=np.zeros(count, bool),
-            absorbed_by=np.full((count, 2), NONE),
-            confidence=np.ones(count),
-            track_id=np.zeros(count, np.int64),
-            parent_id=np.zeros(count, np.int64),
-            track_start=now.copy(),
-        )
+            self.edge_px[:] = np.maximum(np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x)), 0)
+        self.frame[:] = self.track_start[:] = frame
+        self.latest[:] = self.head[:] = np.arange(first_index, first_index + len(order))
+        self.matched[:] = self.two_until[:] = self.before[:] = self.sister[:] = self.absorbed_by[:] = NONE
+        self.confidence[:] = 1
 
     def first_of(self, frame: int) -> int:
         """Index of the first node in this frame or a later one."""
@@ -131,13 +117,3 @@ def shift(count: int, *pointers: Ints) -> None:
     """Keep node indices right when the window forgets its first `count` nodes."""
     for indices in pointers:
         np.maximum(indices - count, NONE, out=indices)
-
-
-def index_points(points: Floats) -> cKDTree:
-    return cKDTree(points, balanced_tree=False, compact_nodes=False)
-
-
-def nearest(tree: cKDTree, points: Floats, count: int) -> tuple[Floats, Ints]:
-    """Distances and indices of each point's nearest neighbours in a tree that is not empty: (N, ≤ count)."""
-    distance, index = tree.query(points, np.arange(min(count, tree.n)) + 1)
-    return np.asarray(distance), np.asarray(index)

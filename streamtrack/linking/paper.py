@@ -8,7 +8,8 @@ import numpy as np
 
 from streamtrack.columns import Floats, Ints
 from streamtrack.ellipses import BOX_SPREAD, hellinger
-from streamtrack.linking.nodes import Nodes, index_points, nearest
+from streamtrack.linking.neighbours import nearest
+from streamtrack.linking.nodes import Nodes
 from streamtrack.linking.problem import Problem, Verdict
 from streamtrack.linking.proposals import near_pairs, sister_links, with_earlier_links
 from streamtrack.linking.tracklets import CANDIDATES, Matching, hungarian
@@ -27,11 +28,11 @@ class PaperMethod:
 
     def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
         """Every match below the overlap distance joins a tracklet, with no prediction and no drift."""
-        i = nearest(index_points(old.centre_px), new.centre_px, CANDIDATES)[1]
+        i = nearest(old.centre_px, new.centre_px, CANDIDATES)[1]
         j, i = np.arange(len(new)).repeat(i.shape[1]), i.ravel()
         offset = new.centre_px[j] - old.centre_px[i]
         gap = hellinger(offset, old.covariance_px2[i] * BOX_SPREAD, new.covariance_px2[j] * BOX_SPREAD)
-        matched = hungarian(i, j, gap, len(old), len(new), self._paper.overlap_distance)
+        matched = hungarian(i, j, gap, self._paper.overlap_distance)
         return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]), window.motion)
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
@@ -49,7 +50,7 @@ class PaperMethod:
 
         c, t = apart(end, start)
         new = Joins.of(end, start, None, np.exp(-(c + 1) * t / (paper.frames_per_hour * paper.link_decay)))
-        links = with_earlier_links(window.joins, new, len(nodes))
+        links = with_earlier_links(window.joins, end, start, new.weight, len(nodes))
         one, other = sister_links(nodes, links, int(starts[0]), self._settings.max_gap_frames)
         end, first, second = links.end[one], links.first[one], links.first[other]
         (c1, t1), (c2, t2) = apart(end, first), apart(end, second)

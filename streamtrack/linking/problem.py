@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Bools, Floats, Ints
+from streamtrack.columns import Bools, Floats, Ints, where
 from streamtrack.linking.nodes import NONE
 from streamtrack.linking.solver import solve
 from streamtrack.linking.window import Window
@@ -33,23 +33,26 @@ class Problem:
     @classmethod
     def of(cls, window: Window) -> Self:
         nodes, joins, repairs, frontier = window.nodes, window.joins, window.repairs, window.clock.frontier
-        loose = np.zeros((len(nodes) + 1, 2), bool)  # NONE reads the spare last row
-        loose[:-1, 0] = (nodes.before == NONE) & (nodes.frame > frontier) & ~nodes.dropped
-        loose[:-1, 1] = ~nodes.continued & (nodes.frame >= frontier) & ~nodes.dropped
-        starts, ends = np.flatnonzero(loose[:, 0]), np.flatnonzero(loose[:, 1])
-        tails = ends[loose[nodes.head[ends], 0]]
+        edge, fresh = nodes.first_of(frontier), nodes.first_of(frontier + 1)
+        starts = where((nodes.before[fresh:] == NONE) & ~nodes.dropped[fresh:]) + fresh
+        ends = where(~(nodes.continued[edge:] | nodes.dropped[edge:])) + edge
+        loose = np.zeros(2 * len(nodes) + 2, bool)  # NONE reads the spare last two
+        loose[::2][starts] = loose[1::2][ends] = True
+        tails = ends[where(loose[::2][nodes.head[ends]])]
         heads = nodes.head[tails]
 
-        join, false = np.arange(len(joins)), np.arange(len(tails)) + len(joins) + len(repairs)
-        users = [join, join, join, false, false]
-        slots = [2 * joins.end + 1, 2 * joins.first, 2 * joins.second, 2 * heads, 2 * tails + 1]
+        number, first_false = np.arange(len(joins) + len(repairs) + len(tails)), len(joins) + len(repairs)
+        join, false = number[: len(joins)], number[first_false:]
+        users, left, entered = [join, false, join, join, false], [joins.end, tails], [joins.first, joins.second, heads]
         if len(repairs):
-            taken = np.hstack([2 * repairs.ends + 1, 2 * repairs.starts, 2 * repairs.inside, 2 * repairs.inside + 1])
-            users.append(np.arange(len(repairs)).repeat(taken.shape[1]) + len(joins))
-            slots.append(taken.ravel())
-        user, slot = np.concatenate(users), np.concatenate(slots)
-        real = loose.ravel()[slot]
-        return cls(ends, starts, heads, tails, user[real], slot[real])
+            repair = number[len(joins) : first_false].repeat(2 + repairs.inside.shape[1])
+            users = [repair, *users, repair]
+            left.insert(0, np.concatenate([repairs.ends, repairs.inside], axis=1).ravel())
+            entered.append(np.concatenate([repairs.starts, repairs.inside], axis=1).ravel())
+        slot = 2 * np.concatenate(left + entered)
+        slot[: sum(map(len, left))] += 1
+        real = where(loose[slot])
+        return cls(ends, starts, heads, tails, np.concatenate(users)[real], slot[real])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +72,16 @@ class Choice:
     repaired: Bools
     repair_confidence: Floats
     false_heads: Ints
+    starts: Ints
     start_confidence: Floats
-    """For each node, that no hypothesis explains its start."""
+    """For each loose start, that no hypothesis explains it."""
     fallback: str
 
 
 def choose(window: Window, problem: Problem, verdict: Verdict, work: float) -> Choice:
     chosen, fallback = solve(verdict.gain, verdict.user, verdict.slot, work)
     belief, joins, false = verdict.confidence, len(window.joins), len(window.joins) + len(window.repairs)
-    explained = np.bincount(problem.slot, belief[problem.user], 2 * len(window.nodes))[::2]
+    explained = np.bincount(problem.slot, belief[problem.user], 2 * len(window.nodes))[::2][problem.starts]
     # A tracklet that is still there may yet prove itself. It explains nothing else, but it is shown.
     gone = window.nodes.frame[problem.tails] < window.clock.newest
     false_heads = problem.heads[chosen[false : false + len(gone)] & gone]
@@ -87,6 +91,7 @@ def choose(window: Window, problem: Problem, verdict: Verdict, work: float) -> C
         chosen[joins:false],
         belief[joins:false],
         false_heads,
-        np.maximum(1 - explained, 0),
+        problem.starts,
+        np.maximum(1 - explained, 0.0),
         fallback,
     )

@@ -8,10 +8,10 @@ from math import log
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
-from streamtrack.ellipses import hellinger
+from streamtrack.columns import Bools, Ints, where
+from streamtrack.ellipses import hellinger, squared_length
 from streamtrack.linking import prior
-from streamtrack.linking.nodes import NONE, Nodes
+from streamtrack.linking.nodes import NONE
 from streamtrack.linking.proposals import pairs_in_groups
 from streamtrack.linking.window import REPAIR_FRAMES, Repairs, Unions, Window, evidence_of
 
@@ -30,114 +30,92 @@ def propose_repairs(window: Window, end: Ints, start: Ints) -> None:
     if new is None:
         return
     fusing = new.whole > new.parts[:, 0]
-    nodes.fused[new.whole[fusing]] = 1 - new.misfit[fusing]
-    # Pieces of a split cell are young. If old tracks fuse and then part, however much later, that is no division.
-    whole, parts = new.whole[fusing], new.parts[fusing]
-    old = (nodes.frame[parts] - nodes.track_start[parts] >= REPAIR_FRAMES - 1).all(axis=1)
-    clear = whole[old & (new.misfit[fusing] < CLEAR_MISFIT)]
-    nodes.two_until[clear] = nodes.frame[clear] + MERGE_MEMORY_FRAMES
-    if len(window.unions):
-        found = [_merges(window, new[~fusing]), _splits(window, new[fusing])]
-        window.repairs = Repairs.concat([window.repairs, *filter(None, found)])
+    if len(k := where(fusing)):
+        whole, misfit = new.whole[k], new.misfit[k]
+        nodes.fused[whole] = 1 - misfit
+        # Pieces of a split cell are young. If old tracks fuse and then part, however much later, that is no division.
+        frame, start = int(nodes.frame[-1]), nodes.track_start[new.parts[k]]
+        old = np.maximum(start[:, 0], start[:, 1]) <= frame - REPAIR_FRAMES
+        nodes.two_until[whole[old & (misfit < CLEAR_MISFIT)]] = frame + MERGE_MEMORY_FRAMES
+    if len(window.unions) and (found := _repairs(window, new, fusing)):
+        window.repairs = Repairs.concat([window.repairs, found])
     window.unions = Unions.concat([window.unions, new])
 
 
 def _unions(window: Window, end: Ints, start: Ints) -> Unions | None:
     nodes, motion = window.nodes, window.motion
     growth = nodes.log_area[start] - nodes.log_area[end]
-    offset = nodes.position_px.take(start, axis=0) - nodes.position_px.take(end, axis=0)
-    distance = np.sqrt(np.einsum("ij,ij->i", offset, offset)) / motion.diameter_px
-    likely = (np.abs(growth) > SMALLER) & (nodes.frame[start] - nodes.frame[end] == 1)
-    likely = np.flatnonzero(likely & (distance < 1.2 + 2 * motion.step))
-    grows = growth[likely] > 0
-    whole, part = np.where(grows, start[likely], end[likely]), np.where(grows, end[likely], start[likely])
-    one, other = pairs_in_groups(whole, -distance[likely], 3)
+    squared = squared_length(nodes.position_px.take(start, axis=0) - nodes.position_px.take(end, axis=0))
+    likely = (np.abs(growth) > SMALLER) & (end >= nodes.first_of(int(nodes.frame[-1]) - 1))
+    near = where(likely & (squared < ((1.2 + 2 * motion.step) * motion.diameter_px) ** 2))
+    if len(near) < 2:
+        return None
+    end, start = end[near], start[near]
+    whole = np.where(growth[near] > 0, start, end)
+    one, other = pairs_in_groups(whole, -squared[near], 3)
     if not len(one):
         return None
+    part = end + start - whole
     whole, one, other = whole[one], part[one], part[other]
     centre, covariance = nodes.union(one, other)
     drift = nodes.centre_px.take(one, axis=0) - nodes.position_px.take(one, axis=0)
-    blur = (motion.step * motion.diameter_px) ** 2 * np.eye(centre.shape[1])
+    blur = motion.blur_px2(1, centre.shape[1])
     offset = centre - drift - nodes.position_px.take(whole, axis=0)
     shape = hellinger(offset, covariance + blur, nodes.covariance_px2.take(whole, axis=0) + blur)
     size = np.logaddexp(nodes.log_area[one], nodes.log_area[other]) - nodes.log_area[whole]
-    unions = Unions(whole, np.column_stack([one, other]), shape**2 + size**2)
+    misfit = shape * shape + size * size
     # The best come last, so that they win wherever unions are looked up by node.
-    order = np.argsort(-unions.misfit, kind="stable")
-    return unions[order[unions.misfit[order] < MAX_MISFIT]]
+    order = (-misfit).argsort(kind="stable")
+    order = order[misfit[order] < MAX_MISFIT]
+    return Unions(whole, np.array([one, other]).T, misfit)[order] if len(order) else None
 
 
-def _ancestors(nodes: Nodes, index: Ints) -> Ints:
-    """(N, REPAIR_FRAMES): each node and those before it in its chain, padded with NONE."""
-    chain = [index]
+def _sides(unions: Unions) -> tuple[Ints, Ints]:
+    """(N, 2) each: the nodes of the earlier frame, and of the later one. A whole stands twice."""
+    whole = unions.whole[:, None]
+    return np.minimum(whole, unions.parts), np.maximum(whole, unions.parts)
+
+
+def _repairs(window: Window, closing: Unions, split: Bools) -> Repairs | None:
+    """Those that these unions close. A fusing closes a `split`, and a parting a merge."""
+    nodes, opening = window.nodes, window.unions
+    (ends, opened), (closed, starts) = _sides(opening), _sides(closing)
+    # For each node, the fusing that it comes out of, and the parting. NONE reads the spare last row.
+    opened_by = np.full((len(nodes) + 1, 2), NONE)
+    opened_by[opened, (opening.whole < opening.parts[:, 0]).view(np.int8)[:, None]] = np.arange(len(opening))[:, None]
+    chains = [closed]
     for _ in range(REPAIR_FRAMES - 1):
-        chain.append(np.where(chain[-1] == NONE, NONE, nodes.matched[chain[-1]]))
-    return np.column_stack(chain)
-
-
-def _merges(window: Window, partings: Unions) -> Repairs | None:
-    nodes, unions = window.nodes, window.unions
-    fusings = np.flatnonzero(unions.whole > unions.parts[:, 0])
-    fusing_of = np.full(len(nodes) + 1, NONE)
-    fusing_of[unions.whole[fusings]] = fusings
-    chain = _ancestors(nodes, partings.whole)
-    row, back = np.nonzero(fusing_of[chain] != NONE)
+        chains.append(nodes.matched.take(chains[-1], mode="clip"))  # NONE reads the first node, which has no match
+    chain = np.array(chains)
+    opener = opened_by[chain, split.view(np.int8)[:, None]]
+    back, row = ((opener[..., 0] != NONE) & (opener[..., 0] == opener[..., 1])).nonzero()
     if not len(row):
         return None
-    opening, closing = unions[fusing_of[chain[row, back]]], partings[row]
-    inside = np.hstack([chain[row], np.full_like(chain[row], NONE)])
-
-    # Which is which: each cell most likely leaves on the side it came from.
-    a, b, c, d = *opening.parts.T, *closing.parts.T
-    ends, starts = np.concatenate([a, b, a, b]), np.concatenate([c, d, d, c])
-    links = prior.link(nodes, ends, starts, window.motion, np.zeros(len(ends)))[0].reshape(2, 2, -1).sum(axis=1)
-    crossed = (links[1] > links[0])[:, None]
-    starts = np.where(crossed, closing.parts[:, ::-1], closing.parts)
-    weight, lead = links.max(axis=0) + log(prior.MERGE_RATE), np.abs(links[1] - links[0])
-    return _repairs(window, opening.parts, starts, inside, back, weight, opening.misfit, closing.misfit, lead)
-
-
-def _splits(window: Window, fusings: Unions) -> Repairs | None:
-    nodes, unions = window.nodes, window.unions
-    partings = np.flatnonzero(unions.whole < unions.parts[:, 0])
-    parting_of = np.full(len(nodes) + 1, NONE)
-    parting_of[unions.parts[partings]] = partings[:, None]
-    one, other = (_ancestors(nodes, part) for part in fusings.parts.T)
-    row, back = np.nonzero((parting_of[one] != NONE) & (parting_of[one] == parting_of[other]))
-    if not len(row):
-        return None
-    opening, closing, none = unions[parting_of[one[row, back]]], fusings[row], np.full(len(row), NONE)
-    link = prior.link(nodes, opening.whole, closing.whole, window.motion, np.zeros(len(row)))[0]
-    ends, starts = np.column_stack([opening.whole, none]), np.column_stack([closing.whole, none])
-    inside, weight = np.hstack([one[row], other[row]]), link + log(prior.SPLIT_RATE)
-    return _repairs(window, ends, starts, inside, back, weight, opening.misfit, closing.misfit, 0 * link)
-
-
-def _repairs(
-    window: Window,
-    ends: Ints,
-    starts: Ints,
-    chains: Ints,
-    back: Ints,
-    weight: Floats,
-    opening: Floats,
-    closing: Floats,
-    lead: Floats,
-) -> Repairs:
-    """`chains` holds two rows of ancestors side by side, of which the first `back` + 1 are inside."""
-    nodes = window.nodes
-    depth = np.tile(np.arange(REPAIR_FRAMES), 2)
-    inside = np.where(depth <= back[:, None], chains, NONE)
-    # The repair takes the place of any links within its chains, so it is credited with their weight.
-    row, column = np.nonzero((inside != NONE) & (depth < back[:, None]) & (nodes.head[inside] == inside))
-    inner = np.zeros(len(back))
-    if len(row):
-        later = inside[row, column]
-        np.add.at(inner, row, prior.link(nodes, nodes.matched[later], later, window.motion, np.zeros(len(row)))[0])
-    total = weight + inner + back * log(STAYS) + UNION_WEIGHT - MISFIT_COST * (opening + closing)
-    evidence = evidence_of(total, ends[:, 1] == NONE, back, weight, inner, opening, closing, np.log1p(lead))
+    opener, split = opener[back, row, 0], split[row]
+    ends, starts, depth = ends.take(opener, axis=0), starts.take(row, axis=0), np.arange(REPAIR_FRAMES)
+    inside = np.where(depth <= back[:, None, None], chain.transpose(1, 2, 0)[row], NONE)
+    inside[~split, 1] = NONE
+    real = inside != NONE
+    heads = real & (nodes.head[inside] == inside)
     # A chain that skips a blank frame would leave a hole in the gap.
     unbroken = nodes.frame[starts[:, 0]] - nodes.frame[ends[:, 0]] == back + 2
-    free = ((inside == NONE) | (nodes.before[inside] == NONE) | (nodes.head[inside] != inside)).all(axis=1)
-    free &= ((inside == NONE) | ~nodes.dropped[inside]).all(axis=1)
-    return Repairs(ends, starts, inside, total, evidence)[unbroken & free]
+    taken = (heads & (nodes.before[inside] != NONE) | real & nodes.dropped[inside]).any(axis=(1, 2))
+
+    # The repair takes the place of any links within its chains, so it is credited with their weight.
+    linked = heads & (depth < back[:, None, None])
+    later, count = inside[linked], 4 * len(row)
+    a, b, c, d = ends[:, 0], ends[:, 1], starts[:, 0], starts[:, 1]
+    sources, targets = np.concatenate([a, b, a, b, nodes.matched[later]]), np.concatenate([c, d, d, c, later])
+    links = prior.link(nodes, sources, targets, window.motion, np.zeros(len(sources)))[0]
+    inner = np.bincount(linked.nonzero()[0], links[count:], len(row))
+    # Which is which: each cell of a merge most likely leaves on the side it came from.
+    ac, bd, ad, bc = links[:count].reshape(4, -1)
+    straight, crossed = ac + bd, ad + bc
+    starts = np.where((crossed > straight)[:, None], starts[:, ::-1], starts)
+    weight = np.where(split, ac + log(prior.SPLIT_RATE), np.maximum(straight, crossed) + log(prior.MERGE_RATE))
+    ends[split, 1] = starts[split, 1] = NONE
+
+    misfits, lead = (opening.misfit[opener], closing.misfit[row]), np.log1p(np.abs(crossed - straight))
+    total = weight + inner + back * log(STAYS) + UNION_WEIGHT - MISFIT_COST * (misfits[0] + misfits[1])
+    evidence = evidence_of(total, split, back, weight, inner, *misfits, lead)
+    return Repairs(ends, starts, inside.reshape(len(row), -1), total, evidence)[unbroken & ~taken]

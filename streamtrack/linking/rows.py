@@ -2,81 +2,96 @@
 
 import numpy as np
 
-from streamtrack.columns import Ints, ranks_within
+from streamtrack.columns import Bools, Ints, ranks_within, stable_order, where
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.updates import Rows
 
 
 def rows_after(nodes: Nodes, frontier: int) -> Rows:
     fresh = nodes.first_of(frontier + 1)
-    index = np.flatnonzero(~nodes.dropped[fresh:]) + fresh
-    detections = np.full((len(nodes), 2), NONE)
-    detections[:, 0] = nodes.detection
-    rows = Rows(
-        nodes.frame,
-        nodes.track_id,
-        nodes.parent_id,
-        nodes.centre_px,
-        nodes.covariance_px2,
-        detections,
-        np.zeros(len(nodes), bool),
-        nodes.confidence,
-    )
-    before = nodes.before[index]
-    after_gap = index[(before != NONE) & (nodes.frame[index] - nodes.frame[before] > 1)]
+    seen = where(~nodes.dropped[fresh:]) + fresh
+    before, frame = nodes.before[seen], nodes.frame[seen]
+    after_gap = seen[where((frame - nodes.frame[before] > 1) & (before != NONE))]
+    # A row in a gap begins as a copy of any node's, so that each column is gathered only once.
+    source, track_id = seen, nodes.track_id[seen]
     if len(after_gap):
-        bridging = _bridge(nodes, after_gap)
-        index = np.concatenate([index, len(nodes) + np.flatnonzero(bridging.frame > frontier)])
-        rows = Rows.concat([rows, bridging])
-    return rows[index[np.argsort((rows.frame[index] - frontier << 32) + rows.track_id[index])]]
+        bridging = _bridge(nodes, after_gap, frontier)
+        source = np.concatenate([seen, np.zeros(len(bridging), np.int64)])
+        frame, track_id = np.concatenate([frame, bridging.frame]), np.concatenate([track_id, bridging.track_id])
+    order = stable_order((frame - frontier) * (track_id.max(initial=0) + 1) + track_id)
+    source, estimated = source[order], order >= len(seen)
+    detections = np.full((len(order), 2), NONE)
+    detections[:, 0] = nodes.detection[source]
+    rows = Rows(
+        frame[order],
+        track_id[order],
+        nodes.parent_id[source],
+        nodes.centre_px.take(source, axis=0),
+        nodes.covariance_px2.take(source, axis=0),
+        detections,
+        estimated,
+        nodes.confidence[source],
+    )
+    if len(after_gap):
+        place = where(estimated)
+        bridge = order[place] - len(seen)
+        for name in ("parent_id", "centre_px", "covariance_px2", "detections", "estimated", "confidence"):
+            getattr(rows, name)[place] = getattr(bridging, name).take(bridge, axis=0)
+    return rows
 
 
-def _bridge(nodes: Nodes, after_gap: Ints) -> Rows:
+def _bridge(nodes: Nodes, after_gap: Ints, frontier: int) -> Rows:
     """Interpolate without the drift. Across a division, the mother stays put until a daughter is seen."""
     missed = nodes.frame[after_gap] - nodes.frame[nodes.before[after_gap]] - 1
-    later = after_gap.repeat(missed)
-    earlier, sister = nodes.before[later], nodes.sister[later]
-    steps = 1 + ranks_within(missed)
-    frame = nodes.frame[earlier] + steps
-    mothers = (sister != NONE) & (frame < nodes.frame[sister])
-    # Daughters part at once, so one that was missed was already most of the way to where she is next seen.
-    passed = np.interp(frame, nodes.frame, nodes.tick) - nodes.tick[earlier]
-    share = (np.where(sister == NONE, passed / (nodes.tick[later] - nodes.tick[earlier]), 0.9) * ~mothers)[:, None]
-    same_frame = nodes.frame.searchsorted(frame, "right") - 1
-    drift = nodes.centre_px.take(same_frame, axis=0) - nodes.position_px.take(same_frame, axis=0)
-    owner = np.where(mothers, earlier, later)
-    start = nodes.position_px.take(earlier, axis=0)
-    # A daughter is not half her mother's shape, so only a link blends the two.
-    shape = nodes.covariance_px2.take(np.where(sister == NONE, earlier, owner), axis=0)
+    owner = later = after_gap.repeat(missed)
+    like = earlier = nodes.before[later]
+    frame = nodes.frame[earlier] + 1 + ranks_within(missed)
+    wanted, sister, began = frame > frontier, nodes.sister[later], nodes.tick[earlier]
+    last = nodes.frame.searchsorted(frame, "right") - 1
+    known = np.concatenate([last, last + 1])
+    known.sort()
+    share = (np.interp(frame, nodes.frame[known], nodes.tick[known]) - began) / (nodes.tick[later] - began)
+    if np.count_nonzero(born := sister != NONE):
+        mothers = born & (frame < nodes.frame[sister])
+        # Daughters part at once, so one that was missed was already most of the way to where she is next seen.
+        share[born] = 0.9
+        share[mothers] = 0
+        owner = np.where(mothers, earlier, later)
+        # A daughter is not half her mother's shape, so only a link blends the two.
+        like = np.where(born, owner, earlier)
+        wanted &= ~mothers | (later < sister)
+    drift = nodes.centre_px.take(last, axis=0) - nodes.position_px.take(last, axis=0)
+    start, shape = nodes.position_px.take(earlier, axis=0), nodes.covariance_px2.take(like, axis=0)
     rows = Rows(
         frame=frame,
         track_id=nodes.track_id[owner],
         parent_id=nodes.parent_id[owner],
-        centre_px=start + share * (nodes.position_px.take(later, axis=0) - start) + drift,
-        covariance_px2=shape + share[:, None] * (nodes.covariance_px2.take(owner, axis=0) - shape),
+        centre_px=start + share[:, None] * (nodes.position_px.take(later, axis=0) - start) + drift,
+        covariance_px2=shape + share[:, None, None] * (nodes.covariance_px2.take(owner, axis=0) - shape),
         detections=np.full((len(frame), 2), NONE),
         estimated=np.ones(len(frame), bool),
         confidence=nodes.confidence[later],
     )
-    absorbed = np.flatnonzero(nodes.absorbed_by[:, 0] != NONE)
-    absorbed = absorbed[nodes.frame[nodes.absorbed_by[absorbed, 0]] >= nodes.frame[after_gap[0]]]
-    if len(absorbed):
-        row_offset = np.zeros(len(nodes), np.int64)
-        row_offset[after_gap] = missed.cumsum() - nodes.frame[after_gap]
-        _fill(rows, nodes, absorbed, row_offset[nodes.absorbed_by[absorbed]] + nodes.frame[absorbed, None])
-    return rows[~mothers | (later < sister)] if mothers.any() else rows
+    fresh = nodes.first_of(frontier + 1)
+    if len(absorbed := where(nodes.absorbed_by[fresh:, 0] != NONE) + fresh):
+        hosts = nodes.absorbed_by.take(absorbed, axis=0)
+        row = later.searchsorted(hosts, "right") - nodes.frame[hosts] + nodes.frame[absorbed][:, None]
+        _fill(rows, nodes, absorbed, row, hosts[:, 1] != NONE)
+    return rows[wanted]
 
 
-def _fill(rows: Rows, nodes: Nodes, absorbed: Ints, row: Ints) -> None:
+def _fill(rows: Rows, nodes: Nodes, absorbed: Ints, row: Ints, merged: Bools) -> None:
     """Put absorbed nodes into the gap rows that they belong to. `row` is (N, 2), as `absorbed_by` is."""
-    merged = nodes.absorbed_by[absorbed, 1] != NONE
     # Two cells seen as one keep their interpolated offset, around the centre that was seen.
-    whole, pair = absorbed[merged], row[merged]
-    rows.centre_px[pair] += (nodes.centre_px[whole] - rows.centre_px[pair].mean(axis=1))[:, None]
-    rows.detections[pair, 0] = nodes.detection[whole, None]
+    if len(k := where(merged)):
+        whole, pair = absorbed[k], row.take(k, axis=0).T
+        centres = rows.centre_px.take(pair, axis=0)
+        rows.centre_px[pair] = centres + (nodes.centre_px.take(whole, axis=0) - (centres[0] + centres[1]) * 0.5)
+        rows.detections[pair, 0] = nodes.detection[whole]
 
     # One cell seen as two is their union.
-    order = np.argsort(row[~merged, 0], kind="stable")
-    parts, joined = absorbed[~merged][order].reshape(-1, 2), row[~merged, 0][order][::2]
-    rows.centre_px[joined], rows.covariance_px2[joined] = nodes.union(*parts.T)
-    rows.detections[joined], rows.estimated[joined] = nodes.detection[parts], False
+    if len(k := where(~merged)):
+        k = k[row[k, 0].argsort(kind="stable")]
+        parts, joined = absorbed[k].reshape(-1, 2), row[k[::2], 0]
+        rows.centre_px[joined], rows.covariance_px2[joined] = nodes.union(parts[:, 0], parts[:, 1])
+        rows.detections[joined], rows.estimated[joined] = nodes.detection[parts], False

@@ -2,7 +2,7 @@
 
     maximise Σ gain[h] · x[h]   so that   Σ x[h] ≤ 1 over the users of each slot,   x[h] ∈ {0, 1}
 
-Clear winners are settled first. GLOP solves the relaxation of the rest, which is nearly always whole already.
+What is easy is settled first. GLOP solves the relaxation of the rest, which is nearly always whole already.
 CP-SAT sees only the connected parts that are not.
 Limits count work and not seconds, so a replay gives the same answer on a busy machine.
 """
@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, csr_matrix
 from scipy.sparse.csgraph import connected_components
 
 from streamtrack.columns import Bools, Floats, Ints, renumber
+from streamtrack.linking.packing import settle_easy
 
 EXACT_VARIABLES = 1500
 """In larger fractional parts, CP-SAT gets only the neighbourhood of the fractional variables."""
@@ -23,24 +24,11 @@ LOCAL = "the field is so crowded that part of the problem was solved piecewise"
 
 def solve(gain: Floats, user: Ints, slot: Ints, work: float) -> tuple[Bools, str]:
     """Hypothesis `user[k]` takes `slot[k]`. Returns the choice, and why it may not be optimal or ""."""
-    chosen = gain > 0
-    user, slot = user[chosen[user]], slot[chosen[user]]
-    if (np.bincount(slot) < 2).all():
+    chosen, user, slot = settle_easy(gain, user, slot)
+    if not len(user):
         return chosen, ""
-    # A hypothesis that gains more than the best rivals at all its slots together is in every optimum.
-    worth = gain[user]
-    best, second = np.zeros((2, slot.max() + 1))
-    np.maximum.at(best, slot, worth)
-    leads = worth == best[slot]
-    leads &= np.bincount(slot, leads)[slot] == 1
-    np.maximum.at(second, slot[~leads], worth[~leads])
-    sure = gain > np.bincount(user, np.where(leads, second[slot], best[slot]), len(gain))
-    chosen[user[(np.bincount(slot, sure[user])[slot] > 0) & ~sure[user]]] = False
-    shared = chosen[user] & (np.bincount(slot, chosen[user])[slot] > 1)
-    if not shared.any():
-        return chosen, ""
-    contested, column = renumber(user[shared])
-    chosen[contested], fallback = _solve_contested(gain[contested], renumber(slot[shared])[1], column, work)
+    contested, column = renumber(user)
+    chosen[contested], fallback = _solve_contested(gain[contested], renumber(slot)[1], column, work)
     return chosen, fallback
 
 

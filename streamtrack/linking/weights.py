@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from streamtrack.columns import Floats, State
+from streamtrack.columns import Floats, State, section
 from streamtrack.errors import StreamtrackError
 
 KINDS = ("link", "division", "repair", "false")
@@ -25,14 +25,25 @@ class LinkWeights:
     arrays: State
 
     def log_odds(self, kind: str, features: Floats) -> Floats:
-        if f"{kind}.w0" not in self.arrays:
+        if kind not in self._layers:
             return features[:, 0]
-        low, high, w0, b0, w1, b1, w2, b2, trust = (
-            self.arrays[f"{kind}.{name}"] for name in ("low", "high", "w0", "b0", "w1", "b1", "w2", "b2", "trust")
-        )
-        hidden = np.maximum(np.minimum(np.maximum(features, low), high) @ w0 + b0, 0)
-        odds: Floats = np.maximum(hidden @ w1 + b1, 0) @ w2 + b2 + trust * features[:, 0]
+        low, high, w0, floor0, w1, floor1, w2, offset, trust = self._layers[kind]
+        hidden = np.maximum(features, low)
+        hidden = np.minimum(hidden, high, out=hidden).dot(w0)
+        hidden = np.maximum(hidden, floor0, out=hidden).dot(w1)
+        odds: Floats = np.maximum(hidden, floor1, out=hidden).dot(w2) + offset + trust * features[:, 0]
         return odds
+
+    @functools.cached_property
+    def _layers(self) -> dict[str, tuple[Floats, ...]]:
+        """As relu(x + b) = max(x, -b) + b, each bias can be left to the next layer, which saves a pass."""
+        layers: dict[str, tuple[Floats, ...]] = {}
+        for kind in KINDS:
+            if own := section(kind, self.arrays):
+                b1 = own["b1"] + own["b0"] @ own["w1"]
+                last = own["w2"], own["b2"] + b1 @ own["w2"], own["trust"]
+                layers[kind] = own["low"], own["high"], own["w0"], -own["b0"], own["w1"], -b1, *last
+        return layers
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(self.arrays)

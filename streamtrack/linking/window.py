@@ -1,11 +1,11 @@
 """All that the linker knows of the frames that are not yet forgotten."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section
+from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes, shift
@@ -19,7 +19,8 @@ REPAIR_FRAMES = 5
 def evidence_of(*columns: Floats | Ints | Bools) -> Floats:
     evidence = np.zeros((EVIDENCE, len(columns[0])), np.float32)
     evidence[: len(columns)] = columns
-    return np.fmax(np.fmin(evidence, 50), -50, where=~np.isnan(evidence), out=np.zeros_like(evidence)).T
+    evidence[np.isnan(evidence)] = 0
+    return evidence.clip(np.float32(-50), np.float32(50)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +90,20 @@ class Window:
     shape: Ints
     """Of a frame; empty if unknown."""
     drift_px: Floats
+    _store: Nodes = field(init=False)
+    _first: int = 0
+    """The nodes are a view of the store from here on, so that a new frame seldom moves them."""
+
+    def __post_init__(self) -> None:
+        self._store = self.nodes
 
     @classmethod
-    def empty(cls, no_nodes: Nodes, shape: tuple[int, ...]) -> Self:
+    def empty(cls, ndim: int, shape: tuple[int, ...]) -> Self:
         index, pairs, values = np.zeros(0, np.int64), np.zeros((0, 2), np.int64), np.zeros(0)
         joins = Joins.of(index, index, index, values)
         repairs = Repairs(pairs, pairs, np.zeros((0, 2 * REPAIR_FRAMES), np.int64), values, joins.evidence)
-        unions, drift = Unions(index, pairs, values), np.zeros(no_nodes.centre_px.shape[1])
-        return cls(Clock(), Motion(), no_nodes, joins, unions, repairs, np.array(shape, np.int64), drift)
+        unions, drift = Unions(index, pairs, values), np.zeros(ndim)
+        return cls(Clock(), Motion(), Nodes.blank(0, ndim), joins, unions, repairs, np.array(shape, np.int64), drift)
 
     def state(self) -> State:
         state: State = {"shape": self.shape, "drift_px": self.drift_px}
@@ -112,23 +119,38 @@ class Window:
         }
         return cls(**parts, shape=state["shape"], drift_px=state["drift_px"])
 
+    def extend(self, count: int) -> None:
+        """Append blank nodes. Earlier views of the nodes go stale."""
+        kept, room = len(self.nodes), len(self._store)
+        size = kept + count
+        if self._first + size > room:
+            wanted = size + size // 2 + 256
+            if not 0.85 * wanted < room < 2 * wanted:
+                self._store = Nodes.blank(wanted, len(self.drift_px))
+            for stored, column in zip(vars(self._store).values(), vars(self.nodes).values(), strict=True):
+                stored[:kept], stored[kept:] = column, 0
+            self._first = 0
+        self.nodes = self._store[self._first : self._first + size]
+
     def forget(self, max_gap_frames: int) -> None:
         """Drop the hypotheses that a commit has overtaken, and the nodes that no gap can reach back to."""
         nodes, joins, unions, repairs, frontier = self.nodes, self.joins, self.unions, self.repairs, self.clock.frontier
-        # NONE reads the spare entry at the end.
-        open_end, open_start = np.ones((2, len(nodes) + 1), bool)
-        open_end[:-1] = (nodes.frame >= frontier) & ~nodes.dropped
-        taken = (nodes.before != NONE) & (nodes.head == np.arange(len(nodes)))
-        open_start[:-1] = (nodes.frame > frontier) & ~nodes.dropped & ~taken
+        count, edge, fresh = len(nodes), nodes.first_of(frontier), nodes.first_of(frontier + 1)
+        open_end, open_start = np.zeros(count + 1, bool), np.zeros(count + 1, bool)
+        open_end[NONE] = open_start[NONE] = True  # the spare entry at the end
+        open_end[edge:count] = ~nodes.dropped[edge:]
+        untaken = (nodes.before[fresh:] == NONE) | (nodes.head[fresh:] != np.arange(fresh, count))
+        open_start[fresh:count] = open_end[fresh:count] & untaken
 
         old = nodes.first_of(frontier - max(max_gap_frames, REPAIR_FRAMES))
-        self.nodes = nodes.without_first(old)
-        self.joins = joins = joins[open_end[joins.end] & open_start[joins.first] & open_start[joins.second]]
+        self.nodes, self._first = nodes.without_first(old), self._first + old
+        self.joins = joins = joins[where(open_end[joins.end] & open_start[joins.first] & open_start[joins.second])]
         shift(old, joins.end, joins.first, joins.second)
         if len(unions):
-            self.unions = unions = unions[open_end[unions.whole] & open_end[unions.parts].all(axis=1)]
+            parts = open_end[unions.parts]
+            self.unions = unions = unions[where(open_end[unions.whole] & parts[:, 0] & parts[:, 1])]
             shift(old, unions.whole, unions.parts)
         if len(repairs):
-            alive = open_end[repairs.ends].all(axis=1) & open_start[repairs.starts].all(axis=1)
-            self.repairs = repairs = repairs[np.flatnonzero(alive & open_start[repairs.inside].all(axis=1))]
+            still_open = open_end[repairs.ends], open_start[repairs.starts], open_start[repairs.inside]
+            self.repairs = repairs = repairs[np.concatenate(still_open, axis=1).all(axis=1).nonzero()[0]]
             shift(old, repairs.ends, repairs.starts, repairs.inside)

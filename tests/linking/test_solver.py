@@ -96,7 +96,7 @@ def test_sparse_matching_agrees_with_the_dense_hungarian_method(seed):
     rng = np.random.default_rng(seed)
     cost = np.where(rng.random((9, 7)) < 0.4, rng.random((9, 7)).round(1), 1.0)
     j, i = np.nonzero(cost < 1)
-    matched = hungarian(i, j, cost[j, i], 7, 9)
+    matched = hungarian(i, j, cost[j, i])
     assert len(set(i[matched])) == len(set(j[matched])) == matched.sum()
     saving = np.maximum(MATCH_DISTANCE - cost, 0)
     assert saving[j[matched], i[matched]].sum() == pytest.approx(saving[linear_sum_assignment(-saving)].sum())
