@@ -23,15 +23,26 @@ class Columns:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        columns = vars(self).values()
+        columns = vars(self).items()
         if isinstance(rows, slice):
-            return type(self)(*[column[rows] for column in columns])
-        index = rows.nonzero()[0] if rows.dtype == bool else rows
-        return type(self)(*[column.take(index, axis=0) for column in columns])
+            return self._of({name: column[rows] for name, column in columns})
+        index = rows.nonzero()[0] if rows.dtype.kind == "b" else rows
+        return self._of({name: column.take(index, 0) for name, column in columns})
+
+    def with_columns(self, **columns: Array) -> Self:
+        return self._of(vars(self) | columns)
 
     @classmethod
     def concat(cls, tables: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*[vars(table).values() for table in tables], strict=True)))
+        columns = map(np.concatenate, zip(*[vars(table).values() for table in tables], strict=True))
+        return cls._of(dict(zip(cls.__dataclass_fields__, columns, strict=True)))
+
+    @classmethod
+    def _of(cls, columns: State) -> Self:
+        """A frozen dataclass sets its fields one by one, which takes longer than slicing them."""
+        table = object.__new__(cls)
+        object.__setattr__(table, "__dict__", columns)
+        return table
 
 
 def prefixed(prefix: str, state: State) -> State:

@@ -15,8 +15,8 @@ _ONES = {ndim: np.ones(ndim) for ndim in (2, 3)}
 
 
 def squared_length(vectors: Floats) -> Floats:
-    """Along the last axis, which is too short for numpy's sum to be quick."""
-    squared: Floats = (vectors * vectors) @ _ONES[vectors.shape[-1]]
+    """Of each row. Rows are too short for numpy's sum to be quick."""
+    squared: Floats = (vectors * vectors).dot(_ONES[vectors.shape[-1]])
     return squared
 
 

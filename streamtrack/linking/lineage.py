@@ -63,8 +63,10 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
     nodes.parent_id[firsts] = track_id[before[firsts]] * (sister[firsts] != NONE)
     nodes.track_start[firsts] = nodes.frame[firsts]
     nodes.parent_id[fresh:], nodes.track_start[fresh:] = nodes.parent_id[root], nodes.track_start[root]
-    changes = {"before": before, "sister": sister, "dropped": dropped, "absorbed_by": absorbed_by}
-    return Nodes(**vars(nodes) | changes | {"confidence": confidence, "track_id": track_id}), next_id + len(unnamed)
+    imagined = nodes.with_columns(
+        before=before, sister=sister, dropped=dropped, absorbed_by=absorbed_by, confidence=confidence, track_id=track_id
+    )
+    return imagined, next_id + len(unnamed)
 
 
 def settle(window: Window, imagined: Nodes, frontier: int) -> int:

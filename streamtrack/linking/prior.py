@@ -81,8 +81,7 @@ def division(
     # What was lately two cells is likelier to part than to divide.
     weight += log(DIVISION_RATE / ((ndim - 1) * pi)) + 3 * shrunken - 10 * nodes.fused[end] + log_gap
 
-    moved = squared_length(moves)
-    nearer = np.sqrt(np.minimum(moved[0], moved[1]))
+    nearer = np.sqrt(np.minimum(squared_length(moves[0]), squared_length(moves[1])))
     places = np.sqrt(squared), nearer, nearer / length, length, np.log(across)
     measures = kept[0], unequal[0], kept[1], unequal[1]
     return weight, [weight, log_gap, frame[2] - frame[0], frame[2] - frame[1], *places, *measures]

@@ -152,5 +152,5 @@ class Window:
             shift(old, unions.whole, unions.parts)
         if len(repairs):
             still_open = open_end[repairs.ends], open_start[repairs.starts], open_start[repairs.inside]
-            self.repairs = repairs = repairs[np.concatenate(still_open, axis=1).all(axis=1).nonzero()[0]]
+            self.repairs = repairs = repairs[np.asarray(np.concatenate(still_open, axis=1).all(axis=1))]
             shift(old, repairs.ends, repairs.starts, repairs.inside)
