@@ -6,16 +6,20 @@ from collections import Counter
 from dataclasses import astuple, fields
 from pathlib import Path
 
+from streamtrack.cli.comparing import run_ranking
 from streamtrack.cli.wording import count
 from streamtrack.detection.loading import load_model
 from streamtrack.errors import StreamtrackError, require_new
-from streamtrack.evaluation.evaluate import Judge
 from streamtrack.evaluation.mistakes import Mistake
+from streamtrack.evaluation.results import Result, judge_of, results_in
 from streamtrack.evaluation.tuning import influence, merit, trials
 from streamtrack.linking.weights import weights_of
 from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
 from streamtrack.sources.challenge import Annotations
+from streamtrack.sources.seqinfo import is_sequence
+from streamtrack.truth.finding import Readers, at, find, is_run
+from streamtrack.truth.sequence import Sequence
 
 CALIBRATION = ("pixel_size_um", "z_step_um", "interval_min")
 MEANINGS = {
@@ -38,11 +42,25 @@ MEANINGS = {
 
 
 def run_evaluate(
-    path: Path, position: str | None, truth: Path, margin_px: int, as_json: bool, errors: Path | None
+    paths: list[Path],
+    position: str | None,
+    truth: Path,
+    margin_px: int,
+    as_json: bool,
+    errors: Path | None,
+    original: bool,
+    measure: str,
 ) -> None:
     require_new(errors)
-    run = open_run(path, position).position()
-    result = Judge(Annotations.at(truth), margin_px).evaluate(run.slices(masks=True), run.highest_id())
+    truths, path = _truths(truth, position), paths[0]
+    one = path.is_file() or is_run(path) or is_sequence(path)
+    if len(paths) > 1 or len(truths) > 1 or not (one or at(truth)):
+        if errors or position:
+            raise StreamtrackError("--errors and --position are for one result and one sequence. Give those.")
+        run_ranking(paths, truths, margin_px, measure, original, as_json)
+        return
+    named = Result(path, position) if position else next(iter(results_in(path, truths).values()), Result(path))
+    result = named.judged(judge_of(_only(truths, truth), margin_px), original)
     if errors:
         with errors.open("x", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([[field.name for field in fields(Mistake)], *map(astuple, result.mistakes)])
@@ -55,8 +73,9 @@ def run_evaluate(
             print(f"{m.frame:>5}  {m.kind:<16}{m.x_px:>7.0f}{m.y_px:>7.0f}{m.true_id or '':>9}{m.track_id or '':>7}")
         print()
     for name, meaning in MEANINGS.items():
-        value = result.scores[name]
-        print(f"{name:<19}{'-' if value is None else f'{value:.4f}':>7}  {meaning}".rstrip())
+        if name in result.scores:
+            value = result.scores[name]
+            print(f"{name:<19}{'-' if value is None else f'{value:.4f}':>7}  {meaning}".rstrip())
     kinds = Counter(mistake.kind for mistake in result.mistakes).most_common()
     print(f"\n{count(len(result.mistakes), 'error')}" + "".join(f"; {kind}: {number}" for kind, number in kinds))
 
@@ -78,7 +97,7 @@ def run_tune(
     weights = weights_of(load_model(model, "cpu").file.link_weights if model else None)
     if base.method == origin.get("method") == "learned" and weights.sha256 != origin["link weights"]["sha256"]:
         raise StreamtrackError(f"{path} was linked with other weights. Give the --model that it was tracked with.")
-    judge, done = Judge(Annotations.at(truth), margin_px), []
+    judge, done = judge_of(_only(_truths(truth, position or run.name), truth), margin_px), []
     for trial in trials(list(run.slices(masks=True)), judge, base, weights, number, seed=0):
         done.append(trial)
         changes = ", ".join(f"{name} {value:g}" for name, value in trial.changes.items()) or "the run's own settings"
@@ -97,3 +116,15 @@ def run_tune(
     if output:
         output.write_text(text + "\n", "utf-8")
         print(f"Wrote {output}. Use it with: streamtrack track --settings {output}")
+
+
+def _truths(path: Path, position: str | None) -> Readers:
+    """Of several, only the one that is named as the position, if there is one."""
+    every = find(path)
+    return {name: read for name, read in every.items() if position and f"/{name}".endswith(f"/{position}")} or every
+
+
+def _only(truths: Readers, path: Path) -> Sequence | Annotations:
+    if len(truths) > 1:
+        raise StreamtrackError(f"{path} holds {len(truths)} sequences. Give the one that was tracked.")
+    return next(iter(truths.values()))()

@@ -1,7 +1,6 @@
 """Scores rows against the challenge's annotations. py-ctcmetrics computes every measure that it has."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,25 @@ from streamtrack.columns import Floats, Ints
 from streamtrack.detection.decode import Peaks
 from streamtrack.detection.outlines import paint_ellipses
 from streamtrack.errors import StreamtrackError
+from streamtrack.evaluation.comparison import Comparison, Evaluation
 from streamtrack.evaluation.matching import Marked, Matches
-from streamtrack.evaluation.mistakes import Family, Mistake, Node, list_mistakes, matched_divisions, whole_cycles
+from streamtrack.evaluation.mistakes import Node
 from streamtrack.evaluation.shapes import DetectionTally, box_ellipses
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.stretches import Stretches
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.tiff import read_tiff
+from streamtrack.truth.runs import as_slices
+from streamtrack.truth.sequence import Sequence
 
 LIBRARY_SCORES = ("DET", "LNK", "TRA", "CT", "CCA", "MOTA", "IDF1", "IDP", "IDR")
 LIBRARY_COUNTS = ("AOGM", "IDSW")
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    scores: dict[str, Any]
-    """Flat. Scores are fractions, counts are whole numbers, and None means that there is nothing to score."""
-    mistakes: list[Mistake]
-
-
 class Judge:
     """Reads the annotations once, and then scores any number of results."""
+
+    needs_masks = True
 
     def __init__(self, annotations: Annotations, margin_px: int = 0) -> None:
         self._annotations, self._margin_px = annotations, margin_px
@@ -71,19 +68,17 @@ class Judge:
             return np.asarray(places[node[0]][1][places[node[0]][0] == node[1]][0])
 
         table = stretches.table()
-        true, found = Family(self._annotations.tracks), Family(table)
-        divisions = matched_divisions(true, found, matches)
-        right, real, claimed = len(divisions), len(true.mothers), len(found.mothers)
-        scores = _library_scores(table, self._annotations.tracks, matches) | {
-            "division_precision": right / claimed if claimed else None,
-            "division_recall": right / real if real else None,
-            "division_F1": 2 * right / (real + claimed) if real else None,
-            "whole_cycles": whole_cycles(true, found, divisions),
-            "true_divisions": real,
-            "found_divisions": claimed,
-        }
+        compared = Comparison(self._annotations.tracks, table, matches)
+        scores = _library_scores(table, self._annotations.tracks, matches) | compared.division_scores()
         scores |= outlines.measures() if shapes else {}
-        return Evaluation(scores, list_mistakes(true, found, matches, divisions, true_at, found_at))
+        return Evaluation(scores, compared.mistakes(true_at, found_at))
+
+    def score(self, result: Sequence) -> Evaluation:
+        """Boxes are painted as their inscribed ellipses."""
+        length, shape = len(self._markers), self._markers[0].shape
+        if result.length > length or len(shape) != 2:
+            raise self._mismatch(f"{result.length} flat frames")
+        return self.evaluate(as_slices(result, length, shape), int(result.cells.track_id.max(initial=0)))
 
     def _mismatch(self, what: str) -> StreamtrackError:
         return StreamtrackError(

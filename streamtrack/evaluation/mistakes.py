@@ -1,7 +1,7 @@
-"""Lists where a result differs from the annotations, in the challenge's own terms."""
+"""The challenge's terms for where a result differs from the annotations: mistakes, edges and matched divisions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,33 +70,3 @@ def whole_cycles(true: Family, found: Family, divisions: dict[int, int]) -> floa
     cycles = [(mother, k) for mother, own in true.mothers.items() for k in own if k in true.mothers]
     right = sum(mother in divisions and divisions.get(k) in found.mothers[divisions[mother]] for mother, k in cycles)
     return right / len(cycles) if cycles else None
-
-
-def list_mistakes(
-    true: Family, found: Family, matches: Matches, divisions: dict[int, int], true_at: Locate, found_at: Locate
-) -> list[Mistake]:
-    def mistakes() -> Iterator[tuple[str, int, int, int]]:
-        partner: dict[Node, Node] = {}
-        for t, (refs, comps) in enumerate(zip(matches.mapped_ref, matches.mapped_comp, strict=True)):
-            covers, seen = Counter(comps), set()
-            yield from (("missed cell", t, ref, 0) for ref in set(matches.labels_ref[t]) - set(refs))
-            yield from (("false cell", t, 0, comp) for comp in set(matches.labels_comp[t]) - set(comps))
-            for ref, comp in zip(refs, comps, strict=True):
-                if covers[comp] == 1:
-                    partner[t, comp] = (t, ref)
-                elif comp in seen:
-                    yield "merged cells", t, ref, comp
-                seen.add(comp)
-        # A link is only blamed where both its cells were found.
-        made = {(partner[a], partner[b]): b for a, b in found.edges() if a in partner and b in partner}
-        wanted, present = true.edges(), set(partner.values())
-        yield from (("wrong link", *b, made[a, b][1]) for a, b in made.keys() - wanted)
-        yield from (("missed link", *b, 0) for a, b in wanted - made.keys() if a in present and b in present)
-        yield from (("missed division", true.span[k][1], k, 0) for k in true.mothers.keys() - divisions.keys())
-        yield from (("false division", found.span[k][1], 0, k) for k in found.mothers.keys() - divisions.values())
-
-    listed = []
-    for kind, frame, ref, comp in mistakes():
-        y, x = (true_at((frame, ref)) if ref else found_at((frame, comp)))[-2:].round(1).tolist()
-        listed.append(Mistake(frame, kind, y, x, ref, comp))
-    return sorted(listed)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.evaluation.boxes import BoxJudge
 from streamtrack.evaluation.evaluate import Judge
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import LinkWeights
@@ -60,13 +61,18 @@ def relink(
     return relinked, updates
 
 
-def score_relinked(judge: Judge, slices: Sequence[FrameSlice], shapes: bool = False) -> dict[str, Any]:
+def score_relinked(judge: Judge | BoxJudge, slices: Sequence[FrameSlice], shapes: bool = False) -> dict[str, Any]:
     highest = max((int(piece.rows.track_id.max(initial=0)) for piece in slices), default=0)
     return judge.evaluate(slices, highest, shapes).scores
 
 
 def trials(
-    slices: Sequence[FrameSlice], judge: Judge, base: Settings, weights: LinkWeights | None, count: int, seed: int
+    slices: Sequence[FrameSlice],
+    judge: Judge | BoxJudge,
+    base: Settings,
+    weights: LinkWeights | None,
+    count: int,
+    seed: int,
 ) -> Iterator[Trial]:
     """The settings as they are, then random ones. Each value of a setting comes up about equally often."""
     rng, choices = np.random.default_rng(seed), dict(CHOICES["learned" if base.method == "learned" else "paper"])
@@ -86,7 +92,7 @@ def trials(
 
 
 def merit(trial: Trial, measure: str) -> float:
-    if trial.scores.get(measure) is None or measure in ("AOGM", "IDSW") or measure.endswith("_divisions"):
+    if trial.scores.get(measure) is None or measure in ("AOGM", "IDSW", "FN", "FP") or measure.endswith("_divisions"):
         usable = [k for k, v in trial.scores.items() if isinstance(v, float) and k != "AOGM"]
         raise StreamtrackError(f"This truth gives no score {measure!r}. Choose --measure from: {', '.join(usable)}.")
     return float(trial.scores[measure])

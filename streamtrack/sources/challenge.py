@@ -18,6 +18,8 @@ from streamtrack.columns import Array, Ints
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.tiff import read_tiff, tiff_files
 
+MAX_BYTES = 2**26
+
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
@@ -29,12 +31,15 @@ class Annotations:
     gold: dict[int, Path]
     silver: dict[int, Path]
 
+    @staticmethod
+    def folder_at(path: Path) -> Path | None:
+        """That of the markers, from the 01_GT folder, its TRA folder, or the image folder beside it."""
+        places = (path / "TRA", path, path.parent, path.with_name(f"{path.name}_GT") / "TRA" if path.name else path)
+        return next((p.resolve() for p in places if path.exists() and (p / "man_track.txt").is_file()), None)
+
     @classmethod
     def at(cls, path: Path) -> Self:
-        """From the 01_GT folder, its TRA folder, or the image folder beside it."""
-        places = (path / "TRA", path, path.parent, path.with_name(f"{path.name}_GT") / "TRA" if path.name else path)
-        folder = next((place.resolve() for place in places if (place / "man_track.txt").is_file()), None)
-        if folder is None or not path.exists():
+        if (folder := cls.folder_at(path)) is None:
             raise StreamtrackError(f"There is no TRA/man_track.txt at {path}. Give a folder such as 01_GT.")
         markers = numbered(tiff_files(folder))
         first = min(markers, default=0)
@@ -51,10 +56,14 @@ class Annotations:
         return read_tiff(self.markers[frame])
 
     def parents(self) -> dict[int, int]:
-        """Of the tracks born in a division. An only child is its parent again, after a gap."""
-        mothers, daughters = np.unique(self.tracks[:, 3], return_counts=True)
-        born = np.isin(self.tracks[:, 3], mothers[(daughters > 1) & (mothers > 0)])
-        return dict(self.tracks[born][:, [0, 3]].tolist())
+        """Of the tracks born in a division."""
+        return dict(born_in_division(self.tracks)[:, [0, 3]].tolist())
+
+
+def born_in_division(tracks: Ints) -> Ints:
+    """Those rows of a table of tracks. An only child is its parent again, after a gap."""
+    mothers, daughters = np.unique(tracks[:, 3], return_counts=True)
+    return tracks[np.isin(tracks[:, 3], mothers[(daughters > 1) & (mothers > 0)])]
 
 
 def numbered(files: Iterable[Path]) -> dict[int, Path]:
@@ -63,6 +72,8 @@ def numbered(files: Iterable[Path]) -> dict[int, Path]:
 
 
 def read_tracks(file: Path) -> Ints:
+    if file.stat().st_size > MAX_BYTES:
+        raise StreamtrackError(f"{file} is over {MAX_BYTES >> 20} MB, which is millions of tracks. Check the file.")
     rows = []
     for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
         if fields := re.findall(r"[^\s,;\"]+", line):

@@ -13,7 +13,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.seqinfo import MAX_FRAME
+from streamtrack.sources.seqinfo import MAX_FRAME, SeqInfo
 from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
 from streamtrack.sources.table_columns import Table, balls
 from streamtrack.units import Calibration
@@ -29,9 +29,13 @@ class DetectionTable:
     def positions(self, search: Search) -> Found:
         settings = self.settings
         table = Table(self.file, settings.calibration)
+        info = SeqInfo.beside(self.file) if table.from_one else None
+        if table.strays:
+            search.warnings.append(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
         if not len(table.sheet):
             raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
-        frame, centre = _frames(table, search.warnings), table.centres()
+        frame, centre = table.frames(info.length) if info else _frames(table, search.warnings), table.centres()
+        shape, length = (info.shape, info.length) if info else (None, None)
         ndim, names = centre.shape[1], table.text("position") if "position" in table else np.full(len(frame), "")
         depth = settings.calibration.voxel_depth or 1
         groups, group = np.unique(names.astype(str), return_inverse=True)
@@ -42,16 +46,19 @@ class DetectionTable:
                 diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame + 2 * MAX_FRAME * group)
                 search.warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
             covariance, shapes = balls(np.full(len(frame), diameter), ndim, depth), "points"
-        found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings))
+        found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings), shape)
         found, layout = (
             replace(found, label=_labels(table)),
-            Layout((), "", "t" + "zyx"[-ndim:], f"a table of {shapes}"),
+            Layout(shape or (), "", "t" + "zyx"[-ndim:], f"a table of {shapes}"),
         )
         times = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(frame), np.nan)
         order = np.lexsort((frame, group))
         parts = np.split(order, group[order].searchsorted(range(1, len(groups))))
         for name, rows in natsorted(zip(groups.tolist(), parts, strict=True), key=lambda pair: pair[0]):
-            yield name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times[rows], layout)
+            yield (
+                name or SOLE_POSITION,
+                _Rows(found.subset(rows), frame[rows], times[rows], layout, length),
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +69,16 @@ class _Rows:
     frame: Ints
     time_s: Floats
     layout: Layout
+    length: int | None
+    """If it is known, frames before the first row and after the last have no cells either."""
 
     def frames(self, start: int, watch: Watch) -> Frames:
         frames, first = np.unique(self.frame, return_index=True)
         intervals = np.diff(self.time_s[first]) / np.diff(frames)
         usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
         watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s))
-        watch.available = watch.planned = int(self.frame[-1]) + 1
-        for t in range(max(start, int(self.frame[0])), watch.available):
+        watch.available = watch.planned = self.length or int(self.frame[-1]) + 1
+        for t in range(max(start, 0 if self.length else int(self.frame[0])), watch.available):
             rows = np.arange(*self.frame.searchsorted([t, t + 1]))
             time_s = float(self.time_s[rows[0]]) if len(rows) else np.nan
             yield Frame(t, time_s=None if np.isnan(time_s) else time_s, detections=self.found.subset(rows))

@@ -1,6 +1,7 @@
 """seqinfo.ini, which describes a sequence of MOTChallenge or CTMC."""
 
 import configparser
+import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Self
@@ -11,12 +12,18 @@ NAME = "seqinfo.ini"
 MAX_BYTES, MAX_FRAME, MAX_SIDE_PX = 2**20, 10**7, 10**6
 
 
+def is_sequence(folder: Path) -> bool:
+    return (folder / NAME).is_file()
+
+
 @dataclass(frozen=True)
 class SeqInfo:
     length: int
     shape: tuple[int, int] | None
     images: Path
     """The folder of the frames, which need not exist."""
+    frame_rate: float | None
+    """Of the video that it came as."""
     sections: dict[str, dict[str, str]]
     """All that the file says, with the names in lower case."""
 
@@ -47,11 +54,13 @@ class SeqInfo:
         images = PureWindowsPath(stated.get("imdir") or "img1")  # takes either kind of slash
         if images.anchor or ".." in images.parts or "\0" in str(images):
             raise StreamtrackError(f"{file} gives an imDir outside its own folder. Name a folder in it, such as img1.")
-        return cls(number("seqLength", 0, MAX_FRAME), shape, folder.joinpath(*images.parts), sections)
+        rate = re.fullmatch(r"\d{1,6}(\.\d+)?", stated.get("framerate", ""))
+        length, frame_rate = number("seqLength", 0, MAX_FRAME), float(rate[0]) if rate else 0
+        return cls(length, shape, folder.joinpath(*images.parts), frame_rate or None, sections)
 
     @classmethod
     def beside(cls, table: Path) -> Self | None:
         """That of a table which lies in a sequence's folder, or in its gt/ or det/."""
         own = table.absolute().parent
         folder = own.parent if own.name in ("gt", "det") else own
-        return cls.of(folder) if (folder / NAME).is_file() else None
+        return cls.of(folder) if is_sequence(folder) else None

@@ -1,26 +1,34 @@
 """Reads annotated images, in each of the layouts that `streamtrack train` takes."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detection.decode import Peaks
-from streamtrack.detection.outlines import paint_ellipses
 from streamtrack.detections import Detections
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
-from streamtrack.sources.challenge import Annotations
+from streamtrack.sources.challenge import Annotations, born_in_division
 from streamtrack.sources.series import arrange
 from streamtrack.sources.tiff import SUFFIXES, tiff_files
 from streamtrack.training.tables import read_table
-from streamtrack.truth.pictures import read_picture
+from streamtrack.truth import finding
+from streamtrack.truth.pictures import nearest_pixels, paint_overlapping, read_picture
+from streamtrack.truth.sequence import CLICK, Cells, Sequence
 
-MOST_FRAMES = 300
+MOST_FRAMES, MOST_PIXELS = 300, 2**29
 """Of one sequence. All pictures are held in memory, so a longer one is sampled evenly."""
-LAYOUTS = "a challenge sequence such as 01 (beside 01_GT), or a folder with images/ and masks/, boxes.csv or clicks.csv"
+FEWEST_FRAMES = 10
+"""The sequences of one folder share twice these limits, but each has this many frames if their pixels allow."""
+LEAD_FRAMES = 15
+LAYOUTS = (
+    "a challenge sequence such as 01 (beside 01_GT), a CTMC sequence, the annotation tool's folder, a run, "
+    "or a folder with images/ and masks/, boxes.csv or clicks.csv"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,33 +43,115 @@ class Annotated:
 
 
 @dataclass(frozen=True, eq=False)
+class Lineage:
+    frames: Callable[[], Iterator[tuple[Array, Array]]]
+    """Consecutive pictures, each with a label image in which every cell has pixels of its track's number."""
+    parents: dict[int, int]
+    """Of the tracks that were born in a division."""
+    blind_border: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class DataSet:
     pictures: list[Annotated]
-    lineage: Annotations | None = None
-    frames: dict[int, Path] = field(default_factory=dict)
-    """Every frame of a sequence with lineage."""
+    lineage: Lineage | None = None
 
 
-def read_data(folder: Path) -> DataSet:
-    if (folder / "images").is_dir():
-        return DataSet(_read_stills(folder))
-    if folder.is_dir() and folder.resolve().with_name(f"{folder.resolve().name}_GT").is_dir():
-        return _read_sequence(folder.resolve())
-    raise StreamtrackError(f"{folder} holds nothing to train on. Give {LAYOUTS}.")
+def read_data(folder: Path) -> list[DataSet]:
+    if folder.is_dir() and (whole := folder.resolve()).with_name(f"{whole.name}_GT").is_dir():
+        return [_from_challenge(Annotations.at(whole), 1, whole)]
+    if (folder / "images").is_dir() and not finding.at(folder):
+        return [DataSet(_read_stills(folder))]
+    if not (found := finding.at(folder) or finding.below(folder)):
+        raise StreamtrackError(f"{folder} holds nothing to train on. Give {LAYOUTS}.")
+    sets, share = [], min(1, 2 / len(found))
+    for read in found.values():
+        truth = read()
+        sets.append(_from_challenge(truth, share) if isinstance(truth, Annotations) else _from_sequence(truth, share))
+    if not (sets := [one for one in sets if one.pictures]):
+        raise StreamtrackError(
+            f"{folder} has no annotated frame with its picture. A sequence needs gt/gt.txt and img1/, and a run "
+            "needs its source where it was."
+        )
+    return sets
 
 
-def _read_sequence(folder: Path) -> DataSet:
-    truth, found = Annotations.at(folder), arrange(folder, [file.name for file in tiff_files(folder)], True)[0]
+def _step(frames: int, shape: tuple[int, ...], share: float) -> int:
+    most = min(max(share * MOST_FRAMES, FEWEST_FRAMES), max(share * MOST_PIXELS / math.prod(shape), 2))
+    return max(1, math.ceil(frames / most))
+
+
+def _from_challenge(truth: Annotations, share: float, folder: Path | None = None) -> DataSet:
+    beside = truth.markers[0].parents[1]
+    folder = folder or beside.with_name(beside.name.removesuffix("_GT"))
+    found = arrange(folder, [file.name for file in tiff_files(folder)], True)[0]
     frames = {t: folder / min(own.values()) for series in found.values() for t, own in series.files.items()}
     if list(frames) != list(range(len(truth.markers))):
         raise StreamtrackError(f"{folder} has {len(frames)} frames, but its truth has {len(truth.markers)}.")
     pictures, outlined = [], truth.gold | truth.silver
-    for t in sorted({*range(0, len(frames), -(-len(frames) // MOST_FRAMES)), *truth.gold} & frames.keys()):
+    step = _step(len(frames), read_picture(frames[0]).shape, share)
+    for t in sorted({*range(0, len(frames), step), *truth.gold} & frames.keys()):
         image = read_picture(frames[t])
         outlines = read_picture(outlined[t], image.shape) if t in outlined else np.zeros(image.shape, np.uint16)
         clicks = Masks.encode(read_picture(truth.markers[t], image.shape))[0].moments(image.shape)[1]
         pictures.append(Annotated(image, outlines, clicks, blind_border=True))
-    return DataSet(pictures, truth, frames)
+
+    def movie() -> Iterator[tuple[Array, Array]]:
+        return ((read_picture(file), truth.read_markers(t)) for t, file in frames.items())
+
+    return DataSet(pictures, Lineage(movie, truth.parents(), blind_border=True))
+
+
+def _from_sequence(sequence: Sequence, share: float) -> DataSet:
+    if (picture := sequence.picture) is None or sequence.boxless:
+        return DataSet([])
+    frames, pictures = sequence.annotated_frames(), []
+    for t in frames[:: _step(len(frames), sequence.shape or (1,), share)].tolist():
+        if (image := picture(t)) is not None:
+            cells = sequence.cells.in_frame(t)
+            clicked = cells.kind == CLICK
+            outlines = _outlines(sequence, t, cells[~clicked], image.shape)
+            pictures.append(Annotated(image, outlines, _points(cells, outlines) if clicked.any() else None))
+    return DataSet(pictures, _lineage(sequence, picture))
+
+
+def _outlines(sequence: Sequence, frame: int, cells: Cells, shape: tuple[int, ...]) -> Array:
+    """Holds each cell's row number plus 1."""
+    if sequence.outlines is None:
+        return paint_overlapping(cells.centre_px, cells.covariance_px2, shape)
+    labels = sequence.outlines(frame)
+    return np.where(labels > 0, cells.track_id.searchsorted(labels) + 1, 0).astype(np.int32)
+
+
+def _points(cells: Cells, outlines: Array) -> Floats:
+    """A point on every cell."""
+    return np.vstack([cells.centre_px[cells.kind == CLICK], Masks.encode(outlines)[0].moments(outlines.shape)[1]])
+
+
+def _lineage(sequence: Sequence, picture: Callable[[int], Array | None]) -> Lineage | None:
+    """From the longest stretch of annotated frames. Cells that are not followed from frame to frame give none."""
+    frames, tracks = sequence.annotated_frames(), sequence.tracks
+    stretch = max(np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1), key=len)
+    if len(stretch) < 3 or 2 * len(tracks) > len(sequence.cells):
+        return None
+    # Time may run out long before the end, and divisions are what there is least of.
+    born = born_in_division(tracks)
+    births = born[np.isin(born[:, 1], stretch), 1]
+    stretch = stretch[stretch >= (births.min() if len(births) else 0) - LEAD_FRAMES]
+    number = np.sort(tracks[:, 0]).searchsorted
+
+    def movie() -> Iterator[tuple[Array, Array]]:
+        for t in stretch.tolist():
+            if (image := picture(t)) is None:
+                return
+            cells = sequence.cells.in_frame(t)
+            clicked = cells.kind == CLICK
+            markers = np.append(0, number(cells.track_id[~clicked]) + 1)
+            markers = markers[_outlines(sequence, t, cells[~clicked], image.shape)]
+            markers[nearest_pixels(cells.centre_px[clicked], image.shape)] = number(cells.track_id[clicked]) + 1
+            yield image, markers
+
+    return Lineage(movie, dict((number(born[:, [0, 3]]) + 1).tolist()))
 
 
 def _read_stills(folder: Path) -> list[Annotated]:
@@ -89,7 +179,7 @@ def _read_stills(folder: Path) -> list[Annotated]:
             if (np.minimum(width, height) < 1).any():
                 raise StreamtrackError(f"A box on {images[name]} is under a pixel wide. Give sizes in pixels.")
             covariance = covariance_from_axes(width, height, np.radians(angle))
-            outlines = paint_ellipses(Peaks(np.column_stack([y, x]), covariance, np.ones(len(x))), image.shape)
+            outlines = paint_overlapping(np.column_stack([y, x]), covariance, image.shape)
         pictures.append(Annotated(image, outlines, None if clicks is None else clicks[name][:, ::-1]))
     if not pictures:
         raise StreamtrackError(f"No picture in {folder / 'images'} is annotated. Add masks/, boxes.csv or clicks.csv.")

@@ -14,6 +14,7 @@ from streamtrack.evaluation.matching import Marked
 from streamtrack.settings import Settings
 from streamtrack.training.datasets import Annotated
 from streamtrack.training.stills import UNSEEN, Still
+from streamtrack.truth.pictures import nearest_pixels
 
 PICTURE_SIDE_PX = 640
 
@@ -73,4 +74,4 @@ def draw(still: Still, results: dict[str, HeldOut]) -> bytes:
 
 
 def _at(image: Array, points: Array) -> Array:
-    return np.asarray(image[tuple(np.clip(np.rint(points), 0, np.array(image.shape) - 1).astype(int).T)])
+    return np.asarray(image[nearest_pixels(points, image.shape)])

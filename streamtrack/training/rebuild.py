@@ -39,7 +39,7 @@ def detector(
     from streamtrack.training.network import Network, new_card
 
     require_new(output)
-    pictures = read_data(folder).pictures
+    pictures = [picture for one in read_data(folder) for picture in one.pictures]
     stills = [complete(picture, outlined_diameter([picture]) or DIAMETER_PX, None) for picture in pictures]
     held = np.s_[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
     used, recipe = [still for still in stills if still not in stills[held]], Recipe()

@@ -18,6 +18,7 @@ from streamtrack.detection.outlines import paint_ellipses
 from streamtrack.detections import Detections
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.training.datasets import Annotated
+from streamtrack.truth.pictures import nearest_pixels
 
 SURE, NO_OUTLINE, UNSEEN = 0, 1, 2
 """Everything is taught; only where centres are; nothing."""
@@ -43,7 +44,7 @@ def light_of(pictures: Sequence[Annotated]) -> Light:
     for picture in pictures[:: len(pictures) // 20 + 1]:
         cells = picture.outlines > 0
         if picture.clicks is not None:
-            cells[_pixels(picture.clicks, cells.shape)] = True
+            cells[nearest_pixels(picture.clicks, cells.shape)] = True
         if not cells.all():
             bright.append(cv2.blur(picture.image.astype(np.float32), (3, 3))[cells] > np.median(picture.image[~cells]))
     votes = np.concatenate([[True], *bright])
@@ -53,7 +54,7 @@ def light_of(pictures: Sequence[Annotated]) -> Light:
 def complete(picture: Annotated, diameter_px: float, guide: Detector | None) -> Still:
     labels, trust = picture.outlines.astype(np.int32), np.zeros(picture.image.shape, np.uint8)
     if picture.clicks is not None and len(picture.clicks):
-        at = _pixels(picture.clicks, labels.shape)
+        at = nearest_pixels(picture.clicks, labels.shape)
         # An outline over two clicks is itself a mistake.
         labels[np.isin(labels, np.flatnonzero(np.bincount(labels[at])[1:] > 1) + 1)] = 0
         if (lacking := labels[at] == 0).any():
@@ -73,7 +74,7 @@ def _guess(
     image: Array, clicks: Floats, lacking: Array, diameter_px: float, guide: Detector | None, trust: Array
 ) -> Array:
     """Labels for the lacking clicks. `trust` is lowered where their outlines may lie."""
-    guessed, at = np.zeros(image.shape, np.int32), _pixels(clicks, image.shape)
+    guessed, at = np.zeros(image.shape, np.int32), nearest_pixels(clicks, image.shape)
     found = guide.detect(image) if guide else Detections.from_labels(guessed)
     if found.masks is not None and len(found):
         under = found.masks.paint(np.arange(1, len(found) + 1), image.shape)[at]
@@ -91,10 +92,6 @@ def _guess(
             painted = paint_ellipses(discs, image.shape, size)
             guessed = np.where((painted > 0) & ((guessed == 0) | (size < 0.5)), painted + len(clicks), guessed)
     return guessed
-
-
-def _pixels(points: Floats, shape: tuple[int, ...]) -> tuple[Array, ...]:
-    return tuple(np.clip(np.rint(points), 0, np.array(shape) - 1).astype(int).T)
 
 
 def _near(region: Array, distance_px: float) -> Array:

@@ -62,7 +62,7 @@ def train(plan: Plan, say: Say = print) -> None:
     require_new(plan.output)
     require_new(plan.picture)
     device, start = torch_device(plan.device), load_network(plan.model, "cpu")
-    sets = [read_data(folder) for folder in plan.data]
+    sets = [one for folder in plan.data for one in read_data(folder)]
     pictures = [picture for one in sets for picture in one.pictures]
     light = LIGHTS.get(plan.modality) or light_of(pictures)
     stills = [still for one in sets for still in _stills(one, plan, start if light == start.card.light else None)]
@@ -91,7 +91,7 @@ def train(plan: Plan, say: Say = print) -> None:
     familiar = not plan.fresh and light == start.card.light
     trainer = Trainer(network, supply, 1.5e-3 if familiar else 4e-3, seed, device)
 
-    sequences = [one for one in sets if one.lineage]
+    sequences = [one.lineage for one in sets if one.lineage]
     links_s = min(60.0, 60 * plan.minutes * 0.12) * bool(sequences)
     left_s = 60 * plan.minutes - (time.monotonic() - began) - EXPORT_S - 3 * scoring_s - links_s
     say(f"Training on {device.type.upper()}" + (f", resumed at {saved['done']:.0%}." if saved else "."))

@@ -26,8 +26,9 @@ from streamtrack.columns import Array, Ints
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources import listing, seqinfo
-from streamtrack.sources.challenge import numbered, read_tracks
+from streamtrack.sources.challenge import read_tracks
 from streamtrack.sources.seqinfo import SeqInfo
+from streamtrack.sources.sequence_listing import by_frame
 from streamtrack.sources.sheet import Sheet
 from streamtrack.sources.table_columns import Table
 from streamtrack.truth.pictures import read_picture
@@ -35,13 +36,14 @@ from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of
 from streamtrack.units import Calibration
 
 FORMAT = 1
+MAX_BYTES = 2**29
 BOXES, LINEAGE, SHAPES = "gt/gt.txt", "TRA/man_track.txt", "gt/shapes.csv"
 SHAPE_COLUMNS = ("frame", "id", "kind", "correlation")
 SPELLED = {name.lower(): name for name in ("imDir", "frameRate", "seqLength", "imWidth", "imHeight", "imExt")}
 
 
 def is_ctmc(folder: Path) -> bool:
-    return (folder / seqinfo.NAME).is_file()
+    return seqinfo.is_sequence(folder)
 
 
 def read_ctmc(folder: Path) -> Sequence:
@@ -63,7 +65,8 @@ def read_ctmc(folder: Path) -> Sequence:
     else:
         raise StreamtrackError(f"{folder} has no {BOXES}. Give a sequence that is annotated.")
     partial = ours.get("partial", "").lower() == "true"
-    return replace(read, name=name, length=info.length, shape=info.shape, picture=_pictures(info), partial=partial)
+    read = replace(read, name=name, length=info.length, shape=info.shape, frame_rate=info.frame_rate)
+    return replace(read, picture=_pictures(info), partial=partial)
 
 
 def read_mot(boxes: Path, lineage: Path, length: int | None = None) -> Sequence:
@@ -108,6 +111,8 @@ def _listed(lineage: Path) -> Ints:
 
 
 def _read_boxes(file: Path, length: int | None) -> Cells:
+    if file.stat().st_size > MAX_BYTES:
+        raise StreamtrackError(f"{file} is over {MAX_BYTES >> 20} MB, which is ten million boxes. Score it in parts.")
     if file.stat().st_size < 1000 and not file.read_bytes().strip():
         return Cells.none()
     table = Table(file, Calibration())
@@ -138,10 +143,8 @@ def _with_shapes(cells: Cells, file: Path) -> Cells:
 
 
 def _pictures(info: SeqInfo) -> Callable[[int], Array | None] | None:
-    names = listing.files_in(info.images, "*", listing.SUFFIXES) if info.images.is_dir() else ()
-    files = numbered(info.images / name for name in names)
-    first = 0 if 0 in files else 1
-    return (lambda t: read_picture(files[t + first], info.shape) if t + first in files else None) if files else None
+    files = by_frame(info.images, listing.files_in(info.images, "*", listing.SUFFIXES)) if info.images.is_dir() else {}
+    return (lambda t: read_picture(files[t], info.shape) if t in files else None) if files else None
 
 
 def _ini(sequence: Sequence, folder: Path) -> str:

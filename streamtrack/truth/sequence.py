@@ -1,15 +1,19 @@
 """A movie's cells and their lineage, in the one form that training and scoring work from."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
 from streamtrack.columns import Array, Columns, Floats, Ints
+from streamtrack.ellipses import half_extents
+from streamtrack.errors import StreamtrackError
 
 BOX, ELLIPSE, CLICK = 0, 1, 2
 KINDS = ("box", "ellipse", "click")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +57,32 @@ class Sequence:
     picture: Callable[[int], Array | None] | None = None
     partial: bool = False
     """A frame with no cell is not annotated, rather than empty."""
-    outlines: Callable[[int], Array | None] | None = None
+    outlines: Callable[[int], Array] | None = None
     """A frame's label image of track ids, where cells have masks."""
     unlisted: int = 0
     """How many of the tracks have cells but no line in the file of the lineage."""
     boxless: bool = False
     """Only the lineage is there: the file of the cells is absent."""
+    frame_rate: float | None = None
+    """Frames a second when played as a video, which says nothing of the time between them."""
 
     def annotated_frames(self) -> Ints:
         return np.unique(self.cells.frame) if self.partial else np.arange(self.length)
+
+    def parents_of(self, track_id: Ints) -> Ints:
+        tracks = self.tracks[self.tracks[:, 0].argsort()]
+        return np.asarray(tracks[tracks[:, 0].searchsorted(track_id), 3])
+
+    def without_margin(self, margin_px: int) -> Self:
+        """Leave out the cells that lie wholly within this many pixels of the frame's edge."""
+        if not margin_px:
+            return self
+        if not self.shape or 2 * margin_px >= min(self.shape):
+            size = f"frames of {self.shape}" if self.shape else "frames of unknown size"
+            raise StreamtrackError(f"A margin of {margin_px} px does not fit {size}. Change --margin.")
+        centre, reach = self.cells.centre_px, half_extents(self.cells.covariance_px2)
+        within = (centre + reach >= margin_px) & (centre - reach < np.array(self.shape) - margin_px)
+        return replace(self, cells=self.cells[within.all(axis=1)])
 
 
 def tracks_of(cells: Cells, parents: dict[int, int]) -> Ints:
@@ -70,3 +91,11 @@ def tracks_of(cells: Cells, parents: dict[int, int]) -> Ints:
     ids, first, count = np.unique(cells.track_id[order], return_index=True, return_counts=True)
     frame, parent = cells.frame[order], np.array([parents.get(k, 0) for k in ids.tolist()], np.int64)
     return np.column_stack([ids, frame[first], frame[first + count - 1], parent * np.isin(parent, ids)])
+
+
+def by_cell_line(sequences: dict[str, T]) -> dict[str, list[T]]:
+    """The line is what a name begins with: 3T3 of 3T3-run01, and Fluo-N2DL-HeLa of Fluo-N2DL-HeLa/01."""
+    lines: dict[str, list[T]] = {}
+    for name, value in sequences.items():
+        lines.setdefault(re.sub(r"(?<=.)([-_]run\d+\w*)?(/.*)?$", "", name, count=1), []).append(value)
+    return lines

@@ -2,12 +2,15 @@ import cv2
 import numpy as np
 import pytest
 
-from streamtrack import Settings, StreamtrackError
+from streamtrack import Settings, StreamtrackError, track
 from streamtrack.detection.detector import Detector
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.stills import NO_OUTLINE, complete, light_of
 from streamtrack.training.tables import read_table
-from tests.scenes import discs, save_challenge
+from streamtrack.truth.ctmc import write_ctmc, write_picture
+from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE
+from tests.scenes import discs, save_challenge, save_tiffs
+from tests.truth.sequences import boxes, save_ctmc
 
 LABELS = discs([(50, 60, 20), (50, 80, 20), (200, 300, 20), (250, 100, 20)])
 
@@ -26,13 +29,13 @@ def test_binary_masks_are_explained(tmp_path):
 
 
 def test_an_empty_mask_is_accepted_and_a_picture_without_one_is_left_out(tmp_path):
-    (picture,) = read_data(stills(tmp_path, b=0 * LABELS)).pictures
+    (picture,) = read_data(stills(tmp_path, b=0 * LABELS))[0].pictures
     assert not picture.outlines.any()
 
 
 def test_boxes_become_their_inscribed_ellipses(tmp_path):
     (stills(tmp_path) / "boxes.csv").write_text("image,x,y,width,height,angle\na.png,200,100,60,20,30\n")
-    y, x = np.nonzero(read_data(tmp_path).pictures[0].outlines)
+    y, x = np.nonzero(read_data(tmp_path)[0].pictures[0].outlines)
     assert (x.mean(), y.mean()) == pytest.approx((200, 100), abs=0.3)
     assert len(x) == pytest.approx(np.pi * 30 * 10, rel=0.04)
     assert np.degrees(np.arctan2(2 * np.cov(x, y)[0, 1], x.var() - y.var()) / 2) == pytest.approx(30, abs=1)
@@ -82,9 +85,58 @@ def test_every_click_becomes_one_cell(guided, model):
 
 
 def test_a_sequence_brings_its_lineage_and_its_kind_of_light(shots, tmp_path):
-    data = read_data(save_challenge(tmp_path, shots, outlined=[2]))
+    (data,) = read_data(save_challenge(tmp_path, shots, outlined=[2]))
     assert [picture.outlines.any() for picture in data.pictures] == [t == 2 for t in range(24)]
     assert len(data.pictures[9].clicks) == len(shots[9].truth)
-    assert len(data.lineage.parents()) >= 10
+    assert len(data.lineage.parents) >= 10
     assert light_of(data.pictures) == "fluorescence"
     assert light_of([Annotated(60_000 - shot.image, shot.labels) for shot in shots]) == "transmitted"
+
+
+@pytest.mark.parametrize("kind", [BOX, ELLIPSE, CLICK])
+def test_the_annotation_tools_folder_gives_its_annotated_frames_and_their_lineage(shots, kind, tmp_path):
+    only = [0, *range(3, 24)]
+    (data,) = read_data(save_ctmc(tmp_path, shots, kind, only))
+    assert len(data.pictures) == len(only)
+    picture, shot = data.pictures[1], shots[3]
+    np.testing.assert_array_equal(picture.image, shot.image)
+    if kind == CLICK:
+        assert not picture.outlines.any()
+        assert shot.labels[tuple(picture.clicks.round().astype(int).T)].tolist() == np.unique(shot.labels)[1:].tolist()
+    else:
+        assert ((picture.outlines > 0) & (shot.labels > 0)).sum() > 0.85 * (shot.labels > 0).sum()
+    movie = list(data.lineage.frames())
+    assert len(movie) == 21
+    assert data.lineage.parents
+    for daughter, mother in data.lineage.parents.items():
+        born = next(t for t, (_, markers) in enumerate(movie) if daughter in markers)
+        assert born == 0 or mother in movie[born - 1][1]
+
+
+def test_a_box_inside_another_is_still_taught_and_unlinked_cells_teach_no_links(tmp_path):
+    for name in "a-run01", "b-run01":
+        write_ctmc(
+            boxes([(t, 2 * t + k, *box) for t in range(4) for k, box in ((1, (50, 8)), (2, (20, 100)))]),
+            tmp_path / name,
+        )
+    with pytest.raises(StreamtrackError, match="no annotated frame with its picture"):
+        read_data(tmp_path)
+    for t in range(4):
+        write_picture(tmp_path / "b-run01", t, np.zeros((40, 200), np.uint8))
+    (data,) = read_data(tmp_path)
+    assert data.pictures[0].outlines[20, [40, 54, 70]].tolist() == [2, 1, 2]
+    assert data.lineage is None
+
+
+def test_a_run_gives_its_masks_and_an_ellipse_where_a_cell_was_not_seen(shots, tmp_path):
+    labels = [shot.labels * ((shot.labels != 3) | (t != 2)) for t, shot in enumerate(shots[:6])]
+    images = save_tiffs(tmp_path / "frames", [shot.image for shot in shots[:6]])
+    track(images, tmp_path / "run", labels=save_tiffs(tmp_path / "masks", labels))
+    (data,) = read_data(tmp_path / "run")
+    np.testing.assert_array_equal(data.pictures[1].outlines > 0, labels[1] > 0)
+    np.testing.assert_array_equal(data.pictures[2].image, shots[2].image)
+    assert (data.pictures[2].outlines[shots[2].labels == 3] > 0).mean() > 0.6
+    assert len(list(data.lineage.frames())) == 6
+    images.rename(tmp_path / "gone")
+    with pytest.raises(StreamtrackError, match="needs its source"):
+        read_data(tmp_path / "run")

@@ -7,7 +7,7 @@ import typer
 
 METHODS = "learned|paper|bise"
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Truth = Annotated[Path, typer.Option(metavar="PATH", help="Cell Tracking Challenge annotations, such as 01_GT.")]
+Truth = Annotated[Path, typer.Option(metavar="PATH", help="A challenge's 01_GT, a CTMC sequence, or a corrected run.")]
 Margin = Annotated[int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly this near to the edge.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")]

@@ -19,17 +19,32 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    run: RunFolder,
+    results: Annotated[
+        list[Path], typer.Argument(metavar="RESULT...", help="A run or a MOT file; or for each tracker, a folder.")
+    ],
     truth: Truth,
     margin: Margin = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as one flat JSON object.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON: for one result, a flat object.")] = False,
     errors: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="List the errors here instead.")] = None,
     position: OnePosition = None,
+    original: Annotated[bool, typer.Option("--original", help="Score a run without its corrections.")] = False,
+    measure: Annotated[str, typer.Option(metavar="TRA|MOTA|IDF1|division_F1", help="What to rank by.")] = "TRA",
 ) -> None:
-    """Score a run against annotations, and list its errors."""
+    """Score a result against annotations and list its errors, or rank several."""
     from streamtrack.cli.scoring import run_evaluate
 
-    run_evaluate(run, position, truth, margin, as_json, errors)
+    run_evaluate(results, position, truth, margin, as_json, errors, original, measure)
+
+
+@app.command()
+def stats(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Annotated sequences, runs, or folders.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every sequence.")] = False,
+) -> None:
+    """Count the tracks, frames, divisions and boxes of an annotated set."""
+    from streamtrack.cli.comparing import run_stats
+
+    run_stats(paths, as_json)
 
 
 @app.command()
@@ -54,7 +69,7 @@ def tune(
 
 @app.command()
 def train(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of annotated images.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of annotated images, or runs.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="A new model file.")],
     minutes: Annotated[float, typer.Option(min=0.01, max=1e5, metavar="M", help="How long it may take.")] = 10,
     model: Annotated[Path | None, typer.Option(help="The model to start from.  [default: the bundled one]")] = None,

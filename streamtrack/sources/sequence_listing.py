@@ -1,0 +1,34 @@
+"""The frames of a MOTChallenge or CTMC sequence, which keep their numbers however few of them are there."""
+
+from pathlib import Path
+from typing import Self
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.sources.challenge import numbered
+from streamtrack.sources.listing import Listing
+from streamtrack.sources.seqinfo import SeqInfo, is_sequence
+from streamtrack.sources.series import Series
+from streamtrack.sources.source import Following
+
+
+def by_frame(folder: Path, names: set[str]) -> dict[int, Path]:
+    """The files count from 1, unless there is a number 0."""
+    files = numbered(folder / name for name in names)
+    return {number - (0 not in files): file for number, file in files.items()}
+
+
+class SequenceListing(Listing):
+    @classmethod
+    def at(cls, path: Path, following: Following | None) -> Self | None:
+        """From the sequence's folder or that of its images. None for any other path."""
+        if not is_sequence(path):
+            inside = is_sequence(path.parent) and SeqInfo.of(path.parent).images == path
+            return cls(path, "*", following, []) if inside else None
+        images = SeqInfo.of(path).images
+        if not (images.is_dir() or following):
+            raise StreamtrackError(f"{path} has no images in {images.name}. To track its boxes, use --detections.")
+        return cls(images, "*", following, [])
+
+    def _arrange(self, names: set[str], new: set[str], now: float) -> None:
+        files = {t: {("", ""): file.name} for t, file in by_frame(self.folder, names).items()}
+        self.series = {"": Series(files, {}, True)} if files else {}
