@@ -1,5 +1,6 @@
 """GEFF, the graph exchange format of the live image tracking tools. Places are in pixels, with a scale if known."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,10 @@ def _write(position: Position, store: Path, margin_px: int) -> None:
     calibration = position.calibration()
     steps = [("t", "time", "frame", calibration.interval_s, "second")]
     steps += [(axis, "space", "pixel", calibration.step_um(axis), "micrometer") for axis in axes]
+    # A margin or a correction may leave a mother one daughter only, and the two would have to be one tracklet.
+    sole_daughters = (
+        position.correction_count() and 1 in Counter(r.parent_id for r in position.records() if r.parent_id).values()
+    )
     root.attrs["geff"] = {
         "geff_version": "1.3",
         "directed": True,
@@ -62,7 +67,6 @@ def _write(position: Position, store: Path, margin_px: int) -> None:
         "node_props_metadata": described,
         "edge_props_metadata": {},
         "ellipsoid": "ellipsoid",
-        # With a margin a mother may keep one daughter only, and the two would have to be one tracklet.
-        "track_node_props": {"lineage": "lineage"} | ({} if margin_px else {"tracklet": "track_id"}),
+        "track_node_props": {"lineage": "lineage"} | ({} if margin_px or sole_daughters else {"tracklet": "track_id"}),
         "extra": {"streamtrack": {"position": position.name}},
     }

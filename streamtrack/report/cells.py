@@ -117,8 +117,11 @@ def trajectories(summary: Summary) -> Figure:
 
 
 def division_gallery(summary: Summary) -> Figure:
-    """Confirmed divisions, spread evenly over the run."""
-    chosen = summary.position.sample_of_divisions(MOST_STRIPS)
+    """Committed divisions, spread evenly over the run."""
+    births = summary.tracks.query("parent_id > 0").groupby("parent_id")["first_frame"].min().sort_values(kind="stable")
+    spread = np.unique(np.linspace(0, len(births) - 1, min(MOST_STRIPS, len(births))).round().astype(int))
+    newborn = ((mother, summary.position.rows(frame, frame + 1)) for mother, frame in births.iloc[spread].items())
+    chosen = [rows[rows.parent_id == mother] for mother, rows in newborn]
     figure, every = new_figure(
         0.35 + 0.98 * max(1, -(-len(chosen) // 2)), max(1, -(-len(chosen) // 2)), 2 - (not chosen)
     )
@@ -130,10 +133,10 @@ def division_gallery(summary: Summary) -> Figure:
     for axes, division in zip(every, chosen, strict=False):
         axes.imshow(film_strip(summary.position, division, diameter), interpolation="none")
         axes.axvline(-STRIP_FRAMES.start * (TILE_PX + 2) - 0.5, color=MAIN, linewidth=1.5)
-        daughters = " and ".join(map(str, division.daughter_ids or ()))
-        sure = min(division.confidence or 0, 0.99)
+        daughters = " and ".join(map(str, division.track_id))
+        sure = min(division.confidence.min(), 0.99)
         axes.set_title(
-            f"frame {division.frame}: {division.mother_id} into {daughters}, {sure:.0%} sure",
+            f"frame {division.frame[0]}: {division.parent_id[0]} into {daughters}, {sure:.0%} sure",
             loc="left",
             fontsize="small",
             pad=2,

@@ -31,6 +31,7 @@ def write_report(run: Run, path: Path, colour: str | None = None) -> None:
 def _content(run: Run, colour: str | None) -> dict[str, Any]:
     every = [Summary(position) for position in run.positions().values() or [run.position()]]
     facts, several = run.facts(), len(every) > 1
+    corrected = any(summary.position.correction_count() for summary in every)
     # A reader's own folder names are nobody else's business.
     origin = {
         name: PureWindowsPath(value["path"]).name if "path" in value else f"{value['name']} ({value['sha256'][:12]})"
@@ -45,14 +46,14 @@ def _content(run: Run, colour: str | None) -> dict[str, Any]:
         "title": run.path.resolve().name,
         "finished": run.finished(),
         "began": datetime.fromtimestamp(facts["began_s"]).strftime("%Y-%m-%d %H:%M"),
-        "numbers": [_numbers(summary) for summary in every],
+        "numbers": [_numbers(summary, corrected) for summary in every],
         "comparison": _embedded(population.comparison(every)) if several else None,
         "details": [_details(summary, colour, 1 if several else MOST_COLOURS) for summary in every[:MOST_IN_DETAIL]],
         "methods": origin | versions | {name: version(name) for name in LIBRARIES} | settings,
     }
 
 
-def _numbers(summary: Summary) -> dict[str, Any]:
+def _numbers(summary: Summary, corrected: bool) -> dict[str, Any]:
     complete, unit = summary.lives[0], summary.unit
     troubles = [event.message for event in summary.position.log("warning").values()]
     values = {
@@ -67,7 +68,7 @@ def _numbers(summary: Summary) -> dict[str, Any]:
     }
     return {
         "name": summary.position.name,
-        "values": values,
+        "values": values | ({"corrections": f"{summary.position.correction_count():,}"} if corrected else {}),
         "warnings": troubles[:MOST_WARNINGS],
         "warned": len(troubles),
     }

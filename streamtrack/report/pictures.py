@@ -5,7 +5,6 @@ import numpy as np
 
 from streamtrack.columns import Array, Floats
 from streamtrack.ellipses import axes_from_covariance
-from streamtrack.events import Event
 from streamtrack.runs.position import Position
 from streamtrack.updates import Rows
 
@@ -27,12 +26,16 @@ def draw_ellipses(
             cv2.ellipse(picture, centre, axes, degrees, start, end, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
-def film_strip(position: Position, division: Event, diameter_px: float) -> Array:
-    """RGB tiles from three frames before the daughters to three after, with the family outlined."""
+def film_strip(position: Position, daughters: Rows, diameter_px: float) -> Array:
+    """RGB tiles from three frames before the daughters to three after, with the family outlined.
+
+    `daughters` are their first rows.
+    """
     shape, side = position.facts()["shape"], TILE_DIAMETERS * diameter_px
-    corner, zoom = np.array([division.y_px, division.x_px], float) - side / 2, TILE_PX / side
-    first, tiles = division.frame + STRIP_FRAMES.start, np.full((len(STRIP_FRAMES), TILE_PX, TILE_PX, 3), 255, np.uint8)
-    pieces = list(position.slices(start=max(0, first), stop=division.frame + STRIP_FRAMES.stop))
+    corner, zoom = daughters.centre_px[:, -2:].mean(axis=0) - side / 2, TILE_PX / side
+    birth, mother = int(daughters.frame[0]), daughters.parent_id[0]
+    first, tiles = birth + STRIP_FRAMES.start, np.full((len(STRIP_FRAMES), TILE_PX, TILE_PX, 3), 255, np.uint8)
+    pieces = list(position.slices(start=max(0, first), stop=birth + STRIP_FRAMES.stop))
     crops = np.zeros((len(pieces), TILE_PX, TILE_PX), np.float32)
     for crop, piece in zip(crops, pieces, strict=True):
         if (grey := position.preview(piece.frame)) is not None:
@@ -44,7 +47,7 @@ def film_strip(position: Position, division: Event, diameter_px: float) -> Array
     for crop, piece in zip(crops, pieces, strict=True):
         tile = tiles[piece.frame - first]
         tile[:] = np.minimum(crop, 255)[..., None]
-        family = piece.rows[np.isin(piece.rows.track_id, [division.mother_id or 0, *(division.daughter_ids or ())])]
-        colours = np.where((family.track_id == division.mother_id)[:, None], MOTHER, DAUGHTER)
+        family = piece.rows[np.isin(piece.rows.track_id, [mother, *daughters.track_id])]
+        colours = np.where((family.track_id == mother)[:, None], MOTHER, DAUGHTER)
         draw_ellipses(tile, family, zoom, colours, corner)
     return np.hstack(list(np.pad(tiles, ((0, 0), (0, 0), (1, 1), (0, 0)), constant_values=255)))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamtrack.columns import Array, State
+from streamtrack.columns import Array, Floats, State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
@@ -26,6 +26,7 @@ from streamtrack.runs import log
 from streamtrack.runs.families import with_families
 from streamtrack.runs.format import explained, has_schema, unpack
 from streamtrack.runs.network import uses_log
+from streamtrack.runs.overlay import Record
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.table import Tabulator
 from streamtrack.units import Calibration
@@ -49,7 +50,6 @@ NO_FACTS: dict[str, Any] = {
     "frontier": -1,
     "finished": False,
 }
-TRACK_COLUMNS = ["track_id", "parent_id", "first_frame", "start_reason", "last_frame", "end_reason"]
 FRAME_COLUMNS = [
     *("frame", "time_s", "stage_x_um", "stage_y_um", "stage_z_um", "device", "cells", "diameter_px"),
     *("drift_y_px", "drift_x_px", "sharpness", "lag_s", "fallback"),
@@ -113,13 +113,57 @@ class Position:
             yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None))
 
     def tracks(self) -> "pd.DataFrame":
-        tracks = self._table(self._query("SELECT * FROM tracks"), TRACK_COLUMNS)
-        kinds = dict.fromkeys(TRACK_COLUMNS, "int64") | {
+        tracks = self._table(self.records(), list(Record._fields))
+        kinds = dict.fromkeys(Record._fields, "int64") | {
             "last_frame": "Int64",
             "start_reason": "str",
             "end_reason": "str",
         }
-        return with_families(tracks.astype(kinds), self.frames()["time_s"].to_numpy())
+        frames, stamps = np.array(self._query("SELECT frame, time_s FROM frames"), float).reshape(-1, 2).T
+        times_s = np.arange(frames.max(initial=-1) + 1) * (self.calibration().interval_s or np.nan)
+        times_s[frames[~np.isnan(stamps)].astype(int)] = stamps[~np.isnan(stamps)]
+        return with_families(tracks.astype(kinds), times_s)
+
+    def records(self) -> list[Record]:
+        """The committed tracks, in the order of their ids."""
+        return list(map(Record._make, self._query("SELECT * FROM tracks")))
+
+    def record(self, track_id: int) -> Record | None:
+        """As the tracker stored it."""
+        return next(map(Record._make, self._query("SELECT * FROM tracks WHERE track_id = ?", (track_id,))), None)
+
+    def daughter_ids(self, track_id: int) -> list[int]:
+        """As the tracker stored them."""
+        return [k for (k,) in self._query("SELECT track_id FROM tracks WHERE parent_id = ?", (track_id,))]
+
+    def correction_count(self) -> int:
+        return 0
+
+    def rows(self, start: int, stop: int) -> Rows:
+        """Of these frames, committed and provisional, without the cost of their detections."""
+        # One query, so that no frame can pass from provisional to committed halfway.
+        both = "SELECT arrays FROM lineage WHERE frame >= ? AND frame < ? UNION ALL SELECT arrays FROM latest WHERE name = ?"
+        with explained(self.file):
+            parts = [Rows(**unpack(blob)) for (blob,) in self._query(both, (start, stop, "provisional"))]
+        rows = Rows.concat(parts) if parts else _nothing(None, 2).rows
+        return rows[(rows.frame >= start) & (rows.frame < stop)]
+
+    def first_frame(self) -> int:
+        """The first that was taken."""
+        return next((frame or 0 for (frame,) in self._query("SELECT min(frame) FROM frames")), 0)
+
+    def diameter_px(self, frame: int) -> float | None:
+        """Of a typical cell, as known at that frame or else first after it."""
+        nearest = "SELECT diameter_px FROM frames WHERE frame {} ? AND diameter_px > 0 ORDER BY frame {} LIMIT 1".format
+        found = self._query(nearest("<=", "DESC"), (frame,)) or self._query(nearest(">", "ASC"), (frame,))
+        return float(found[0][0]) if found else None
+
+    def drifts_px(self, frames: range) -> Floats:
+        """One for each of these frames, interpolated where it is missing."""
+        columns = ", ".join(f"drift_{axis}_px" for axis in "zyx"[-self.facts()["ndim"] :])
+        rows = self._query(f"SELECT frame, {columns} FROM frames WHERE frame BETWEEN ? AND ?", (frames[0], frames[-1]))
+        taken, *drifts = np.array(rows or [(0, *[0] * self.facts()["ndim"])], float).T
+        return np.column_stack([np.interp(frames, taken, drift) for drift in drifts])
 
     def preview_jpeg(self, frame: int) -> bytes | None:
         return next((jpeg for (jpeg,) in self._query("SELECT preview FROM pixels WHERE frame = ?", (frame,))), None)
@@ -148,14 +192,6 @@ class Position:
         calibration = Calibration(**facts.get("calibration", {}))
         return {row[0]: log.event(row, self.name, calibration, facts["shape"]) for row in rows}
 
-    def sample_of_divisions(self, most: int) -> list[Event]:
-        """Confirmed ones, spread evenly over the log."""
-        numbers = [
-            n for (n,) in self._query("SELECT sequence FROM events WHERE kind = 'division' AND status = 'confirmed'")
-        ]
-        picked = np.unique(np.linspace(0, len(numbers) - 1, min(most, len(numbers))).round().astype(int))
-        return [event for k in picked for event in self.log(after=numbers[k] - 1, limit=1).values()]
-
     def cell_counts(self) -> list[tuple[int, int]]:
         """(frame, detections) for each frame that had an image."""
         return self._query("SELECT frame, cells FROM frames")
@@ -170,7 +206,7 @@ class Position:
             return next((unpack(blob) for (blob,) in self._query("SELECT arrays FROM latest WHERE name = 'state'")), {})
 
     def highest_id(self) -> int:
-        """No row has a higher track id."""
+        """The tracker has given none higher. Only a track that a correction made has one."""
         return int(self.facts()["highest_id"])
 
     def track_count(self) -> int:
@@ -201,7 +237,8 @@ class Position:
         shape, ndim = blank.detections.shape, blank.rows.centre_px.shape[1]
         columns = f"frame, time_s, drift_z_px, drift_y_px, drift_x_px, arrays, measures, {'masks' if masks else 'NULL'}"
         tables = "frames NATURAL JOIN detections" + " NATURAL JOIN pixels" * masks
-        most = next((cells for (cells,) in self._query("SELECT max(cells) FROM frames")), 0) or 1
+        largest = "SELECT max(cells) FROM frames WHERE frame >= ? AND frame < ?"
+        most = next((cells for (cells,) in self._query(largest, (frames.start, frames.stop))), 0) or 1
         batch = min(max(BATCH_ROWS // most, 1), 32 if masks else 1000)
         for first in frames[::batch]:
             own = range(first, min(first + batch, frames.stop))

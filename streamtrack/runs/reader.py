@@ -10,6 +10,7 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
+from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
 from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
@@ -18,18 +19,24 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
+    from streamtrack.runs.corrections import Corrections
+
 KINDS = ("division", "track_start", "track_end", "warning")
 NUMBERS: dict[object, str] = {int | None: "Int64", float | None: "float64"}
 
 
-def open_run(path: Path | str, position: str | None = None) -> "Run":
-    """Each call on the result shows the run as it stands at that moment. `position` narrows it to one."""
-    return Run(Path(path), position)
+def open_run(path: Path | str, position: str | None = None, original: bool = False) -> "Run":
+    """Each call on the result shows the run as it stands at that moment. `position` narrows it to one.
+
+    Rows and tracks are read with their corrections, unless the `original` is asked for.
+    """
+    return Run(Path(path), position, original)
 
 
 class Run:
-    def __init__(self, path: Path, only: str | None = None) -> None:
+    def __init__(self, path: Path, only: str | None = None, original: bool = False) -> None:
         self.path, self._only, self._remote = path, None, on_network(path)
+        self._kind = Position if original else CorrectedPosition
         self._known: dict[Path, Position] = {}
         read_run_file(path)
         names = self.positions()
@@ -44,7 +51,7 @@ class Run:
     def positions(self) -> dict[str, Position]:
         """In the order of their names."""
         for file in position_files(self.path).values():
-            if file not in self._known and (position := Position(file, self._remote)).name:
+            if file not in self._known and (position := self._kind(file, self._remote)).name:
                 self._known[file] = position
         every = natsorted(self._known.values(), key=lambda position: position.name)
         return {position.name: position for position in every if self._only in (None, position.name)}
@@ -55,6 +62,17 @@ class Run:
         if len(every) > 1:
             raise StreamtrackError(f"{self.path} has {len(every)} positions. Choose with --position: {_some(every)}.")
         return self._each()[0]
+
+    def corrections(self) -> "Corrections":
+        """To review and correct the only position."""
+        from streamtrack.runs.corrections import Corrections
+
+        position = self.position()
+        if not isinstance(position, CorrectedPosition):
+            raise StreamtrackError(
+                f"{self.path} has no frames yet, or was opened as the original. Nothing can be corrected."
+            )
+        return Corrections(position)
 
     def finished(self) -> bool:
         return all(position.facts()["finished"] for position in self._each())

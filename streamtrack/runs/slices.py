@@ -51,7 +51,7 @@ class FrameSlice:
         rows = self.rows
         seen = np.append(self.detections_within(margin_px), False)[rows.detections].any(axis=1)
         guessed = self._ellipses_within(rows.centre_px, rows.covariance_px2, margin_px)
-        return replace(self, rows=rows[np.where(rows.estimated, guessed, seen)])
+        return replace(self, rows=rows[np.where(rows.estimated | (rows.detections[:, 0] < 0), guessed, seen)])
 
     def paint(self, values: Array) -> Array:
         """An image with each row's value on its pixels. Every row gets at least one.

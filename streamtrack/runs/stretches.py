@@ -17,10 +17,13 @@ class _Stretch:
 
 
 class Stretches:
-    """Labels are track ids. A track that returns from a margin goes on under a new label, as its own child."""
+    """Labels are track ids up to `highest_id`, and the next free numbers for any above it, which corrections made.
+
+    A track that returns from a margin goes on under a new label, as its own child.
+    """
 
     def __init__(self, highest_id: int) -> None:
-        self.highest = highest_id
+        self.highest = self._highest_id = highest_id
         self._all: list[_Stretch] = []
         self._current: dict[int, _Stretch] = {}
 
@@ -30,8 +33,9 @@ class Stretches:
         for track, parent in zip(tracks, rows.parent_id.tolist(), strict=True):
             if track not in current or current[track].last < frame - 1:
                 before = current.get(track) or current.get(parent)
-                self.highest += track in current
-                label = self.highest if track in current else track
+                relabelled = track in current or track > self._highest_id
+                self.highest += relabelled
+                label = self.highest if relabelled else track
                 current[track] = _Stretch(label, frame, frame, before.label if before else 0)
                 self._all.append(current[track])
             current[track].last = frame

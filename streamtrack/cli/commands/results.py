@@ -13,6 +13,7 @@ from streamtrack.cli.commands.options import (
 
 app = typer.Typer()
 FORMATS = "csv, parquet, tracks, ctc, mot, geff, trackmate, napari, labels, movie"
+Original = Annotated[bool, typer.Option("--original", help="Leave out the corrections.")]
 
 
 @app.command()
@@ -22,6 +23,7 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file or folder.")],
     margin: Margin = 0,
     position: OnePosition = None,
+    original: Original = False,
 ) -> None:
     """Write a run's tracks in another format."""
     from streamtrack.cli.reading import reading
@@ -29,7 +31,7 @@ def export(
     from streamtrack.runs.export import export as write
     from streamtrack.runs.reader import open_run
 
-    opened = open_run(run, position)
+    opened = open_run(run, position, original)
     facts = [own.facts() for own in opened.positions().values()]
     with reading(opened, f"Writing {output.name}"):
         write(opened, format_name, output, margin)
@@ -46,12 +48,13 @@ def report(
     colour: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The measurement that colours the trees, such as mean_GFP.")
     ] = None,
+    original: Original = False,
 ) -> None:
     """Write a report of a run: one HTML file that works offline."""
     from streamtrack.cli.reading import reading
     from streamtrack.report.page import write_report
     from streamtrack.runs.reader import open_run
 
-    with reading(opened := open_run(run, position), f"Drawing {output.name}", counted=False):
+    with reading(opened := open_run(run, position, original), f"Drawing {output.name}", counted=False):
         write_report(opened, output, colour)
     print(f"Wrote {output}.")

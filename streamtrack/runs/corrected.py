@@ -1,0 +1,45 @@
+"""A position as it reads with its corrections."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
+
+from streamtrack.runs.journal import Edition, Journal
+from streamtrack.runs.overlay import OPEN, Overlay, Record, Track
+from streamtrack.runs.position import Position
+from streamtrack.runs.slices import FrameSlice
+from streamtrack.updates import Rows
+
+
+class CorrectedPosition(Position):
+    """Its rows and tracks are corrected. Its detections and its log of events are what the tracker stored."""
+
+    def __init__(self, file: Path, remote: bool) -> None:
+        super().__init__(file, remote)
+        self.original = Position(file, remote)
+        self.journal = Journal(file.with_name(file.name.replace("position", "corrections")), Track)
+        self._laid: tuple[Edition[Track] | None, Overlay] = None, Overlay({}, OPEN)
+
+    def overlay(self, edition: Edition[Track] | None = None) -> Overlay:
+        edition, laid = edition or self.journal.read(), self._laid
+        if edition is not laid[0]:
+            self._laid = laid = edition, Overlay(edition.tracks, edition.facts.get("first_id", OPEN))
+        return laid[1]
+
+    def correction_count(self) -> int:
+        return len(self.journal.read().standing)
+
+    def rows(self, start: int, stop: int) -> Rows:
+        return self.overlay().rows(super().rows(start, stop), start, stop)
+
+    def records(self) -> list[Record]:
+        overlay = self.overlay()  # first, so that every track it names is among those read next
+        stored, facts = super().records(), self.facts()
+        return overlay.records(stored, self.first_frame(), facts["frontier"] if facts["finished"] else None)
+
+    def slices(
+        self, margin_px: int = 0, masks: bool = False, start: int = 0, stop: int = 2**31
+    ) -> Generator[FrameSlice, None, None]:
+        overlay = self.overlay()
+        for piece in super().slices(0, masks or margin_px > 0, start, stop):
+            yield replace(piece, rows=overlay.rows(piece.rows, piece.frame, piece.frame + 1)).without_margin(margin_px)
