@@ -36,9 +36,9 @@ class Corrections:
         return self._edit(f"Cut track {track} at frame {frame}", lambda draft: draft.cut(track, frame))
 
     def join(self, track: int, later: int, frame: int | None = None) -> int:
-        """`track` goes on as `later`, across any gap, and keeps its id. Joining a mother to a daughter undoes a division.
+        """`track` goes on as `later`, across any gap, and keeps its id. Joining a mother undoes her division.
 
-        With `frame`, it goes on as what `later` is from that frame, and either is cut there if it has to be.
+        With `frame`, tracks that overlap in time are first cut there.
         """
         track, later, frame = _whole(track), _whole(later), None if frame is None else _whole(frame)
         self._edit(f"Joined track {track} to {later}", lambda draft: draft.join(track, later, frame))
@@ -150,7 +150,7 @@ class Corrections:
         return mark_of(frame, point, disc.covariance_px2[0], False)
 
 
-def _whole(number: int) -> int:
+def _whole(number: float) -> int:
     """A row of a table gives its ids as floats."""
     try:
         whole = int(number) if isinstance(number, float) and number.is_integer() else operator.index(number)

@@ -71,15 +71,9 @@ class Doubts:
             if not told[k]:
                 heads.append((-weighed.doubt[near[k]][~told[near[k]]].sum(), k))
                 told[near[k]] = True
-        return [
-            Doubt(
-                KINDS[weighed.kind[k]],
-                *(int(own[k]) for own in (frames, rows.track_id, rows.parent_id)),
-                *weighed.centre_px[k].round(1).tolist(),
-                float(rows.confidence[k]),
-            )
-            for _, k in sorted(heads)[:most]
-        ]
+        first, kinds = [k for _, k in sorted(heads)[:most]], np.array(KINDS)[weighed.kind]
+        columns = kinds, frames, rows.track_id, rows.parent_id, *weighed.centre_px.round(1).T, rows.confidence
+        return list(map(Doubt._make, zip(*(column[first].tolist() for column in columns), strict=True)))
 
     def _catch_up(self) -> None:
         stored = self._position.original

@@ -64,10 +64,10 @@ class Draft:
         return self._hand_over(daughters, self._new(Track(_decided(after), 0, track.ends_as)))
 
     def join(self, name: int, later: int, frame: int | None = None) -> None:
-        """With a frame, both are first cut there as far as they have to be."""
+        """With a frame, tracks that overlap in time are first cut there."""
         if name == later:
             raise StreamtrackError(f"Track {name} cannot be joined to itself. Choose another.")
-        if frame is not None:
+        if frame is not None and self.track(name).parts[-1].last >= self.track(later).parts[0].first:
             self.require_committed(frame)
             if self._seen_end(_within(self.track(later).parts, 0, frame - 1)):
                 later = self.cut(later, frame)

@@ -4,19 +4,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamtrack.columns import Floats
+from streamtrack.columns import Floats, Ints
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def with_families(tracks: "pd.DataFrame", times_s: Floats) -> "pd.DataFrame":
-    """`times_s` has an entry for each frame. A cycle runs from a cell's first frame to her daughters' first."""
-    ids, parents = tracks["track_id"].to_numpy(np.int64), tracks["parent_id"].to_numpy(np.int64)
+def ancestry(ids: Ints, parents: Ints) -> tuple[Ints, Ints]:
+    """For tracks in the order of their ids: the index of each one's founder, and how many divisions ago that was."""
     root = np.where(parents > 0, ids.searchsorted(parents), np.arange(len(ids)))
     generation = (parents > 0).astype(np.int64)
     while (root != root[root]).any():  # each round doubles how far back a track can see
         generation, root = generation + generation[root], root[root]
+    return root, generation
+
+
+def with_families(tracks: "pd.DataFrame", times_s: Floats) -> "pd.DataFrame":
+    """`times_s` has an entry for each frame. A cycle runs from a cell's first frame to her daughters' first."""
+    ids, parents = tracks["track_id"].to_numpy(np.int64), tracks["parent_id"].to_numpy(np.int64)
+    root, generation = ancestry(ids, parents)
     complete = ((tracks["start_reason"] == "born") & (tracks["end_reason"] == "divided")).to_numpy(bool)
     first = tracks["first_frame"].to_numpy(np.int64)
     after = np.where(complete, tracks["last_frame"].to_numpy(np.int64, na_value=0) + 1, first)

@@ -81,7 +81,7 @@ class Journal(Generic[T]):
 
     def __init__(self, file: Path, track: type[T]) -> None:
         self.file, self._known, self._lock = file, Edition[T](), threading.RLock()
-        self._codec = pydantic.TypeAdapter(dict[int, track | None])  # type: ignore[valid-type]
+        self._codec: pydantic.TypeAdapter[dict[int, T | None]] = pydantic.TypeAdapter(dict[int, track | None])  # type: ignore[valid-type]
 
     def read(self) -> Edition[T]:
         """The same object for as long as nothing is added."""

@@ -142,9 +142,10 @@ class Position:
     def rows(self, start: int, stop: int) -> Rows:
         """Of these frames, committed and provisional, without the cost of their detections."""
         # One query, so that no frame can pass from provisional to committed halfway.
-        both = "SELECT arrays FROM lineage WHERE frame >= ? AND frame < ? UNION ALL SELECT arrays FROM latest WHERE name = ?"
+        both = "SELECT arrays FROM lineage WHERE frame >= ? AND frame < ? UNION ALL "
+        both += "SELECT arrays FROM latest WHERE name = 'provisional'"
         with explained(self.file):
-            parts = [Rows(**unpack(blob)) for (blob,) in self._query(both, (start, stop, "provisional"))]
+            parts = [Rows(**unpack(blob)) for (blob,) in self._query(both, (start, stop))]
         rows = Rows.concat(parts) if parts else _nothing(None, 2).rows
         return rows[(rows.frame >= start) & (rows.frame < stop)]
 
