@@ -1,11 +1,14 @@
 """The pixels of every object in a frame, as runs along x."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Columns, Floats, Ints, ranks_within
+from streamtrack.columns import Array, Columns, Floats, Ints
+
+PART_RUNS = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,23 +24,31 @@ class Masks(Columns):
     @classmethod
     def encode(cls, labels: Array) -> tuple[Self, Array]:
         """The runs of a label image, and the label of each object in ascending order."""
-        changes = np.ones(labels.shape, bool)
-        np.not_equal(labels[..., 1:], labels[..., :-1], out=changes[..., 1:])
-        start = np.flatnonzero(changes)
-        length = np.diff(start, append=labels.size)
-        value = labels.reshape(-1)[start]
+        return cls.from_runs(*runs_of(labels), labels.size)
+
+    @classmethod
+    def from_runs(cls, start: Ints, value: Array, size: int) -> tuple[Self, Array]:
+        """The same from `runs_of` an image of this many pixels."""
         filled = np.flatnonzero(value)
+        length = np.diff(start, append=size)[filled]
         names, owner = np.unique(value[filled], return_inverse=True)
-        return cls(start[filled], length[filled].astype(np.int32), owner.astype(np.int32)), names
+        return cls(start[filled], length.astype(np.int32), owner.astype(np.int32)), names
+
+    def parts(self) -> Iterator[Self]:
+        """Few enough runs at a time that their `pixels` fit in a processor's cache, whatever the frame's size."""
+        return (self[first : first + PART_RUNS] for first in range(0, len(self), PART_RUNS))
 
     def pixels(self) -> Ints:
         """Flat index of every object pixel, run by run."""
-        return np.repeat(self.start, self.length) + ranks_within(self.length)
+        ends = self.length.cumsum()
+        pixels: Ints = np.repeat(self.start - (ends - self.length), self.length) + np.arange(self.length.sum())
+        return pixels
 
     def paint(self, values: Array, shape: tuple[int, ...]) -> Array:
         """An image that holds `values[i]` on object i and 0 elsewhere."""
         image = np.zeros(shape, values.dtype)
-        image.reshape(-1)[self.pixels()] = np.repeat(values[self.owner], self.length)
+        for part in self.parts():
+            image.reshape(-1)[part.pixels()] = np.repeat(values[part.owner], part.length)
         return image
 
     def total(self, per_run: Array, count: int = 0) -> Floats:
@@ -61,8 +72,20 @@ class Masks(Columns):
 
     def sums(self, image: Array) -> Floats:
         """Sum of the image over each object."""
-        return self.sums_of(image.reshape(-1)[self.pixels()])
+        flat = image.reshape(-1)
+        return self.total(np.concatenate([[], *(part.run_sums(flat.take(part.pixels())) for part in self.parts())]))
 
-    def sums_of(self, values: Array, count: int = 0) -> Floats:
-        """The same from the values at `pixels`."""
-        return self.total(np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float), count)
+    def run_sums(self, values: Array) -> Floats:
+        """The sum over each run of the values at `pixels`."""
+        sums: Floats = np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float)
+        return sums
+
+
+def runs_of(labels: Array) -> tuple[Ints, Array]:
+    """Where each run along x begins, as a flat index, and its value. Those of the background are among them."""
+    flat = labels.reshape(-1)
+    changes = np.empty(len(flat), bool)
+    np.not_equal(flat[1:], flat[:-1], out=changes[1:])
+    changes[:: labels.shape[-1]] = True
+    start = np.flatnonzero(changes)
+    return start, flat[start]

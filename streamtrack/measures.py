@@ -1,7 +1,8 @@
 """What the raw pixels say about each object of a frame, in every channel."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,10 @@ from streamtrack.masks import Masks
 
 GAP_DIAMETERS, RING_DIAMETERS = 0.08, 0.25
 """The ring lies between these distances from the outline. The gap keeps the nucleus's own blur out of it."""
+SPIRAL = np.linspace(0.9, 1.8, 48) * [wave(2.4 * np.arange(48)) for wave in (np.zeros_like, np.sin, np.cos)]
+"""Where the background is sampled: z, y and x from a cell's centre, in diameters."""
+BAND_PIXELS, SPIRALS = 2**18, 512
+"""So much is worked on at once. It fits in a processor's cache, and bounds the memory of a large frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,49 +51,64 @@ class Measures(Columns):
         if not len(masks) or all(image is None for image in images):
             return own
         ring, occupied = _rings(masks, area, shape)
-        inside, around = masks.pixels(), ring.pixels()
         for k, image in enumerate(images):
             if image is not None:
-                values = image.reshape(-1)[inside]
-                own.total[:, k], own.pixels[:, k] = _finite_sums(masks, values, count)
-                own.ring_total[:, k], own.ring_pixels[:, k] = _finite_sums(ring, image.reshape(-1)[around], count)
+                image = np.ascontiguousarray(image)
+                own.total[:, k], own.pixels[:, k], brightest = _finite_sums(masks, image, count)
+                own.ring_total[:, k], own.ring_pixels[:, k], _ = _finite_sums(ring, image, count)
                 own.invalid[:, k] = own.pixels[:, k] < masks.total(masks.length, count)
                 own.background[:, k] = background_level(image, occupied, centre, area)
-                if (top := _saturation(image, values)) is not None:
-                    own.saturated[:, k] = masks.sums_of(values == top, count) > 0
+                if _saturates(image, brightest):
+                    at_top = [part.run_sums(image.take(part.pixels()) == brightest) for part in masks.parts()]
+                    own.saturated[:, k] = masks.total(np.concatenate(at_top), count) > 0
         return own
 
 
 def background_level(image: Array, occupied: Array, centre: Floats, area: Floats) -> Floats:
     """The median of the free pixels among 48 on a spiral around each cell; NaN if none is free."""
-    turn = np.arange(48)
-    spiral = np.zeros((len(turn), image.ndim))
-    spiral[:, -2:] = (np.linspace(0.9, 1.8, len(turn)) * [np.sin(2.4 * turn), np.cos(2.4 * turn)]).T
-    diameter = equivalent_diameter(area, image.ndim)
-    points = np.rint(centre[:, None] + np.maximum(diameter, np.median(diameter))[:, None, None] * spiral)
-    where = np.ravel_multi_index(tuple(np.moveaxis(points.astype(int), -1, 0)), image.shape, mode="clip")
-    samples = image.reshape(-1)[where]
-    samples = np.sort(np.where((occupied.reshape(-1)[where] != 0) | np.isinf(samples), np.nan, samples), axis=1)
-    level: Floats = samples[np.arange(len(area)), (~np.isnan(samples)).sum(axis=1) // 2]
+    diameter, flat, taken = equivalent_diameter(area, image.ndim), image.reshape(-1), occupied.reshape(-1)
+    diameter, level = np.maximum(diameter, np.median(diameter))[:, None], np.empty(len(area))
+    for first in range(0, len(area), SPIRALS):
+        rows, where = slice(first, first + SPIRALS), np.zeros((), int)
+        for middle, side, turns in zip(centre[rows].T, image.shape, SPIRAL[-image.ndim :], strict=True):
+            where = where * side + np.rint(middle[:, None] + diameter[rows] * turns).clip(0, side - 1).astype(int)
+        samples = flat[where]
+        samples = np.sort(np.where((taken[where] != 0) | np.isinf(samples), np.nan, samples), axis=1)
+        level[rows] = samples[np.arange(len(samples)), (~np.isnan(samples)).sum(axis=1) // 2]
     return level
 
 
 def _rings(masks: Masks, area: Floats, shape: tuple[int, ...]) -> tuple[Masks, Array]:
     """Pixels that are near one object only, and an image that is non-zero near any. A volume goes plane by plane."""
-    kind, depth = np.uint16 if len(area) < 2**16 - 1 else np.float32, 1.0
+    depth = 1.0
     if len(shape) == 3:  # by the area of a mean cross-section
         planes = np.unique(masks.owner.astype(np.int64) * shape[0] + masks.start // (shape[1] * shape[2]))
         depth = len(planes) / len(area)
     diameter = float(np.sqrt(4 / np.pi * np.median(area) / depth))
     gap = max(1, round(GAP_DIAMETERS * diameter))
     reach = max(gap + 1, round(RING_DIAMETERS * diameter))
-    numbers = np.arange(1, len(area) + 1)
-    # Numbered both ways, the highest within reach is the same object only where there is just one.
-    up, down = (masks.paint(values.astype(kind), shape).reshape(-1, *shape[-2:]) for values in (numbers, numbers[::-1]))
-    near = np.array([_grown(plane, 0, gap) for plane in up])
-    up, down = np.array([_grown(plane, gap, reach) for plane in near]), np.array([_grown(p, 0, reach) for p in down])
-    ring, names = Masks.encode((up * ((up + down == len(area) + 1) & (near == 0))).reshape(shape))
-    return Masks(ring.start, ring.length, names.astype(np.int32)[ring.owner] - 1), up
+    (height, width), count = shape[-2:], len(area)
+    numbers = np.arange(1, count + 1, dtype=np.uint8 if count < 255 else np.uint16 if count < 2**16 - 1 else np.float32)
+    occupied, rings, band = np.zeros(shape, bool).reshape(-1, width), [], max(BAND_PIXELS // width, 16 * reach)
+    for plane, row in itertools.product(range(0, len(occupied), height), range(0, height, band)):
+        # In rows of all planes: those seen, and those kept.
+        first, start, stop, last = (
+            plane + np.clip([row - reach, row, row + band, row + band + reach], 0, height)
+        ).tolist()
+        seen = masks[slice(*masks.start.searchsorted([first * width, last * width]))]
+        if not len(seen):
+            continue
+        seen, kept = replace(seen, start=seen.start - first * width), slice(start - first, stop - first)
+        # Numbered both ways, the highest within reach is the same object only where there is just one.
+        up, down = (seen.paint(values, (last - first, width)) for values in (numbers, numbers[::-1]))
+        near = _grown(up, 0, gap)
+        up, down = _grown(near, gap, reach)[kept], _grown(down, 0, reach)[kept]
+        np.not_equal(up, 0, out=occupied[start:stop])
+        down += up
+        up *= (down == count + 1) & (near[kept] == 0)
+        ring, names = Masks.encode(up)
+        rings.append(Masks(ring.start + start * width, ring.length, names.astype(np.int32)[ring.owner] - 1))
+    return Masks.concat(rings), occupied
 
 
 def _grown(plane: Array, start: int, stop: int) -> Array:
@@ -100,19 +120,27 @@ def _grown(plane: Array, start: int, stop: int) -> Array:
     return cv2.dilate(plane, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), iterations=stop - start - squares)
 
 
-def _finite_sums(masks: Masks, values: Array, count: int) -> tuple[Floats, Floats]:
-    if values.dtype.kind != "f":
-        return masks.sums_of(values, count), masks.total(masks.length, count)
-    finite = np.isfinite(values)
-    return masks.sums_of(np.where(finite, values, 0), count), masks.sums_of(finite, count)
+def _finite_sums(masks: Masks, image: Array, count: int) -> tuple[Floats, Floats, int]:
+    """Each object's sum and its number of finite pixels. Then the highest value of all, if they are integers."""
+    sums: list[Floats] = [np.zeros(0)]
+    sizes, brightest = sums.copy(), 0
+    for part in masks.parts():
+        values = image.take(part.pixels())
+        if values.dtype.kind == "f":
+            finite = np.isfinite(values)
+            sums.append(part.run_sums(np.where(finite, values, 0)))
+            sizes.append(part.run_sums(finite))
+        else:
+            sums.append(part.run_sums(values))
+            sizes.append(part.length.astype(float))
+            brightest = max(brightest, int(values.max()))
+    return masks.total(np.concatenate(sums), count), masks.total(np.concatenate(sizes), count), brightest
 
 
-def _saturation(image: Array, values: Array) -> int | None:
-    """The top of the type's range or, since 12 bits are stored in 16, a brightest value of 2ⁿ - 1 that recurs."""
+def _saturates(image: Array, top: int) -> bool:
+    """At the top of the type's range or, since 12 bits are stored in 16, at a brightest value of 2ⁿ - 1 that recurs."""
     if image.dtype.kind not in "ui":
-        return None
-    top = int(values.max(initial=0))
+        return False
     if top == np.iinfo(image.dtype).max:
-        return top
-    clipped = top >= 255 and not top & (top + 1) and image.max() == top and np.count_nonzero(image == top) > 1
-    return top if clipped else None
+        return True
+    return bool(top >= 255 and not top & (top + 1) and image.max() == top and np.count_nonzero(image == top) > 1)

@@ -1,6 +1,8 @@
 """Images in, lineage out."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,11 +57,12 @@ class Tracker:
         self._detector, self._own_detector = Detector(self.model, self.settings), detector
         self._detector_state = self._detector.state()
         self._position: str | None = None
+        self._changes_told = 0
 
     @property
     def device(self) -> str:
-        """What really runs the network: text that begins with CUDA or CPU."""
-        return self.model.file.device
+        """What really runs the network: text that begins with CPU, CUDA, TensorRT or CoreML."""
+        return self.model.device.name
 
     def step(self, image: Frame | ArrayLike) -> Update:
         """Add the next frame: a (y, x) array, or a Frame."""
@@ -71,17 +74,10 @@ class Tracker:
         return replace(self.linker.finish(), position=self._position or "0")
 
     def detect(self, frame: Frame) -> Sighting:
-        if self._position not in (None, frame.position):
-            raise StreamtrackError(
-                f"This tracker follows position {self._position!r} and was given {frame.position!r}. "
-                "Use one Tracker for each position; they can share a model."
-            )
-        self._position = frame.position
-        try:
-            detections = self._find(frame)
-        except StreamtrackError as error:
-            raise StreamtrackError(f"Frame {frame.index}: {error}") from error
-        return Sighting(frame.index, frame.time_s, detections, self._detector.state(), self.device)
+        (result,) = detect_all([(self, frame)])
+        if isinstance(result, StreamtrackError):
+            raise result
+        return result
 
     def link(self, sighting: Sighting) -> Update:
         update = self.linker.step(sighting.detections, sighting.index, sighting.time_s)
@@ -97,15 +93,41 @@ class Tracker:
         self._detector.restore(self._detector_state)
         self.linker.restore(section("linker", state))
 
-    def _find(self, frame: Frame) -> Detections:
+    def _begin(self, frame: Frame) -> Callable[[], Sighting]:
+        """Does what has to be done in order. The rest may be done in any thread."""
+        if self._position not in (None, frame.position):
+            raise StreamtrackError(
+                f"This tracker follows position {self._position!r} and was given {frame.position!r}. "
+                "Use one Tracker for each position; they can share a model."
+            )
+        self._position = frame.position
+        with _naming(frame):
+            given = self._given(frame)
+            pending = self._detector.begin(np.asarray(frame.image)) if given is None else lambda: (given, self.device)
+        state = self._detector.state()
+
+        def finish() -> Sighting:
+            with _naming(frame):
+                detections, device = pending()
+            return Sighting(frame.index, frame.time_s, detections, state, device)
+
+        return finish
+
+    def _warned(self, sighting: Sighting) -> Sighting:
+        news = tuple(self.model.device.changes[self._changes_told :])
+        self._changes_told += len(news)
+        return replace(sighting, warnings=news)
+
+    def _given(self, frame: Frame) -> Detections | None:
+        """The frame's cells, unless they are for the model to find."""
         if frame.detections is not None:
             given, least = frame.detections, self.settings.min_score
             return given if least is None else given.subset(np.flatnonzero(given.score >= least))
         if frame.labels is not None:
             return Detections.from_labels(frame.labels, frame.image)
-        image = np.asarray(frame.image)
         if self._own_detector is None:
-            return self._detector.detect(image)
+            return None
+        image = np.asarray(frame.image)
         found = self._own_detector(image.copy())  # some normalise in place
         if isinstance(found, Detections):
             fits = found.shape is None and found.centre_px.shape[1] == image.ndim
@@ -116,10 +138,29 @@ class Tracker:
 
 def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | StreamtrackError]:
     """The same as `tracker.detect(frame)` on each in turn, with errors returned. A tracker may come several times."""
+    batch = max((tracker.model.batch for tracker, _ in work), default=1)
     results: list[Sighting | StreamtrackError] = []
-    for tracker, frame in work:
-        try:
-            results.append(tracker.detect(frame))
-        except StreamtrackError as error:
-            results.append(error)
+    # While one frame's masks are measured, the next is in the network, and a third on its way up to the GPU.
+    with ThreadPoolExecutor(batch, "detect") as pool:
+        for first in range(0, len(work), batch):
+            some, begun = work[first : first + batch], list[Callable[[], Sighting] | StreamtrackError]()
+            for tracker, frame in some:
+                try:
+                    finish = tracker._begin(frame)
+                    begun.append(pool.submit(finish).result if len(some) > 1 else finish)
+                except StreamtrackError as error:
+                    begun.append(error)
+            for (tracker, _), one in zip(some, begun, strict=True):
+                try:
+                    results.append(one if isinstance(one, StreamtrackError) else tracker._warned(one()))
+                except StreamtrackError as error:
+                    results.append(error)
     return results
+
+
+@contextlib.contextmanager
+def _naming(frame: Frame) -> Iterator[None]:
+    try:
+        yield
+    except StreamtrackError as error:
+        raise StreamtrackError(f"Frame {frame.index}: {error}") from error

@@ -9,11 +9,12 @@ import json
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from streamtrack.columns import Array
 from streamtrack.detection.contract import ModelFile
 from streamtrack.detection.decode import Peaks
+from streamtrack.detection.device import Device
+from streamtrack.detection.engine import Engine
 from streamtrack.detection.normalise import eight_bit
 from streamtrack.ellipses import covariance_from_axes
 
@@ -21,10 +22,8 @@ PADDING_GREY = 114
 
 
 class BoxModel:
-    batch = 1
-
-    def __init__(self, session: onnxruntime.InferenceSession, file: ModelFile) -> None:
-        self._session, self.file = session, file
+    def __init__(self, device: Device, file: ModelFile) -> None:
+        self.device, self.file, session = device, file, device.cpu.session
         metadata = session.get_modelmeta().custom_metadata_map
         (self._input,) = session.get_inputs()
         _, self._channels, *size = self._input.shape
@@ -32,16 +31,25 @@ class BoxModel:
         self._size = np.array(size if fixed else json.loads(metadata.get("imgsz", "[1024, 1024]")))
         if metadata.get("task", "obb") != "obb" or self._channels not in (1, 3) or self._size.max() > 8192:
             raise ValueError("not an oriented-box model")
-        self.peaks(np.zeros((8, 8), np.uint8), 0.5)
+        self.peaks(device.cpu, np.zeros((8, 8), np.uint8), 0.5)
 
-    def peaks(self, image: Array, min_score: float) -> Peaks:
-        """Each box as the ellipse inscribed in it, in the frame's pixels. The frame is letterboxed to fit."""
-        size = np.maximum(np.rint((self._size / image.shape).min() * np.array(image.shape)), 1).astype(int)
-        scale, (top, left) = size / image.shape, (self._size - size) // 2
+    @property
+    def batch(self) -> int:
+        return self.device.batch
+
+    def output(self, engine: Engine, image: Array) -> Array:
+        """The network's, for the frame letterboxed to fit."""
+        size, (top, left) = self._letterbox(image.shape)
         canvas = np.full((1, self._channels, *self._size), PADDING_GREY, np.float32)
         canvas[..., top : top + size[0], left : left + size[1]] = cv2.resize(eight_bit(image), size[::-1].tolist())
         pixels = (canvas / 255).astype(np.float16 if "float16" in self._input.type else np.float32)
-        (output,) = self._session.run(None, {self._input.name: pixels})[0].astype(float)
+        (output,) = engine.session.run(None, {self._input.name: pixels})[0]
+        return np.asarray(output, float)
+
+    def peaks(self, engine: Engine, image: Array, min_score: float) -> Peaks:
+        """Each box as the ellipse inscribed in it, in the frame's pixels."""
+        output, (size, (top, left)) = self.output(engine, image), self._letterbox(image.shape)
+        scale = size / image.shape
         if output.shape[1] == 7 and len(output) > 7:
             x, y, width, height, score, _, angle = output.T
         else:
@@ -54,3 +62,8 @@ class BoxModel:
         covariance = covariance_from_axes(width[best], height[best], angle[best]) / np.outer(scale, scale)
         peaks = Peaks(centre, covariance + np.eye(2) / 12, np.minimum(score[best], 1))
         return peaks[((centre > -1) & (centre < image.shape)).all(axis=1)]
+
+    def _letterbox(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The frame's size in the network's input, and its corner there."""
+        size = np.maximum(np.rint((self._size / shape).min() * np.array(shape)), 1).astype(int)
+        return size, (self._size - size) // 2

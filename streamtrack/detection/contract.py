@@ -27,7 +27,7 @@ class ModelFile:
     name: str
     sha256: str
     device: str
-    """What really runs it: text that begins with CUDA or CPU."""
+    """What ran it at the start: text that begins with CPU, CUDA, TensorRT or CoreML."""
     link_weights: bytes | None
 
 

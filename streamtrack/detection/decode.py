@@ -1,16 +1,20 @@
-"""From the network's maps to Gaussians with scores, and on to a label image."""
+"""From the network's maps to Gaussians with scores, and on to masks."""
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from streamtrack.columns import Array, Columns, Floats
+from streamtrack.columns import Array, Columns, Floats, Ints
 from streamtrack.detection.contract import FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
+from streamtrack.detection.engine import Engine
+from streamtrack.detection.planes import HOST, Plane, Planes, Size
 from streamtrack.ellipses import axes_from_covariance, hellinger
+from streamtrack.masks import Masks
 
-NEIGHBOURS = np.ones((3, 3), np.uint8)
+UNIT = OFFSET_UNIT_PX / STRIDE_PX
+MAX_REACH = 32
+"""In map points: how far from a peak an offset may lead, and still join it. A typical cell is 11 wide."""
 OUTLINE_LOG_ODDS = -0.7
 """Below even odds, because the network is unsure of every pixel of a faint cell, and would leave it in tatters."""
 CORE_LOG_ODDS = 2.5
@@ -26,20 +30,51 @@ class Peaks(Columns):
     score: Floats
 
 
-def find_peaks(maps: Array, min_score: float) -> Peaks:
+@dataclass(frozen=True, eq=False)
+class Field:
+    """What masks are drawn from, wherever its engine keeps it: foreground, and the offsets down and to the right."""
+
+    engine: Engine
+    shape: tuple[int, int]
+    planes: list[Plane]
+
+
+def read_maps(ops: Planes, maps: Plane, floor: Plane, extent: Size, start: Size, stop: Size) -> tuple[Plane, ...]:
+    """The step that follows the network. The frame ends at `extent`, and only the part from `start` to `stop` is kept.
+
+    It gives the flat indices of that part's peaks, the maps' values there, and the planes of its Field.
+    """
+    kept = slice(start[0], stop[0]), slice(start[1], stop[1])
+    highest = ops.dilate(maps[0, HEAT, : extent[0], : extent[1]], 3)[kept]
+    maps = maps[0, :, *kept]
     heat = maps[HEAT]
-    floor = np.log(min_score / (1 - min_score))
-    y, x = np.divmod(np.flatnonzero((heat >= cv2.dilate(heat, NEIGHBOURS)) & (heat > floor)), heat.shape[1])
-    at_peak = maps[:, y, x].astype(float)
-    unit = OFFSET_UNIT_PX / STRIDE_PX
-    log_l11, l21, log_l22 = np.clip(at_peak[SHAPE], -4, 4)
-    factor = unit * np.array([[np.exp(log_l11), np.zeros_like(l21)], [l21, np.exp(log_l22)]])
+    foreground = ops.clip(ops.maximum(maps[FOREGROUND], heat + CORE_LOG_ODDS), -5, 4)
+    down, right = (maps[channel] * UNIT for channel in range(OFFSET.start, OFFSET.stop))
+    return *ops.pick(maps, (heat >= highest) & (heat > floor)), foreground, down, right
+
+
+def find_peaks(maps: Array, min_score: float) -> Peaks:
+    shape = maps.shape[1:]
+    at, values, *_ = read_maps(HOST, maps[None], log_odds(min_score), shape, (0, 0), shape)
+    return peaks_at(np.column_stack(np.divmod(at, shape[1])), values)
+
+
+def log_odds(score: float) -> float:
+    return float(np.log(score / (1 - score)))
+
+
+def peaks_at(points: Ints, values: Array) -> Peaks:
+    """From points (N, 2), and the values there of each map (CHANNELS, N)."""
+    values = values.astype(float)
+    log_l11, l21, log_l22 = np.clip(values[SHAPE], -4, 4)
+    factor = UNIT * np.array([[np.exp(log_l11), np.zeros_like(l21)], [l21, np.exp(log_l22)]])
     peaks = Peaks(
-        centre=np.stack([y, x], axis=1) + unit * at_peak[OFFSET].T,
+        centre=points + UNIT * values[OFFSET].T,
         covariance=np.einsum("ikn,jkn->nij", factor, factor),
-        score=1 / (1 + np.exp(-at_peak[HEAT])),
+        score=1 / (1 + np.exp(-values[HEAT])),
     )
-    return peaks[np.argsort(-peaks.score, kind="stable")]
+    order = np.lexsort((*points.T[::-1], -peaks.score))
+    return peaks[order[np.isfinite(values.sum(axis=0)[order])]]
 
 
 def suppress(peaks: Peaks, distance: float) -> Peaks:
@@ -56,33 +91,42 @@ def suppress(peaks: Peaks, distance: float) -> Peaks:
     return peaks[kept]
 
 
-def draw_labels(maps: Array, peaks: Peaks, shape: tuple[int, ...]) -> Array:
-    """A label image of the frame's own shape, holding each peak's row number plus 1.
+def draw_masks(field: Field, peaks: Peaks, shape: tuple[int, ...]) -> tuple[Masks, Array]:
+    """Masks in a frame of this shape, and for each its peak's row number plus 1. Uses the field up.
 
     Each foreground point joins the peak nearest to where its offset leads, if that is inside the peak's cell.
     """
-    if not len(peaks):
-        return np.zeros(shape, np.uint16)
-    foreground = np.maximum(maps[FOREGROUND], maps[HEAT] + CORE_LOG_ODDS)
-    last = np.array(foreground.shape) - 1
-    seeds = tuple(np.clip(np.rint(peaks.centre), 0, last).astype(int).T)
-    not_seed = np.ones(foreground.shape, np.uint8)
-    not_seed[seeds] = 0
-    distance, nearest = cv2.distanceTransformWithLabels(not_seed, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    peak_of_seed = np.zeros(len(peaks) + 1, np.int32)
-    peak_of_seed[nearest[seeds][::-1]] = np.arange(len(peaks))[::-1]
+    engine = field.engine
+    (coarse,) = engine.run(_owners, _claims(peaks, field.shape), *field.planes)
+    foreground = field.planes[0]
+    field.planes.clear()
+    start, value = engine.run(_outlines, coarse, foreground, shape)
+    return Masks.from_runs(engine.fetch(start), engine.fetch(value), shape[0] * shape[1])
 
-    points = np.divmod(np.flatnonzero(foreground > OUTLINE_LOG_ODDS - 2), foreground.shape[1])
-    votes = tuple(
-        np.clip(np.rint(along + offset[points] * (OFFSET_UNIT_PX / STRIDE_PX)), 0, end).astype(int)
-        for along, offset, end in zip(points, maps[OFFSET], last, strict=True)
-    )
-    owner = peak_of_seed[nearest[votes]]
-    radius = axes_from_covariance(peaks.covariance)[0] / 2
-    coarse = np.zeros(foreground.shape, np.uint16 if len(peaks) < 2**16 else np.float32)
-    coarse[points] = (owner + 1) * (distance[votes] <= 0.8 * radius[owner] + 1)
-    coarse = np.where(coarse, coarse, cv2.dilate(coarse, NEIGHBOURS))
 
-    labels: Array = cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    labels *= cv2.resize(np.clip(foreground, -5, 4), shape[::-1]) > OUTLINE_LOG_ODDS
-    return labels
+def _claims(peaks: Peaks, shape: tuple[int, int]) -> Array:
+    """At each map point, the row number plus 1 of the nearest peak that reaches it. Of equals, the better wins."""
+    reach = np.minimum(0.4 * axes_from_covariance(peaks.covariance)[0] + 1, MAX_REACH)
+    margin = int(reach.max(initial=0))
+    claims = np.zeros(np.add(shape, 2 * margin), np.uint16 if len(peaks) < 2**16 else np.float32)
+    strides = np.array([shape[1] + 2 * margin, 1])
+    seeds = (np.clip(np.rint(peaks.centre), 0, np.subtract(shape, 1)).astype(int) + margin) @ strides
+    steps = np.indices((2 * margin + 1,) * 2).reshape(2, -1).T - margin
+    distance, shifts, flat = np.hypot(*steps.T), steps @ strides, claims.reshape(-1)
+    for radius in np.unique(distance[distance <= reach.max(initial=0)])[::-1]:
+        rows = np.flatnonzero(reach >= radius)[::-1, None]
+        flat[seeds[rows] + shifts[distance == radius]] = rows + 1
+    return claims[margin : margin + shape[0], margin : margin + shape[1]]
+
+
+def _owners(ops: Planes, claims: Plane, foreground: Plane, down: Plane, right: Plane) -> tuple[Plane]:
+    """The labels of the map's points, grown by one so that the outline between two points has a label too."""
+    coarse = ops.follow(claims, down, right) * (foreground > OUTLINE_LOG_ODDS - 2)
+    return (coarse + ops.dilate(coarse, 3) * (coarse < 1),)
+
+
+def _outlines(ops: Planes, coarse: Plane, foreground: Plane, shape: Size) -> tuple[Plane, Plane]:
+    inside = ops.resize(foreground, shape) > OUTLINE_LOG_ODDS
+    labels = ops.resize_labels(coarse, shape)
+    labels *= inside
+    return ops.runs(labels)

@@ -1,18 +1,31 @@
-"""Opens a network on the device that was asked for, and knows which one really runs it."""
+"""Opens a network on the device that was asked for, checks its answers, and gives way when it fails."""
 
 import contextlib
 import ctypes
 import io
 import re
 import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import onnxruntime
-import psutil
 
+from streamtrack.detection.contract import ModelCard
+from streamtrack.detection.engine import Engine
+from streamtrack.detection.sessions import COREML, CPU, CUDA, Unusable, open_session
 from streamtrack.errors import StreamtrackError
 
-CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-INSTALL_CUDA = 'NVIDIA\'s libraries did not load (install them with: pip install ".[gpu]" in the checkout)'
+Result = TypeVar("Result")
+NAMES = {"cpu": "CPU", "auto": "CUDA", "cuda": "CUDA", "tensorrt": "TensorRT", "coreml": "CoreML"}
+GPU_TILE_PX, LEAST_TILE_PX = 4096, 256
+GPU_BATCH = 4
+"""Frames in flight. Each passes the network alone, so that no result depends on the backlog."""
+OUT_OF_MEMORY = re.compile(
+    r"Failed to allocate memory|is smaller than requested bytes|out of memory|_ALLOC(ATION)?_FAILED", re.IGNORECASE
+)
+"""As onnxruntime's arena, CUDA, cuBLAS and cuDNN say it."""
 
 
 def gpu_count() -> int:
@@ -23,6 +36,102 @@ def gpu_count() -> int:
 def cuda_obstacle() -> str:
     """Why CUDA is not worth trying, or "". Asking onnxruntime instead would make it print and carry on."""
     return _ask_driver()[1]
+
+
+class Device:
+    """One model's engine, which any number of threads may use. It starts as the CPU's."""
+
+    def __init__(self, content: bytes, wanted: str, threads: int | None) -> None:
+        if not re.fullmatch(r"cpu|coreml|(auto|cuda|tensorrt)(:[0-9]{1,3})?", wanted):
+            raise StreamtrackError(
+                f"There is no device {wanted!r}. Choose auto, cpu, cuda, tensorrt or coreml, or a GPU as in cuda:1."
+            )
+        self._content, self._threads, self._lock = content, threads, threading.Lock()
+        self._kind, _, number = wanted.partition(":")
+        self._number = int(number or 0)
+        self.cpu = self._engine = Engine(open_session(content, [(CPU, {})], threads))
+        self.name, self.batch = "CPU", 1
+        self.changes: list[str] = []
+        """What was forced after the start, in words for the user."""
+        self._reopen: Callable[[int], Engine] | None = None
+
+    def start(self, card: ModelCard | None, flaw_of: Callable[[Engine], str]) -> None:
+        """Moves to the wanted device if `flaw_of` finds no fault with it: in its fast way, or else its plain one."""
+        if self._kind == "cpu":
+            return
+        obstacle, remark = self._obstacle(), ""
+        for plain in () if obstacle else (False, True):
+            try:
+                engine = self._open(card, plain, remark, GPU_TILE_PX)
+                obstacle = flaw_of(engine)
+            except Exception as error:  # onnxruntime's errors share no other base
+                obstacle = _words(error)
+            if not obstacle:
+                self._engine, self.name, self.batch = engine, engine.name, GPU_BATCH
+                self._reopen = partial(self._open, card, plain, remark) if card else None
+                return
+            remark = f" (the network alone, in full precision, since otherwise {obstacle})"
+        if self._kind != "auto":
+            raise self._refusal(obstacle)
+        self.name = f"CPU ({obstacle})"
+
+    def attempt(self, work: Callable[[Engine], Result]) -> tuple[Result, str]:
+        """The result, and the name of what gave it. If a GPU fails, the work is done again on the next best engine."""
+        while True:
+            with self._lock:
+                engine, name = self._engine, self.name
+            try:
+                return work(engine), name
+            except StreamtrackError:
+                raise
+            except Exception as error:
+                if engine is self.cpu:
+                    raise
+                obstacle, full = _words(error), bool(OUT_OF_MEMORY.search(str(error)))
+            with self._lock:
+                if engine is self._engine:  # or else another thread has seen to it
+                    self._give_way(obstacle, full)
+
+    def _give_way(self, obstacle: str, full: bool) -> None:
+        tile_px = self._engine.tile_px // 2
+        if full and self._reopen and tile_px >= LEAST_TILE_PX:
+            with contextlib.suppress(Exception):  # a new session, since the old one keeps the memory that it took
+                self._engine = self._reopen(tile_px)
+                self.changes.append(f"The GPU ran out of memory, so tiles are now at most {tile_px} pixels wide.")
+                return
+        if self._kind != "auto":
+            raise self._refusal(obstacle)
+        self._engine, self.name, self.batch = self.cpu, f"CPU ({obstacle})", 1
+        self.changes.append(f"The CPU has taken over from the GPU, because {obstacle}.")
+
+    def _obstacle(self) -> str:
+        if self._kind == "coreml":
+            return "" if COREML in onnxruntime.get_available_providers() else "this build of onnxruntime lacks it"
+        return cuda_obstacle() or f"there is no GPU {self._number}, counting from 0" * (
+            self._number >= max(gpu_count(), 1)
+        )
+
+    def _open(self, card: ModelCard | None, plain: bool, remark: str, tile_px: int) -> Engine:
+        from streamtrack.detection import gpu  # it imports onnx, which a CPU does without
+
+        # onnxruntime prints what it could not load.
+        with contextlib.redirect_stdout(io.StringIO()):
+            onnxruntime.set_default_logger_severity(4)
+            choice = gpu.Choice(NAMES[self._kind], self._number, plain, tile_px, self._threads)
+            return gpu.open_engine(self._content, card, choice, remark)
+
+    def _refusal(self, obstacle: str) -> StreamtrackError:
+        return StreamtrackError(
+            f"{NAMES[self._kind]} was asked for, but {obstacle}. Use --device cpu or --device auto."
+        )
+
+
+def _words(error: Exception) -> str:
+    if isinstance(error, Unusable):
+        return str(error)
+    if OUT_OF_MEMORY.search(str(error)):
+        return "the GPU ran out of memory"
+    return f"the GPU failed: {' '.join(str(error).split())[:300]}"
 
 
 def _ask_driver() -> tuple[int, str]:
@@ -36,40 +145,3 @@ def _ask_driver() -> tuple[int, str]:
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
         return 0, "the NVIDIA driver finds no GPU"
     return count.value, ""
-
-
-def open_session(model: bytes, device: str, threads: int | None) -> tuple[onnxruntime.InferenceSession, str]:
-    """The session, and words for its device that begin with CUDA or CPU."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise StreamtrackError(f"There is no device {device!r}. Choose auto, cpu, cuda or cuda:N.")
-    on_cpu = _session(model, CPU, threads)  # first, so that a broken file is never blamed on the GPU
-    if device == "cpu":
-        return on_cpu, "CPU"
-    obstacle = cuda_obstacle()
-    if not obstacle:
-        # onnxruntime prints what it could not load, and then succeeds on the CPU.
-        with contextlib.redirect_stdout(io.StringIO()):
-            onnxruntime.set_default_logger_severity(4)
-            onnxruntime.preload_dlls()
-            session = _session(model, CUDA, threads, int(device.partition(":")[2] or 0))
-        if session.get_providers()[0] == CUDA:
-            return session, "CUDA"
-        obstacle = INSTALL_CUDA
-    if device != "auto":
-        raise StreamtrackError(f"CUDA was asked for, but {obstacle}. Use --device cpu or --device auto.")
-    return on_cpu, f"CPU ({obstacle})"
-
-
-def _session(model: bytes, provider: str, threads: int | None, number: int = 0) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.use_deterministic_compute = True
-    # Half the machine stays free for the camera's software, and idle threads sleep.
-    cores = psutil.cpu_count() or 1
-    options.intra_op_num_threads = threads or min(cores, max(2, cores // 2), 8)
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # A timed search for the fastest convolution could pick differently in a replay.
-    choices = {"cudnn_conv_algo_search": "HEURISTIC", "device_id": number} if provider == CUDA else {}
-    session = onnxruntime.InferenceSession(model, options, providers=[(provider, choices)])
-    session.disable_fallback()
-    return session

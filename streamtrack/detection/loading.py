@@ -3,12 +3,15 @@
 import base64
 import hashlib
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.contract import FORMAT_VERSION, LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard, ModelFile
-from streamtrack.detection.device import open_session
+from streamtrack.detection.device import Device
 from streamtrack.detection.model import Model
+from streamtrack.detection.probe import flaw_of
 from streamtrack.errors import StreamtrackError
 
 BUNDLED = Path(__file__).with_name("nuclei.onnx")
@@ -25,17 +28,19 @@ def load_model(path: Path | str | None = None, device: str = "auto", threads: in
         raise StreamtrackError(f"{path} is over 1 GB, too large for a model. {REMEDY}")
     content = path.read_bytes()
     try:
-        session, device = open_session(content, device, threads)
-        metadata = session.get_modelmeta().custom_metadata_map
+        runner = Device(content, device, threads)  # on the CPU first, so that a broken file is never blamed on a GPU
+        metadata = runner.cpu.session.get_modelmeta().custom_metadata_map
         weights = base64.b64decode(metadata[LINK_WEIGHTS_KEY]) if LINK_WEIGHTS_KEY in metadata else None
-        file = ModelFile(path.name, hashlib.sha256(content).hexdigest(), device, weights)
-        if METADATA_KEY in metadata:
-            return Model(session, file, _read_card(metadata[METADATA_KEY], path))
-        return BoxModel(session, file)
+        file = ModelFile(path.name, hashlib.sha256(content).hexdigest(), runner.name, weights)
+        card = _read_card(metadata[METADATA_KEY], path) if METADATA_KEY in metadata else None
+        model = Model(runner, file, card) if card else BoxModel(runner, file)
     except StreamtrackError:
         raise
     except Exception as error:  # onnxruntime's errors share no other base
         raise StreamtrackError(f"{path} is not a streamtrack model, or is damaged. {REMEDY}") from error
+    runner.start(card, partial(flaw_of, model))
+    model.file = replace(file, device=runner.name)
+    return model
 
 
 def load_network(path: Path | str | None = None, device: str = "auto") -> Model:

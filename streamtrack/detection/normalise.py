@@ -11,28 +11,66 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.detection.contract import STRIDE_PX, Light
+from streamtrack.detection.planes import HOST, Plane, Planes, Size
 
 BLOCK_PX = 8
 BACKGROUND_BLOCKS = 13
 """The background is what remains once everything narrower than this (four cells) is taken away."""
+BRIGHT = 0.7
+"""In the network's input."""
+LEAST_UNIT = 1e-37
+NOISE_SAMPLE = 30_000
+
+
+def network_input(
+    ops: Planes, image: Plane, blank: Plane, *sizes: Size, shrinks: tuple[bool, ...], light: Light
+) -> tuple[Plane, Plane]:
+    """The step from a raw frame to the network's input, and the share of that which is BRIGHT."""
+    pixels = normalise(_resized(ops, image, blank, sizes, shrinks), light, ops)
+    return pixels, (pixels[::2, ::2] > BRIGHT).mean()
 
 
 def rescale(image: Array, scale: float) -> Array:
     """As float32, about `scale` times the size, with pixels that hold no data set to the background."""
-    pixels = _fill_blanks(image)
-    size = [STRIDE_PX * max(1, round(side * scale / STRIDE_PX)) for side in image.shape]
-    if size == list(image.shape):
-        return pixels
-    while pixels.shape[0] >= 2 * size[0] and pixels.shape[1] >= 2 * size[1]:
-        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_AREA)
-    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR)
+    pixels: Array = _resized(HOST, image, blank_level(image), *resizings(image.shape, scale))
+    return pixels
 
 
-def normalise(pixels: Array, light: Light = "fluorescence") -> Array:
+def scaled_shape(shape: tuple[int, ...], scale: float) -> tuple[int, ...]:
+    return tuple(STRIDE_PX * max(1, round(side * scale / STRIDE_PX)) for side in shape)
+
+
+def resizings(shape: tuple[int, ...], scale: float) -> tuple[tuple[Size, ...], tuple[bool, ...]]:
+    """The sizes that a frame passes through, and whether each is reached by averaging or else by interpolating."""
+    size, halves = scaled_shape(shape, scale), []
+    while shape[0] >= 2 * size[0] and shape[1] >= 2 * size[1]:
+        halves.append(shape := (shape[0] // 2, shape[1] // 2))
+    last = shape != size
+    return (*halves, *[size] * last), (*[True] * len(halves), *[scale < 0.7] * last)
+
+
+def blank_level(image: Array) -> float:
+    """What to put in pixels with no data: NaN, infinity, or the zeros that stitching leaves far below the offset."""
+    stride = max(1, int(np.sqrt(image.size / 10_000)))
+    sample = HOST.floats(image[::stride, ::stride])
+    known = np.sort(sample[sample != 0])
+    if len(known) <= sample.size / 2:
+        return 0.0
+    darkest, low, middle = (float(known[len(known) * percent // 100]) for percent in (1, 10, 50))
+    return low if darkest > middle / 2 and darkest > 3 * (low - darkest) else 0.0
+
+
+def normalise(pixels: Plane, light: Light = "fluorescence", ops: Planes = HOST) -> Plane:
     """`pixels` come from `rescale`, and are overwritten."""
-    unit = _level_fluorescence(pixels) if light == "fluorescence" else _level_transmitted(pixels)
-    pixels *= 1 / unit if unit > 0 else 0
-    np.arcsinh(pixels, out=pixels)
+    background, least = (_fluorescent_background if light == "fluorescence" else _transmitted_background)(ops, pixels)
+    pixels -= ops.resize(background, pixels.shape)
+    rows = pixels[:: ops.maximum(pixels.size // NOISE_SAMPLE, 1)]
+    # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
+    unit = ops.maximum(ops.lower_quartile(abs(rows[:, 3:] - rows[:, :-3])) * (4 / 0.45), least)
+    if light == "transmitted":
+        unit = ops.maximum(unit, abs(rows).mean())
+    pixels *= (unit > 0) / ops.maximum(unit, LEAST_UNIT)
+    pixels = ops.arcsinh(pixels)
     pixels *= 0.5
     return pixels
 
@@ -41,50 +79,29 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
     """As it would be shown: from black at its darkest to white at its brightest, bar outliers."""
     if image.dtype == np.uint8 and not stretch:
         return image
-    pixels = _fill_blanks(image)
-    low, high = np.percentile(pixels[:: max(1, pixels.size // 100_000)], [0.1, 99.9])
+    pixels = HOST.floats(image, blank_level(image))
+    sample = np.sort(pixels[:: max(1, pixels.size // 100_000)], axis=None)
+    low, high = float(sample[len(sample) // 1000]), float(sample[-1 - len(sample) // 1000])
+    np.clip(pixels, low, high, out=pixels)
     pixels -= low
-    pixels *= 255 / (high - low) if high > low else 0
-    return np.asarray(np.clip(pixels, 0, 255, out=pixels), np.uint8)
+    return cv2.convertScaleAbs(pixels, alpha=255 / (high - low) if high > low else 0)
 
 
-def _level_transmitted(pixels: Array) -> float:
-    """Cells are both darker and brighter than the background, which is therefore a wide mean. Returns the unit."""
-    blocks = cv2.resize(pixels, [-(-side // BLOCK_PX) for side in pixels.shape[::-1]], interpolation=cv2.INTER_AREA)
-    pixels -= cv2.resize(cv2.blur(cv2.blur(blocks, (BACKGROUND_BLOCKS,) * 2), (5, 5)), pixels.shape[::-1])
-    typical = float(np.abs(pixels[:: max(1, pixels.size // 30_000)]).mean())
-    return max(4 * _noise(pixels), typical, 1e-5 * float(np.abs(blocks).max()))
-
-
-def _noise(pixels: Array) -> float:
-    rows = pixels[:: max(1, pixels.size // 30_000)]
-    steps = np.abs(rows[:, 3:] - rows[:, :-3]).ravel()
-    # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
-    return float(np.partition(steps, len(steps) // 4)[len(steps) // 4]) / 0.45 if len(steps) else 0.0
-
-
-def _level_fluorescence(pixels: Array) -> float:
-    """Take the background away, and return the unit."""
-    height, width = pixels.shape
-    smooth = cv2.blur(np.ascontiguousarray(cv2.blur(pixels, (2, 2))[::2, ::2]), (2, 2))
-    block = BLOCK_PX // 2
-    darkest = np.ascontiguousarray(cv2.erode(smooth, np.ones((block, block), np.uint8))[::block, ::block])
-    floor = cv2.morphologyEx(darkest, cv2.MORPH_OPEN, np.ones((BACKGROUND_BLOCKS,) * 2, np.uint8))
-    pixels -= cv2.resize(cv2.blur(floor, (5, 5)), (width, height))
-    peak = float((darkest - floor).max())
-    return max(4 * _noise(pixels), peak / 100, 1e-6 * float(np.abs(floor).max()))
-
-
-def _fill_blanks(image: Array) -> Array:
-    """No data is NaN, infinity, or the zeros that registration and stitching leave far below the offset."""
-    pixels = image.astype(np.float32)
-    if image.dtype.kind == "f":
-        np.nan_to_num(pixels, copy=False, nan=0, posinf=0, neginf=0)
-    stride = max(1, int(np.sqrt(pixels.size / 10_000)))
-    sample = pixels[::stride, ::stride]
-    sample = sample[sample != 0]
-    if len(sample) > pixels[::stride, ::stride].size / 2:
-        darkest, low, middle = np.percentile(sample, [1, 10, 50])
-        if darkest > middle / 2 and darkest > 3 * (low - darkest):
-            pixels[pixels == 0] = low
+def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], shrinks: tuple[bool, ...]) -> Plane:
+    pixels = ops.floats(image, blank)
+    for size, shrink in zip(sizes, shrinks, strict=True):
+        pixels = ops.shrink(pixels, size, 2) if shrink else ops.resize(pixels, size)
     return pixels
+
+
+def _transmitted_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
+    """In blocks, and the least unit. Cells are both darker and brighter than it, so it is a wide mean."""
+    blocks = ops.shrink(pixels, [(side + (BLOCK_PX - 1)) // BLOCK_PX for side in pixels.shape], BLOCK_PX)
+    return ops.blur(ops.blur(blocks, BACKGROUND_BLOCKS), 5), abs(blocks).max() * 1e-5
+
+
+def _fluorescent_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
+    block = BLOCK_PX // 2
+    darkest = ops.erode(ops.blur(ops.blur(pixels, 2)[::2, ::2], 2), block)[::block, ::block]
+    floor = ops.dilate(ops.erode(darkest, BACKGROUND_BLOCKS), BACKGROUND_BLOCKS)
+    return ops.blur(floor, 5), ops.maximum((darkest - floor).max() / 100, abs(floor).max() * 1e-6)

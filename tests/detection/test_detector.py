@@ -6,7 +6,6 @@ from scipy.spatial import KDTree
 from streamtrack import Settings, StreamtrackError
 from streamtrack.detection.decode import Peaks, suppress
 from streamtrack.detection.detector import Detector
-from streamtrack.detection.normalise import normalise, rescale
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Optics, Scene
 from tests.scenes import discs
@@ -89,6 +88,22 @@ def test_a_border_without_data_hides_no_cell(model, blank):
     assert f1(Detector(model, Settings()).detect(image), shot) > 0.92
 
 
+def test_saturated_nuclei_and_scattered_bad_pixels_hide_no_cell(model):
+    shot = picture()
+    clipped, spoilt = np.minimum(shot.image, 255).astype("u1"), shot.image.astype("f4")
+    spoilt.reshape(-1)[::997] = np.resize([np.nan, np.inf, -np.inf], len(spoilt.reshape(-1)[::997]))
+    assert (clipped[shot.labels > 0] == 255).mean() > 0.8
+    assert min(f1(Detector(model, Settings()).detect(image), shot) for image in (clipped, spoilt)) > 0.9
+
+
+@pytest.mark.parametrize("level", [0, 65535, np.nan])
+def test_a_blank_or_blinded_frame_has_no_cells_and_the_next_is_unharmed(model, level):
+    detector, image = Detector(model, Settings()), picture().image
+    before = detector.detect(image)
+    assert [len(detector.detect(np.full(image.shape, level))) for _ in range(4)] == [0] * 4
+    assert len(detector.detect(image)) == len(before)
+
+
 def test_the_diameter_comes_from_the_first_frame_with_cells(model):
     detector, shot = Detector(model, Settings()), picture(diameter_px=50)
     detector.detect(np.random.default_rng(0).normal(140, 7, shot.image.shape))
@@ -103,9 +118,13 @@ def test_a_diameter_taken_from_debris_is_corrected(model):
     assert f1(detector.detect(shot.image), shot, 50) > 0.88
 
 
-def test_tiles_leave_no_seam(model):
-    pixels = normalise(rescale(picture(shape=(530, 700), cells=300).image, 1))
-    np.testing.assert_allclose(model.maps(pixels, tile_px=160), model.maps(pixels), atol=1e-4)
+def test_tiles_leave_no_seam(model, monkeypatch):
+    image = picture(shape=(530, 700), cells=300).image
+    whole = Detector(model, Settings(diameter_px=22)).detect(image)
+    monkeypatch.setattr(model.device.cpu, "tile_px", 240)
+    tiled = Detector(model, Settings(diameter_px=22)).detect(image)
+    np.testing.assert_allclose(tiled.score, whole.score, atol=1e-5)
+    np.testing.assert_allclose(tiled.centre_px, whole.centre_px, atol=0.05)
 
 
 def test_suppression_keeps_what_only_a_suppressed_peak_overlapped():

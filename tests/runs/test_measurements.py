@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy import ndimage
 from skimage.measure import regionprops_table
 
-from streamtrack import Live, Settings, export, plots, track
+from streamtrack import Detections, Live, Settings, export, masks, measures, plots, track
 from streamtrack.footage import Recall
 from streamtrack.runs import position
 from streamtrack.simulation.movie import observations
@@ -65,6 +65,22 @@ def test_known_reporter_levels_come_back_from_nucleus_ring_and_background(tmp_pa
     table = tracked(tmp_path, np.stack([labels + 1, np.rint(reporter + noise)], axis=1).astype("u2"), labels).table()
     np.testing.assert_allclose(table.mean_c1 - table.background_c1, 200 * table.label + 10 * table.frame, atol=2.5)
     np.testing.assert_allclose(table.ring_c1, 170, atol=1)
+
+
+@pytest.mark.parametrize("planes", [(), (3,)])
+def test_working_in_bands_changes_no_measurement(shots, monkeypatch, planes):
+    labels, image = (np.broadcast_to(one, (*planes, *one.shape)) for one in (shots[0].labels, shots[0].image))
+
+    def measure():
+        found = Detections.from_labels(labels, np.minimum(image, 511))
+        own = measures.Measures.of(found.masks, found.centre_px, found.area_px, found.shape, [np.minimum(image, 511)])
+        return found.arrays() | vars(own)
+
+    whole = measure()
+    for module, name, value in [(measures, "BAND_PIXELS", 1), (measures, "SPIRALS", 3), (masks, "PART_RUNS", 7)]:
+        monkeypatch.setattr(module, name, value)
+    assert whole["saturated"].any()
+    np.testing.assert_equal(measure(), whole)
 
 
 def test_a_border_a_nan_and_saturation_are_flagged_and_valid_pixels_measured(tmp_path):
