@@ -1,16 +1,24 @@
-"""Time and memory: HeLa-02 from start to end, and linking beside ByoTrack. Run it on an idle Linux machine."""
+"""Images from start to end, and a whole frame beside a StarDist-sized network. Run it on an idle Linux machine."""
 
 import itertools
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+from unittest import mock
 
-from benchmarks import peers
+import numpy as np
+import tifffile
+
 from benchmarks.common import HELA, print_table
-from streamtrack import Linker
-from streamtrack.simulation.movie import observations
+from benchmarks.stardist_sized import stardist_sized
+from streamtrack import track
+from streamtrack.detection.engine import Engine
+from streamtrack.detection.sessions import CPU, open_session
+from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
 REPEATS = 3
@@ -21,6 +29,7 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 """A process inherits the peak memory of the one that starts it, so a small one has to."""
+SCENE, FRAMES = Scene(seed=7, shape=(1024, 1024), cells=500, capacity=500, spacing_diameters=1.3), 60
 
 
 def command_line(*arguments) -> tuple[float, float]:
@@ -31,35 +40,77 @@ def command_line(*arguments) -> tuple[float, float]:
     return float(seconds), int(kilobytes) / 1024
 
 
+def first_result_seconds(*arguments) -> float:
+    """From launch until the log shows a tracked frame."""
+    with tempfile.TemporaryDirectory() as scratch:
+        began, command = time.perf_counter(), [sys.executable, "-u", "-m", "streamtrack", *arguments]
+        with subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            next(line for line in process.stdout if b" committed, " in line)
+            seconds = time.perf_counter() - began
+            process.kill()
+    return seconds
+
+
 def whole_runs():
     movie = HELA[1]
     images, labels, frames = movie.images.resolve(), movie.truth.silver[0].parent, len(movie.truth.markers)
-    for name, arguments in (("images", [images]), ("--labels", ["--labels", labels])):
-        runs = [command_line("track", *arguments, "-o", "run") for _ in range(REPEATS)]
-        seconds = statistics.median(run[0] for run in runs)
-        yield f"{movie}, {name}", f"{seconds:.1f}", f"{frames / seconds:.1f}", f"{max(run[1] for run in runs):.0f}"
+    for name, given in (("images", [images]), ("--labels", ["--labels", labels])):
+        arguments = "track", *given, "-o", "run", "--device", "cpu"
+        runs = [(*command_line(*arguments), first_result_seconds(*arguments)) for _ in range(REPEATS)]
+        seconds, peak, first = map(statistics.median, zip(*runs, strict=True))
+        yield f"{movie}, {name}", f"{seconds:.1f}", f"{frames / seconds:.1f}", f"{first:.1f}", f"{peak:.0f}"
 
 
-def linking_seconds(frames) -> float:
-    began, linker = time.process_time(), Linker()
-    for found in frames:
-        linker.step(found)
-    linker.finish()
-    return time.process_time() - began
+def frame_costs(images: Path, threads: int) -> np.ndarray:
+    """For each frame after the first, in ms: wall time, CPU time, and the calling thread's CPU time in the network."""
+    marks, inside, network = [], [0.0], Engine.network
+
+    def timed(*given):
+        began = time.thread_time()
+        maps = network(*given)
+        inside[0] += time.thread_time() - began
+        return maps
+
+    def mark(_):
+        marks.append((time.perf_counter(), time.process_time(), inside[0]))
+
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Engine, "network", timed):
+        track(images, Path(scratch, "run"), mark, device="cpu", threads=threads)
+    return 1000 * np.subtract(marks[-1], marks[0]) / (len(marks) - 2)  # the last update only commits the window
 
 
-def linking():
-    inputs = {"HeLa-02, our detections": HELA[1].detect(), "HeLa-02, silver masks": HELA[1].masks()}
-    for cells in (30, 1000, 10_000):
-        scene = Scene(seed=7, shape=(round(45 * cells**0.5),) * 2, cells=cells, capacity=cells, spacing_diameters=1.3)
-        inputs[f"simulated, {cells:,} cells"] = [seen.detections for seen in itertools.islice(observations(scene), 20)]
-    for name, frames in inputs.items():
-        repeats = REPEATS if len(frames[0]) < 5000 else 1
-        times = [(linking_seconds(frames), peers.link("ByoTrack", frames)[1]) for _ in range(repeats)]
-        ours, theirs = (1000 * min(column) / len(frames) for column in zip(*times, strict=True))
-        yield name, sum(map(len, frames)) // len(frames), f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"
+def cpu_shares():
+    _, whole, network = min((frame_costs(HELA[1].images, 1) for _ in range(REPEATS)), key=lambda costs: costs[1])
+    yield HELA[1], f"{whole:.1f}", f"{network:.1f}", f"{whole - network:.1f}"
+
+
+def forward_pass_ms(threads: int) -> float:
+    session, times = open_session(stardist_sized(SCENE.shape[0]), [(CPU, {})], threads), []
+    image = np.random.default_rng(0).random((1, 1, *SCENE.shape), np.float32)
+    for _ in range(2 * REPEATS):
+        began = time.perf_counter()
+        session.run(None, {"image": image})
+        times.append(time.perf_counter() - began)
+    return 1000 * min(times)
+
+
+def whole_frames():
+    """Both are held to the same cores, and each is given its best time."""
+    cores = sorted(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder:
+        for t, shot in enumerate(itertools.islice(pictures(SCENE), FRAMES)):
+            tifffile.imwrite(Path(folder, f"t{t:03d}.tif"), shot.image)
+        for threads in sorted({1, min(2, len(cores))}):
+            os.sched_setaffinity(0, cores[:threads])
+            ours = min(frame_costs(Path(folder), threads)[0] for _ in range(REPEATS))
+            theirs = forward_pass_ms(threads)
+            yield threads, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}"
+    os.sched_setaffinity(0, cores)
 
 
 if __name__ == "__main__":
-    print_table("`streamtrack track`, launch to exit", ["Input", "Seconds", "Frames a second", "Peak MB"], whole_runs())
-    print_table("Linking, CPU ms a frame", ["Input", "Cells a frame", "streamtrack", "ByoTrack", "Ratio"], linking())
+    header = ["Input", "Seconds", "Frames a second", "First result, s", "Peak MB"]
+    print_table("`streamtrack track`, launch to exit", header, whole_runs())
+    print_table("CPU ms a frame, on one thread", ["Movie", "In all", "In the network", "Outside it"], cpu_shares())
+    header = ["Threads", "streamtrack, reading to commit", "StarDist-sized forward pass", "Ratio"]
+    print_table(f"ms for a frame of 1024 x 1024 with {SCENE.cells} cells", header, whole_frames())
