@@ -38,11 +38,9 @@ def acquire(shots, run: Path | None) -> dict[str, np.ndarray]:
     link = Lane.link
 
     def timed(lane, parcel):
-        began = time.monotonic()
-        update = link(lane, parcel)
-        if update and update.frame > 0:
-            beyond.append(began - parcel.ready_s - sum(parcel.stage_s.values()))
-        return update
+        if parcel.frame and parcel.frame.index > 0:
+            beyond.append(time.monotonic() - parcel.ready_s - sum(parcel.report.stage_s.values()))
+        link(lane, parcel)
 
     Lane.link = timed
     core.mda.run(sequence)

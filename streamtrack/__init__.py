@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamtrack.cluster.tracking import track as track
     from streamtrack.detections import Detections as Detections
     from streamtrack.errors import StreamtrackError as StreamtrackError
     from streamtrack.events import Event as Event
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from streamtrack.linking.linker import Linker as Linker
     from streamtrack.microscope.attachment import attach as attach
     from streamtrack.pipeline.live import Live as Live
-    from streamtrack.pipeline.session import track as track
     from streamtrack.runs.export import export as export
     from streamtrack.runs.reader import open_run as open_run
     from streamtrack.settings import Settings as Settings
@@ -32,7 +32,7 @@ _HOMES = {
     "attach": "microscope.attachment",
     "export": "runs.export",
     "open_run": "runs.reader",
-    "track": "pipeline.session",
+    "track": "cluster.tracking",
 }
 __all__ = list(_HOMES)
 

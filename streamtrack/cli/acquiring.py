@@ -59,11 +59,13 @@ def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None,
 
 def _read_sequence(file: Path) -> Any:
     try:
-        stated = yaml.safe_load(file.read_text("utf-8-sig"))
+        with file.open(encoding="utf-8-sig") as opened:  # given text, PyYAML would draw the place over several lines
+            stated = yaml.safe_load(opened)
         sequence = useq.MDASequence(**stated)
         _check_names(stated, sequence)
     except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise StreamtrackError(f"{file} is not a useq sequence: {str(error)[:400]}. Correct it.") from error
+        reason = " ".join(str(error).split())[:400]
+        raise StreamtrackError(f"{file} is not a useq sequence: {reason}. Correct it.") from error
     if sequence.sizes.get("t", 0) < 2:
         raise StreamtrackError(
             f"{file} takes a single time point. Give it a time_plan, such as {{interval: 300, loops: 576}}."

@@ -10,7 +10,16 @@ from rich.text import Text
 
 from streamtrack.cli.plots import CELL_COLOURS, NEWBORN_COLOUR, count_chart, field_map
 from streamtrack.cli.position_table import position_table
-from streamtrack.cli.wording import about, count, describe_delay, describe_layout, describe_stages, duration, printable
+from streamtrack.cli.wording import (
+    about,
+    count,
+    describe_delay,
+    describe_device,
+    describe_layout,
+    describe_stages,
+    duration,
+    printable,
+)
 from streamtrack.pipeline.progress import PositionProgress, Progress
 
 COMMITTED, PROVISIONAL = CELL_COLOURS[0], "#ffaf00"
@@ -85,7 +94,7 @@ class LiveView:
             f"  {progress.total('frames_waiting'):,} waiting  lag {duration(lag_s)}" * bool(progress.device),
         )
         delay = Text(f"delay {describe_delay(positions[0])}" if positions else "", "dim")
-        machine = _ends(Text(progress.device, "dim"), Text(describe_stages(progress), "dim"))
+        machine = _ends(Text(describe_device(progress), "dim"), Text(describe_stages(progress), "dim"))
         return [_ends(frames, delay), *[machine] * bool(progress.device)]
 
     def _rows(self, width: int, height: int) -> list[RenderableType]:

@@ -3,7 +3,15 @@
 import time
 from collections.abc import Iterator
 
-from streamtrack.cli.wording import about, count, describe_delay, describe_layout, describe_stages, duration
+from streamtrack.cli.wording import (
+    about,
+    count,
+    describe_delay,
+    describe_device,
+    describe_layout,
+    describe_stages,
+    duration,
+)
 from streamtrack.pipeline.progress import PositionProgress, Progress
 
 STATUS_EVERY_S = 2.0
@@ -19,7 +27,7 @@ class PlainLog:
     def news(self, last: bool = False) -> Iterator[str]:
         """The lines that have become due since the call before."""
         progress, now = self._progress, time.monotonic()
-        notes = [f"device: {progress.device}"]
+        notes = [f"device: {describe_device(progress)}"]
         notes += [
             f"source: {describe_layout(own.layout)}; committed after {describe_delay(own)}"
             for own in progress.positions

@@ -12,7 +12,7 @@ from rich.live import Live
 from streamtrack.cli.live_view import LiveView
 from streamtrack.cli.position_table import describe_state
 from streamtrack.cli.watching import can_draw, say
-from streamtrack.cli.wording import about, count, duration
+from streamtrack.cli.wording import about, count, describe_device, duration
 from streamtrack.pipeline.heartbeat import look_in_on
 from streamtrack.pipeline.progress import Progress
 from streamtrack.runs.reader import Run, open_run
@@ -45,7 +45,7 @@ def _state(progress: Progress) -> str:
 
 def _lines(progress: Progress, path: Path) -> list[str]:
     waiting = progress.search.waiting_for and f", waiting for {progress.search.waiting_for}"
-    lines = [f"{path}: {_state(progress)}{progress.device and f' on {progress.device}'}{waiting}"]
+    lines = [f"{path}: {_state(progress)}{progress.device and f' on {describe_device(progress)}'}{waiting}"]
     for own in progress.positions:
         counts = count(own.frames_done, "frame"), f"{own.frames_committed:,} committed", count(own.cells, "cell")
         rest = count(own.statuses["confirmed"], "division"), own.lag_s and f"lag {duration(own.lag_s)}"
@@ -63,4 +63,5 @@ def _facts(progress: Progress) -> dict[str, Any]:
         for own in progress.positions
     ]
     warnings = [{"position": position, "message": message} for position, message in progress.warnings]
-    return {"state": _state(progress), "device": progress.device or None, "positions": positions, "warnings": warnings}
+    whole = {"state": _state(progress), "device": progress.device or None, "workers": progress.workers}
+    return whole | {"positions": positions, "warnings": warnings}

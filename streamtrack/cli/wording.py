@@ -38,7 +38,7 @@ def describe_layout(layout: "Layout", room: int = 1000) -> str:
     """As many whole facts as fit in `room` characters."""
     size = " x ".join(map(str, layout.shape[::-1]))
     known = describe_calibration(layout.calibration, len(layout.shape) == 3)
-    parts = list(filter(None, [size and f"{size} px", layout.picked, *known, layout.dtype, f"axes {layout.axes}"]))
+    parts = list(filter(None, [size and f"{size} px", layout.words, *known, layout.dtype, f"axes {layout.axes}"]))
     while len(", ".join(parts)) > room and len(parts) > 1:
         parts.pop()
     return printable(", ".join(parts))
@@ -47,6 +47,10 @@ def describe_layout(layout: "Layout", room: int = 1000) -> str:
 def describe_delay(position: "PositionProgress") -> str:
     interval_s, frames = position.layout and position.layout.calibration.interval_s, position.delay_frames
     return count(frames, "frame") + (f" ({duration(frames * interval_s)})" if interval_s else "")
+
+
+def describe_device(progress: "Progress") -> str:
+    return progress.device + f", {count(progress.workers, 'worker')}" * bool(progress.workers)
 
 
 def describe_stages(progress: "Progress") -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.live import Live
 from streamtrack.pipeline.session import Handlers
-from streamtrack.sources.axes import Choice, choose_channel
+from streamtrack.sources.axes import MEASURING, Choice, choose_channel
 from streamtrack.sources.feed import Part
 from streamtrack.units import Calibration
 
@@ -31,6 +31,8 @@ def tracked_channel(sequence: Any, choice: Choice) -> str | None:
     names = list(dict.fromkeys(channel.config for plan in plans for channel in plan.channels))
     depth = max(plan.sizes.get("z", 0) for plan in plans)
     name = names[choose_channel("The acquisition", len(names), choice.channel, names)] if names else None
+    for measured in choice.measure:
+        choose_channel("The acquisition", len(names) or 1, measured, names, MEASURING)
     stacked = any(channel.do_stack for plan in plans for channel in plan.channels if channel.config == name)
     if depth > 1 and (stacked or not names) and (choice.z is None or (choice.z.isdecimal() and int(choice.z) >= depth)):
         raise StreamtrackError(
@@ -52,7 +54,6 @@ class Attachment(Live):
         self._names: dict[object, str] = {}
         self._first_index: dict[str, int] = {}
         self._zero_s: float | None = None
-        self._resumed = any(own.frames_done for own in self.session.progress.positions)
         core.mda.events.frameReady.connect(self._frame_ready)
         core.mda.events.sequenceFinished.connect(self._finished)
 

@@ -1,14 +1,14 @@
 """Runs an iterator in a thread of its own, a bounded number of items ahead."""
 
 import contextlib
-import queue
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
-Item = TypeVar("Item")
-WAKE_S = 0.1
+from streamtrack.pipeline.mailbox import Item, Mailbox
+
+JOIN_S = 10.0
+"""A read from a dead share may never return."""
 
 
 @dataclass(frozen=True)
@@ -22,37 +22,27 @@ def ahead(items: Iterable[Item], size: int, stop: threading.Event, name: str) ->
 
     Setting `stop` ends both sides, and leaving the block sets it.
     """
-    waiting: queue.Queue[Item | _End] = queue.Queue(size)
-
-    def put(item: Item | _End) -> bool:
-        while not stop.is_set():
-            with contextlib.suppress(queue.Full):
-                waiting.put(item, timeout=WAKE_S)
-                return True
-        return False
+    waiting = Mailbox[Item | _End](size)
 
     def produce() -> None:
         try:
-            if all(map(put, items)):
-                put(_End())
+            if all(waiting.put(item, stop) for item in items):
+                waiting.put(_End(), stop)
         except BaseException as error:
-            put(_End(error))
+            waiting.put(_End(error), stop)
         finally:
             if isinstance(items, Generator):
                 items.close()
 
     def consume() -> Iterator[Item]:
         while not stop.is_set():
-            try:
-                item = waiting.get(timeout=WAKE_S)
-            except queue.Empty:
-                continue
-            if not isinstance(item, _End):
-                yield item
-            elif item.error:
-                raise item.error
-            else:
-                return
+            for item in waiting.take(1):
+                if not isinstance(item, _End):
+                    yield item
+                elif item.error:
+                    raise item.error
+                else:
+                    return
 
     thread = threading.Thread(target=produce, name=name, daemon=True)
     thread.start()
@@ -60,4 +50,4 @@ def ahead(items: Iterable[Item], size: int, stop: threading.Event, name: str) ->
         yield consume()
     finally:
         stop.set()
-        thread.join(timeout=10)  # a read from a dead share may never return
+        thread.join(JOIN_S)

@@ -54,7 +54,7 @@ def look_in_on(run: Run) -> Progress:
     here = pulse.get("computer") == THIS_COMPUTER
     alive = time.time() - pulse.get("at_s", 0) < DEAD_S and (not here or psutil.pid_exists(pulse["process"]))
     pulse = pulse if alive else {}
-    progress = Progress(pulse.get("device", ""), stage_s=pulse.get("stage_s", {}))
+    progress = Progress(pulse.get("device", ""), stage_s=pulse.get("stage_s", {}), workers=pulse.get("workers", 0))
     progress.search.waiting_for = pulse.get("waiting_for", "")
     stored = run.positions()
     positions = {name: PositionProgress.recalled(position) for name, position in stored.items()}
@@ -91,4 +91,4 @@ def _pulse(progress: Progress) -> dict[str, Any]:
         if not own.finished
     }
     whole = {"device": progress.device, "stage_s": progress.stage_s, "waiting_for": progress.search.waiting_for}
-    return whole | {"positions": positions}
+    return whole | {"workers": progress.workers, "positions": positions}

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,6 +40,8 @@ class Job:
     follow: bool = False
     frames: int | None = None
     idle_timeout_s: float | None = None
+    threads: int | None = None
+    """The most cores to keep busy. By default all, or half of them beside a running acquisition."""
 
     @classmethod
     def of(cls, source: Path | str | None, run: Path | str, **options: Any) -> Self:
@@ -61,6 +64,8 @@ class Job:
     def __post_init__(self) -> None:
         if self.frames is not None and self.frames < 1:
             raise StreamtrackError(f"--frames cannot be {self.frames}. Give 1 or more.")
+        if self.threads is not None and (not isinstance(self.threads, Integral) or self.threads < 1):
+            raise StreamtrackError(f"--threads cannot be {self.threads!r}. Give a whole number from 1.")
         if self.idle_timeout_s is not None and not self.idle_timeout_s > 0:
             raise StreamtrackError(f"--idle-timeout cannot be {self.idle_timeout_s}. Give seconds above 0.")
         if self.idle_timeout_s is not None and not self.follow:
@@ -94,6 +99,9 @@ class Job:
             "measure": list(self.measure) or None,
         }
         return paths | {"detector": self.detector and name_of(self.detector)} | choices | self.settings.model_dump()
+
+    def following(self) -> Following | None:
+        return Following(self.idle_timeout_s) if self.follow else None
 
     def acquisition(self, following: Following | None) -> Acquisition:
         """`axes` and `channel` describe the images if there are any, else the labels."""

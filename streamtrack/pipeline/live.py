@@ -41,7 +41,8 @@ class Live:
         self.session = Session(job, on_event, pushed=True)
         stored = {own.name: own.frames_done for own in self.session.progress.positions}
         self.feed = Feed(job.run / BACKLOG, job.choice, stored, memory_mb)
-        self.began_s: float = open_run(run).facts()["began_s"] if any(stored.values()) else time.time()
+        self._resumed = any(stored.values())
+        self.began_s: float = open_run(run).facts()["began_s"] if self._resumed else time.time()
         """When the run began, by the computer's clock."""
         self._error: BaseException | None = None
         self._done = threading.Event()
@@ -102,6 +103,11 @@ class Live:
                 finally:
                     if lost := self.feed.shut():
                         LOG.error("%d frames were not tracked, and the disk could not keep them.", lost)
+            if self.feed.unseen and self.session.progress.finished and not self._resumed:
+                raise StreamtrackError(
+                    f"No frame had the channel {min(self.feed.unseen)!r} to measure. Check its name. "
+                    f"{self.job.run} is complete but for that."
+                )
         except BaseException as error:
             self._error = error
             # The acquisition goes on, perhaps for days before anyone calls `wait`.

@@ -79,6 +79,8 @@ class Progress:
     """The recent ones with their positions, oldest first."""
     unreported: deque[tuple[str, Division | str]] = field(default_factory=lambda: deque(maxlen=10_000))
     """Divisions and warnings, for a log to take. If it falls this far behind, the oldest are only in the store."""
+    workers: int = 0
+    """Other processes that track for this one."""
     stopped: bool = False
     finished: bool = False
 

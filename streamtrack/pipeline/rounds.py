@@ -1,75 +1,88 @@
-"""The reading stage: finds positions, and takes a frame from each in turn."""
+"""The reading stage: takes a frame from each position in turn."""
 
-import contextlib
 import threading
-import time
-from collections.abc import Callable, Generator
+from collections import deque
+from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
 
-from streamtrack.errors import StreamtrackError
-from streamtrack.pipeline.job import Job
+from streamtrack.frames import Frame
 from streamtrack.pipeline.lane import Lane, Parcel
-from streamtrack.sources.source import Acquisition, Following, Search, Source
+from streamtrack.sources.source import Following
 
 RETRY_POLL_S = 0.01
 PUSHED_POLL_S = 0.5
+MOST_BYTES = 128 * 2**20
+"""No further frame is read while those under way hold so much."""
 
 
-def rounds(
-    acquisition: Acquisition,
-    search: Search,
-    open_lane: Callable[[str, Source], Lane],
-    job: Job,
-    following: Following | None,
-    pushed: bool,
-    stop: threading.Event,
-) -> Generator[Parcel, None, None]:
+class Rounds:
     """A finished movie's positions are read one after another, so that only one is held in memory."""
-    live = pushed or following is not None
-    poll_s = PUSHED_POLL_S if pushed else following.poll_s if following else RETRY_POLL_S
-    reading: dict[Lane, Generator[Parcel | None, None, None]] = {}
-    seen, wanted, searching, busy_s = dict[str, None](), set(job.positions), True, time.monotonic()
-    lane: Lane | None = None
-    with contextlib.ExitStack() as cleanup:
-        finding = cleanup.enter_context(contextlib.closing(acquisition.positions(search)))
-        cleanup.callback(_close_all, reading)
-        while (searching or reading) and not stop.is_set():
-            search.wake.clear()
-            moved = False
-            while searching and (live or not reading) and (found := next(finding, False)) is not None:
-                moved = True
-                if isinstance(found, tuple):
-                    name = found[0]
-                    if name in seen:
-                        raise StreamtrackError(f"Two positions are named {name!r}. Rename one, or give its own path.")
-                    seen[name] = None
-                    if not job.positions or name in wanted:
-                        wanted.discard(name)
-                        lane = open_lane(name, found[1])
-                        reading[lane] = lane.read()
-                searching = bool(found) and bool(wanted or not job.positions)
-            if search.warnings and lane:  # those of the whole acquisition are kept with some position
-                yield Parcel(lane, [search.warnings.pop(0) for _ in range(len(search.warnings))])
-            for lane, parcels in list(reading.items()):
-                if (parcel := next(parcels, False)) is False:
-                    del reading[lane]
-                elif isinstance(parcel, Parcel):
-                    yield parcel
-                moved |= parcel is not None
-            if reading or not seen:
-                busy_s = time.monotonic()
-            elif following and _all_have_come(search, job) and time.monotonic() - busy_s > 2 * following.grace_s:
-                break
-            if not moved:
-                search.wake.wait(poll_s)
-    if wanted and not stop.is_set():
-        raise StreamtrackError(f"There is no position {min(wanted)!r}. There are: {', '.join(list(seen)[:12])}.")
+
+    def __init__(
+        self,
+        following: Following | None,
+        wake: threading.Event,
+        pushed: bool = False,
+        lock: AbstractContextManager[object] | None = None,
+    ) -> None:
+        """`lock` is held while a source is asked, if another thread searches for positions: the two share state."""
+        self._live, self._wake, self._lock = pushed or following is not None, wake, lock or nullcontext()
+        self._poll_s = PUSHED_POLL_S if pushed else following.poll_s if following else RETRY_POLL_S
+        self._turns: deque[tuple[Lane, Generator[Parcel | None, None, None]]] = deque()
+        self._under_way: dict[Parcel, int] = {}
+        self._ended = False
+
+    def add(self, lane: Lane) -> None:
+        self._turns.append((lane, lane.read()))
+        self._wake.set()
+
+    def release(self, parcel: Parcel) -> None:
+        """Its pixels are no longer needed."""
+        full, parcel.frame, parcel.sighting = self._full, None, None
+        self._under_way.pop(parcel, None)
+        if full:
+            self._wake.set()
+
+    @property
+    def _full(self) -> bool:
+        return sum(self._under_way.copy().values()) >= MOST_BYTES
+
+    def end(self) -> None:
+        self._ended = True
+        self._wake.set()
+
+    def batches(self, most: int) -> Generator[list[Parcel], None, None]:
+        """Whatever is ready, across positions and backlog. It never waits to fill a batch."""
+        try:
+            while not self._ended:
+                self._wake.clear()
+                if batch := self._ready(most):
+                    yield batch
+                elif not self._ended:
+                    self._wake.wait(self._poll_s)
+        finally:
+            while self._turns:
+                self._turns.pop()[1].close()
+
+    def _ready(self, most: int) -> list[Parcel]:
+        batch, waiting = list[Parcel](), 0
+        while (
+            len(batch) < most and not self._full and waiting < (len(self._turns) if self._live else bool(self._turns))
+        ):
+            lane, parcels = turn = self._turns.popleft()
+            with self._lock:
+                parcel = None if lane.closed else next(parcels)
+                if over := lane.closed or (parcel and parcel.report.last):
+                    parcels.close()
+            if parcel:
+                batch.append(parcel)
+                self._under_way[parcel] = _bytes(parcel.frame) if parcel.frame else 0
+            waiting = 0 if parcel or over else waiting + 1
+            if not over:
+                (self._turns.append if self._live else self._turns.appendleft)(turn)
+        return batch
 
 
-def _close_all(reading: dict[Lane, Generator[Parcel | None, None, None]]) -> None:
-    for parcels in reading.values():
-        parcels.close()
-
-
-def _all_have_come(search: Search, job: Job) -> bool:
-    """Where positions are not announced, only the idle timeout or the user's frame count can end the search."""
-    return search.settled or (job.frames is not None and job.idle_timeout_s is None)
+def _bytes(frame: Frame) -> int:
+    arrays = {id(own): own for own in (frame.image, frame.labels, *(frame.channels or {}).values())}
+    return sum(own.nbytes for own in arrays.values() if own is not None)

@@ -1,73 +1,66 @@
-"""One sitting of the tracker on a run: reading, detecting and linking, each in its own thread."""
+"""One sitting of the tracker on a run. Crews do the tracking, wherever they are, and only the session writes."""
 
 import contextlib
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from streamtrack.detection.loading import load_model
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking.weights import weights_of
-from streamtrack.pipeline.ahead import ahead
+from streamtrack.pipeline.cores import libraries_limited
 from streamtrack.pipeline.couriers import Courier, Handler, couriers_for
+from streamtrack.pipeline.crew import Over
+from streamtrack.pipeline.envoy import Cluster, Envoy, Ready, Worker
+from streamtrack.pipeline.finding import Finds, find
 from streamtrack.pipeline.health import Disk
 from streamtrack.pipeline.heartbeat import beating
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.lane import Lane, Parcel, Shared
+from streamtrack.pipeline.keeper import Keeper
+from streamtrack.pipeline.mailbox import Mailbox
 from streamtrack.pipeline.progress import PositionProgress, Progress
-from streamtrack.pipeline.rounds import rounds
-from streamtrack.runs.reader import Run, open_run
+from streamtrack.pipeline.reports import Report
+from streamtrack.pipeline.seal import is_sealed, seal
+from streamtrack.pipeline.staffing import Staffing
+from streamtrack.runs.format import read_run_file
+from streamtrack.runs.log import Warning_
 from streamtrack.runs.writer import RunWriter
-from streamtrack.sources.source import Acquisition, Following, Source
-from streamtrack.tracker import Tracker
+from streamtrack.sources.source import Acquisition, Source
 from streamtrack.updates import Update
 
-QUEUE_FRAMES = 2
-"""Sources keep their frames, so a full queue only delays reading. Nothing is dropped."""
+INBOX = 8
+"""If the store falls so many deliveries behind, the crews wait. Nothing is dropped."""
 HANDLER_PATIENCE_S = 60.0
 """At the end, a handler that takes no event for this long is left behind."""
+MOST_LOSSES = 3
+"""A position under which so many workers die in a row is taken to be the cause."""
 Handlers = Handler | Sequence[Handler]
-
-
-def track(
-    source: Path | str | None,
-    run: Path | str,
-    on_update: Callable[[Update], None] | None = None,
-    on_event: Handlers = (),
-    **options: Any,
-) -> Run:
-    """What `streamtrack track` does. The options are the fields of `Job`.
-
-    `on_update` is called after each frame is stored, and tracking waits for it. `on_event` never holds it up.
-    """
-    with Session(Job.of(source, run, **options), on_event) as session:
-        session.run(on_update)
-    return open_run(run)
+OnUpdate = Callable[[Update], None] | None
+Message = list[Report] | Finds | Ready | Over | tuple[Worker, ...]
 
 
 class Session:
     """Opens or creates the run. Use it as a context manager, and call `run` once."""
 
-    def __init__(self, job: Job, on_event: Handlers = (), pushed: bool = False) -> None:
+    def __init__(self, job: Job, on_event: Handlers = (), pushed: bool = False, cluster: Cluster | None = None) -> None:
         """If frames are `pushed`, `run` is given their acquisition."""
-        self._job, self._following = job, Following(job.idle_timeout_s) if job.follow else None
+        self._job, self._following, self._pushed = job, job.following(), pushed
         self._handlers = [on_event] if callable(on_event) else list(on_event)
         self._acquisition = None if pushed else job.acquisition(self._following)
-        model = load_model(job.model, "cpu" if job.cells_from else job.device)
-        file, learned = model.file, job.settings.method == "learned"
+        self._inbox = Mailbox[Message](INBOX)
+        self._staffing = Staffing(job, self._following, pushed, cluster, self._inbox)
+        file, learned = self._staffing.kit.model.file, job.settings.method == "learned"
         origin = job.origin() | {
             "model": None if job.cells_from else {"name": file.name, "sha256": file.sha256},
             "link weights": {"name": file.name, "sha256": weights_of(file.link_weights).sha256} if learned else None,
         }
         self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
-        self._shared = Shared(
-            job, self.progress, lambda own: Tracker(own, model, detector=job.detector), self._tell, not pushed
-        )
-        self._stop, self._stop_reading = threading.Event(), threading.Event()
+        self._roster, self._keepers = self._staffing.roster, dict[str, Keeper]()
+        self._searching, self._working, self._sealed, self._busy_s = True, True, False, time.monotonic()
+        self._errors: list[BaseException] = []
         self._complaints: deque[tuple[str, str]] = deque()
-        self._lanes: dict[str, Lane] = {}
         self._couriers: list[Courier] = []
         self._disks = [Disk(path) for path in (job.run, job.follow and job.source) if isinstance(path, Path)]
         with contextlib.ExitStack() as cleanup:
@@ -84,75 +77,145 @@ class Session:
     def stop(self) -> None:
         """From any thread. The window stays provisional, so that a resume changes nothing."""
         self.progress.stopped = True
-        self._end_reading()
-        if self._shared.replayable:  # frames that were pushed cannot be read again, so those under way are finished
-            self._stop.set()
+        self._staffing.end_reading()
 
-    def run(self, on_update: Callable[[Update], None] | None = None, pushed: Acquisition | None = None) -> None:
+    def run(self, on_update: OnUpdate = None, pushed: Acquisition | None = None) -> None:
         """A position that fails is left as it is while the others go on. Its error is raised at the end."""
-        job, progress, acquisition = self._job, self.progress, pushed or self._acquisition
+        job, progress, staffing, acquisition = self._job, self.progress, self._staffing, pushed or self._acquisition
         assert acquisition
-        parcels = rounds(
-            acquisition, progress.search, self._open_lane, job, self._following, bool(pushed), self._stop_reading
-        )
-        failures = []
+        # Frames of a position that an earlier sitting left unfinished are not read again.
+        resumed = any(own.frames_done and not own.finished for own in progress.positions)
+        read_since_s = read_run_file(job.run)["began_s"] if resumed else time.time()
+        self._sealed, done = not self._pushed and is_sealed(job), threading.Event()
         with (
+            # Code of the user's that runs beside the tracker keeps as many threads as are allowed.
+            libraries_limited(staffing.threads if self._pushed or job.detector else 1),
             beating(progress, job.run),
             self._delivering(),
-            ahead(parcels, QUEUE_FRAMES, self._stop, "read") as read,
-            ahead(self._detect(read), QUEUE_FRAMES, self._stop, "detect") as detected,
+            contextlib.closing(staffing),
             contextlib.ExitStack() as leaving,
         ):
-            leaving.callback(self._end_reading)
-            for parcel in detected:
-                lane = parcel.lane
-                update = lane.link(parcel)
-                if parcel.failure:
-                    failures.append(self._failed(lane, parcel.failure))
-                elif parcel.ended and not lane.failed:
-                    update = lane.finish()
-                    lane.own.update = update if len(progress.positions) == 1 else None
-                lane.warn([warning for disk in self._disks for warning in disk.check()])
-                self._log_complaints()
-                if update and on_update:
-                    on_update(update)
-        if failures:
-            raise failures[0]
+            leaving.callback(done.set)
+            staffing.begin(progress)
+            search = acquisition.positions(progress.search), job.positions, staffing.sources_lock, done, self._inbox.put
+            threading.Thread(target=find, args=search, name="find", daemon=True).start()
+            while self._goes_on():
+                self._attend(self._inbox.take(INBOX), on_update)
+        if self._errors:
+            raise self._errors[0]
         if not progress.stopped and not progress.total("frames_done"):
             self._refuse_if_unreadable()
         progress.finished = not progress.stopped
+        if progress.finished and not (self._sealed or self._pushed or job.follow or job.positions):
+            seal(job, read_since_s)
 
-    def _end_reading(self) -> None:
-        self._stop_reading.set()
-        self.progress.search.wake.set()
+    def _goes_on(self) -> bool:
+        """Frames that were pushed cannot be read again, so after a stop those under way are finished."""
+        job, following, now = self._job, self._following, time.monotonic()
+        if self.progress.stopped:
+            self._staffing.end_reading()
+            return self._pushed and self._working
+        if self._roster.held or self._roster.waiting or not self._keepers:
+            self._busy_s = now
+            return self._working and (self._searching or bool(self._keepers))
+        # Where positions are not announced, only the idle timeout or the user's frame count can end the search.
+        all_have_come = self.progress.search.settled or (job.frames is not None and job.idle_timeout_s is None)
+        if self._searching and following and all_have_come and now - self._busy_s > 2 * following.grace_s:
+            if absent := set(job.positions) - self._keepers.keys():
+                raise StreamtrackError(f"The position {min(absent)!r} has not come. Check its name.")
+            return False
+        return self._searching
 
-    def _open_lane(self, name: str, source: Source) -> Lane:
-        own = next((own for own in self.progress.positions if own.name == name), None)
-        if own is None:
-            self.progress.add(own := PositionProgress(name, self._job.settings.delay_frames))
-        self._lanes[name] = Lane(own, source, self._writer.position(name), self._shared)
-        return self._lanes[name]
+    def _attend(self, messages: list[Message], on_update: OnUpdate) -> None:
+        self._store([report for own in messages if isinstance(own, list) for report in own], on_update)
+        for message in messages:
+            match message:
+                case Finds(sources, last, error):
+                    self._open(sources)
+                    self._searching = not last
+                    if error and not (self._pushed and self._roster.held):
+                        raise error
+                    if error:
+                        self._errors.append(error)
+                        self._staffing.end_reading()
+                case Ready(envoy):
+                    self._staffing.admit(envoy)
+                case Over(Envoy() as envoy, error, lost=True):
+                    self._rescue(envoy, error)
+                case Over(_, error) if error:
+                    raise error
+                case Over():
+                    self._working = not self._pushed and not self.progress.stopped
+                case tuple(workers):
+                    for worker in workers:
+                        self._staffing.hire(worker)
+        self._staffing.review()
+        if self._keepers:  # warnings of the whole acquisition are kept with some position
+            said = self.progress.search.warnings
+            self._warn([("source", said.pop(0)) for _ in range(len(said))])
+            self._warn([warning for disk in self._disks for warning in disk.check()])
+        self._log_complaints()
 
-    def _detect(self, parcels: Iterable[Parcel]) -> Iterator[Parcel]:
-        for parcel in parcels:
-            parcel.lane.detect(parcel)
-            yield parcel
+    def _open(self, sources: dict[str, Source]) -> None:
+        if not sources:
+            return
+        progress, known = self.progress, {own.name: own for own in self.progress.positions}
+        new = {name: PositionProgress(name, self._job.settings.delay_frames) for name in sources.keys() - known.keys()}
+        progress.add(*new.values())
+        for name, source in sources.items():
+            own, writer = new.get(name) or known[name], self._writer.position(name)
+            self._keepers[name] = keeper = Keeper(own, source, writer, progress, self._tell, self._sealed)
+            self._roster.waiting.append(keeper)
 
-    def _failed(self, lane: Lane, error: StreamtrackError) -> StreamtrackError:
-        """What goes wrong before any frame is tracked is most likely the command's fault, and stops it at once."""
+    def _store(self, reports: list[Report], on_update: OnUpdate) -> None:
+        """`on_update` is promised each frame as the newest in the store, so for it none share a transaction."""
+        by_ticket = defaultdict[int, list[Report]](list)
+        for report in reports:
+            by_ticket[report.ticket].append(report)
+        for together in ([report] for report in reports) if on_update else by_ticket.values():
+            last = together[-1]
+            keeper = self._roster.held.get(last.ticket)
+            if not keeper or (self.progress.stopped and not self._pushed):
+                continue
+            keeper.store(together)
+            if tracked := next((report.tracked for report in reversed(together) if report.tracked), None):
+                del self._roster.losses[keeper]
+                self.progress.device = self.progress.device if self._job.cells_from else tracked.device
+            if last.last:
+                self._roster.revoke(last.ticket)
+            if last.failure:
+                self._fail(keeper, last.failure)
+            if last.update and on_update:
+                on_update(last.update)
+
+    def _rescue(self, envoy: Envoy, reason: BaseException | None) -> None:
+        if warning := self._staffing.lose(envoy, reason):
+            self._roster.waiting[0].warn([("worker", warning)])
+        for keeper in [own for own in self._roster.waiting if self._roster.losses[own] >= MOST_LOSSES]:
+            self._roster.waiting.remove(keeper)
+            remedy = "Give each more memory, or use fewer with --threads."
+            self._fail(
+                keeper, StreamtrackError(f"{MOST_LOSSES} workers in a row were lost while tracking it. {remedy}")
+            )
+
+    def _fail(self, keeper: Keeper, error: StreamtrackError) -> None:
+        """What goes wrong at the first position before any frame is most likely the command's fault, and stops it."""
         sole = len(self.progress.positions) == 1
-        named = error if sole else StreamtrackError(f"Position {lane.own.name}: {error}")
-        if sole or not self.progress.total("frames_now"):
+        named = error if sole else StreamtrackError(f"Position {keeper.own.name}: {error}")
+        if sole or (keeper is next(iter(self._keepers.values())) and not self.progress.total("frames_now")):
             raise named from error.__cause__
-        if "failed" not in lane.own.troubles:
-            lane.failed, lane.own.troubles = True, ("failed",)
-            lane.warn([("failed", f"This position is no longer tracked. {error}")])
-        return named
+        keeper.own.troubles = ("failed",)
+        keeper.warn([("failed", f"This position is no longer tracked. {error}")])
+        self._errors.append(named)
 
     def _refuse_if_unreadable(self) -> None:
-        for _, message in self.progress.warnings:
-            if message.startswith("Cannot read"):
-                raise StreamtrackError(f"{message.removesuffix(' It is recorded as missing.')} No frame can be read.")
+        for keeper in self._keepers.values():
+            if keeper.unreadable:
+                raise StreamtrackError(f"{keeper.unreadable} No frame can be read.")
+
+    def _warn(self, warnings: Sequence[Warning_], position: str = "") -> None:
+        if keeper := self._keepers.get(position) or next(iter(self._keepers.values()), None):
+            keeper.warn(warnings)
 
     @contextlib.contextmanager
     def _delivering(self) -> Iterator[None]:
@@ -172,9 +235,9 @@ class Session:
             return hurry or self.progress.stopped
 
         for courier in self._couriers:
-            if not courier.drain(HANDLER_PATIENCE_S, hurried) and self._lanes and not hurried():
+            if not courier.drain(HANDLER_PATIENCE_S, hurried) and self._keepers and not hurried():
                 message = f"The handler {courier.name} hangs. The same command again gives it the remaining events."
-                self._complaints.append((next(iter(self._lanes)), message))
+                self._complaints.append(("", message))
                 courier.close()
         if self._log_complaints():
             for courier in self._couriers:
@@ -183,8 +246,7 @@ class Session:
     def _log_complaints(self) -> int:
         complaints = [self._complaints.popleft() for _ in range(len(self._complaints))]
         for position, message in complaints:
-            if lane := self._lanes.get(position) or next(iter(self._lanes.values()), None):
-                lane.warn([("handler", message)])
+            self._warn([("handler", message)], position)
         return len(complaints)
 
     def _tell(self, position: str) -> None:

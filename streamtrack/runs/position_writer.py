@@ -1,4 +1,4 @@
-"""Writes one position. Each frame is one transaction, so a kill at any moment leaves a whole number of frames."""
+"""Writes one position. A transaction holds whole frames, so a kill at any moment leaves a whole number of frames."""
 
 import contextlib
 import json
@@ -36,18 +36,19 @@ class FrameNote:
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     checksums: dict[int, int]
-    """By frame: of the last one stored or, if the position was finished, of all."""
+    """By frame: of the last one stored, or of all."""
     state: State
     facts: dict[str, Any]
 
 
 class PositionWriter:
-    """The methods that log events return how many."""
+    """To go on from an earlier sitting, take its `checkpoint` first. Methods that log events return how many."""
 
     def __init__(self, name: str, connect: Connect, exists: bool) -> None:
         self._name, self._connect, self._named = name, connect, exists
         self._finished, self._highest_id = False, 0
-        self.checkpoint = self._resume() if exists else None
+        self._db: sqlite3.Connection | None = None
+        self._latest: dict[str, State] = {}
 
     def write_frame(
         self, note: FrameNote, detections: Detections, update: Update, state: State, preview: bytes | None = None
@@ -64,7 +65,7 @@ class PositionWriter:
                 note.checksum,
             ),
         )
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute(f"INSERT INTO frames VALUES ({','.join('?' * len(facts))})", facts)
             db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), measures))
             db.execute("INSERT INTO pixels VALUES (?,?,?)", (update.frame, preview, masks))
@@ -73,23 +74,23 @@ class PositionWriter:
             return logged + log.append_warnings(db, note.warnings, update.frame)
 
     def write_finish(self, update: Update, state: State) -> int:
-        with self._transaction() as db:
+        with self.transaction() as db:
             return self._write_update(db, update, state, finished=True)
 
     def note(self, **facts: Any) -> None:
-        with self._transaction() as db:
+        with self.transaction() as db:
             _set(db, **facts)
 
     def relabel(self, times_s: Mapping[int, float], stage_um: tuple[float, ...] | None) -> None:
         """Fill in what a writer told only as it closed."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             timed = [(time_s, frame) for frame, time_s in times_s.items()]
             db.executemany("UPDATE frames SET time_s = ? WHERE frame = ? AND time_s IS NULL", timed)
             if stage_um:
                 db.execute("UPDATE frames SET stage_x_um = ?, stage_y_um = ? WHERE stage_x_um IS NULL", stage_um[:2])
 
     def warn(self, at_frame: int, warnings: Sequence[log.Warning_]) -> int:
-        with self._transaction() as db:
+        with self.transaction() as db:
             return log.append_warnings(db, warnings, at_frame)
 
     def _write_update(self, db: sqlite3.Connection, update: Update, state: State, finished: bool) -> int:
@@ -107,31 +108,43 @@ class PositionWriter:
             "UPDATE tracks SET last_frame = ?, end_reason = ? WHERE track_id = ?",
             zip(ended.frame.tolist(), ended.reason.tolist(), ended.track_id.tolist(), strict=True),
         )
-        latest = [("provisional", pack(vars(update.provisional))), ("state", pack(state))]
-        db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)
+        self._latest = {"provisional": vars(update.provisional), "state": state}
         self._highest_id = int(max(r.track_id.max(initial=self._highest_id) for r in (rows, update.provisional)))
         _set(db, highest_id=self._highest_id, newest=update.frame, frontier=update.frontier, finished=finished)
         self._finished = finished
         return log.append(db, update)
 
-    def _resume(self) -> Checkpoint | None:
+    def checkpoint(self, every_frame: bool = False) -> Checkpoint | None:
+        """All that is needed to go on from what is stored now."""
+        if not self._named:
+            return None
         with self._connect() as db:
             facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
             self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
             newest_first = "SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT ?"
-            checksums = dict(db.execute(newest_first, (-1 if self._finished else 1,)))
+            checksums = dict(db.execute(newest_first, (-1 if every_frame else 1,)))
             if not checksums:
                 return None
             (blob,) = db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
             return Checkpoint(checksums, unpack(blob), facts)
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Writes within it share it, and only the last of their states is stored."""
+        if self._db:
+            yield self._db
+            return
         with self._connect() as db, db:
             db.execute("BEGIN IMMEDIATE")
             if not self._named:
                 _set(db, position=self._name)
-            yield db
+            try:
+                self._db = db
+                yield db
+                latest = [(name, pack(arrays)) for name, arrays in self._latest.items()]
+                db.executemany("INSERT OR REPLACE INTO latest VALUES (?,?)", latest)
+            finally:
+                self._db, self._latest = None, {}
         self._named = True
 
 

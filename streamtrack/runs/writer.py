@@ -22,6 +22,7 @@ from streamtrack.runs.position_writer import PositionWriter
 from streamtrack.runs.reader import open_run
 
 LOCK_FILE, EVENT_STREAM, DELIVERED, HEARTBEAT = ".tracking.lock", "events.jsonl", ".delivered", ".status.json"
+SEAL = ".source.json"
 OPEN_FILES = 48
 """Each takes three of the 256 descriptors that macOS allows. Any more positions take turns."""
 
@@ -88,6 +89,7 @@ class RunWriter:
             # A run that holds no frame yet has nothing to lose, and takes any origin.
             for file in (*run.glob(f"{layout.POSITION_FILES}*"), *run.glob(f"{DELIVERED}*"), run / EVENT_STREAM):
                 file.unlink(missing_ok=True)
+        (run / SEAL).unlink(missing_ok=True)
         facts = {"format": layout.FORMAT_VERSION, "version": version("streamtrack"), "began_s": time.time()}
         layout.write_json(run / layout.RUN_FILE, facts | {"origin": origin}, durable=True)
         return {}

@@ -19,6 +19,7 @@ LETTERS = "ptczyxs"
 NAMES = {"position": "p", "time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
 COLOURS = ("red", "green", "blue")
 PROJECTIONS = ("max", "mean")
+MEASURING = "those to measure with --measure"
 Index = tuple[int | slice, ...]
 
 
@@ -76,6 +77,12 @@ class Layout:
     channels: Mapping[int, str] = field(default_factory=dict)
     """Those to be measured, by their number in the stack."""
     tracked: int = 0
+    cells: str = ""
+    """What gives the cells, if no pixels do, such as "a table of boxes"."""
+
+    @property
+    def words(self) -> str:
+        return ", ".join(filter(None, (self.cells, self.picked)))
 
 
 @dataclass
@@ -162,7 +169,7 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
         )
     shape = tuple(size[axis] for axis in ("yx" if "z" in fixed or projection else "zyx"))
     count, tracked = size.get("c", 1), fixed.get("c", 0)
-    wanted = {tracked, *(choose_channel(name, count, own, stack.channel_names) for own in choice.measure)}
+    wanted = {tracked, *(choose_channel(name, count, own, stack.channel_names, MEASURING) for own in choice.measure)}
     labels = enumerate(channel_labels(count, stack.channel_names) if choice.kind != "labels" else ())
     channels = {k: label for k, label in labels if k in wanted or not choice.measure}
     if len(channels) > MAX_CHANNELS:
@@ -213,7 +220,9 @@ def channel_labels(count: int, names: Sequence[str]) -> list[str]:
     return [name if name and own.count(name) == 1 else f"{name or 'c'}{k}" for k, name in enumerate(own)]
 
 
-def choose_channel(name: str, count: int, channel: str | None, names: Sequence[str]) -> int:
+def choose_channel(
+    name: str, count: int, channel: str | None, names: Sequence[str], how: str = "the one to track with --channel"
+) -> int:
     """A name goes before a number, since channels are often named for their wavelength."""
     folded = [label.casefold() for label in names[:count]]
     if channel is None and count == 1:
@@ -225,4 +234,4 @@ def choose_channel(name: str, count: int, channel: str | None, names: Sequence[s
     choices = ", ".join(f"{k} ({label})" for k, label in enumerate(names[:count])) or f"0 to {count - 1}"
     problem = f"has {count} channels" if channel is None else f"has no channel {channel!r}"
     kind = Ambiguous if channel and not channel.isdecimal() and not names else StreamtrackError
-    raise kind(f"{name} {problem}. Choose the one to track with --channel: {choices}.")
+    raise kind(f"{name} {problem}. Choose {how}: {choices}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamtrack.frames import Frame
-from streamtrack.sources.source import Frames, Watch
+from streamtrack.sources.source import RECORDED, Frames, Watch
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,7 @@ class WithChannels:
                         )
                     other, own = (yield from others[name].at(frame.index, watch, name)), others[name].watch
                     images[name], watch.read_s = other.image if other else None, watch.read_s + own.read_s
-                    watch.warnings += [
-                        f"In channel {name}: {text}" for text in own.warnings if text.startswith("Cannot read")
-                    ]
-                    own.warnings.clear()
+                    watch.warnings += [f"In channel {name}: {text} {RECORDED}" for text in own.take_warnings()[1]]
                 yield replace(frame, channels=images)
 
 

@@ -49,6 +49,9 @@ class Feed:
         self.choice, self._lock, self._search = choice, threading.Lock(), Search()
         self._stored, self._queues, self._closed = stored, dict[str, _Queue](), False
         self._tracked: str | None = None
+        self._measure: set[str] = set()
+        self.unseen: set[str] = set()
+        """The channels to measure that no frame has had so far. One may be taken only now and then."""
         self._error: StreamtrackError | None = None
         self._spill = Spill(folder, int(memory_mb * 2**20))
         for shot in self._spill.left_behind():
@@ -107,11 +110,17 @@ class Feed:
             return
         if part is None:
             # Picked once, since a number would mean another channel in a frame that lacks one.
-            self._tracked = self._first_tracked(list(images)) if self._tracked is None else self._tracked
+            if self._tracked is None:
+                self._tracked = self._first_tracked(list(images))
+                self._measure = _measured(self.choice.measure, list(images)) if self._tracked else set()
+                self.unseen = set(self._measure)
+            self.unseen -= {name.casefold() for name in images}
+            if self.unseen and not t:
+                self.complain(f"The first frame has no channel {min(self.unseen)!r} to measure. Check its name.")
             if self._tracked not in images:
                 queue.lost.append((t, f"it lacks the channel {self._tracked or 'that is tracked'}"))
                 return
-            measured = {name.casefold() for name in (self._tracked, *(self.choice.measure or images))}
+            measured = {name.casefold() for name in (self._tracked, *(self._measure or images))}
             images = {name: pixels for name, pixels in images.items() if name.casefold() in measured}
             part = Part("", 0, dict.fromkeys(images, 1), self._tracked)
         for channel, pixels in images.items():
@@ -171,6 +180,12 @@ class Feed:
     @property
     def closed(self) -> bool:
         return self._closed
+
+
+def _measured(asked: tuple[str, ...], names: list[str]) -> set[str]:
+    """A name goes before a number."""
+    known = {str(k): name.casefold() for k, name in enumerate(names)} | {n.casefold(): n.casefold() for n in names}
+    return {known.get(own.casefold(), own.casefold()) for own in asked}
 
 
 @dataclass

@@ -121,7 +121,7 @@ class FolderSource:
         while not listing.finished:
             trial = Watch()
             frame = yield from retried(read, t, listing.folder / min(files.values()), trial)
-            if not trial.warnings:
+            if not trial.unreadable:
                 return frame
             still = min(map(listing.rested_s, files.values())) >= RETRY_GRACES * self._timing.grace_s
             if still and next(reversed(self._series.files), -1) > t:

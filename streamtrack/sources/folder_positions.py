@@ -14,6 +14,8 @@ from streamtrack.sources.folder import FolderSource
 from streamtrack.sources.listing import Listing, files_in
 from streamtrack.sources.names import TIME, alike, likeness, names_a_position, plain
 from streamtrack.sources.places import folders_in, is_zarr_store
+from streamtrack.sources.seqinfo import is_sequence
+from streamtrack.sources.sequence_listing import SequenceListing
 from streamtrack.sources.source import Following, Source
 
 if TYPE_CHECKING:
@@ -67,6 +69,9 @@ class PathPositions:
             yield from self._look_in_zarr()
         elif self._listing:
             yield from self._look_in_listing(self._listing)
+        elif not self._pattern and (sequence := SequenceListing.at(path, self._following)):
+            self._listing = sequence
+            yield from self._look_in_listing(sequence)
         else:
             yield from self._look_in_folder()
 
@@ -111,7 +116,7 @@ class PathPositions:
     def _look_in_children(self, inside: list[str]) -> Iterator[tuple[str, Source]]:
         """Unless a pattern picks them, only folders that are named alike are positions: images and masks are not."""
         usual = likeness(alike(filter(names_a_position, inside) if any(map(names_a_position, inside)) else inside)[0])
-        kept = [name for name in inside if self._pattern or likeness(name) == usual]
+        kept = [name for name in inside if self._pattern or likeness(name) == usual or is_sequence(self._path / name)]
         if strays := [name for name in inside if name not in kept]:
             if len(kept) == 1 and not names_a_position(kept[0]) and not self._following:
                 raise StreamtrackError(

@@ -12,7 +12,7 @@ from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Choice, Index, Stack, choose_planes
-from streamtrack.sources.source import Frames, Watch, pause, unreadable
+from streamtrack.sources.source import Frames, Watch, pause
 
 TRIES, RETRY_S = 3, 0.1
 Result = TypeVar("Result")
@@ -59,7 +59,7 @@ def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch) -
             if tries == TRIES:
                 if not where.parent.is_dir():
                     raise StreamtrackError(f"Lost {where}. Once it is back, run the same command again.") from error
-                watch.warnings.append(unreadable(index, where, error))
+                watch.give_up(index, where, error)
                 break
         yield from pause(RETRY_S)
     return None

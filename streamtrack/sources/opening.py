@@ -17,6 +17,8 @@ from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, 
 if TYPE_CHECKING:
     from streamtrack.sources.zarr_positions import ZarrPositions
 
+LONGEST_PAUSE_S = 30.0
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -34,14 +36,16 @@ class Stored:
 
     def positions(self, search: Search) -> Found:
         following, warnings, said, found = self.following, list[str](), set[str](), False
-        finder = self._finder(warnings)
+        finder, took_s = self._finder(warnings), 0.0
         while True:
             began, last = time.monotonic(), not following or following.idle
             new = natsorted(finder.look(), key=lambda position: position[0])
             search.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in said]
             said.update(warnings)
             warnings.clear()
-            found, took_s = found or bool(new), time.monotonic() - began
+            # One slow look, such as the first with its imports, says nothing of the next.
+            found, before_s, took_s = found or bool(new), took_s, time.monotonic() - began
+            usual_s = min(before_s, took_s)
             search.settled, search.waiting_for = finder.settled, "" if found else finder.obstacle
             if new and following:
                 following.hear()
@@ -50,7 +54,9 @@ class Stored:
                 break
             # Once frames come, a late position can wait a little: its frames are kept.
             yield from pause(
-                max(following.grace_s, 100 * took_s) if found else max(following.poll_s, min(25 * took_s, 1))
+                max(following.grace_s, min(100 * usual_s, LONGEST_PAUSE_S))
+                if found
+                else max(following.poll_s, min(25 * usual_s, 1))
             )
         if not found:
             reason = finder.obstacle.partition(": ")[2] or "it holds no images"

@@ -65,7 +65,7 @@ class _Pair:
     finished: bool
 
     def frames(self, start: int, watch: Watch) -> Frames:
-        beside = Watch(warnings=watch.warnings)
+        beside = Watch(warnings=watch.warnings, unreadable=watch.unreadable)
         with (
             contextlib.closing(self.cells.frames(start, watch)) as cells,
             contextlib.closing(self.images.frames(start, beside) if self.images else _no_frames()) as images,
@@ -81,6 +81,8 @@ class _Pair:
                         f"The images span {beside.planned} frames but the labels {watch.planned}, so they cannot be "
                         "paired. Give labels for the same frames, or leave out the images."
                     )
+                if frame.detections is not None and watch.layout and not watch.layout.cells:
+                    watch.layout = replace(watch.layout, cells=watch.layout.picked, picked="")
                 _describe(watch, beside)
                 yield _joined(frame, seen, beside)
             # A zarr store keeps no file for labels without cells, so only the images show that the movie went on.
@@ -98,10 +100,10 @@ def _no_frames() -> Frames:
 
 def _describe(watch: Watch, beside: Watch) -> None:
     if beside.layout:
-        known = (watch.layout or beside.layout).calibration
-        table = watch.layout.picked.partition(", ")[0] if watch.layout and "table" in watch.layout.picked else ""
-        picked = ", ".join(filter(None, (table, beside.layout.picked)))
-        watch.layout = replace(beside.layout, calibration=beside.layout.calibration.over(known), picked=picked)
+        own = watch.layout or beside.layout
+        watch.layout = replace(
+            beside.layout, calibration=beside.layout.calibration.over(own.calibration), cells=own.cells
+        )
 
 
 def _joined(cells: Frame, seen: Frame | None, beside: Watch) -> Frame:

@@ -16,6 +16,7 @@ Frames = Generator[Frame | None, None, None]
 Found = Generator[tuple[str, "Source"] | None, None, None]
 SOLE_POSITION = "0"
 """The name of the position of a source that is one movie."""
+RECORDED = "It is recorded as missing."
 RETRY_GRACES = 5
 """For how many grace periods a frame that is absent or unreadable is given, once a later one has begun."""
 
@@ -30,6 +31,8 @@ class Following:
     grace_s: float = 1.0
     """How long a frame with missing files is given once a later frame has begun."""
     heard_s: float = field(default_factory=time.monotonic)
+    signed_off: set[str] = field(default_factory=set)
+    """The stores whose writer has closed them. It says so only at the positions that got a frame."""
 
     def hear(self) -> None:
         """Note a sign of the writer."""
@@ -62,7 +65,18 @@ class Watch:
     preview: bytes | None = None
     """A JPEG of the last frame, from a source that has no pixels."""
     warnings: list[str] = field(default_factory=list)
-    """The pipeline takes them out."""
+    unreadable: list[str] = field(default_factory=list)
+    """Why each frame that is given up cannot be read. Those have a warning too."""
+
+    def give_up(self, index: int, where: object, problem: object) -> None:
+        self.unreadable.append(f"Cannot read frame {index} of {where}: {problem}.")
+        self.warnings.append(f"{self.unreadable[-1]} {RECORDED}")
+
+    def take_warnings(self) -> tuple[list[str], list[str]]:
+        """And the unreadable frames."""
+        taken = self.warnings[:], self.unreadable[:]
+        del self.warnings[:], self.unreadable[:]
+        return taken
 
 
 @dataclass
@@ -93,7 +107,3 @@ def pause(seconds: float) -> Generator[None, None, None]:
     until = time.monotonic() + seconds
     while time.monotonic() < until:
         yield None
-
-
-def unreadable(index: int, where: object, problem: object) -> str:
-    return f"Cannot read frame {index} of {where}: {problem}. It is recorded as missing."

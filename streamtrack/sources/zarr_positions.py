@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from threading import Event
 
 import zarr
 
@@ -14,6 +13,7 @@ from streamtrack.sources.ome_zarr import NotYet, Undescribed, find_image, ome_at
 from streamtrack.sources.places import Place, folders_in
 from streamtrack.sources.source import Following, Source
 from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.zarr_tail import store_key
 
 NOT_POSITIONS = ("OME", "labels", "tables")
 MAX_DEPTH = 4
@@ -24,7 +24,6 @@ class ZarrPositions:
 
     def __init__(self, root: Place, choice: Choice, following: Following | None) -> None:
         self._root, self._choice, self._following = root, choice, following
-        self._closed = Event()
         self._found: set[str] = set()
         self.settled = self.complete = False
         self.obstacle = ""
@@ -55,7 +54,8 @@ class ZarrPositions:
             for child in inside if name.count("/") < MAX_DEPTH else ():
                 yield from self._walk(within(place, child), f"{name}/{child}".lstrip("/"), promised is not None)
         except (NotYet, OSError, LookupError, TypeError) as problem:
-            self.settled &= self._closed.is_set()  # then it was cancelled before this position began
+            # If the writer has signed off, it was cancelled before this position began.
+            self.settled &= self._following is not None and store_key(self._root) in self._following.signed_off
             absent = isinstance(problem, FileNotFoundError)
             self.obstacle = f"{name or place.name}: {'it does not exist' if absent else problem}"
 
@@ -87,7 +87,7 @@ class ZarrPositions:
         self._found.add(name)
         for k in range(count or 1):
             own = f"{name}/{k}".lstrip("/") if count else name
-            yield own, ZarrSource(place, self._choice, self._following, k, self._closed if listed else Event())
+            yield own, ZarrSource(place, self._choice, self._following, k, self._root if listed else None)
 
 
 def _promised(place: Place, group: zarr.Group) -> list[str] | None:

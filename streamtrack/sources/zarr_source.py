@@ -2,16 +2,15 @@
 
 import contextlib
 from collections.abc import Generator
-from dataclasses import dataclass, field, replace
-from threading import Event
+from dataclasses import dataclass, replace
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Ambiguous, Choice, Planes, channel_labels, choose_planes
 from streamtrack.sources.ome_zarr import Image, NotYet, find_image
 from streamtrack.sources.places import Place
-from streamtrack.sources.source import Following, Frames, Watch, pause, unreadable
-from streamtrack.sources.zarr_tail import Tail
+from streamtrack.sources.source import Following, Frames, Watch, pause
+from streamtrack.sources.zarr_tail import Tail, store_key
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,17 @@ class ZarrSource:
     following: Following | None
     position: int = 0
     """Along the axis p, if there is one."""
-    closed: Event = field(default_factory=Event)
-    """Shared by the positions of one writer, which signs off only on those that got a frame."""
+    store: Place | None = None
+    """The store whose metadata lists this image, if one does. Its writer signs off for all that it lists."""
 
     def frames(self, start: int, watch: Watch) -> Frames:
         """They carry no timestamp: a store gets those on closing, and a replay must link as the live run did."""
         image, planes = yield from self._find(watch)
-        tail = Tail(self.place, image, planes, self.following, watch, self.closed)
+        tail = Tail(self.place, image, planes, self.following, watch, store_key(self.store or self.place))
         t = start
         while (reading := (yield from tail.wait_for(t))) is not None:
             if reading.problem:
-                watch.warnings.append(unreadable(t, self.place, reading.problem))
+                watch.give_up(t, self.place, reading.problem)
             elif reading.pixels is not None:
                 yield Frame(t, planes.frame(reading.pixels), stage_um=image.stack.stage_um)
             t += 1

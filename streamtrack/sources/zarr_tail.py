@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 
@@ -35,19 +34,25 @@ REMOTE_POLLS = 10
 """A server is asked this many times more rarely than a disk."""
 
 
+def store_key(place: Place) -> str:
+    """The same in every process."""
+    return str(place.absolute() if isinstance(place, Path) else place)
+
+
 class Tail:
     """Keeps what has been seen of the writer: how far it is, and when it was last heard from."""
 
     def __init__(
-        self, place: Place, image: Image, planes: Planes, following: Following | None, watch: Watch, closed: Event
+        self, place: Place, image: Image, planes: Planes, following: Following | None, watch: Watch, store: str
     ) -> None:
-        self._closed = closed
-        if image.closed:
-            closed.set()
         self._place, self._path, self._planes, self._watch = place, image.array_place, planes, watch
         self._follows, self._timing = following is not None, following or Following()
+        self._store = store
+        if image.closed:
+            self._timing.signed_off.add(store)
         self._files = ArrayFiles(self._path, planes)
-        self._first_length, self._preallocated = self._files.length, False
+        # A position that moves to another worker brings what is planned, which a store that is full no longer shows.
+        self._first_length, self._preallocated = self._files.length, watch.planned == self._files.length
         self._last_block = -1
         self._sightings: deque[tuple[int, float]] = deque()
         """Each new last block that is still ahead of the reader, and when it was first seen."""
@@ -181,9 +186,9 @@ class Tail:
         with contextlib.suppress(NotYet, OSError):
             group_stamp = stamp(self._place / "zarr.json")
             if self._place != self._path and group_stamp != self._group_stamp and find_image(self._place).closed:
-                self._closed.set()
+                self._timing.signed_off.add(self._store)
             self._group_stamp = group_stamp
-        return self._closed.is_set()
+        return self._store in self._timing.signed_off
 
     def _overtaken_s(self, t: int, now: float) -> float:
         while self._sightings and self._sightings[0][0] <= t // self._files.frames_per_file:

@@ -115,7 +115,7 @@ def test_a_closed_pipe_does_not_stop_the_tracking(movie, tmp_path):
         ("track frames -o run --model notes.txt", "is not a streamtrack model"),
         ("track frames -o run --diameter -4", "diameter_px cannot be -4"),
         ("track frames -o run --settings notes.txt", "Cannot read the settings"),
-        ("track frames -o run --device tpu", "Choose auto, cpu or cuda"),
+        ("track frames -o run --device tpu", "There is no device"),
         ("track frames -o run --frames 0", "1 or more"),
         ("track frames -o notes.txt/run", "notes.txt"),
         ("track --labels frames -o run", "look like a picture"),

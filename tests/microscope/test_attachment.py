@@ -176,6 +176,13 @@ def test_an_open_choice_of_channel_stops_the_tracker_and_not_the_acquisition(dem
         live.wait()
 
 
+def test_a_mistyped_channel_to_measure_is_refused(demo, tmp_path):
+    live = attach(demo, tmp_path / "run", channel="DAPI", measure="FTIC")
+    demo.mda.run(sequence(3, stage_positions=[], channels=["DAPI", "FITC"]))
+    with pytest.raises(StreamtrackError, match=r"no channel 'FTIC'. Choose those to measure"):
+        live.wait()
+
+
 def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path):
     plan = (
         "time_plan: {interval: 0.05, loops: 3}\nchannels: [DAPI, FITC]\nstage_positions: [{x: 0, y: 0}, {x: 9, y: 9}]\n"
@@ -185,6 +192,7 @@ def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path):
         (plan, "Cy5", "has no channel 'Cy5'"),
         (plan.replace("FITC", "GFP"), "DAPI", "microscope has no channel 'GFP'"),
         (plan.replace("channels", "chanels"), "DAPI", "no field 'chanels'"),
+        (plan.replace("[DAPI", "[[DAPI"), "DAPI", "not a useq sequence: while parsing a flow sequence in"),
         (plan.replace("x: 9", "X: 9"), "DAPI", "no field 'X'"),
         (plan.replace("FITC", "{config: FITC, acquire_every: 2}"), "DAPI", "cannot be saved with its axes"),
     ]:

@@ -121,3 +121,17 @@ def test_a_failure_of_the_tracker_reaches_only_whoever_waits(tmp_path, caplog):
     with pytest.raises(StreamtrackError, match="--axes"):
         live.close()
     assert "Tracking has stopped" in caplog.text
+
+
+def test_a_channel_to_measure_may_come_late_but_one_that_never_comes_is_refused(tmp_path):
+    def pushed(measure):
+        with Live(tmp_path / measure, channel="dna", measure=measure, detector=lambda image: image) as live:
+            for t, image in enumerate(MOVIE[:3]):
+                live.push({"dna": image, "rfp": image, "gfp": image if t else None})
+        return live.wait().table()
+
+    assert [name for name in pushed("GFP") if name.startswith("mean")] == ["mean_dna", "mean_gfp"]
+    assert "mean_rfp" in pushed("1")
+    with pytest.raises(StreamtrackError, match="No frame had the channel 'gpf'"):
+        pushed("gpf")
+    assert open_run(tmp_path / "gpf").finished()

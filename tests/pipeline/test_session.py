@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Settings, StreamtrackError, Tracker, open_run, track
 from streamtrack.detection.loading import BUNDLED
+from streamtrack.pipeline import lane, seal
 from streamtrack.pipeline.ahead import ahead
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
@@ -167,3 +169,23 @@ def test_labels_are_dropped_only_if_fleeting_and_never_silently(frames, odds, ke
         None, tmp_path / "run", labels=save_tiffs(tmp_path / "labels", labels), settings=Settings(drop_odds=odds)
     )
     assert (3 in run.table().label.to_numpy(), not run.warnings()) == (kept, kept)
+
+
+def test_a_finished_run_reads_its_frames_again_only_if_a_file_was_touched(tmp_path, monkeypatch):
+    labels, read, checksum = [discs(frame) for frame in division_at(8)], [], lane._checksum
+    source = save_tiffs(tmp_path / "labels", labels)
+    monkeypatch.setattr(lane, "_checksum", lambda frame: read.append(frame.index) or checksum(frame))
+
+    def frames_read(coarse_s):
+        monkeypatch.setattr(seal, "COARSE_S", coarse_s)
+        read.clear()
+        track(None, source / "run", labels=source)
+        return len(read)
+
+    # Files that are not clearly older than their reading earn no seal.
+    assert [frames_read(coarse_s) for coarse_s in (1e6, 0, 0)] == [20, 20, 1]
+    times = (source / "t003.tif").stat()
+    save_tiffs(source, [labels[0]], ["t003.tif"])
+    os.utime(source / "t003.tif", (times.st_atime, times.st_mtime - 1))
+    with pytest.raises(StreamtrackError, match="frame 3 is not the one"):
+        frames_read(0)

@@ -9,7 +9,12 @@ METHODS = "learned|paper|bise"
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Truth = Annotated[Path, typer.Option(metavar="PATH", help="A challenge's 01_GT, a CTMC sequence, or a corrected run.")]
 Margin = Annotated[int, typer.Option(min=0, metavar="PX", help="Leave out cells wholly this near to the edge.")]
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the detector runs.")]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="Where the detector runs: auto, cpu, cuda[:N], tensorrt[:N] or coreml.")
+]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="The most cores to keep busy.  [default: all, or half when live]")
+]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The folder for the results.")]
 OnePosition = Annotated[str | None, typer.Option(metavar="NAME", help="Only this position.")]
 Axes = Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")]

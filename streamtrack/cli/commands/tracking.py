@@ -18,6 +18,7 @@ from streamtrack.cli.commands.options import (
     Planes,
     RunFolder,
     SettingsFile,
+    Threads,
 )
 from streamtrack.errors import require_extra
 
@@ -65,6 +66,10 @@ def track(
     measure: Measured = None,
     model: Model = None,
     device: Device = "auto",
+    threads: Threads = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the positions over this Dask scheduler's workers.")
+    ] = None,
     diameter: Diameter = None,
     pixel_size: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
     z_step: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
@@ -76,8 +81,8 @@ def track(
     """Track a movie, finished or growing. The same command again resumes."""
     from streamtrack.cli.flags import settings_from
     from streamtrack.cli.watching import run_watched
+    from streamtrack.cluster.tracking import open_session
     from streamtrack.pipeline.job import Job
-    from streamtrack.pipeline.session import Session
 
     units = {"pixel_size_um": pixel_size, "z_step_um": z_step, "interval_min": interval}
     job = Job.of(
@@ -96,8 +101,9 @@ def track(
         follow=follow,
         frames=frames,
         idle_timeout_s=idle_timeout,
+        threads=threads,
     )
-    with Session(job) as session:
+    with open_session(job, scheduler=scheduler) as session:
         raise typer.Exit(run_watched(session, job))
 
 
@@ -113,6 +119,7 @@ def acquire(
     z: Planes = None,
     model: Model = None,
     device: Device = "auto",
+    threads: Threads = None,
     diameter: Diameter = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
@@ -123,7 +130,7 @@ def acquire(
     from streamtrack.cli.flags import settings_from
 
     chosen = settings_from(settings, assignments, diameter)
-    options = {"channel": channel, "z": z, "model": model, "device": device, "settings": chosen}
+    options = {"channel": channel, "z": z, "model": model, "device": device, "threads": threads, "settings": chosen}
     raise typer.Exit(run_acquire(sequence, config, output, save, options))
 
 
