@@ -20,7 +20,9 @@ class Columns:
     """Base of tables whose fields are all arrays with one entry per row."""
 
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        for column in self.__dict__.values():
+            return len(column)
+        return 0
 
     def __getitem__(self, rows: Array | slice) -> Self:
         columns = vars(self).items()

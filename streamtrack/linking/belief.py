@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints, renumber, run_starts, stable_order, where
+from streamtrack.columns import Floats, Ints, run_starts, stable_order, where
 
 ROUNDS = 6
 MAX_CLAIM = np.array(np.exp(30))
@@ -22,7 +22,7 @@ def log_odds(gain: Floats, group: Ints, user: Ints, slot: Ints) -> Floats:
         crowding = 1 + the other groups' claims on that slot
         w = exp(gain) / Π crowding at each of its slots
     """
-    group, gain = renumber(group)[1], np.minimum(gain, 60.0)
+    gain = np.minimum(gain, 60.0)
     user, pair, pair_group, pair_slot = _rival_claims(group, user, slot)
     log_w, crowding = gain, np.zeros(len(pair_group))
     for round_ in range(ROUNDS if len(user) else 0):
@@ -42,11 +42,12 @@ def log_odds(gain: Floats, group: Ints, user: Ints, slot: Ints) -> Floats:
 def _rival_claims(group: Ints, user: Ints, slot: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """The uses of slots that several groups want: each one's user and claim, and each claim's group and slot."""
     claimant = group[user]
-    some, wanted = np.empty(slot.max() + 1, np.int64), np.zeros(slot.max() + 1, bool)
+    slots = int(slot.max()) + 1
+    some, wanted = np.empty(slots, np.int64), np.zeros(slots, bool)
     some[slot] = claimant
     wanted[slot[where(some[slot] != claimant)]] = True
     kept = where(wanted[slot])
-    key = slot[kept] * len(group) + claimant[kept]
+    key = slot[kept] * (int(group.max()) + 1) + claimant[kept]
     order = stable_order(key)
     kept, begins = kept[order], run_starts(key[order])
     first = kept[where(begins)]

@@ -1,8 +1,7 @@
 """Where the window stands, in frames and in time."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 JITTER = 0.35
 """A frame that is less than this many intervals off its beat counts as on time, so jitter changes no result."""
@@ -10,7 +9,7 @@ LONGEST_PAUSE = 400.0
 """In intervals. By then a cell could be anywhere."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Clock:
     first: int = -1
     newest: int = -1
@@ -24,19 +23,16 @@ class Clock:
     """The usual one, or 0. It follows a lasting change of pace, and passes over a single pause."""
     last_interval_s: float = 0.0
 
-    def timed(self, frame: int, time_s: float | None) -> Self:
-        """With the time of the next frame. A timestamp that is absent, repeats or goes back counts for nothing."""
+    def advance(self, frame: int, time_s: float | None) -> None:
+        """To the next frame. A timestamp that is absent, repeats or goes back counts for nothing."""
         frames, time_s = frame - self.newest, math.nan if time_s is None else time_s
         passed_s = time_s - self.time_s
+        self.newest, self.time_s, self.ended = frame, time_s, False
         if not 0 < passed_s < math.inf:
-            return replace(self, tick=self.tick + frames, time_s=time_s)
+            self.tick += frames
+            return
         now_s = passed_s / frames
         usual_s, last_s = self.interval_s or now_s, self.last_interval_s or now_s
         ticks = min(max(passed_s / usual_s, 1), max(LONGEST_PAUSE, frames))
-        return replace(
-            self,
-            tick=self.tick + (frames if abs(ticks - frames) < JITTER * math.sqrt(frames) else ticks),
-            time_s=time_s,
-            interval_s=sorted((usual_s, last_s, now_s))[1],
-            last_interval_s=now_s,
-        )
+        self.tick += frames if abs(ticks - frames) < JITTER * math.sqrt(frames) else ticks
+        self.interval_s, self.last_interval_s = sorted((usual_s, last_s, now_s))[1], now_s

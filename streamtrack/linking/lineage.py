@@ -1,7 +1,5 @@
 """Turns a choice of hypotheses into tracks, commits their older part, and says where they start and end."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamtrack.columns import Ints, run_starts, stable_order, where
@@ -85,7 +83,7 @@ def settle(window: Window, imagined: Nodes, frontier: int) -> int:
         host = imagined.absorbed_by[:, 0][newly]
         newly = newly[np.where(host == NONE, nodes.head[newly] < stop, nodes.before[host] != NONE)]
         nodes.dropped[newly], nodes.absorbed_by[newly] = True, imagined.absorbed_by.take(newly, axis=0)
-    window.clock = replace(window.clock, frontier=frontier)
+    window.clock.frontier = frontier
     return int(np.count_nonzero(nodes.dropped[fresh:stop] & (nodes.absorbed_by[fresh:stop, 0] == NONE)))
 
 

@@ -1,7 +1,6 @@
 """Detections in, lineage out: one call per frame, over a rolling window."""
 
 import operator
-from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class Linker:
             raise StreamtrackError(f"Frame {frame} came when {self.next_frame} or a later one was due.")
         if self._window.clock.first < 0:
             self._begin(detections)
-            self._window.clock = replace(self._window.clock, first=frame)
+            self._window.clock.first = frame
         window, ndim = self._window, detections.centre_px.shape[1]
         if (detections.shape or (), ndim) != (shape := tuple(window.shape.tolist()), len(window.drift_px)):
             raise StreamtrackError(
@@ -65,15 +64,15 @@ class Linker:
                 f"{shape or None} and {len(window.drift_px)}. Track each size as its own run."
             )
         log_unseen = window.clock.log_unseen + window.motion.log_missed(len(detections), prior.MISS_RATE)
-        window.clock = window.clock.timed(frame, time_s)
+        window.clock.advance(frame, time_s)
         if len(detections):
             self._add(deepened(detections, self._voxel_depth), frame, log_unseen)
-        window.clock = replace(window.clock, newest=frame, log_unseen=log_unseen, ended=False)
+        window.clock.log_unseen = log_unseen
         return self._advance(max(window.clock.frontier, frame - self.settings.delay_frames))
 
     def finish(self) -> Update:
         """Commit everything. Should more frames come after all, the tracks of the last frame go on."""
-        self._window.clock = replace(self._window.clock, ended=True)
+        self._window.clock.ended = True
         return self._advance(self._window.clock.newest)
 
     def state(self) -> State:
@@ -97,7 +96,7 @@ class Linker:
         """Grow the tracklets, and propose hypotheses for the starts that remain."""
         window, known = self._window, len(self._window.nodes)
         diameters = equivalent_diameter(detections.area_px, len(window.drift_px))
-        window.motion = window.motion.with_sizes(diameters, self.settings.diameter_px)
+        window.motion.learn_sizes(diameters, self.settings.diameter_px)
         window.extend(len(detections))
         nodes, new = window.nodes, window.nodes[known:]
         new.arrive(detections, frame, known)
@@ -110,7 +109,7 @@ class Linker:
             return
         last = nodes.first_of(int(nodes.frame[known - 1]))
         matching = self._method.match(nodes[last:known], new, window)
-        window.motion, window.drift_px = matching.motion, window.drift_px + matching.drift_px
+        window.drift_px = window.drift_px + matching.drift_px
         grow(nodes, matching, last, known)
 
         ends = where(~(nodes.continued[oldest:known] | nodes.dropped[oldest:known])) + oldest

@@ -1,8 +1,7 @@
 """How the cells and the stage move, learned as frames arrive."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -21,7 +20,7 @@ MEDIAN_LENGTH = {2: 1.177, 3: 1.538}
 IDENTITY = {2: np.eye(2), 3: np.eye(3)}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Motion:
     diameter_px: float = 0.0
     step: float = 0.15
@@ -36,37 +35,32 @@ class Motion:
     population: float = 0.0
     cells_seen: float = 3.0
 
-    def with_sizes(self, diameters_px: Floats, given_px: float | None) -> Self:
-        count, measured = len(diameters_px), median(diameters_px)
+    def learn_sizes(self, diameters_px: Floats, given_px: float | None) -> None:
+        count = len(diameters_px)
         share = count / (count + min(MEMORY, 4 * self.population))
-        diameter = given_px or self.diameter_px + share * (measured - self.diameter_px)
-        return replace(self, diameter_px=diameter, population=(count + (self.population or count)) / 2)
+        self.diameter_px = given_px or self.diameter_px + share * (median(diameters_px) - self.diameter_px)
+        self.population = (count + (self.population or count)) / 2
 
-    def with_steps(self, distances_px: Floats, ndim: int) -> Self:
+    def learn_steps(self, distances_px: Floats, ticks: float, ndim: int) -> None:
         """From each cell's distance to the nearest prediction, which no choice of links can bias."""
-        if not len(distances_px):
-            return self
-        measured = max(median(distances_px) / MEDIAN_LENGTH[ndim] / self.diameter_px, 0.04)
-        step = self._blend(self.step, measured, len(distances_px))
-        return replace(self, step=step, cells_seen=min(MEMORY, self.cells_seen + len(distances_px)))
+        if count := len(distances_px):
+            measured = median(distances_px) / math.sqrt(ticks) / MEDIAN_LENGTH[ndim] / self.diameter_px
+            self.step = self._blend(self.step, max(measured, 0.04), count)
+            self.cells_seen = min(MEMORY, self.cells_seen + count)
 
-    def with_matches(
+    def learn_matches(
         self, last_px: Floats, now_px: Floats, area_changes: Floats, mass_changes: Floats, olds: int
-    ) -> Self:
-        """From the matched ones of `olds` cells: their last move and this one, and how much they changed."""
-        count = len(last_px)
-        if not count:
-            return self
-        mass_changes = mass_changes[~np.isnan(mass_changes)]
-        lengths = np.sqrt(squared_length(last_px) * squared_length(now_px)).sum()
-        repeated = min(max(float((last_px * now_px).sum()) / (float(lengths) + 1e-9), 0), 0.9)
-        return replace(
-            self,
-            unmatched=self._blend(self.unmatched, 1 - count / olds, olds / 4),
-            persistence=self._blend(self.persistence, repeated, count / 4),
-            area_change=self._blend(self.area_change, 1.3 * median(np.abs(area_changes)), count),
-            mass_change=self._blend(self.mass_change, 1.3 * median(np.abs(mass_changes)), len(mass_changes)),
-        )
+    ) -> None:
+        """From the matched ones of `olds` cells: their last move and this one, and the size of their changes."""
+        if not (count := len(last_px)):
+            return
+        mass_changes = mass_changes[mass_changes >= 0]  # not NaN
+        lengths = float(np.sqrt(squared_length(last_px) * squared_length(now_px)).sum())
+        repeated = min(max(float((last_px * now_px).sum()) / (lengths + 1e-9), 0), 0.9)
+        self.unmatched = self._blend(self.unmatched, 1 - count / olds, olds / 4)
+        self.persistence = self._blend(self.persistence, repeated, count / 4)
+        self.area_change = self._blend(self.area_change, 1.3 * median(area_changes), count)
+        self.mass_change = self._blend(self.mass_change, 1.3 * median(mass_changes), len(mass_changes))
 
     def blur_px2(self, ticks: float, ndim: int) -> Floats:
         """Widens a covariance. Without it, the Hellinger distance would reach 1 once a cell moves its own width."""
@@ -89,13 +83,13 @@ def median(values: Floats) -> float:
     return float(values[len(values) // 2])
 
 
-def shared_move(offsets_px: Floats) -> Floats:
+def shared_move(offsets_px: Floats) -> Floats | None:
     """The median offset, unless the cells' own scatter could explain it."""
     if len(offsets_px) < DRIFT_CELLS:
-        return np.zeros(offsets_px.shape[1])
-    move = np.array([median(axis) for axis in offsets_px.T])
+        return None
+    move = np.array([median(offsets_px[:, axis]) for axis in range(offsets_px.shape[1])])
     scatter = median(squared_length(offsets_px - move))
-    return move if move @ move * len(offsets_px) > 8 * scatter else np.zeros(len(move))
+    return move if move.dot(move) * len(offsets_px) > 8 * scatter else None
 
 
 def stage_jump(before_px: Floats, now_px: Floats, diameter_px: float) -> Floats | None:

@@ -33,7 +33,7 @@ class PaperMethod:
         offset = new.centre_px[j] - old.centre_px[i]
         gap = hellinger(offset, old.covariance_px2[i] * BOX_SPREAD, new.covariance_px2[j] * BOX_SPREAD)
         matched = hungarian(i, j, gap, self._paper.overlap_distance)
-        return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]), window.motion)
+        return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]))
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
         """P_link = exp(-(c + 1) t / (Δt λ_link))                        (6)

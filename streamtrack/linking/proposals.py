@@ -70,15 +70,15 @@ def sister_links(nodes: Nodes, links: Links, newest: int, most_frames_apart: int
 
 
 def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
-    """The window's joins and the new ones, from candidate pairs. The clock still stands at the frame before."""
+    """The window's joins and the new ones, from candidate pairs. The clock's `log_unseen` is the last frame's."""
     nodes, motion, log_unseen = window.nodes, window.motion, window.clock.log_unseen
     weight, evidence = prior.link(nodes, end, start, motion, log_unseen - nodes.log_unseen[end])
     links = with_earlier_links(window.joins, end, start, weight, len(nodes))
     kept = _worthwhile(end, start - newest, weight, links, len(nodes))
-    proposed = [window.joins, Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence)[kept])]
+    proposed = [window.joins, Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence).take(kept, 0))]
 
     single = nodes.two_until[links.end] < nodes.frame[links.end]
-    links = links if single.all() else links[single]
+    links = links if np.count_nonzero(single) == len(single) else links[single]
     one, other = sister_links(nodes, links, newest, most_frames_apart=1)
     if len(one):
         end, first, second = links.end[one], links.first[one], links.first[other]
@@ -87,7 +87,7 @@ def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
         lead = weight - np.maximum(links.weight[one] + appears[other], links.weight[other] + appears[one])
         kept = where(lead > -DIVISION_SLACK)
         proposed.append(
-            Joins.of(end[kept], first[kept], second[kept], weight[kept], evidence_of(*evidence, lead)[kept])
+            Joins.of(end[kept], first[kept], second[kept], weight[kept], evidence_of(*evidence, lead).take(kept, 0))
         )
     return Joins.concat(proposed)
 

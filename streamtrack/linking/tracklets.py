@@ -31,11 +31,10 @@ class Matching:
     safe: Bools
     drift_px: Floats
     """The field's move since the old frame. It has been taken out of the new nodes' positions."""
-    motion: Motion
 
 
 def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
-    """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance."""
+    """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance, and learn the motion."""
     ticks, ndim = float(new.tick[0] - old.tick[0]), new.centre_px.shape[1]
     predicted = old.position_px + motion.persistence * old.velocity_px
     position = new.position_px
@@ -49,11 +48,11 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
             distance, index = nearest(predicted, position, CANDIDATES)
     closest = distance[:, 0]
     offset = position - predicted.take(index[:, 0], axis=0)
-    if any(move := shared_move(offset)):
+    if (move := shared_move(offset)) is not None:
         drift, closest = drift + move, np.sqrt(squared_length(offset - move))
         position -= move
 
-    motion = motion.with_steps(closest[closest < reach_px] / math.sqrt(ticks), ndim)
+    motion.learn_steps(closest[closest < reach_px], ticks, ndim)
     near = where(distance.ravel() < min(reach_px, (2 + 4 * motion.step * math.sqrt(ticks)) * motion.diameter_px))
     i, j, blur = index.take(near), near // index.shape[1], motion.blur_px2(ticks, ndim)
     gap = hellinger(
@@ -67,9 +66,8 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     i, j, gap = i[pairs], j[pairs], gap[pairs]
     lead = _lead((i, j, gap), rivals, len(old), len(new))
 
-    area_change, mass_change = new.log_area[j] - old.log_area[i], new.log_mass[j] - old.log_mass[i]
-    safe = (gap < SAFE_DISTANCE) & (lead > SAFE_LEAD) & (np.abs(area_change) < SAFE_CHANGE)
-    safe &= ~(np.abs(mass_change) > SAFE_CHANGE)
+    area_change, mass_change = np.abs(new.log_area[j] - old.log_area[i]), np.abs(new.log_mass[j] - old.log_mass[i])
+    safe = (gap < SAFE_DISTANCE) & (lead > SAFE_LEAD) & (np.fmax(area_change, mass_change) < SAFE_CHANGE)
     newcomer = closest < SISTER_DIAMETERS * motion.diameter_px
     newcomer[j] = False
     approached = np.zeros(len(old), bool)
@@ -77,10 +75,10 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     safe &= ~approached[i]
 
     velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / ticks
-    motion = motion.with_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change, len(old))
+    motion.learn_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change, len(old))
     for axis in range(ndim):  # whole rows are several times slower to scatter
         new.velocity_px[:, axis][j] = velocity[:, axis]
-    return Matching(i, j, safe, drift, motion)
+    return Matching(i, j, safe, drift)
 
 
 def grow(nodes: Nodes, matching: Matching, first_old: int, first_new: int) -> None:

@@ -20,7 +20,7 @@ def evidence_of(*columns: Floats | Ints | Bools) -> Floats:
     evidence = np.zeros((EVIDENCE, len(columns[0])), np.float32)
     evidence[: len(columns)] = columns
     evidence[np.isnan(evidence)] = 0
-    return evidence.clip(np.float32(-50), np.float32(50)).T
+    return np.minimum(np.maximum(evidence, -50), 50).T
 
 
 @dataclass(frozen=True, eq=False)
