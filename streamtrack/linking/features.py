@@ -107,7 +107,7 @@ def _traits(window: Window, index: Ints) -> Floats:
     shape, track_start, last = nodes.covariance_px2.take(index, axis=0), nodes.track_start[index], nodes.frame[latest]
     ndim, age, born = shape.shape[1], frame - track_start, nodes.parent_id[index] > 0
     youth = 3 / (3 + age) * (age > 0)
-    trace = shape.reshape(len(index), -1) @ IDENTITY[ndim].ravel()
+    trace = shape.reshape(len(index), -1).dot(IDENTITY[ndim].ravel())
     columns = [
         log_area - ndim * log(motion.diameter_px),
         nodes.usual_log_area[index] - log_area,

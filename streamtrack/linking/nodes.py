@@ -99,11 +99,6 @@ class Nodes(Columns):
         """Index of the first node in this frame or a later one."""
         return int(self.frame.searchsorted(frame))
 
-    def without_first(self, count: int) -> Self:
-        rest = self[count:]
-        shift(count, rest.matched, rest.latest, rest.head, rest.before, rest.sister, rest.absorbed_by)
-        return rest
-
     def union(self, one: Ints, other: Ints) -> tuple[Floats, Floats]:
         """The centre and covariance of each pair of nodes taken as one shape."""
         share = 1 / (1 + np.exp(self.log_area[one] - self.log_area[other]))[:, None]
@@ -111,9 +106,3 @@ class Nodes(Columns):
         apart = (b - a) * np.sqrt(share * (1 - share))
         own, others = self.covariance_px2.take(one, axis=0), self.covariance_px2.take(other, axis=0)
         return a + share * (b - a), own + share[:, None] * (others - own) + apart[:, :, None] * apart[:, None, :]
-
-
-def shift(count: int, *pointers: Ints) -> None:
-    """Keep node indices right when the window forgets its first `count` nodes."""
-    for indices in pointers:
-        np.maximum(indices - count, NONE, out=indices)

@@ -12,12 +12,14 @@ def settle_easy(gain: Floats, user: Ints, slot: Ints) -> tuple[Bools, Ints, Ints
     """Hypothesis `user[k]` takes `slot[k]`. Returns an optimal choice, but for the users of the uses that remain."""
     chosen = gain > 0
     user, slot = _contested(chosen, user, slot)
-    while len(user) > SEARCHED_USES:
+    while len(user) > SEARCHED_USES / 2:
         before = len(user)
         chosen[_beaten(gain, user, slot)] = False
         user, slot = _contested(chosen, user, slot)
-        if len(user) > max(0.8 * before, SEARCHED_USES):
-            return chosen, user, slot
+        if len(user) > 0.8 * before:
+            break
+    if len(user) > SEARCHED_USES:
+        return chosen, user, slot
     if len(user):
         chosen[_losers(gain, user, slot)] = False
     return chosen, user[:0], slot[:0]

@@ -40,7 +40,8 @@ class PaperMethod:
         P_mit = exp(-(c1 + c2 + 1)(t1 + t2) / (4 Δt λ_mit))           (7)
         """
         nodes, paper = window.nodes, self._paper
-        extent = window.shape[-2:] if len(window.shape) else np.ptp(nodes.centre_px, axis=0)
+        recent = nodes.centre_px[nodes.first_of(window.clock.frontier - self._settings.max_gap_frames - 1) :]
+        extent = window.shape[-2:] if len(window.shape) else np.ptp(recent, axis=0)
         reach = np.full(len(ends), SPACE_SHARE * np.linalg.norm(extent))
         end, start = near_pairs(nodes, ends, starts, reach, window.motion.diameter_px)
 

@@ -23,6 +23,7 @@ LOG_DENSITIES = np.log([[0.5], [0.4]])
 """Of the log area and the log mass of an unrelated cell, against which likeness is judged."""
 TAILS = 3.0
 """The degrees of freedom of every Student's t."""
+_STUDENT_CONSTANT = {n: lgamma((TAILS + n) / 2) - lgamma(TAILS / 2) - n / 2 * log(pi) for n in (1, 2, 3)}
 
 
 def link(nodes: Nodes, end: Ints, start: Ints, motion: Motion, log_gap: Floats) -> tuple[Floats, list[Array]]:
@@ -124,7 +125,6 @@ def _likeness(changes: Floats, spread: Floats) -> Floats:
 
 def _student(squared: Floats, variance: Floats | float, ndim: int) -> Floats:
     """log t(x) = log Γ((ν+n)/2) - log Γ(ν/2) - n/2 · log(νπσ²) - (ν+n)/2 · log(1 + |x|² / νσ²)"""
-    scale = TAILS * variance
-    constant = lgamma((TAILS + ndim) / 2) - lgamma(TAILS / 2) - ndim / 2 * log(pi)
+    scale, constant = TAILS * variance, _STUDENT_CONSTANT[ndim]
     density: Floats = constant - ndim / 2 * np.log(scale) - (TAILS + ndim) / 2 * np.log1p(squared / scale)
     return density

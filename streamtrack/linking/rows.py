@@ -48,9 +48,10 @@ def _bridge(nodes: Nodes, after_gap: Ints, frontier: int) -> Rows:
     frame = nodes.frame[earlier] + 1 + ranks_within(missed)
     wanted, sister, began = frame > frontier, nodes.sister[later], nodes.tick[earlier]
     last = nodes.frame.searchsorted(frame, "right") - 1
-    known = np.concatenate([last, last + 1])
-    known.sort()
-    share = (np.interp(frame, nodes.frame[known], nodes.tick[known]) - began) / (nodes.tick[later] - began)
+    tick = nodes.tick[last]
+    if np.count_nonzero(nodes.frame[last] != frame):  # no node tells the time of a blank frame
+        tick = np.interp(frame, nodes.frame, nodes.tick)
+    share = (tick - began) / (nodes.tick[later] - began)
     if np.count_nonzero(born := sister != NONE):
         mothers = born & (frame < nodes.frame[sister])
         # Daughters part at once, so one that was missed was already most of the way to where she is next seen.

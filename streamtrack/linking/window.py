@@ -8,12 +8,14 @@ import numpy as np
 from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
 from streamtrack.linking.motion import Motion
-from streamtrack.linking.nodes import NONE, Nodes, shift
+from streamtrack.linking.nodes import NONE, Nodes
 
 EVIDENCE = 14
 """How many measurements a hypothesis keeps from when it was proposed."""
 REPAIR_FRAMES = 5
 """The longest that a merge or a split may last and still be repaired."""
+STALE_NODES, STALE_FRAMES = 400, 4
+"""Nodes that nothing needs any more are dropped once there are this many, since the rest must be renumbered."""
 
 
 def evidence_of(*columns: Floats | Ints | Bools) -> Floats:
@@ -142,15 +144,25 @@ class Window:
         untaken = (nodes.before[fresh:] == NONE) | (nodes.head[fresh:] != np.arange(fresh, count))
         open_start[fresh:count] = open_end[fresh:count] & untaken
 
-        old = nodes.first_of(frontier - max(max_gap_frames, REPAIR_FRAMES))
-        self.nodes, self._first = nodes.without_first(old), self._first + old
-        self.joins = joins = joins[where(open_end[joins.end] & open_start[joins.first] & open_start[joins.second])]
-        shift(old, joins.end, joins.first, joins.second)
+        self.joins = joins[where(open_end[joins.end] & open_start[joins.first] & open_start[joins.second])]
         if len(unions):
             parts = open_end[unions.parts]
-            self.unions = unions = unions[where(open_end[unions.whole] & parts[:, 0] & parts[:, 1])]
-            shift(old, unions.whole, unions.parts)
+            self.unions = unions[where(open_end[unions.whole] & parts[:, 0] & parts[:, 1])]
         if len(repairs):
             still_open = open_end[repairs.ends], open_start[repairs.starts], open_start[repairs.inside]
-            self.repairs = repairs = repairs[np.asarray(np.concatenate(still_open, axis=1).all(axis=1))]
-            shift(old, repairs.ends, repairs.starts, repairs.inside)
+            self.repairs = repairs[np.asarray(np.concatenate(still_open, axis=1).all(axis=1))]
+
+        needed = frontier - max(max_gap_frames + 1, REPAIR_FRAMES)
+        old = nodes.first_of(needed)
+        if old >= STALE_NODES or (old and nodes.frame[0] < needed - STALE_FRAMES):
+            self._drop_first(old)
+
+    def _drop_first(self, count: int) -> None:
+        self.nodes, self._first = self.nodes[count:], self._first + count
+        nodes, joins, unions, repairs = self.nodes, self.joins, self.unions, self.repairs
+        for indices in (
+            *(nodes.matched, nodes.latest, nodes.head, nodes.before, nodes.sister, nodes.absorbed_by),
+            *(joins.end, joins.first, joins.second, unions.whole, unions.parts),
+            *(repairs.ends, repairs.starts, repairs.inside),
+        ):
+            np.maximum(indices - count, NONE, out=indices)
