@@ -23,6 +23,11 @@ from streamtrack.linking.window import Window
 from streamtrack.settings import Settings
 from streamtrack.updates import Rows, Update
 
+MOST_CELLS = 1_000_000
+"""In a frame. The window of so many takes about 10 GB."""
+FURTHEST_PX = 1e15
+"""Beyond this, floating point cannot tell one pixel from the next."""
+
 
 class Linker:
     """Memory holds the window only. The same detections always give the same lineage."""
@@ -54,6 +59,13 @@ class Linker:
         frame = self.next_frame if frame is None else operator.index(frame)
         if frame < self.next_frame:
             raise StreamtrackError(f"Frame {frame} came when {self.next_frame} or a later one was due.")
+        if len(detections) > MOST_CELLS:
+            raise StreamtrackError(
+                f"Frame {frame} has {len(detections):,} detections, and at most {MOST_CELLS:,} can be linked. "
+                "Check that they are cells and not noise, or track parts of the field as separate positions."
+            )
+        if (furthest := np.abs(detections.centre_px).max(initial=0)) > FURTHEST_PX:
+            raise StreamtrackError(f"Frame {frame} has a coordinate of {furthest:g}. Give centres in pixels.")
         if self._window.clock.first < 0:
             self._begin(detections)
             self._window.clock.first = frame

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from streamtrack.columns import Floats
+from streamtrack.columns import Floats, stable_order
 from streamtrack.ellipses import squared_length
 from streamtrack.linking.neighbours import nearest
 
@@ -56,7 +56,7 @@ class Motion:
             return
         mass_changes = mass_changes[mass_changes >= 0]  # not NaN
         lengths = float(np.sqrt(squared_length(last_px) * squared_length(now_px)).sum())
-        repeated = min(max(float((last_px * now_px).sum()) / (lengths + 1e-9), 0), 0.9)
+        repeated = min(max(float((last_px * now_px).sum()) / (lengths + 1e-12 * self.diameter_px**2), 0), 0.9)
         self.unmatched = self._blend(self.unmatched, 1 - count / olds, olds / 4)
         self.persistence = self._blend(self.persistence, repeated, count / 4)
         self.area_change = self._blend(self.area_change, 1.3 * median(area_changes), count)
@@ -87,16 +87,20 @@ def shared_move(offsets_px: Floats) -> Floats | None:
     """The median offset, unless the cells' own scatter could explain it."""
     if len(offsets_px) < DRIFT_CELLS:
         return None
-    move = np.array([median(offsets_px[:, axis]) for axis in range(offsets_px.shape[1])])
+    # An upper median would lean towards larger coordinates.
+    ordered, count = offsets_px.T.copy(), len(offsets_px)
+    ordered.sort()
+    move: Floats = (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) * 0.5
     scatter = median(squared_length(offsets_px - move))
-    return move if move.dot(move) * len(offsets_px) > 8 * scatter else None
+    return move if move.dot(move) * count > 8 * scatter else None
 
 
-def stage_jump(before_px: Floats, now_px: Floats, diameter_px: float) -> Floats | None:
-    """An offset that brings most cells onto an earlier one, if standing still does not."""
+def stage_jump(before_px: Floats, now_px: Floats, nearest_px: Floats, diameter_px: float) -> Floats | None:
+    """An offset that brings most cells onto an earlier one, if standing still leaves them `nearest_px` off."""
     if min(len(before_px), len(now_px)) < DRIFT_CELLS:
         return None
-    sample, tolerance = now_px[:: len(now_px) // 60 + 1], 0.3 * diameter_px
+    # Sampled by distance and not by place, so that it does not matter which way the axes point.
+    sample, tolerance = now_px[stable_order(nearest_px)[:: len(now_px) // 60 + 1]], 0.3 * diameter_px
     distance, index = nearest(before_px, sample, 48)
     row, rank = np.nonzero(distance < JUMP_DIAMETERS * diameter_px)
     if not len(row):

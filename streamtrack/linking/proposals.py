@@ -75,7 +75,10 @@ def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
     weight, evidence = prior.link(nodes, end, start, motion, log_unseen - nodes.log_unseen[end])
     links = with_earlier_links(window.joins, end, start, weight, len(nodes))
     kept = _worthwhile(end, start - newest, weight, links, len(nodes))
-    proposed = [window.joins, Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence).take(kept, 0))]
+    proposed = [
+        window.joins,
+        Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence).take(kept, 0)),
+    ]
 
     single = nodes.two_until[links.end] < nodes.frame[links.end]
     links = links if np.count_nonzero(single) == len(single) else links[single]

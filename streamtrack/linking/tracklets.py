@@ -41,7 +41,7 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     distance, index = nearest(predicted, position, CANDIDATES)
     drift: Floats = np.zeros(ndim)
     if median(distance[:, 0]) > 0.3 * motion.diameter_px:
-        jump = stage_jump(predicted, position, motion.diameter_px)
+        jump = stage_jump(predicted, position, distance[:, 0], motion.diameter_px)
         if jump is not None:
             drift = jump
             position -= jump

@@ -125,8 +125,8 @@ class Window:
         """Append blank nodes. Earlier views of the nodes go stale."""
         kept, room = len(self.nodes), len(self._store)
         size = kept + count
-        if self._first + size > room:
-            wanted = size + size // 2 + 256
+        wanted = size + size // 2 + 256
+        if self._first + size > room or room >= 2 * wanted:
             if not 0.85 * wanted < room < 2 * wanted:
                 self._store = Nodes.blank(wanted, len(self.drift_px))
             for stored, column in zip(vars(self._store).values(), vars(self.nodes).values(), strict=True):

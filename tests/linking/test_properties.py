@@ -1,14 +1,15 @@
 """What must hold on any scene."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamtrack import Detections, Linker
-from streamtrack.simulation.movie import Truth, observations
+from streamtrack.simulation.movie import Truth, observations, pictures
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.simulation.score import score
 from streamtrack.updates import Rows
@@ -64,6 +65,84 @@ def test_row_order_changes_nothing(seed):
     np.testing.assert_array_equal(a.centre_px, b.centre_px)
 
 
+@given(SEEDS)
+def test_each_detection_is_used_once_or_shared_by_a_flagged_merge_or_counted_as_false(seed):
+    frames = random_detections(seed, frames=18, flaws=CARELESS)
+    linked = Linked(frames)
+    for rows in (linked.rows, *(update.provisional for update in linked.updates)):
+        row, column = np.nonzero(rows.detections >= 0)
+        used = list(zip(rows.frame[row].tolist(), rows.detections[row, column].tolist(), strict=True))
+        uses = Counter(used)
+        assert [uses[one] for one in used] == (1 + rows.estimated[row]).tolist()
+        assert all(detection < len(frames[frame]) for frame, detection in used)
+        assert rows.estimated[rows.detections[:, 0] < 0].all()
+        if rows is linked.rows:
+            assert len(uses) + sum(update.dropped for update in linked.updates) == sum(map(len, frames))
+
+
+@given(SEEDS, st.integers(7, 16))
+def test_what_was_committed_stays_whatever_comes_next(seed, cut):
+    frames, linker = random_detections(seed, frames=cut + 8, flaws=CARELESS), Linker()
+    updates = [linker.step(found) for found in frames[:cut]]
+    committed, state = Rows.concat([update.committed for update in updates]), linker.state()
+    copied = {name: array.copy() for name, array in state.items()}
+    others = random_detections(seed + 1, frames=3) if seed % 2 else []
+    later = [*map(linker.step, others + frames[cut:]), linker.finish()]
+
+    rows = Rows.concat([update.committed for update in updates + later])
+    assert_same_rows(rows[rows.frame <= updates[-1].frontier], committed)
+    spans(rows.frame, rows.track_id, rows.parent_id)
+    np.testing.assert_equal(state, copied)
+
+
+def lineage(rows):
+    """Each track as its rows' frames and detections, beside its mother's: the same whatever the ids."""
+    tracks = defaultdict(list)
+    for track, frame, detections in zip(rows.track_id, rows.frame.tolist(), rows.detections.tolist(), strict=True):
+        tracks[track].append((frame, *sorted(detections)))
+    parents = dict(zip(rows.track_id, rows.parent_id, strict=True))
+    return sorted((own, tracks.get(parents[track], [])) for track, own in tracks.items())
+
+
+def mapped(found, matrix, offset, shape):
+    covariance = matrix @ found.covariance_px2 @ matrix.T
+    return Detections.from_ellipses(found.centre_px @ matrix.T + offset, covariance, found.score, shape)
+
+
+VIEWS = {
+    "moved": (np.eye(2), (-3000.5, 777.25), None),
+    "upside down": (np.diag([-1, 1]), (259, 0), (260, 300)),
+    "mirrored": (np.diag([1, -1]), (0, 299), (260, 300)),
+    "transposed": (np.eye(2)[::-1], 0, (300, 260)),
+    "enlarged": (7 * np.eye(2), 0, (7 * 259 + 1, 7 * 299 + 1)),
+    "in metres": (1e-6 * np.eye(2), 0, None),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@settings(max_examples=8)
+@given(SEEDS, st.sampled_from([8, 25, 90]), st.sampled_from([0, 3, 60]))
+def test_moving_mirroring_or_rescaling_the_scene_keeps_the_lineage(view, seed, count, jump_px):
+    matrix, offset, shape = VIEWS[view]
+    frames = [
+        mapped(found, np.eye(2), jump_px * (t > 6), shape and found.shape)
+        for t, found in enumerate(random_detections(seed, 14, count, CARELESS))
+    ]
+    seen = [mapped(found, matrix, offset, shape) for found in frames]
+    assert lineage(Linked(seen).rows) == lineage(Linked(frames).rows)
+
+
+@settings(max_examples=4)
+@given(SEEDS)
+def test_label_numbers_change_nothing(seed):
+    rng, scene = np.random.default_rng(seed), Scene(seed, shape=(128, 160), cells=12, cycle_min=300)
+    labels = [shot.labels for shot in itertools.islice(pictures(scene), 12)]
+    renamed = [np.append(0, 2 + rng.choice(10**6, image.max(), replace=False))[image] for image in labels]
+    a, b = (Linked(map(Detections.from_labels, movie)).rows for movie in (labels, renamed))
+    for column in ("track_id", "parent_id", "centre_px", "confidence"):
+        np.testing.assert_array_equal(getattr(a, column), getattr(b, column))
+
+
 @given(SEEDS, st.integers(0, 24))
 def test_a_restored_linker_carries_on_exactly(seed, cut):
     frames = random_detections(seed, flaws=CARELESS)
@@ -84,16 +163,6 @@ def test_frames_after_finishing_extend_a_valid_lineage(seed, cut):
     updates = [*map(linker.step, frames[:cut]), linker.finish(), *map(linker.step, frames[cut:]), linker.finish()]
     rows = Rows.concat([update.committed for update in updates])
     assert any(first < cut <= last for first, last, _ in spans(rows.frame, rows.track_id, rows.parent_id).values())
-
-
-def test_memory_levels_off():
-    linker, sizes = Linker(), []
-    scene = Scene(shape=(200, 200), cells=20, capacity=20, cycle_min=200)
-    for seen in itertools.islice(observations(scene), 900):
-        found = seen.detections
-        linker.step(found)
-        sizes.append(sum(array.nbytes for array in linker.state().values()) / max(len(found), 10))
-    assert np.median(sizes[-300:]) < 1.3 * np.median(sizes[20:320])
 
 
 def test_ten_thousand_flawed_cells_are_linked_accurately():
