@@ -15,6 +15,8 @@ from streamtrack.linking.window import Window
 
 HOPELESS = -11.0
 """A hypothesis with lower log odds by the prior is not looked at again in this step."""
+SMALLEST = -1.2
+"""Of the log size against the usual one. The weights met few smaller cells, and would not link one across a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ def _traits(window: Window, index: Ints) -> Floats:
     youth = 3 / (3 + age) * (age > 0)
     trace = shape.reshape(len(index), -1).dot(IDENTITY[ndim].ravel())
     columns = [
-        log_area - ndim * log(motion.diameter_px),
+        np.maximum(log_area - ndim * log(motion.diameter_px), SMALLEST),
         nodes.usual_log_area[index] - log_area,
         np.sqrt(np.log(trace / ndim / determinant(shape) ** (1 / ndim) + 1e-6)),
         nodes.score[index],

@@ -34,7 +34,7 @@ class Matching:
 
 
 def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
-    """Pair the nodes of two frames, both not empty, by Hungarian matching on Hellinger distance, and learn the motion."""
+    """Pair two frames, neither empty, by Hungarian matching on Hellinger distance, and learn the motion."""
     ticks, ndim = float(new.tick[0] - old.tick[0]), new.centre_px.shape[1]
     predicted = old.position_px + motion.persistence * old.velocity_px
     position = new.position_px

@@ -86,6 +86,12 @@ def test_a_cell_seen_only_in_even_frames_is_one_track(company):
     np.testing.assert_allclose(rows.centre_px[:, 1], 40 + 6 * np.arange(21))
 
 
+def test_a_cell_far_smaller_than_the_rest_is_linked_across_a_gap():
+    others = [(220, 50 + 60 * k, 40) for k in range(5)]
+    linked = Linked([others + [(100, 100 + t, 9)] * (t != 8) for t in range(16)])
+    assert list(linked.tracks().values()) == [(0, 15, 0)] * 6
+
+
 def test_cells_that_do_not_move_are_linked():
     crowd = [(100, 100, 20), (100, 108, 20), (106, 104, 20)]  # overlapping, so the matching is contested
     assert Linked([crowd] * 10).tracks() == dict.fromkeys((1, 2, 3), (0, 9, 0))

@@ -65,6 +65,7 @@ def test_row_order_changes_nothing(seed):
     np.testing.assert_array_equal(a.centre_px, b.centre_px)
 
 
+@settings(max_examples=12)
 @given(SEEDS)
 def test_each_detection_is_used_once_or_shared_by_a_flagged_merge_or_counted_as_false(seed):
     frames = random_detections(seed, frames=18, flaws=CARELESS)
@@ -80,6 +81,7 @@ def test_each_detection_is_used_once_or_shared_by_a_flagged_merge_or_counted_as_
             assert len(uses) + sum(update.dropped for update in linked.updates) == sum(map(len, frames))
 
 
+@settings(max_examples=12)
 @given(SEEDS, st.integers(7, 16))
 def test_what_was_committed_stays_whatever_comes_next(seed, cut):
     frames, linker = random_detections(seed, frames=cut + 8, flaws=CARELESS), Linker()

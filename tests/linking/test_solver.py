@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import linear_sum_assignment
+from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 
+from streamtrack.columns import stable_order
 from streamtrack.linking import belief, problem, solver
 from streamtrack.linking.tracklets import MATCH_DISTANCE, hungarian
 from streamtrack.simulation.scene import Flaws
@@ -47,6 +48,17 @@ def test_random_problems_are_solved_optimally(seed, hypotheses, slot_count):
     assert_packing(slots, chosen)
     assert not fallback
     assert gain[chosen].sum() == pytest.approx(brute_force(gain, slots), abs=1e-3)
+
+
+@given(st.integers(0, 10**6), st.integers(20, 90), st.sampled_from([1, 2, 4]))
+def test_larger_problems_agree_with_another_solver_whichever_stage_finishes_them(seed, hypotheses, slots_each):
+    gain, slots = random_problem(np.random.default_rng(seed), hypotheses, slots_each * hypotheses)
+    gain = gain.round(seed % 3)  # with and without ties
+    chosen, fallback = solve(gain, slots, 1)
+    assert_packing(slots, chosen)
+    uses = LinearConstraint((slots == np.arange(slots.max() + 1)[:, None, None]).any(axis=2), ub=1)
+    best = -milp(-gain, constraints=uses, integrality=1, bounds=(0, 1)).fun
+    assert (gain[chosen].sum(), fallback) == (pytest.approx(best, abs=1e-2), "")
 
 
 def test_every_window_of_a_movie_is_solved_optimally(monkeypatch):
@@ -91,15 +103,22 @@ def test_confidence_is_exact_for_two_rivals():
     np.testing.assert_allclose(belief.probability(odds), [0.6, 0.3, 0.8])
 
 
-@given(st.integers(0, 10**6))
-def test_sparse_matching_agrees_with_the_dense_hungarian_method(seed):
-    rng = np.random.default_rng(seed)
-    cost = np.where(rng.random((9, 7)) < 0.4, rng.random((9, 7)).round(1), 1.0)
+@given(st.integers(0, 10**6), st.sampled_from([7, 30, 120]))
+def test_sparse_matching_agrees_with_the_dense_hungarian_method(seed, count):
+    rng, shape = np.random.default_rng(seed), (count + 2, count)
+    cost = np.where(rng.random(shape) < 3 / count, rng.random(shape).round(1), 1.0)
     j, i = np.nonzero(cost < 1)
     matched = hungarian(i, j, cost[j, i])
     assert len(set(i[matched])) == len(set(j[matched])) == matched.sum()
     saving = np.maximum(MATCH_DISTANCE - cost, 0)
     assert saving[j[matched], i[matched]].sum() == pytest.approx(saving[linear_sum_assignment(-saving)].sum())
+
+
+@pytest.mark.parametrize("count", [0, 40, 2000])
+def test_the_quick_sort_is_stable_for_any_keys(count):
+    small = np.random.default_rng(0).integers(0, 50, count)
+    for keys in (small, small - 9, small << 56, small / 7, small + np.linspace(0, 0.9, count), small.astype("i4")):
+        np.testing.assert_array_equal(stable_order(keys), keys.argsort(kind="stable"))
 
 
 def test_a_link_and_a_division_from_one_end_count_against_each_other_once():
