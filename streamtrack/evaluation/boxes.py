@@ -25,8 +25,12 @@ class BoxJudge:
         if truth.boxless:
             raise StreamtrackError(f"{truth.name} has a lineage but no gt/gt.txt, so there is nothing to score by.")
         self._truth, self._margin_px, self._frames = truth, margin_px, truth.annotated_frames()
-        self._true = _Side(truth.without_margin(margin_px), self._frames)
-        self._joined = _joined(self._true.table, len(self._frames)) if truth.partial else None
+        if not len(self._frames):
+            raise StreamtrackError(f"No frame of {truth.name} is wholly annotated. Finish at least one.")
+        self._true = _Side(truth.only(self._frames).without_margin(margin_px), self._frames)
+        self._joined = (
+            _joined(self._true.table, len(self._frames)) if len(self._frames) < truth.length or truth.partial else None
+        )
         self.needs_masks = bool((truth.cells.kind == CLICK).any())
 
     def evaluate(self, slices: Iterable[FrameSlice], highest_id: int = 0, shapes: bool = True) -> Evaluation:
@@ -39,8 +43,7 @@ class BoxJudge:
         if (result.length > truth.length and not truth.partial) or len({result.shape, truth.shape} - {None}) > 1:
             theirs, ours = (f"{s.length} frames" + f" of {s.shape}" * bool(s.shape) for s in (result, truth))
             raise StreamtrackError(f"The result has {theirs}, but the truth has {ours}. Give those of one movie.")
-        result = replace(result, shape=truth.shape or result.shape).without_margin(self._margin_px)
-        result = replace(result, cells=result.cells[np.isin(result.cells.frame, self._frames)])
+        result = replace(result, shape=truth.shape or result.shape).only(self._frames).without_margin(self._margin_px)
         found = _Side(result, self._frames, self._joined)
         pairs = candidates(true.stated, result)
         cover = covering(pairs, true.cells, found.cells)

@@ -24,6 +24,8 @@ from streamtrack.truth.sequence import Sequence
 
 LIBRARY_SCORES = ("DET", "LNK", "TRA", "CT", "CCA", "MOTA", "IDF1", "IDP", "IDR")
 LIBRARY_COUNTS = ("AOGM", "IDSW")
+HIGHEST_LABEL = 10**6
+"""Higher ids are painted under other labels, since pixels are counted by label."""
 
 
 class Judge:
@@ -78,7 +80,8 @@ class Judge:
         length, shape = len(self._markers), self._markers[0].shape
         if result.length > length or len(shape) != 2:
             raise self._mismatch(f"{result.length} flat frames")
-        return self.evaluate(as_slices(result, length, shape), int(result.cells.track_id.max(initial=0)))
+        ids = result.cells.track_id
+        return self.evaluate(as_slices(result, length, shape), int(ids[ids < HIGHEST_LABEL].max(initial=0)))
 
     def _mismatch(self, what: str) -> StreamtrackError:
         return StreamtrackError(

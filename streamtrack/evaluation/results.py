@@ -38,7 +38,7 @@ class Result:
             return judge.score(read_mot(path, path.with_name(f"{path.stem}_track.txt")))
         if not is_run(path) and len(files := list(_mot_files(path))) == 1:  # as `export --format mot` leaves it
             return Result(files[0]).judged(judge)
-        own = open_run(path, self.position).position()
+        own = open_run(path, self.position, original=original).position()
         return judge.evaluate(own.slices(masks=judge.needs_masks), own.highest_id(), shapes)
 
 

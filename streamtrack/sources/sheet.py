@@ -106,7 +106,7 @@ class Sheet:
         ]
         skipped, separator, names = next((one for one in tries if is_header(one[2])), (0, "", []))
         if not names:
-            numeric = (one for one in tries if bare and _all_numbers(one[2], len(bare)))
+            numeric = (one for one in tries if bare and _mostly_numbers(one[2], len(bare)))
             skipped, separator, names = next(numeric, (0, "", []))
             # A line of names above the numbers is a header, whatever it lacks.
             if not names or any(
@@ -156,5 +156,6 @@ def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"\s*[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?\s*", text))
 
 
-def _all_numbers(cells: list[str], fewest: int) -> bool:
-    return len(cells) >= fewest and all(map(_is_number, cells[:fewest]))
+def _mostly_numbers(cells: list[str], fewest: int) -> bool:
+    """One faulty value still makes a row of data, so that the fault is reported with its line."""
+    return len(cells) >= fewest and sum(map(_is_number, cells[:fewest])) >= fewest - 1

@@ -71,8 +71,8 @@ def _is_header(columns: list[str]) -> bool:
 
 
 class Table:
-    def __init__(self, file: Path, calibration: Calibration) -> None:
-        self.sheet, self._calibration = Sheet(file, _is_header, NEEDS, MOT), calibration
+    def __init__(self, file: Path, calibration: Calibration, bare: tuple[str, ...] = MOT) -> None:
+        self.sheet, self._calibration = Sheet(file, _is_header, NEEDS, bare), calibration
         self._columns = _recognise(self.sheet.names)
         self.from_one = not self.sheet.has_header
         """MOTChallenge counts frames and pixels from 1."""

@@ -1,6 +1,6 @@
 """CTMC's layout, which is MOTChallenge's with a lineage. Frames and pixels count from 1.
 
-seqinfo.ini           the length and size; under [streamtrack], the format of the additions, and `partial`
+seqinfo.ini           the length and size; under [streamtrack], the additions' format, `partial` and `unfinished`
 img1/000001.jpg ...   the frames
 gt/gt.txt             frame, id, left, top, width, height
 TRA/man_track.txt     id, first frame, last frame, parent
@@ -11,6 +11,7 @@ cells are, and a change to it cannot contradict shapes.csv.
 """
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
@@ -30,7 +31,7 @@ from streamtrack.sources.challenge import read_tracks
 from streamtrack.sources.seqinfo import SeqInfo
 from streamtrack.sources.sequence_listing import by_frame
 from streamtrack.sources.sheet import Sheet
-from streamtrack.sources.table_columns import Table
+from streamtrack.sources.table_columns import MOT, Table
 from streamtrack.truth.pictures import read_picture
 from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of
 from streamtrack.units import Calibration
@@ -58,6 +59,9 @@ def read_ctmc(folder: Path) -> Sequence:
     name, boxes, lineage = folder.resolve().name, folder / BOXES, folder / LINEAGE
     if boxes.is_file():
         read = read_mot(boxes, lineage, info.length)
+        # The annotation tool's files are one edit apart if it was stopped between them.
+        if not ours and lineage.is_file() and bool(len(read.cells)) != bool(len(_listed(lineage))):
+            raise StreamtrackError(f"Of {BOXES} and {LINEAGE} in {folder}, one is empty. Copy it again.")
         if (folder / SHAPES).is_file():
             read = replace(read, cells=_with_shapes(read.cells, folder / SHAPES))
     elif lineage.is_file():
@@ -66,7 +70,7 @@ def read_ctmc(folder: Path) -> Sequence:
         raise StreamtrackError(f"{folder} has no {BOXES}. Give a sequence that is annotated.")
     partial = ours.get("partial", "").lower() == "true"
     read = replace(read, name=name, length=info.length, shape=info.shape, frame_rate=info.frame_rate)
-    return replace(read, picture=_pictures(info), partial=partial)
+    return replace(read, picture=_pictures(info), partial=partial, unfinished=_unfinished(ours, folder, info.length))
 
 
 def read_mot(boxes: Path, lineage: Path, length: int | None = None) -> Sequence:
@@ -101,9 +105,14 @@ def write_ctmc(sequence: Sequence, folder: Path) -> None:
     _replace(folder / seqinfo.NAME, _ini(sequence, folder).encode())
 
 
+def picture_file(folder: Path, frame: int) -> Path:
+    """Where `write_picture` puts it."""
+    return folder / "img1" / f"{frame + 1:06}.tif"
+
+
 def write_picture(folder: Path, frame: int, image: Array) -> None:
     tifffile.imwrite(content := BytesIO(), image, photometric="minisblack", compression="zlib", maxworkers=1)
-    _replace(folder / "img1" / f"{frame + 1:06}.tif", content.getvalue())
+    _replace(picture_file(folder, frame), content.getvalue())
 
 
 def _listed(lineage: Path) -> Ints:
@@ -115,7 +124,7 @@ def _read_boxes(file: Path, length: int | None) -> Cells:
         raise StreamtrackError(f"{file} is over {MAX_BYTES >> 20} MB, which is ten million boxes. Score it in parts.")
     if file.stat().st_size < 1000 and not file.read_bytes().strip():
         return Cells.none()
-    table = Table(file, Calibration())
+    table = Table(file, Calibration(), MOT[:6])
     if table.sheet.has_header and not ("label" in table and "left" in table and "frame" in table):
         raise StreamtrackError(f"{file} must have MOTChallenge's columns: frame, id, left, top, width, height.")
     frame, ids = table.frames(length), table.numbers("label")
@@ -123,6 +132,9 @@ def _read_boxes(file: Path, length: int | None) -> Cells:
         table.sheet.refuse(int(bad.argmax()), "has an id that is no whole number from 1. Give tracks, not detections.")
     if (twice := pd.DataFrame({"frame": frame, "id": ids}).duplicated().to_numpy()).any():
         table.sheet.refuse(int(twice.argmax()), "gives a track a second box in one frame. Keep one.")
+    for role in filter(table.__contains__, ("left", "top", "width", "height")):
+        if (far := np.abs(table.numbers(role)) > seqinfo.MAX_SIDE_PX).any():
+            table.sheet.refuse(int(far.argmax()), f"has a {role} of over {seqinfo.MAX_SIDE_PX:,} pixels. Correct it.")
     covariance = table.covariances(2, 1)
     assert covariance is not None
     return Cells(frame, ids.astype(np.int64), table.centres()[:, -2:], covariance, np.full(len(ids), BOX)).in_order()
@@ -142,6 +154,15 @@ def _with_shapes(cells: Cells, file: Path) -> Cells:
     return replace(cells, covariance_px2=spread, kind=kinds)
 
 
+def _unfinished(ours: dict[str, str], folder: Path, length: int) -> Ints:
+    flagged = np.zeros(length, bool)
+    for span in ours.get("unfinished", "").split():
+        if not (ends := re.fullmatch(r"([1-9]\d{0,8})-(\d{1,9})", span)):
+            raise StreamtrackError(f"{folder / seqinfo.NAME} gives {span[:40]!r} as unfinished. Give frames as 5-9.")
+        flagged[int(ends[1]) - 1 : int(ends[2])] = True
+    return np.flatnonzero(flagged)
+
+
 def _pictures(info: SeqInfo) -> Callable[[int], Array | None] | None:
     files = by_frame(info.images, listing.files_in(info.images, "*", listing.SUFFIXES)) if info.images.is_dir() else {}
     return (lambda t: read_picture(files[t], info.shape) if t in files else None) if files else None
@@ -154,6 +175,9 @@ def _ini(sequence: Sequence, folder: Path) -> str:
     if sequence.shape:
         stated |= {"imwidth": str(sequence.shape[1]), "imheight": str(sequence.shape[0])}
     ours = {"format": str(FORMAT), "partial": str(sequence.partial).lower()}
+    if len(frames := np.unique(sequence.unfinished) + 1):
+        spans = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+        ours["unfinished"] = " ".join(f"{span[0]}-{span[-1]}" for span in spans)
     return "\n".join(
         f"[{name}]\n" + "".join(f"{SPELLED.get(key, key)}={value}\n" for key, value in own.items())
         for name, own in {"Sequence": stated, "streamtrack": ours}.items()

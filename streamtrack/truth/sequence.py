@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -65,9 +65,15 @@ class Sequence:
     """Only the lineage is there: the file of the cells is absent."""
     frame_rate: float | None = None
     """Frames a second when played as a video, which says nothing of the time between them."""
+    unfinished: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Frames that are known to lack some of their cells, and so count as not annotated."""
 
     def annotated_frames(self) -> Ints:
-        return np.unique(self.cells.frame) if self.partial else np.arange(self.length)
+        return np.setdiff1d(self.cells.frame if self.partial else np.arange(self.length), self.unfinished)
+
+    def only(self, frames: Ints) -> Self:
+        """With the cells of these frames."""
+        return replace(self, cells=self.cells[np.isin(self.cells.frame, frames)])
 
     def parents_of(self, track_id: Ints) -> Ints:
         tracks = self.tracks[self.tracks[:, 0].argsort()]

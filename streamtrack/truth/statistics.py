@@ -15,7 +15,7 @@ Counts = dict[str, Any]
 def count(sequence: Sequence) -> Counts:
     """Tracks are those that the lineage lists, and a division has two daughters or more."""
     frames = len(sequence.annotated_frames())
-    boxes = None if sequence.boxless else len(sequence.cells)
+    boxes = None if sequence.boxless else len(sequence.only(sequence.annotated_frames()).cells)
     return {
         "sequences": 1,
         "tracks": len(sequence.tracks) - sequence.unlisted,

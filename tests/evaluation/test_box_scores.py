@@ -91,6 +91,12 @@ def test_frames_that_are_not_annotated_are_not_scored():
         BoxJudge(replace(truth, partial=False)).score(result)
 
 
+def test_an_unfinished_frame_is_not_scored():
+    both = [(t, k, 50 * k) for t in range(4) for k in (1, 2)]
+    truth = boxes([row for row in both if row[:2] != (1, 2)], unfinished=np.array([1]))
+    assert BoxJudge(truth).score(boxes(both)).scores["AOGM"] == 0
+
+
 def test_a_margin_leaves_out_cells_on_both_sides():
     truth, result = boxes([(0, 1, 0), (0, 2, 50)]), boxes([(0, 1, 190), (0, 2, 50)])
     assert [BoxJudge(truth, margin).score(result).scores["MOTA"] for margin in (0, 12)] == [0, 1]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,20 @@ def test_a_run_serves_as_truth_for_scoring_and_tuning(run, shots, tmp_path):
 def test_a_mot_file_is_scored_against_a_challenge_sequence(run, shots, tmp_path):
     export(run, "mot", tmp_path / "mot", 0)
     assert reported("evaluate", tmp_path / "mot" / "0.txt", "--truth", save_challenge(tmp_path, shots))["TRA"] > 0.97
+
+
+def test_a_sequence_is_tracked_from_its_images_under_their_own_frame_numbers(shots, tmp_path):
+    sequence = save_ctmc(tmp_path / "set" / "HeLa-run01", shots, only=[4, 5, 6, 9])
+    save_ctmc(tmp_path / "set" / "U2O-S-run03", shots[:3])
+    alone, both = track(sequence, tmp_path / "a"), track(tmp_path / "set", tmp_path / "b")
+    assert alone.frames().query("not missing")["frame"].tolist() == [4, 5, 6, 9]
+    assert reported("evaluate", alone.path, "--truth", sequence)["IDF1"] > 0.8
+    assert list(both.positions()) == ["HeLa-run01", "U2O-S-run03"]
+    assert reported("evaluate", both.path, "--truth", sequence) == reported("evaluate", alone.path, "--truth", sequence)
+    assert reported("evaluate", both.path, "--truth", tmp_path / "set")["overall"][0]["missing"] == 0
+    shutil.rmtree(sequence / "img1")
+    with pytest.raises(StreamtrackError, match="use --detections"):
+        track(sequence, tmp_path / "c")
 
 
 def test_overlapping_boxes_are_tracked_with_the_size_and_length_of_their_sequence(tmp_path):

@@ -15,7 +15,9 @@ def family():
     centres = np.array([[14.5, 29.5], [15.25, 30], [10, 20], [22, 41.125]])
     kinds = np.array([BOX, ELLIPSE, CLICK, ELLIPSE])
     cells = Cells(np.array([2, 3, 4, 4]), np.array([1, 1, 2, 3]), centres, spread, kinds)
-    return Sequence("family", 9, (48, 64), cells, tracks_of(cells, {2: 1, 3: 1}), partial=True)
+    return Sequence(
+        "family", 9, (48, 64), cells, tracks_of(cells, {2: 1, 3: 1}), partial=True, unfinished=np.array([0, 1, 4])
+    )
 
 
 def test_what_is_written_is_ctmc_and_reads_back_whole(tmp_path):
@@ -33,6 +35,7 @@ def test_what_is_written_is_ctmc_and_reads_back_whole(tmp_path):
     assert read.tracks.tolist() == written.tracks.tolist()
     for name, column in vars(written.cells).items():
         np.testing.assert_allclose(getattr(read.cells, name), column, atol=1e-3)
+    assert (read.unfinished.tolist(), read.annotated_frames().tolist()) == ([0, 1, 4], [2, 3])
     assert read.picture(2) is None
     np.testing.assert_array_equal(read.picture(3), image)
 
@@ -54,6 +57,8 @@ def test_a_sequence_with_no_cells_reads_back(tmp_path):
         ("seqinfo.ini", "seqLength=9", "seqLength=4", "Line 3 .* from 1 to 4"),
         ("gt/gt.txt", "5,3,", "5,2,", "Line 4 .* second box"),
         ("gt/gt.txt", "5,3,", "5,-1,", "Line 4 .* not detections"),
+        ("gt/gt.txt", "3,1,21,11,", "3,1,21,n/a,", "Line 1 .* has no top"),
+        ("gt/gt.txt", "3,1,21,11,", "3,1,21,1e200,", "Line 1 .* top of over"),
         ("gt/gt.txt", "5,3,", "4,3,", "1 the parent of 3"),
         ("gt/shapes.csv", "click", "dot", "Line 3 .* needs a kind"),
     ],
@@ -62,4 +67,14 @@ def test_a_faulty_file_is_refused_with_the_reason(tmp_path, file, old, new, mess
     write_ctmc(family(), tmp_path)
     (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
     with pytest.raises(StreamtrackError, match=message):
+        read_ctmc(tmp_path)
+
+
+@pytest.mark.parametrize("emptied", ["gt/gt.txt", "TRA/man_track.txt"])
+def test_a_file_that_a_failed_copy_left_empty_is_refused(tmp_path, emptied):
+    write_ctmc(family(), tmp_path)
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nseqLength=9\n")
+    assert len(read_ctmc(tmp_path).cells) == 4
+    (tmp_path / emptied).write_text("")
+    with pytest.raises(StreamtrackError, match="one is empty"):
         read_ctmc(tmp_path)

@@ -42,7 +42,7 @@ def stats(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every sequence.")] = False,
 ) -> None:
     """Count the tracks, frames, divisions and boxes of an annotated set."""
-    from streamtrack.cli.comparing import run_stats
+    from streamtrack.cli.counting import run_stats
 
     run_stats(paths, as_json)
 
