@@ -47,6 +47,8 @@ class Device:
                 f"There is no device {wanted!r}. Choose auto, cpu, cuda, tensorrt or coreml, or a GPU as in cuda:1."
             )
         self._content, self._threads, self._lock = content, threads, threading.Lock()
+        self._turn = threading.Lock()
+        """Once memory has been short, frames that are already in flight take turns."""
         self._kind, _, number = wanted.partition(":")
         self._number = int(number or 0)
         self.cpu = self._engine = Engine(open_session(content, [(CPU, {})], threads))
@@ -78,10 +80,11 @@ class Device:
     def attempt(self, work: Callable[[Engine], Result]) -> tuple[Result, str]:
         """The result, and the name of what gave it. If a GPU fails, the work is done again on the next best engine."""
         while True:
-            with self._lock:
-                engine, name = self._engine, self.name
             try:
-                return work(engine), name
+                with self._turn if self.changes else contextlib.nullcontext():
+                    with self._lock:
+                        engine, name = self._engine, self.name
+                    return work(engine), name
             except StreamtrackError:
                 raise
             except Exception as error:
@@ -96,7 +99,7 @@ class Device:
         tile_px = self._engine.tile_px // 2
         if full and self._reopen and tile_px >= LEAST_TILE_PX:
             with contextlib.suppress(Exception):  # a new session, since the old one keeps the memory that it took
-                self._engine = self._reopen(tile_px)
+                self._engine, self.batch = self._reopen(tile_px), 1
                 self.changes.append(f"The GPU ran out of memory, so tiles are now at most {tile_px} pixels wide.")
                 return
         if self._kind != "auto":

@@ -38,6 +38,7 @@ def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.use_deterministic_compute = True
+    options.enable_mem_pattern = False  # its one block for each input size would double the memory, and gains no time
     # Half the machine stays free for the camera's software, and idle threads sleep.
     cores = psutil.cpu_count() or 1
     options.intra_op_num_threads = threads or min(cores, max(2, cores // 2), 8)

@@ -135,15 +135,14 @@ def test_frames_given_together_equal_frames_given_one_by_one(accelerated):
 
 @pytest.fixture
 def little_memory(stand_in, monkeypatch):
-    """The stand-in's sessions draw on an arena of 48 MB, and onnxruntime raises its own error when that is full."""
-    cpu = onnxruntime.OrtMemoryInfo(
-        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
-    )
-    onnxruntime.create_and_register_allocator(cpu, onnxruntime.OrtArenaCfg({"max_mem": 48 * 2**20}))
+    """The network draws on an arena of 32 MB, and onnxruntime raises its own error when that is full."""
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    arena = onnxruntime.OrtArenaCfg({"max_mem": 32 * 2**20, "initial_chunk_size_bytes": 30 * 2**20})
+    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), arena)
 
     def open_bounded(content, providers, threads):
         options = sessions.session_options(threads)
-        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_env_allocators", str(int(b"Conv" in content)))
         return onnxruntime.InferenceSession(content, options, providers=providers)
 
     monkeypatch.setattr(gpu, "open_session", open_bounded)
@@ -153,9 +152,10 @@ def test_out_of_memory_it_takes_smaller_tiles_says_so_and_loses_no_cell(little_m
     image, settings = np.tile(picture((300, 300), cells=20), (4, 4)), Settings(diameter_px=22)
     tracker = Tracker(settings, load_model(device="cuda", threads=1))
     first, second = detect_all([(tracker, Frame(t, image)) for t in range(2)])
-    assert "ran out of memory, so tiles are now at most" in first.warnings[-1]
+    said = first.warnings + second.warnings
+    assert all("ran out of memory, so tiles are now at most" in warning for warning in said)
+    assert len(set(said)) == len(said) >= 2  # 2,048 is no smaller than the frame
     assert (first.device, second.device) == ("CUDA", "CUDA")
-    assert not set(first.warnings) & set(second.warnings)
     assert agreement([Detector(model, settings).detect(image)] * 2, [first.detections, second.detections]).cells == 1
 
 
