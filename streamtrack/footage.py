@@ -13,9 +13,10 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.runs.reader import Run
+from streamtrack.runs.reader import Run, some_of
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
+from streamtrack.sources.places import Place
 from streamtrack.sources.source import Frames, Search, Source, Watch
 
 PREVIEW = "preview"
@@ -38,6 +39,14 @@ class Footage:
     def of_run(cls, run: Run, position: str) -> Self:
         return cls(lambda: _source_of(run, position))
 
+    @classmethod
+    def at(cls, place: Place, choice: Choice, position: str | None) -> Self:
+        """The position may be left out where there is only one."""
+        every = dict(filter(None, Stored(place, choice).positions(Search())))
+        if (name := next(iter(every)) if position is None and len(every) == 1 else position) not in every:
+            raise StreamtrackError(f"Choose one of the positions of {place} with --position: {some_of(every)}.")
+        return cls(lambda: every[str(name)])
+
     @property
     def at_hand(self) -> bool:
         return self._source is not None
@@ -57,6 +66,13 @@ class Footage:
             while len(self._kept) > max(1, KEPT_BYTES // size):
                 del self._kept[next(iter(self._kept))]
         return frame.image if channel is None else (frame.channels or {}).get(channel)
+
+    def first_image(self) -> Array:
+        t = 0
+        while (image := self.image(t)) is None:
+            if (t := t + 1) >= self.watch.available:
+                raise StreamtrackError("No frame of the movie can be read. Check it with: streamtrack inspect")
+        return image
 
     def close(self) -> None:
         if self._reading:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from streamtrack.cli.commands import results, speed, tracking, truth
+from streamtrack.cli.commands import pages, results, speed, tracking, truth
 from streamtrack.errors import StreamtrackError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (tracking, results, truth, speed):
+for group in (tracking, results, pages, truth, speed):
     app.add_typer(group.app)
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -122,8 +122,7 @@ class Corrections:
             return said, draft.changes
 
         if not position.journal.read().facts:
-            # Far above the tracker's ids, which go on growing while it runs.
-            facts = {"first_id": max(HAND_IDS, 10 ** (len(str(position.highest_id())) + 1))}
+            facts = {"first_id": first_hand_id(position.highest_id())}
             work(Edition(facts))  # so that an edit which is refused leaves no file
             position.journal.begin(facts)
         position.journal.append(work, self._seen)
@@ -150,7 +149,12 @@ class Corrections:
         return mark_of(frame, point, disc.covariance_px2[0], False)
 
 
-def _whole(number: float) -> int:
+def first_hand_id(highest_id: int) -> int:
+    """Far above the tracker's ids, which go on growing while it runs."""
+    return max(HAND_IDS, min(int(10 ** (len(str(highest_id)) + 1)), 10**9))
+
+
+def _whole(number: Any) -> int:
     """A row of a table gives its ids as floats."""
     try:
         whole = int(number) if isinstance(number, float) and number.is_integer() else operator.index(number)

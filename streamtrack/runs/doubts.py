@@ -62,6 +62,7 @@ class Doubts:
         overlay, ends = self._position.overlay(), self._weighed.kind == END
         rows, standing = overlay.follow(self._rows)
         unsettled = np.where(ends, overlay.heirs(self._rows.track_id) > 0, ~overlay.decided(self._rows))
+        standing &= (self._weighed.kind != DIVISION) | (rows.parent_id > 0)  # the mother may have been deleted
         rows, weighed = rows[standing & unsettled], self._weighed[standing & unsettled]
         frames = rows.frame + (weighed.kind == END)
         reach = NEAR_DIAMETERS * (self._position.diameter_px(self._frontier) or 20)

@@ -41,7 +41,7 @@ class Run:
         read_run_file(path)
         names = self.positions()
         if only is not None and str(only) not in names:
-            raise StreamtrackError(f"{path} has no position {only!r}. It has: {_some(names)}.")
+            raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
         self._only = None if only is None else str(only)
 
     def facts(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Run:
         """The only one."""
         every = self.positions()
         if len(every) > 1:
-            raise StreamtrackError(f"{self.path} has {len(every)} positions. Choose with --position: {_some(every)}.")
+            raise StreamtrackError(f"{self.path} has {len(every)} positions. Choose with --position: {some_of(every)}.")
         return self._each()[0]
 
     def corrections(self) -> "Corrections":
@@ -144,6 +144,6 @@ def _stacked(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
     return pd.concat([table for table in every if len(table)] or every[:1], ignore_index=True)
 
 
-def _some(names: Iterable[str]) -> str:
+def some_of(names: Iterable[str]) -> str:
     every = list(names)
     return ", ".join(every[:12]) + ", ..." * (len(every) > 12)

@@ -1,0 +1,71 @@
+"""Keeps a page's server up until the user stops it."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+import webbrowser
+from pathlib import Path
+
+from streamtrack.cli.wording import printable
+from streamtrack.errors import StreamtrackError
+from streamtrack.footage import Footage
+from streamtrack.review.desk import Subject
+from streamtrack.review.server import serving
+from streamtrack.runs.export import file_names
+from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.reader import open_run
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.places import locate
+
+
+def serve(subject: Subject, port: int, browser: bool) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with serving(subject, port) as address, contextlib.suppress(KeyboardInterrupt):
+        print(f"Open {address}\nEach edit is saved as it is made. Ctrl-C stops.", flush=True)
+        # Without a screen, a text browser would take over the terminal.
+        if browser and (sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}):
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        while True:
+            time.sleep(1)
+
+
+def run_annotate(
+    source: str,
+    output: Path | None,
+    choice: Choice,
+    position: str | None,
+    frames: int | None,
+    clicks: bool,
+    port: int,
+    browser: bool,
+) -> None:
+    from streamtrack.review.annotation_desk import annotating
+
+    place, start = locate(source), None
+    if isinstance(place, Path) and (place / RUN_FILE).is_file():
+        if choice != Choice():
+            raise StreamtrackError(
+                "A run is annotated on the pictures that it tracked. Leave out --axes, --channel and --z."
+            )
+        start = (run := open_run(place, position)).position()
+        if not start.name or not (footage := Footage.of_run(run, start.name)).at_hand:
+            raise StreamtrackError(
+                f"The images of {place} are not at hand. Put them back, or annotate the movie itself."
+            )
+    elif frames:
+        raise StreamtrackError(
+            "--frames limits what is taken from a run. Of a movie, just annotate the frames you want."
+        )
+    else:
+        footage = Footage.at(place, choice, position)
+    name = (place.resolve() if isinstance(place, Path) else place).name.partition(".")[0]
+    output = output or Path(next(file_names(["-".join(filter(None, (name, position)))])) + "-annotations")
+    if isinstance(place, Path) and output.resolve().is_relative_to(place.resolve()):
+        raise StreamtrackError(f"{output} lies inside {place}. Choose a folder outside it with -o.")
+    with annotating(footage, output, start, frames, clicks) as subject:
+        print(printable(f"Annotating into {output}."))
+        serve(subject, port, browser)
+    print(printable(f"Saved. Train on it with: streamtrack train {output} -o MODEL.onnx"))

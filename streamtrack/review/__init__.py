@@ -1,0 +1,1 @@
+"""The pages for reviewing a run and for annotating a movie, and their local server."""

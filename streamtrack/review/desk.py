@@ -1,0 +1,68 @@
+"""What the server asks of whatever it shows, and the values that pass to the page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
+
+import numpy as np
+import pydantic
+
+from streamtrack.columns import Array, Floats, Ints
+from streamtrack.runs.families import ancestry
+from streamtrack.runs.journal import Edition
+
+ESTIMATED, PROVISIONAL, KEY, UNPLACED, BOX, CLICK = (1 << k for k in range(6))
+"""The flags of a cell. static/cells.js has the same."""
+TREE_TRACKS, MOST_TREE_TRACKS = 40, 2000
+Whole = Annotated[int, pydantic.Field(ge=0, lt=2**31 - 1)]
+
+
+class Asked(pydantic.BaseModel):
+    """Base of all that a page may send."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Desk(Protocol):
+    """One position. It is used from several threads."""
+
+    def state(self) -> dict[str, Any]:
+        """Its shape, frames, channels and the state of its edits. The page asks for it again and again."""
+
+    def plane(self, channel: str, frame: int) -> Array | None: ...
+
+    def cells(self, start: int, stop: int) -> Floats:
+        """Rows of frame, id, parent, y, x, width, height, angle, flags and confidence, in the order of the frames."""
+
+    def tracks(self) -> Ints:
+        """Rows of id, parent, first frame and last frame, in the order of the ids."""
+
+    def edit(self, request: bytes, seen: int) -> int:
+        """Returns the track to select, or 0."""
+
+    def undo(self, number: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Subject:
+    page: Literal["review", "annotate"]
+    title: str
+    positions: Callable[[], Sequence[str]]
+    desk: Callable[[str], Desk]
+
+
+def edit_state(edition: Edition[Any], kept: int = 0) -> dict[str, Any]:
+    """The first `kept` edits cannot be undone."""
+    last = edition.standing[kept:][-1:]
+    return {"revision": edition.revision, "undo": {"number": last[0].number, "said": last[0].said} if last else None}
+
+
+def family_tree(tracks: Ints, selected: int) -> Ints:
+    """The selected track's lineage, or else the largest few. Of one that is too large, the first generations."""
+    root, generation = ancestry(tracks[:, 0], tracks[:, 1])
+    if not len(chosen := root[tracks[:, 0] == selected]):
+        size = np.bincount(root, minlength=len(tracks))
+        order = np.lexsort((tracks[:, 2] - tracks[:, 3], -size))[: np.count_nonzero(size)]
+        chosen = order[: max(1, np.count_nonzero(size[order].cumsum() <= TREE_TRACKS))]
+    members = np.flatnonzero(np.isin(root, chosen))
+    return tracks[np.sort(members[np.argsort(generation[members], kind="stable")[:MOST_TREE_TRACKS]])]

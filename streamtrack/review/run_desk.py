@@ -1,0 +1,146 @@
+"""One position of a run, as the review page sees and corrects it."""
+
+import functools
+import threading
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+
+from streamtrack.columns import Array, Floats, Ints
+from streamtrack.ellipses import axes_from_covariance
+from streamtrack.footage import PREVIEW, Recall
+from streamtrack.review.desk import ESTIMATED, PROVISIONAL, Asked, Subject, Whole, edit_state
+from streamtrack.review.fixes import fixes_for
+from streamtrack.runs.corrected import CorrectedPosition
+from streamtrack.runs.corrections import Corrections
+from streamtrack.runs.doubts import Doubt, Doubts
+from streamtrack.runs.reader import Run
+
+QUEUE_ITEMS, OPEN_POSITIONS = 100, 3
+
+
+class OfTrack(Asked):
+    do: Literal["delete", "remove_parent"]
+    track: Whole
+
+
+class AtFrame(Asked):
+    do: Literal["cut", "accept"]
+    track: Whole
+    frame: Whole
+
+
+class Join(Asked):
+    do: Literal["join"]
+    track: Whole
+    later: Whole
+    frame: Whole | None = None
+
+
+class SetParent(Asked):
+    do: Literal["set_parent"]
+    track: Whole
+    parent: Whole
+
+
+class Add(Asked):
+    do: Literal["add"]
+    frame: Whole
+    y_px: float
+    x_px: float
+    track: Whole | None = None
+
+
+Request = OfTrack | AtFrame | Join | SetParent | Add
+REQUESTS = pydantic.TypeAdapter[Request](Annotated[Request, pydantic.Field(discriminator="do")])
+
+
+def review_of(run: Run) -> Subject:
+    desk = functools.lru_cache(OPEN_POSITIONS)(lambda name: RunDesk(run, name))
+    return Subject("review", run.path.resolve().name, lambda: list(run.positions()), desk)
+
+
+class RunDesk:
+    def __init__(self, run: Run, name: str) -> None:
+        position = run.positions()[name]
+        assert isinstance(position, CorrectedPosition)
+        self._position, self._recall, self._doubts = position, Recall(run, name), Doubts(position)
+        self._lock = threading.Lock()
+        # Both are asked for at every selection, and change only with the run or its corrections.
+        self._tracks = functools.lru_cache(1)(lambda _: self._all_tracks())
+        self._queue = functools.lru_cache(1)(lambda _: self._doubts.first(QUEUE_ITEMS))
+
+    def state(self) -> dict[str, Any]:
+        position, facts, channels = self._position, self._position.facts(), self._recall.channels()
+        diameter = position.diameter_px(facts["newest"]) or 20
+        if facts["shape"]:
+            bounds = [0, 0, *facts["shape"][:-3:-1]]
+        else:
+            centres = position.rows(facts["newest"], facts["newest"] + 1).centre_px[:, :-3:-1]
+            corners = centres.min(axis=0, initial=0), centres.max(axis=0, initial=0) + 2 * diameter
+            bounds = np.concatenate(corners).tolist()
+        return edit_state(position.journal.read()) | {
+            **{name: facts[name] for name in ("newest", "frontier", "finished")},
+            "first": position.first_frame(),
+            "bounds": bounds,
+            "diameter": diameter,
+            "channels": channels,
+            "tracked": 0 if channels == [PREVIEW] else facts["tracked"],
+            "interval_s": position.calibration().interval_s,
+        }
+
+    def plane(self, channel: str, frame: int) -> Array | None:
+        return self._recall.plane(channel, frame) if frame <= self._position.facts()["newest"] else None
+
+    def cells(self, start: int, stop: int) -> Floats:
+        frontier, rows = self._position.facts()["frontier"], self._position.rows(start, stop)
+        flags = ESTIMATED * rows.estimated + PROVISIONAL * (rows.frame > frontier)
+        shapes = *rows.centre_px[:, -2:].T, *axes_from_covariance(rows.covariance_px2)
+        return np.column_stack([rows.frame, rows.track_id, rows.parent_id, *shapes, flags, rows.confidence])
+
+    def tracks(self) -> Ints:
+        return self._tracks(self._moment())
+
+    def queue(self) -> list[Doubt]:
+        with self._lock:
+            return self._queue(self._moment())
+
+    def fixes(self, kind: str, track: int, frame: int) -> list[dict[str, Any]]:
+        return [fix._asdict() for fix in fixes_for(self._position, self.tracks(), kind, track, frame)]
+
+    def edit(self, request: bytes, seen: int) -> int:
+        asked = REQUESTS.validate_json(request, strict=True)
+        arguments = asked.model_dump(exclude={"do"})
+        if isinstance(asked, Add) and self._position.facts()["ndim"] == 3:
+            arguments["z_px"] = self._depth_near(asked)
+        made = getattr(Corrections(self._position, seen), asked.do)(**arguments)
+        return 0 if asked.do == "delete" else int(made or asked.track or 0)
+
+    def undo(self, number: int) -> None:
+        self._position.journal.undo(number)
+
+    def _moment(self) -> tuple[int, int, int]:
+        facts = self._position.facts()
+        return facts["newest"], facts["frontier"], self._position.journal.read().revision
+
+    def _all_tracks(self) -> Ints:
+        """The provisional ones too."""
+        frontier = self._position.facts()["frontier"]
+        rows = self._position.rows(frontier + 1, 2**31)
+        tracks = {
+            r.track_id: [r.track_id, r.parent_id, r.first_frame, frontier if r.last_frame is None else r.last_frame]
+            for r in self._position.records()
+        }
+        for frame, track, parent in np.column_stack([rows.frame, rows.track_id, rows.parent_id]).tolist():
+            tracks.setdefault(track, [track, parent, frame, frame])[3] = frame
+        table = np.array(sorted(tracks.values()), np.int64).reshape(-1, 4)
+        table[:, 1] *= np.isin(table[:, 1], table[:, 0])  # an edit may have come between the two readings
+        return table
+
+    def _depth_near(self, asked: Add) -> float:
+        """The page shows a volume from above, so a new cell gets the depth of what was seen nearest to it."""
+        for piece in self._position.original.slices(start=asked.frame, stop=asked.frame + 1):
+            if len(centres := piece.detections.centre_px):
+                return float(centres[np.hypot(*(centres[:, 1:] - (asked.y_px, asked.x_px)).T).argmin(), 0])
+        return 0.0

@@ -1,0 +1,232 @@
+// What both pages share: the movie with its controls, the selection, the tree, and sending edits.
+
+import { $, coalesced, complain, json } from "./api.js";
+import { Cells, UNPLACED, cellAt } from "./cells.js";
+import { colourOf, paintCell, paintLabel, paintPicture, paintTails } from "./paint.js";
+import { Pictures } from "./pictures.js";
+import { Stage } from "./stage.js";
+import { Tree } from "./tree.js";
+
+const [POLL_MS, PLAY_MS, HIT_PX, LABELLED_PX] = [700, 100, 7, 45];
+
+export class Player {
+  state = null;
+  frame = 0;
+  selected = 0;
+  /** What is on the screen: its frame, its picture, and the cells of that frame and of those before it. */
+  shown = { frame: -1, picture: null, frames: [new Map()] };
+  /** Pages set these. The first is told of each new state, and the second draws over the movie. */
+  onState = async () => {};
+  onPaint = () => {};
+  /** A cell that is being dragged, to be drawn in place of the stored one. */
+  dragged = null;
+  #editing = Promise.resolve();
+  #pending = 0;
+
+  constructor() {
+    this.stage = new Stage($("movie"), () => (this.paint(), this.load()));
+    this.stage.onClick = (point) => this.select(this.cellAt(point)?.id ?? 0);
+    this.tree = new Tree($("tree"), (track, frame) => this.visit(track, frame));
+    this.#wire();
+  }
+
+  async start() {
+    for (;;) {
+      await this.refresh().catch(complain);
+      await new Promise((wake) => setTimeout(wake, POLL_MS));
+    }
+  }
+
+  get cells() {
+    return this.shown.frames.at(-1);
+  }
+
+  cellAt(point) {
+    return cellAt(this.cells, point, HIT_PX / this.stage.view.scale);
+  }
+
+  /** Anything but following a live run stops following it. */
+  go(frame, following = false) {
+    if (!this.state) return;
+    this.frame = Math.min(Math.max(frame, this.state.first), this.state.newest);
+    [$("frame").value, $("follow").checked] = [this.frame, following];
+    return this.load();
+  }
+
+  select(track) {
+    this.selected = track;
+    this.paint();
+    return this.#loadTree();
+  }
+
+  async visit(track, frame) {
+    await Promise.all([this.go(frame), this.select(track)]);
+    if (this.cells.has(track)) this.stage.reveal(this.cells.get(track));
+  }
+
+  /** Edits go out one at a time, in order. Resolves to whether it was made. */
+  edit(body) {
+    const { position } = this;
+    const seen = this.#pending ? null : this.state.revision;
+    return this.#send(() => json("edit", { position, number: seen ?? this.state.revision }, body));
+  }
+
+  #send(post) {
+    document.body.dataset.pending = ++this.#pending;
+    return (this.#editing = this.#editing.then(async () => {
+      const selected = this.selected;
+      const answer = await post().catch(complain);
+      if (answer) $("message").hidden = true;
+      if (answer && selected === this.selected) this.selected = answer.track;
+      await this.refresh().catch(() => {});
+      document.body.dataset.pending = --this.#pending;
+      return Boolean(answer);
+    }));
+  }
+
+  refresh = coalesced(async () => {
+    const names = await json("positions");
+    if (names.length !== $("position").length) {
+      $("position").replaceChildren(...names.map((name) => new Option(name, name, false, name === this.position)));
+    }
+    $("positions").hidden = names.length < 2;
+    if (!names.length) return;
+    const position = $("position").value;
+    const state = await json("state", { position });
+    if (state.newest < 0) return;
+    const old = position === this.position ? this.state : null;
+    if (JSON.stringify(state) === JSON.stringify(old)) return;
+    if (!old) Object.assign(this, { position, selected: 0, store: new Cells(position), pictures: new Pictures(position) });
+    this.store.forgetAfter(state.revision === old?.revision ? old.frontier : -1);
+    const following = !state.finished && !this.state ? true : $("follow").checked;
+    const refit = !this.state || (!old && String(state.bounds) !== String(this.state.bounds));
+    this.#adopt(state);
+    if (refit) this.stage.fit(state.bounds);
+    await Promise.all([this.go(following ? state.newest : this.frame, following), this.#loadTree()]);
+    await this.onState(old);
+  });
+
+  load = coalesced(async () => {
+    if (!this.state) return;
+    const { frame, state, stage } = this;
+    const tail = Math.min(Math.max($("tails").valueAsNumber || 0, 0), 50) | 0;
+    const pictureOf = (t) => this.pictures.of(t, state.bounds, stage.view, stage.size());
+    const [picture, frames] = await Promise.all([
+      pictureOf(frame).catch((error) => (complain(error), null)),
+      this.store.between(Math.max(0, frame - tail), frame),
+    ]);
+    const next = frame + (frame < this.shown.frame ? -1 : 1);
+    const stepped = Math.abs(frame - this.shown.frame) === 1;
+    this.shown = { frame, picture, frames };
+    this.paint();
+    if (stepped && next >= 0 && next <= state.newest) pictureOf(next).catch(() => {});
+  });
+
+  paint() {
+    if (!this.state) return;
+    const { context, view } = this.stage;
+    const { frame, picture, frames } = this.shown;
+    const chosen = this.dragged ?? this.cells.get(this.selected);
+    paintPicture(context, view, picture);
+    if ($("outlines").checked) {
+      paintTails(context, view, frames);
+      for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintCell(context, view, cell);
+      if (this.state.diameter * view.scale > LABELLED_PX) {
+        for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintLabel(context, view, cell, colourOf(cell.id));
+      }
+    }
+    if (chosen) paintCell(context, view, chosen, "#ffe45c", 2.5);
+    if (chosen?.id) paintLabel(context, view, chosen, "#ffe45c");
+    this.onPaint(chosen);
+    this.#describe(frame, picture, chosen);
+  }
+
+  #describe(frame, picture, cell) {
+    if (frame < 0) return;
+    const { newest, frontier, interval_s: interval, channels } = this.state;
+    const minutes = Math.floor((frame * interval) / 60);
+    const time = interval >= 60 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : `${+(frame * interval).toFixed(2)} s`;
+    const notes = [interval && time, frame > frontier && "provisional", channels.length && !picture && "no picture"];
+    $("where").textContent = [`Frame ${frame} of ${newest}`, ...notes.filter(Boolean)].join(" · ");
+    $("where").classList.toggle("provisional", frame > frontier);
+    const facts = !cell || cell.flags & UNPLACED ? ["not in this frame"] : [
+      cell.parent && `born from ${cell.parent}`,
+      cell.confidence < 1 && `${Math.floor(100 * cell.confidence)}% sure here`,
+    ];
+    $("selection").textContent = this.selected ? [`Track ${this.selected}`, ...facts.filter(Boolean)].join(", ") : "Click a cell to select it";
+    for (const button of document.querySelectorAll(".of-track")) button.disabled = !this.selected;
+    this.tree.mark(frame);
+    document.body.dataset.frame = frame;
+  }
+
+  #adopt(state) {
+    if (JSON.stringify(state.channels) !== JSON.stringify(this.state?.channels)) {
+      $("channel").replaceChildren(...state.channels.map((name, k) => new Option(name, name, false, k === state.tracked)));
+    }
+    this.state = state;
+    $("channels").hidden = state.channels.length < 2;
+    $("following").hidden = state.finished;
+    Object.assign($("frame"), { min: state.first, max: state.newest });
+    $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;
+    $("undo").disabled = !state.undo;
+    $("undo").title = $("undo-what").textContent = state.undo ? `Undo: ${state.undo.said}` : "Nothing to undo";
+  }
+
+  #loadTree = coalesced(async () => {
+    const { selected, position } = this;
+    const rows = await json("tree", { position, number: selected });
+    const found = rows.some(([id]) => id === selected);
+    if (!found && selected === this.selected && rows.length < 2000) (this.selected = 0), this.paint();
+    $("tree-title").textContent = found ? `Lineage of track ${selected}` : "The largest lineages";
+    this.tree.show(rows, selected, this.state);
+    this.tree.mark(this.frame);
+  });
+
+  async #play() {
+    const playing = (this.playing = this.playing ? null : {});
+    $("play").textContent = playing ? "Pause" : "Play";
+    if (playing && this.frame === this.state.newest) await this.go(0);
+    while (playing && playing === this.playing) {
+      if (this.frame === this.state.newest) return this.#play();
+      await Promise.all([this.go(this.frame + 1), new Promise((wake) => setTimeout(wake, PLAY_MS))]);
+    }
+  }
+
+  #wire() {
+    const relevel = (anew) => this.pictures.level(this.frame, anew).then(this.load);
+    $("back").onclick = (event) => this.go(this.frame - (event.shiftKey ? 10 : 1));
+    $("forward").onclick = (event) => this.go(this.frame + (event.shiftKey ? 10 : 1));
+    $("frame").oninput = () => this.go($("frame").valueAsNumber);
+    $("play").onclick = () => this.#play();
+    $("follow").onchange = () => $("follow").checked && this.go(this.state.newest, true);
+    $("position").onchange = this.refresh;
+    $("channel").onchange = () => relevel(false);
+    $("auto").onclick = () => relevel(true);
+    $("black").oninput = $("white").oninput = () => (this.pictures.slid(), this.load());
+    $("tails").oninput = this.load;
+    $("outlines").onchange = () => this.paint();
+    $("zoom-in").onclick = () => this.stage.zoom(1.5);
+    $("zoom-out").onclick = () => this.stage.zoom(1 / 1.5);
+    $("fit").onclick = () => this.stage.fit(this.state.bounds);
+    $("undo").onclick = () =>
+      this.#send(async () => {
+        if (this.state.undo) await json("undo", { position: this.position, number: this.state.undo.number }, {});
+        return { track: this.selected };
+      });
+    addEventListener("change", (event) => event.target.blur());
+    addEventListener("beforeunload", (event) => this.#pending && event.preventDefault());
+    addEventListener("keydown", pressButton);
+  }
+}
+
+/** A key works the control that names it in `data-key`. */
+function pressButton(event) {
+  const key = event.key === " " ? "Space" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (event.target.matches("select, [type=number]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  const control = [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key.split(" ").includes(key));
+  if (!control) return;
+  event.preventDefault();
+  // A key that is held down must not accept or delete one thing after another.
+  if (control.disabled || (event.repeat && !key.startsWith("Arrow"))) return;
+  control.dispatchEvent(new MouseEvent("click", { shiftKey: event.shiftKey }));
+}

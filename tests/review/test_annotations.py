@@ -1,0 +1,130 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+from streamtrack import StreamtrackError, open_run
+from streamtrack.ellipses import axes_from_covariance
+from streamtrack.footage import Footage
+from streamtrack.review.annotation_desk import annotating
+from streamtrack.sources.axes import Choice
+from streamtrack.truth.ctmc import read_ctmc
+from streamtrack.truth.sequence import CLICK
+
+
+@pytest.fixture
+def opening(tracked, tmp_path):
+    @contextlib.contextmanager
+    def opened(position="0", start=None, **options):
+        footage = Footage.at(tracked / "images.zarr", Choice(channel="0"), position)
+        with annotating(footage, tmp_path / "notes", start, **options) as subject:
+            yield subject.desk("0")
+
+    return opened
+
+
+@pytest.fixture
+def desk(opening):
+    with opening() as own:
+        yield own
+
+
+def do(desk, what, frame=None, shape=(), **more):
+    fields = dict(zip(("y_px", "x_px", "width_px", "height_px", "angle_rad"), shape, strict=False))
+    request = {"do": what, **fields, **more} | ({} if frame is None else {"frame": frame})
+    return desk.edit(json.dumps(request).encode(), desk.state()["revision"])
+
+
+def test_boxes_are_interpolated_split_and_written_as_ctmc_has_them(desk, tmp_path):
+    mother = do(desk, "draw", 1, (19.5, 29.5, 20, 10), kind="box")
+    do(desk, "place", 3, (29.5, 49.5, 40, 10), track=mother)
+    do(desk, "split", 4, track=mother)
+    assert np.loadtxt(tmp_path / "notes/gt/gt.txt", delimiter=",")[:, :6].tolist() == [
+        [2, 1, 21, 16, 20, 10],
+        [3, 1, 26, 21, 30, 10],
+        [4, 1, 31, 26, 40, 10],
+        [5, 2, 31, 26, 20, 10],
+        [5, 3, 51, 26, 20, 10],
+    ]
+    assert (tmp_path / "notes/TRA/man_track.txt").read_text() == "1 2 4 0\n2 5 5 1\n3 5 5 1\n"
+
+
+def test_an_ellipse_turns_the_shorter_way_and_a_box_stops_at_the_edge(desk, tmp_path):
+    track = do(desk, "draw", 0, (50, 50, 30, 10, np.radians(80)), kind="ellipse")
+    do(desk, "place", 2, (50, 50, 30, 10, np.radians(-70)), track=track)
+    do(desk, "draw", 1, (4.5, 100, 10, 20), kind="box")
+    cells = read_ctmc(tmp_path / "notes").cells.in_frame(1)
+    major, minor, angle = axes_from_covariance(cells.covariance_px2)
+    np.testing.assert_allclose([major, minor, np.degrees(angle) % 180], [[30, 15], [10, 10], [95, 90]], atol=0.01)
+
+
+def test_a_split_in_mid_track_gives_the_rest_and_its_children_to_the_nearer_child(desk):
+    mother = do(desk, "draw", 0, (50, 50, 20, 10), kind="box")
+    do(desk, "place", 9, (50, 90, 20, 10), track=mother)
+    do(desk, "split", 10, track=mother)
+    do(desk, "split", 5, track=mother)
+    assert desk.tracks().tolist() == [[1, 0, 0, 4], [2, 4, 10, 10], [3, 4, 10, 10], [4, 1, 5, 9], [5, 1, 5, 5]]
+    near, far = desk.cells(5, 6)[:, 4]
+    assert near > far
+
+
+@pytest.mark.parametrize(
+    ("what", "frame", "track", "reason"),
+    [
+        ("key", 6, 1, "adjust its children"),
+        ("key", 4, 2, "is born"),
+        ("split", 5, 2, "later one"),
+        ("split", 8, 1, "split already"),
+        ("remove_key", 4, 1, "where a split is"),
+        ("remove_key", 2, 1, "no key frame"),
+        ("end", 2, 1, "has children"),
+        ("key", 20, 2, "no frame 20"),
+        ("key", 3, 9, "no track 9"),
+    ],
+)
+def test_an_impossible_annotation_is_refused(desk, what, frame, track, reason):
+    do(desk, "split", 5, track=do(desk, "draw", 0, (50, 50, 20, 10), kind="box"))
+    with pytest.raises(StreamtrackError, match=reason):
+        do(desk, what, frame, track=track)
+    assert desk.state()["revision"] == 2
+
+
+def test_frames_to_which_only_some_cells_were_followed_do_not_count(desk, tmp_path):
+    one, other = (do(desk, "draw", 0, (50, x, 20, 20), kind="click") for x in (50, 150))
+    do(desk, "key", 4, track=one)
+    do(desk, "key", 2, track=other)
+    do(desk, "draw", 9, (50, 50, 20, 20), kind="click")
+    assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 9]
+    do(desk, "end", 2, track=other)
+    assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 3, 4, 9]
+
+
+def test_it_goes_on_where_it_stopped_with_the_same_movie_only(opening, tmp_path):
+    with opening() as desk:
+        do(desk, "draw", 3, (100, 100, 20, 20), kind="click")
+        with pytest.raises(StreamtrackError, match="annotated already"), opening():
+            pass
+    (tmp_path / "notes/gt/gt.txt").unlink()
+    with opening() as desk:
+        assert desk.tracks().tolist() == [[1, 0, 3, 3]]
+    saved = read_ctmc(tmp_path / "notes")
+    assert (saved.cells.kind.tolist(), saved.picture(3)[100, 100], saved.picture(2)) == ([CLICK], 1000, None)
+    with pytest.raises(StreamtrackError, match="another movie"), opening("1"):
+        pass
+
+
+def test_a_folder_of_other_files_is_left_alone(opening, tmp_path):
+    (tmp_path / "notes/gt").mkdir(parents=True)
+    with pytest.raises(StreamtrackError, match="not made by annotate"), opening():
+        pass
+
+
+def test_it_can_begin_with_a_corrected_run_which_undo_does_not_take_away(opening, run, tmp_path):
+    run = open_run(run.path, "0")
+    run.corrections().cut(1, 3)
+    with opening(start=run.position(), frames=10) as desk, pytest.raises(StreamtrackError, match="no edit"):
+        desk.undo(1)
+    cells, table = read_ctmc(tmp_path / "notes").cells, run.table(frames=range(10))
+    assert cells.track_id.tolist() == table.track_id.tolist()
+    np.testing.assert_allclose(cells.centre_px, table[["y_px", "x_px"]], atol=0.01)

@@ -1,0 +1,248 @@
+"""The pages in real Chromium, worked by mouse and keys."""
+
+import contextlib
+import importlib.util
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from streamtrack import Live, open_run
+from streamtrack.ellipses import axes_from_covariance
+from streamtrack.review.run_desk import review_of
+from streamtrack.review.server import serving
+from streamtrack.truth.ctmc import read_ctmc
+from tests.scenes import COMMAND, discs, division_at, save_zarr, streamtrack, until
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens an address. No page may raise, open a dialog, or ask for anything outside its own address."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def opened(address):
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("request", lambda own: own.url.startswith(address) or faults.append(own.url))
+        page.goto(address)
+        page.wait_for_selector("body[data-frame]")
+        return Tab(page)
+
+    yield opened
+    context.close()
+    assert not faults
+
+
+class Tab:
+    def __init__(self, page):
+        self.page = page
+
+    def text(self, name):
+        return expect(self.page.locator(f"#{name}"))
+
+    def go(self, frame):
+        self.page.fill("#frame", str(frame))
+        self.page.wait_for_selector(f"body[data-frame='{frame}']")
+
+    def press(self, key):
+        self.page.keyboard.press(key)
+        self.settle()
+
+    def click(self, y, x):
+        self.page.mouse.click(*self.on_screen(y, x))
+        self.settle()
+
+    def drag(self, start, end):
+        self.page.mouse.move(*self.on_screen(*start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.on_screen(*end), steps=2)
+        self.page.mouse.up()
+        self.settle()
+
+    def settle(self):
+        self.page.wait_for_selector("body:not([data-pending]), body[data-pending='0']")
+
+    def on_screen(self, y, x):
+        view, corner = (
+            json.loads(self.page.get_attribute("#movie", "data-view")),
+            self.page.locator("#movie").bounding_box(),
+        )
+        return corner["x"] + (x - view["x"]) * view["scale"], corner["y"] + (y - view["y"]) * view["scale"]
+
+    def colours(self, y, x, radius=0):
+        """Of the canvas's pixels around a point of the image."""
+        (left, top), corner = self.on_screen(y, x), self.page.locator("#movie").bounding_box()
+        area = [round(left - corner["x"] - radius), round(top - corner["y"] - radius), 2 * radius + 1, 2 * radius + 1]
+        read = "area => [...document.getElementById('movie').getContext('2d').getImageData(...area).data]"
+        return np.reshape(self.page.evaluate(read, area), (-1, 4))[:, :3]
+
+
+@contextlib.contextmanager
+def command(*arguments):
+    """Yields the address that it prints."""
+    with subprocess.Popen(
+        [*COMMAND, *map(str, arguments), "--no-browser"], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield next(line.split()[1] for line in process.stdout if line.startswith("Open "))
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0 or sys.platform == "win32"
+
+
+def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path):
+    frames = [[(50, 50, 24)] if t < 4 else [(50, 41 - t, 18), (50, 59 + t, 18)] for t in range(10)]
+    pixels = np.array([discs([*cells, (100, 30 + 4 * t, 22)], (128, 128)) > 0 for t, cells in enumerate(frames)])
+    pixels = np.random.default_rng(0).poisson(100 + 400 * pixels).astype(np.uint16)
+    movie, notes, model = save_zarr(tmp_path / "m.zarr", pixels, dimension_names=list("tyx")), tmp_path / "notes", []
+
+    with command("annotate", movie, "-o", notes) as address:
+        one = tab(address)
+        one.drag((38, 38), (62, 62))
+        one.press("e")
+        one.drag((100, 19), (100, 41))
+        one.drag((107.7, 30), (111, 30))  # the handle of its side
+        one.go(9)
+        one.drag((100, 30), (100, 66))
+        one.go(4)
+        one.click(50, 50)
+        one.press("s")
+        one.page.reload()
+        one.page.wait_for_selector("#tree [data-track='4']")
+        for x, side in ((44, -1), (56, 1)):
+            one.go(4)
+            one.drag((50, x), (50, 50 + 13 * side))
+            one.drag((38, 50 + 13 * side - 6), (41, 50 + 13 * side - 9))
+            one.drag((62, 50 + 13 * side + 6), (59, 50 + 13 * side + 9))
+            one.go(9)
+            one.drag((50, 50 + 13 * side), (50, 50 + 18 * side))
+        one.text("count").to_have_text("In this frame: 3 placed")
+        one.text("message").to_be_hidden()
+    saved = read_ctmc(notes)
+    assert saved.tracks.tolist() == [[1, 0, 3, 0], [2, 0, 9, 0], [3, 4, 9, 1], [4, 4, 9, 1]]
+    between = saved.cells.in_frame(6)
+    np.testing.assert_allclose(between.centre_px, [(100, 54), (50, 35), (50, 65)], atol=0.6)
+    np.testing.assert_allclose(axes_from_covariance(between.covariance_px2)[:2], [[22, 18, 18]] * 2, atol=1)
+
+    if importlib.util.find_spec("torch"):  # else the bundled model tracks
+        streamtrack("train", notes, "-o", tmp_path / "m.onnx", "--minutes", 0.05, check=True)
+        model = ["--model", tmp_path / "m.onnx"]
+    streamtrack("track", movie, "-o", tmp_path / "run", *model, check=True)
+    scores = json.loads(streamtrack("evaluate", tmp_path / "run", "--truth", notes, "--json", check=True).stdout)
+    assert scores["IDF1"] > 0.9
+
+    with command("review", tmp_path / "run") as address:
+        one = tab(address)
+        one.go(5)
+        one.click(100, 50)
+        one.press("c")
+        one.text("selection").to_have_text("Track 1000000")
+        one.press("Delete")
+        one.text("undo").to_contain_text("Deleted track 1000000")
+        one.press("Control+z")
+        one.text("undo").to_contain_text("Cut track")
+    streamtrack("export", tmp_path / "run", "--format", "csv", "-o", tmp_path / "cells.csv", check=True)
+    walker = pd.read_csv(tmp_path / "cells.csv").query("y_px > 90")
+    assert (walker.track_id == 1_000_000).tolist() == [False] * 5 + [True] * 5
+
+
+def test_the_controls_change_what_is_drawn_and_the_tree_is_linked(tab, run):
+    with serving(review_of(run)) as address:
+        one = tab(address)
+        until(lambda: one.colours(100, 104).min() == 255)
+        one.page.fill("#white", "1450")
+        until(lambda: 160 < one.colours(100, 104).min() < 180)
+        one.page.select_option("#channel", "c1")
+        until(lambda: one.colours(100, 104).max() == 0)
+        one.page.select_option("#position", "1")
+        until(lambda: one.colours(100, 104).min() == 255)
+        one.page.mouse.move(*(before := one.on_screen(100, 299)))
+        edge = one.on_screen(0, 0)
+        one.page.mouse.wheel(0, -200)
+        until(lambda: one.on_screen(0, 0)[0] < edge[0] - 50)
+        np.testing.assert_allclose(one.on_screen(100, 299), before, atol=1)
+
+        daughter = int(open_run(run.path, "1").tracks().query("parent_id > 0").track_id.iloc[0])
+        one.page.click(f"#tree [data-track='{daughter}']")
+        one.text("selection").to_contain_text(f"Track {daughter}, born from")
+        one.text("where").to_contain_text("Frame 1")
+        one.go(0)
+        one.click(220, 339)
+        expect(one.page.locator("#tree rect")).to_have_count(1)
+        one.press("Space")
+        one.text("where").to_contain_text("Frame 19")
+
+
+def test_the_queue_is_worked_with_one_key_an_item(tab, run):
+    with serving(review_of(run)) as address:
+        one = tab(address)
+        one.text("question").to_contain_text("vanish after frame 5")
+        expect(one.page.locator("#strip canvas")).to_have_count(7)
+        one.text("fixes").to_contain_text("It goes on as")
+        one.press("1")
+        one.text("question").to_contain_text("divide at frame 8")
+        one.text("accept").to_be_enabled()
+        one.press("a")
+        one.text("question").to_contain_text("Nothing doubtful")
+    assert open_run(run.path, "0").table().query("y_px < 70").groupby("track_id").size().tolist() == [20]
+
+
+def test_each_correction_by_mouse_in_two_tabs(tab, run):
+    with serving(review_of(run)) as address:
+        one, two = tab(address), tab(address)
+        one.click(60, 300)
+        one.press("j")
+        one.click(220, 60)
+        one.text("message").to_contain_text("must end before")
+        one.press("j")
+        one.go(12)
+        two.go(9)
+        two.click(100, 113)
+        two.press("r")
+        one.click(60, 300)
+        two.press("p")
+        two.go(3)
+        two.click(220, 66)
+        one.press("n")
+        one.click(200, 200)
+        for own in (one, two):
+            own.text("undo").to_contain_text("Added a cell in frame 12")
+    said = open_run(run.path, "0").corrections().history().edit.str.split().str[0]
+    assert said.tolist() == ["Removed", "Joined", "Made", "Added"]
+
+
+def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
+    hostile, frames = "<img src=x onerror=alert(1)>&amp;", map(discs, division_at(8))
+    with Live(tmp_path / "a&lt;'b", detector=lambda image: image, channel=hostile) as live:
+        for position in (hostile, "z"):
+            live.push({hostile: discs(division_at(8)[0])}, position)
+        until(lambda: (live.job.run / "run.json").exists() and len(open_run(live.job.run).positions()) == 2)
+        with serving(review_of(open_run(live.job.run))) as address:
+            one = tab(address)
+            one.page.fill("#tails", "0")
+            for labels in list(frames)[1:12]:
+                live.push({hostile: labels}, hostile)
+            one.text("where").to_have_text("Frame 11 of 11 · provisional")
+            assert np.ptp(one.colours(220, 82, 25), axis=1).max() == 0
+            one.go(5)
+            assert np.ptp(one.colours(220, 70, 25), axis=1).max() > 100
+            expect(one.page.locator("#tree .provisional")).to_have_count(4)
+            assert one.page.locator("h1, #position option").all_text_contents() == ["a&lt;'b", hostile, "z"]
+            assert one.page.locator("img").count() == 0
