@@ -10,7 +10,6 @@ import secrets
 import threading
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar
-from urllib.parse import urlsplit
 
 import flask
 import pydantic
@@ -97,8 +96,7 @@ def application(subject: Subject, token: str) -> flask.Flask:
         # Any port will do, since a tunnel may give it another.
         if request.host.partition(":")[0] not in LOOPBACK:
             flask.abort(403, "This server answers only as 127.0.0.1 or localhost. Use the address that it printed.")
-        origin = request.headers.get("Origin")
-        if origin is not None and urlsplit(origin)[:2] != ("http", request.host):
+        if request.headers.get("Origin") not in (None, f"http://{request.host}"):
             flask.abort(403, "This server answers only its own page.")
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
             flask.abort(403, "The address lacks the token. Use the whole address that streamtrack printed.")
