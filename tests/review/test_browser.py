@@ -4,7 +4,6 @@ import contextlib
 import importlib.util
 import json
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -103,7 +102,8 @@ def command(*arguments):
         try:
             yield next(line.split()[1] for line in process.stdout if line.startswith("Open "))
         finally:
-            process.send_signal(signal.SIGTERM)
+            process.terminate()
+            process.communicate()
     assert process.returncode == 0 or sys.platform == "win32"
 
 

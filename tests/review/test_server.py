@@ -42,7 +42,8 @@ def test_it_listens_on_loopback_only_and_stops(run):
         return [own.laddr.ip for own in sockets if own.status == "LISTEN" and own.laddr.port == port]
 
     with serving(review_of(run)) as address:
-        assert listening(port := urlsplit(address).port) == ["127.0.0.1"]
+        port = urlsplit(address).port
+        assert listening(port) == ["127.0.0.1"]
         with pytest.raises(StreamtrackError, match="--port"), serving(review_of(run), port):
             pass
     assert listening(port) == []
