@@ -1,6 +1,7 @@
 """Scores rows against the challenge's annotations. py-ctcmetrics computes every measure that it has."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,11 +50,14 @@ class Judge:
         """`slices` hold masks and all rows, margin or not. Without `shapes`, outlines are not scored."""
         stretches, matches, outlines = Stretches(highest_id), Matches(), _Outlines(self._annotations, self._margin_px)
         places: list[tuple[Ints, Floats]] = []
+        renamed: dict[int, int] = {}
         for whole in slices:
             if whole.frame >= len(self._markers) or whole.shape != self._markers[whole.frame].shape:
                 raise self._mismatch(f"a frame {whole.frame} of {whole.shape}")
             piece = whole.without_margin(self._margin_px)
             labels = stretches.label(piece.frame, piece.rows)
+            high = piece.rows.track_id > highest_id
+            renamed.update(zip(labels[high].tolist(), piece.rows.track_id[high].tolist(), strict=True))
             image = piece.paint(labels.astype(np.int32))
             matches.add(self._markers[piece.frame], image, labels)
             places.append((labels, piece.rows.centre_px))
@@ -73,7 +77,8 @@ class Judge:
         compared = Comparison(self._annotations.tracks, table, matches)
         scores = _library_scores(table, self._annotations.tracks, matches) | compared.division_scores()
         scores |= outlines.measures() if shapes else {}
-        return Evaluation(scores, compared.mistakes(true_at, found_at))
+        mistakes = compared.mistakes(true_at, found_at)
+        return Evaluation(scores, [replace(m, track_id=renamed.get(m.track_id, m.track_id)) for m in mistakes])
 
     def score(self, result: Sequence) -> Evaluation:
         """Boxes are painted as their inscribed ellipses."""

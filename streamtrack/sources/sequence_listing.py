@@ -11,12 +11,6 @@ from streamtrack.sources.series import Series
 from streamtrack.sources.source import Following
 
 
-def by_frame(folder: Path, names: set[str]) -> dict[int, Path]:
-    """The files count from 1, unless there is a number 0."""
-    files = numbered(folder / name for name in names)
-    return {number - (0 not in files): file for number, file in files.items()}
-
-
 class SequenceListing(Listing):
     @classmethod
     def at(cls, path: Path, following: Following | None) -> Self | None:
@@ -30,5 +24,7 @@ class SequenceListing(Listing):
         return cls(images, "*", following, [])
 
     def _arrange(self, names: set[str], new: set[str], now: float) -> None:
-        files = {t: {("", ""): file.name} for t, file in by_frame(self.folder, names).items()}
+        found = numbered(map(Path, names))
+        # They count from 1, unless there is a number 0.
+        files = {number - (0 not in found): {("", ""): file.name} for number, file in found.items()}
         self.series = {"": Series(files, {}, True)} if files else {}

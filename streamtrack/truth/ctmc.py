@@ -26,13 +26,15 @@ import tifffile
 from streamtrack.columns import Array, Ints
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
+from streamtrack.footage import Footage
 from streamtrack.sources import listing, seqinfo
+from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
+from streamtrack.sources.folder import FolderSource
 from streamtrack.sources.seqinfo import SeqInfo
-from streamtrack.sources.sequence_listing import by_frame
+from streamtrack.sources.sequence_listing import SequenceListing
 from streamtrack.sources.sheet import Sheet
 from streamtrack.sources.table_columns import MOT, Table
-from streamtrack.truth.pictures import read_picture
 from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of
 from streamtrack.units import Calibration
 
@@ -70,7 +72,9 @@ def read_ctmc(folder: Path) -> Sequence:
         raise StreamtrackError(f"{folder} has no {BOXES}. Give a sequence that is annotated.")
     partial = ours.get("partial", "").lower() == "true"
     read = replace(read, name=name, length=info.length, shape=info.shape, frame_rate=info.frame_rate)
-    return replace(read, picture=_pictures(info), partial=partial, unfinished=_unfinished(ours, folder, info.length))
+    return replace(
+        read, picture=_pictures(folder, info), partial=partial, unfinished=_unfinished(ours, folder, info.length)
+    )
 
 
 def read_mot(boxes: Path, lineage: Path, length: int | None = None) -> Sequence:
@@ -163,9 +167,22 @@ def _unfinished(ours: dict[str, str], folder: Path, length: int) -> Ints:
     return np.flatnonzero(flagged)
 
 
-def _pictures(info: SeqInfo) -> Callable[[int], Array | None] | None:
-    files = by_frame(info.images, listing.files_in(info.images, "*", listing.SUFFIXES)) if info.images.is_dir() else {}
-    return (lambda t: read_picture(files[t], info.shape) if t in files else None) if files else None
+def _pictures(folder: Path, info: SeqInfo) -> Callable[[int], Array | None] | None:
+    """Read as `track` reads them, so that a model learns from what it will be shown."""
+    if not (info.images.is_dir() and listing.files_in(info.images, "*", listing.SUFFIXES)):
+        return None
+    footage = Footage(lambda: FolderSource(SequenceListing(info.images, "*", None, []), "", Choice(), None))
+
+    def picture(frame: int) -> Array | None:
+        image = footage.image(frame)
+        if image is not None and image.shape != (info.shape or image.shape):
+            raise StreamtrackError(
+                f"Frame {frame + 1} of {folder} has shape {image.shape}, but {seqinfo.NAME} says {info.shape}. "
+                "Give the images that were annotated."
+            )
+        return image
+
+    return picture
 
 
 def _ini(sequence: Sequence, folder: Path) -> str:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from typer.testing import CliRunner
 
 from streamtrack import StreamtrackError, track
 from streamtrack.cli.app import app
 from streamtrack.runs.export import export
+from streamtrack.training.datasets import read_data
 from streamtrack.truth.ctmc import write_ctmc
 from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE
 from tests.scenes import save_challenge, save_tiffs
@@ -50,6 +52,19 @@ def test_a_run_serves_as_truth_for_scoring_and_tuning(run, shots, tmp_path):
     scores = reported("evaluate", blind.path, "--truth", run.path)
     assert scores["FN"] == sum((shot.labels == 3).any() for shot in shots) > 0
     assert f"against {scores['TRA']:.4f}" in printed("tune", blind.path, "--truth", run.path, "--trials", 2)
+
+
+def test_corrections_count_in_a_result_a_truth_and_training_data(shots, tmp_path):
+    sequence = save_ctmc(tmp_path / "truth", shots[:8], ELLIPSE)
+    run = track(sequence, tmp_path / "run", labels=save_tiffs(tmp_path / "m", [shot.labels for shot in shots[:8]]))
+    before = reported("evaluate", run.path, "--truth", sequence)
+    y, x = np.unravel_index(ndimage.distance_transform_edt(shots[2].labels == 0)[9:-9, 9:-9].argmax(), (174, 238))
+    added = run.corrections().add(2, y + 9, x + 9, diameter_px=10)
+    assert reported("evaluate", run.path, "--truth", sequence)["FP"] == before["FP"] + 1
+    assert reported("evaluate", run.path, "--truth", sequence, "--original") == before
+    assert reported("evaluate", run.path, "--truth", run.path, "--original")["FN"] == 1
+    assert str(added) in printed("evaluate", run.path, "--truth", save_challenge(tmp_path, shots[:8]))
+    assert read_data(run.path)[0].pictures[2].outlines[y + 9, x + 9] > 0
 
 
 def test_a_mot_file_is_scored_against_a_challenge_sequence(run, shots, tmp_path):

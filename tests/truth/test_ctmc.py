@@ -1,6 +1,7 @@
 import configparser
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -78,3 +79,14 @@ def test_a_file_that_a_failed_copy_left_empty_is_refused(tmp_path, emptied):
     (tmp_path / emptied).write_text("")
     with pytest.raises(StreamtrackError, match="one is empty"):
         read_ctmc(tmp_path)
+
+
+def test_jpeg_frames_with_a_tint_are_read_as_grey_and_their_size_is_checked(tmp_path):
+    write_ctmc(family(), tmp_path)
+    (tmp_path / "img1").mkdir()
+    ramp = np.indices((48, 64)).sum(axis=0)
+    cv2.imwrite(tmp_path / "img1/000001.jpg", (ramp[..., None] + [0, 3, 6]).astype(np.uint8))
+    cv2.imwrite(tmp_path / "img1/000002.jpg", ramp.T.astype(np.uint8))
+    np.testing.assert_allclose(read_ctmc(tmp_path).picture(0), ramp + 6, atol=3)
+    with pytest.raises(StreamtrackError, match=r"Frame 2 .* shape \(64, 48\)"):
+        read_ctmc(tmp_path).picture(1)
