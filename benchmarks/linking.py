@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.common import HELA, print_table
+from benchmarks.common import GOWT1, HELA, print_table
 from streamtrack import Linker, Settings
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
@@ -60,10 +60,11 @@ def beside_peers():
 
 
 def by_size():
-    for cells in (1000, 10_000, 100_000):
-        frames = simulated(cells)
+    inputs = {"GOWT1-02, our detections": GOWT1[1].detect(), "simulated": simulated(30, 200)}.items()
+    for name, frames in itertools.chain(inputs, (("simulated", simulated(n)) for n in (1000, 10_000, 100_000))):
+        cells = cells_in(frames)
         times, fallbacks = timed(frames, repeats=REPEATS if cells < 50_000 else 1)
-        yield f"{cells_in(frames):,}", f"{times.mean():.1f}", f"{1000 * times.mean() / cells_in(frames):.2f}", fallbacks
+        yield name, f"{cells:,}", f"{times.mean():.2f}", f"{1000 * times.mean() / cells:.2f}", fallbacks
 
 
 def crowds():
@@ -84,6 +85,7 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         header = ["Input", "Cells a frame", "streamtrack", *RIVALS, "Faster peer / streamtrack"]
         print_table("Linking, CPU ms a frame", header, beside_peers())
-        print_table("Linking by size", ["Cells a frame", "ms a frame", "µs a cell", "Fallbacks"], by_size())
+        header = ["Input", "Cells a frame", "CPU ms a frame", "Microseconds a cell", "Fallbacks"]
+        print_table("Linking by size", header, by_size())
         header = ["Input", "Cells a frame", "Median ms", "Worst ms", "Worst / median", "Fallbacks in 30 frames"]
         print_table("Linking in crowds", header, crowds())

@@ -90,8 +90,8 @@ def settle(window: Window, imagined: Nodes, frontier: int) -> int:
 def boundaries(rows: Rows, clock: Clock, frontier: int, shape: Ints, margin_px: float) -> tuple[Boundaries, Boundaries]:
     """The starts and ends among committed rows, which run from the clock's frontier to the new one."""
     order = stable_order(rows.track_id)
-    begins = where(run_starts(rows.track_id[order]))
-    first, last = order[begins], np.concatenate([order[begins[1:] - 1], order[-1:]])
+    begins = run_starts(rows.track_id[order])
+    first, last = order[begins], order[np.concatenate([begins[1:], begins[:1]])]
     first = first[rows.frame[first] > clock.frontier]
     index = np.concatenate([first, last if clock.ended else last[rows.frame[last] < frontier]])
     frame, track_id, parent_id = rows.frame[index], rows.track_id[index], rows.parent_id[index]

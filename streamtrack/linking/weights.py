@@ -14,6 +14,8 @@ from streamtrack.errors import StreamtrackError
 
 KINDS = ("link", "division", "repair", "false")
 SHIPPED = "weights.safetensors"
+BLOCK = 1024
+"""So many hypotheses pass through the network at a time, which keeps its layers in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,9 @@ class LinkWeights:
     def log_odds(self, kind: str, features: Floats) -> Floats:
         if kind not in self._layers:
             return features[:, 0]
+        if len(features) > BLOCK:
+            blocks = (features[first : first + BLOCK] for first in range(0, len(features), BLOCK))
+            return np.concatenate([self.log_odds(kind, block) for block in blocks])
         low, high, w0, floor0, w1, floor1, w2, offset, trust = self._layers[kind]
         hidden = np.maximum(features, low)
         hidden = np.minimum(hidden, high, out=hidden).dot(w0)
