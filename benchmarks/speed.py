@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import tifffile
 
-from benchmarks.common import HELA, print_table
+from benchmarks.common import GOWT1, HELA, print_table
 from benchmarks.stardist_sized import stardist_sized
 from streamtrack import track
 from streamtrack.detection.engine import Engine
@@ -100,11 +100,13 @@ def whole_frames():
     with tempfile.TemporaryDirectory() as folder:
         for t, shot in enumerate(itertools.islice(pictures(SCENE), FRAMES)):
             tifffile.imwrite(Path(folder, f"t{t:03d}.tif"), shot.image)
+        movies = {f"{GOWT1[1]}, a few large nuclei": GOWT1[1].images, "simulated, 500 cells of 22 px": Path(folder)}
         for threads in sorted({1, min(2, len(cores))}):
             os.sched_setaffinity(0, cores[:threads])
-            ours = min(frame_costs(Path(folder), threads)[0] for _ in range(REPEATS))
             theirs = forward_pass_ms(threads)
-            yield threads, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}"
+            for name, images in movies.items():
+                ours = min(frame_costs(images, threads)[0] for _ in range(REPEATS))
+                yield name, threads, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}"
     os.sched_setaffinity(0, cores)
 
 
@@ -112,5 +114,5 @@ if __name__ == "__main__":
     header = ["Input", "Seconds", "Frames a second", "First result, s", "Peak MB"]
     print_table("`streamtrack track`, launch to exit", header, whole_runs())
     print_table("CPU ms a frame, on one thread", ["Movie", "In all", "In the network", "Outside it"], cpu_shares())
-    header = ["Threads", "streamtrack, reading to commit", "StarDist-sized forward pass", "Ratio"]
-    print_table(f"ms for a frame of 1024 x 1024 with {SCENE.cells} cells", header, whole_frames())
+    header = ["Movie", "Threads", "streamtrack, reading to commit", "StarDist-sized forward pass", "Ratio"]
+    print_table("ms for a frame of 1024 x 1024", header, whole_frames())

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Columns, Floats, Ints
+from streamtrack.columns import Array, Columns, Floats, Ints, renumber
 
 PART_RUNS = 2**13
 
@@ -29,10 +29,11 @@ class Masks(Columns):
     @classmethod
     def from_runs(cls, start: Ints, value: Array, size: int) -> tuple[Self, Array]:
         """The same from `runs_of` an image of this many pixels."""
-        filled = np.flatnonzero(value)
+        filled = np.flatnonzero(value != 0)
         length = np.diff(start, append=size)[filled]
-        names, owner = np.unique(value[filled], return_inverse=True)
-        return cls(start[filled], length.astype(np.int32), owner.astype(np.int32)), names
+        small = value.dtype.kind == "u" and value.itemsize <= 2
+        names, owner = renumber(value[filled].astype(int)) if small else np.unique(value[filled], return_inverse=True)
+        return cls(start[filled], length.astype(np.int32), owner.astype(np.int32)), names.astype(value.dtype)
 
     def parts(self) -> Iterator[Self]:
         """Few enough runs at a time that their `pixels` fit in a processor's cache, whatever the frame's size."""

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Bools, Columns, Floats, Ints
+from streamtrack.columns import Array, Bools, Columns, Floats, Ints, renumber
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.masks import Masks
 
@@ -73,7 +73,7 @@ def background_level(image: Array, occupied: Array, centre: Floats, area: Floats
         for middle, side, turns in zip(centre[rows].T, image.shape, SPIRAL[-image.ndim :], strict=True):
             where = where * side + np.rint(middle[:, None] + diameter[rows] * turns).clip(0, side - 1).astype(int)
         samples = flat[where]
-        samples = np.sort(np.where((taken[where] != 0) | np.isinf(samples), np.nan, samples), axis=1)
+        samples = np.sort(np.where((taken[where] != 0) | np.isinf(samples), np.float32("nan"), samples), axis=1)
         level[rows] = samples[np.arange(len(samples)), (~np.isnan(samples)).sum(axis=1) // 2]
     return level
 
@@ -87,27 +87,26 @@ def _rings(masks: Masks, area: Floats, shape: tuple[int, ...]) -> tuple[Masks, A
     diameter = float(np.sqrt(4 / np.pi * np.median(area) / depth))
     gap = max(1, round(GAP_DIAMETERS * diameter))
     reach = max(gap + 1, round(RING_DIAMETERS * diameter))
-    (height, width), count = shape[-2:], len(area)
-    numbers = np.arange(1, count + 1, dtype=np.uint8 if count < 255 else np.uint16 if count < 2**16 - 1 else np.float32)
+    height, width = shape[-2:]
     occupied, rings, band = np.zeros(shape, bool).reshape(-1, width), [], max(BAND_PIXELS // width, 16 * reach)
     for plane, row in itertools.product(range(0, len(occupied), height), range(0, height, band)):
         # In rows of all planes: those seen, and those kept.
-        first, start, stop, last = (
-            plane + np.clip([row - reach, row, row + band, row + band + reach], 0, height)
-        ).tolist()
+        first, start, stop, last = (plane + min(max(0, row + k), height) for k in (-reach, 0, band, band + reach))
         seen = masks[slice(*masks.start.searchsorted([first * width, last * width]))]
         if not len(seen):
             continue
-        seen, kept = replace(seen, start=seen.start - first * width), slice(start - first, stop - first)
+        (owners, local), kept = renumber(seen.owner), slice(start - first, stop - first)
+        beyond = len(owners) + 1
+        numbers = np.arange(1, beyond, dtype=np.uint8 if beyond < 2**8 else np.uint16 if beyond < 2**16 else np.float32)
         # Numbered both ways, the highest within reach is the same object only where there is just one.
-        up, down = (seen.paint(values, (last - first, width)) for values in (numbers, numbers[::-1]))
-        near = _grown(up, 0, gap)
-        up, down = _grown(near, gap, reach)[kept], _grown(down, 0, reach)[kept]
+        up = Masks(seen.start - first * width, seen.length, local).paint(numbers, (last - first, width))
+        down, near = _grown((beyond - up) * (up > 0), 0, reach)[kept], _grown(up, 0, gap)
+        up = _grown(near, gap, reach)[kept]
         np.not_equal(up, 0, out=occupied[start:stop])
         down += up
-        up *= (down == count + 1) & (near[kept] == 0)
+        up *= (down == beyond) & (near[kept] == 0)
         ring, names = Masks.encode(up)
-        rings.append(Masks(ring.start + start * width, ring.length, names.astype(np.int32)[ring.owner] - 1))
+        rings.append(Masks(ring.start + start * width, ring.length, owners[names.astype(int) - 1][ring.owner]))
     return Masks.concat(rings), occupied
 
 

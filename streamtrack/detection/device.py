@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import io
 import re
 import sys
 import threading
@@ -21,7 +20,7 @@ Result = TypeVar("Result")
 NAMES = {"cpu": "CPU", "auto": "CUDA", "cuda": "CUDA", "tensorrt": "TensorRT", "coreml": "CoreML"}
 GPU_TILE_PX, LEAST_TILE_PX = 4096, 256
 GPU_BATCH = 4
-"""Frames in flight. Each passes the network alone, so that no result depends on the backlog."""
+"""Frames in flight, each in a thread. Each passes the network alone, so no result depends on the backlog."""
 OUT_OF_MEMORY = re.compile(
     r"Failed to allocate memory|is smaller than requested bytes|out of memory|_ALLOC(ATION)?_FAILED", re.IGNORECASE
 )
@@ -69,7 +68,8 @@ class Device:
             except Exception as error:  # onnxruntime's errors share no other base
                 obstacle = _words(error)
             if not obstacle:
-                self._engine, self.name, self.batch = engine, engine.name, GPU_BATCH
+                self._engine, self.name = engine, engine.name
+                self.batch = min(GPU_BATCH, self._threads or GPU_BATCH)
                 self._reopen = partial(self._open, card, plain, remark) if card else None
                 return
             remark = f" (the network alone, in full precision, since otherwise {obstacle})"
@@ -117,11 +117,9 @@ class Device:
     def _open(self, card: ModelCard | None, plain: bool, remark: str, tile_px: int) -> Engine:
         from streamtrack.detection import gpu  # it imports onnx, which a CPU does without
 
-        # onnxruntime prints what it could not load.
-        with contextlib.redirect_stdout(io.StringIO()):
-            onnxruntime.set_default_logger_severity(4)
-            choice = gpu.Choice(NAMES[self._kind], self._number, plain, tile_px, self._threads)
-            return gpu.open_engine(self._content, card, choice, remark)
+        onnxruntime.set_default_logger_severity(4)  # it would print what it could not load
+        choice = gpu.Choice(NAMES[self._kind], self._number, plain, tile_px, self._threads)
+        return gpu.open_engine(self._content, card, choice, remark)
 
     def _refusal(self, obstacle: str) -> StreamtrackError:
         return StreamtrackError(

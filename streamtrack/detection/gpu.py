@@ -1,5 +1,8 @@
 """Engines for GPUs. On NVIDIA's, a frame goes up as raw integers, and only peaks and runs of pixels come back."""
 
+import contextlib
+import functools
+import io
 import threading
 from typing import Any, NamedTuple
 
@@ -100,9 +103,11 @@ def open_engine(content: bytes, card: ModelCard | None, choice: Choice, remark: 
     return Engine(session, name, tile_px)
 
 
+@functools.cache
 def nvidia_providers(number: int) -> tuple[Providers, str]:
     """And the name of their memory."""
-    onnxruntime.preload_dlls()
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints what it could not load
+        onnxruntime.preload_dlls()
     # A timed search for the fastest convolution could pick differently in a replay, and takes much memory.
     choices = {"device_id": number, "cudnn_conv_algo_search": "HEURISTIC", "cudnn_conv_use_max_workspace": "0"}
     return [(CUDA, choices)], "cuda"

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from streamtrack.columns import Array
 from streamtrack.detection.boxes import BoxModel
@@ -22,9 +23,9 @@ def flaw_of(model: Model | BoxModel, engine: Engine) -> str:
     """Where the engine's answers part from the CPU's, as a clause, or ""."""
     cpu, image = model.device.cpu, sample()
     if isinstance(model, BoxModel):
-        # Candidates of nearly equal scores may come in either order.
-        ours, theirs = (np.sort(model.output(one, image), axis=None) for one in (cpu, engine))
-        return "" if _close(ours, theirs, OUTPUT_TOLERANCE) else _differs("the network's output")
+        sound = np.isfinite(model.output(engine, image)).all()
+        same = all(_finds_all(model, image, *pair) for pair in ((cpu, engine), (engine, cpu)))
+        return "" if sound and same else _differs("the network's output")
     for scale in SCALES:
         (pixels, maps), (their_pixels, their_maps) = map(partial(_through_network, model, image, scale), (cpu, engine))
         if not _close(pixels, their_pixels, INPUT_TOLERANCE):
@@ -49,6 +50,12 @@ def sample() -> Array:
 def _offsets(shape: tuple[int, ...], spacing: int) -> Array:
     """From each point to the centre of its square."""
     return np.asarray(spacing // 2 - np.indices(shape) % spacing)
+
+
+def _finds_all(model: BoxModel, image: Array, first: Engine, second: Engine) -> bool:
+    """Only clear boxes count, since a model that lists its best few may choose otherwise among the rest."""
+    clear, found = model.peaks(first, image, 0.3), model.peaks(second, image, 0.2)
+    return bool(np.all(KDTree(found.centre).query(clear.centre)[0] < 2))
 
 
 def _through_network(model: Model, image: Array, scale: float, engine: Engine) -> tuple[Array, Array]:

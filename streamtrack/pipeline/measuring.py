@@ -65,9 +65,8 @@ def preview(image: Array | None, found: Detections) -> bytes | None:
             size,
             interpolation=cv2.INTER_AREA,
         )
-    return cv2.imencode(".jpg", eight_bit(plane, stretch=True), [cv2.IMWRITE_JPEG_QUALITY, PREVIEW_QUALITY])[
-        1
-    ].tobytes()
+    _, jpeg = cv2.imencode(".jpg", eight_bit(plane, stretch=True), [cv2.IMWRITE_JPEG_QUALITY, PREVIEW_QUALITY])
+    return jpeg.tobytes()
 
 
 def _ellipse_masks(found: Detections, shape: tuple[int, ...]) -> Masks:

@@ -21,7 +21,7 @@ from streamtrack.detection.tracing import Tracer
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 from streamtrack.tracker import detect_all
-from tests.detection.test_boxes import box_model
+from tests.detection import test_boxes
 
 # From onnxruntime's docs/OperatorKernels.md, for CUDAExecutionProvider at opset 18: the types, among those that
 # these graphs use, which each operator's data may have.
@@ -48,7 +48,7 @@ def stand_in(monkeypatch):
 def accelerated(request):
     if not device.gpu_count():
         request.getfixturevalue("stand_in")
-    return load_model(device="cuda", threads=1)
+    return load_model(device="cuda")
 
 
 def picture(shape=(300, 420), diameter_px=22, cells=40):
@@ -150,7 +150,7 @@ def little_memory(stand_in, monkeypatch):
 
 def test_out_of_memory_it_takes_smaller_tiles_says_so_and_loses_no_cell(little_memory, model):
     image, settings = np.tile(picture((300, 300), cells=20), (4, 4)), Settings(diameter_px=22)
-    tracker = Tracker(settings, load_model(device="cuda", threads=1))
+    tracker = Tracker(settings, load_model(device="cuda"))
     first, second = detect_all([(tracker, Frame(t, image)) for t in range(2)])
     said = first.warnings + second.warnings
     assert all("ran out of memory, so tiles are now at most" in warning for warning in said)
@@ -204,9 +204,15 @@ def overflowed(model):
     return model
 
 
-def test_an_oriented_box_model_runs_on_the_gpu_path_too(stand_in, tmp_path):
-    sighting = Tracker(model=box_model(tmp_path / "obb.onnx"), device="cuda").detect(Frame(0, picture((200, 320))))
+def test_an_oriented_box_model_runs_on_the_gpu_and_is_checked_too(stand_in, tmp_path, monkeypatch):
+    sighting = Tracker(model=test_boxes.box_model(tmp_path / "obb.onnx"), device="cuda").detect(
+        Frame(0, picture((200, 320)))
+    )
     assert (sighting.device, len(sighting.detections)) == ("CUDA", 2)
+    monkeypatch.setattr(test_boxes, "BOXES", test_boxes.BOXES[:2])
+    wrong = test_boxes.box_model(tmp_path / "wrong.onnx").read_bytes()
+    monkeypatch.setattr(gpu, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))
+    assert "disagree" in load_model(tmp_path / "obb.onnx").file.device
 
 
 def test_a_gpu_is_given_standard_operators_only(stand_in, tmp_path):
