@@ -10,9 +10,16 @@ from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
 os.environ["PYMM_LOG_FILE"] = "none"  # pymmcore-plus would log into the home folder
-pytest.register_assert_rewrite("tests.scenes")
+pytest.register_assert_rewrite("tests.scenes", "tests.stress.lab")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--full", action="store_true", help="tests/stress at full length, which takes a quarter of an hour"
+    )
+    parser.addoption("--seed", type=int, default=0, help="another number gives tests/stress other cells and moments")
 
 
 @pytest.fixture(scope="session")

@@ -149,7 +149,8 @@ export class Player {
     const notes = [interval && time, frame > frontier && "provisional", channels.length && !picture && "no picture"];
     $("where").textContent = [`Frame ${frame} of ${newest}`, ...notes.filter(Boolean)].join(" · ");
     $("where").classList.toggle("provisional", frame > frontier);
-    const facts = !cell || cell.flags & UNPLACED ? ["not in this frame"] : [
+    const facts = !cell ? ["not in this frame"] : [
+      cell.flags & UNPLACED && "not placed here yet",
       cell.parent && `born from ${cell.parent}`,
       cell.confidence < 1 && `${Math.floor(100 * cell.confidence)}% sure here`,
     ];
