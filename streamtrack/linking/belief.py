@@ -1,6 +1,7 @@
 """How likely each hypothesis is once its rivals are taken into account."""
 
 import numpy as np
+from scipy.special import expit
 
 from streamtrack.columns import Floats, Ints, run_starts, stable_order, where
 
@@ -55,6 +56,6 @@ def _rival_claims(group: Ints, user: Ints, slot: Ints) -> tuple[Ints, Ints, Ints
 
 
 def probability(odds: Floats) -> Floats:
-    """From log odds; never quite 0."""
-    chance: Floats = 1 / (1 + np.exp(np.minimum(-odds, 30)))
+    """From log odds."""
+    chance: Floats = expit(odds)
     return chance

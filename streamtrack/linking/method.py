@@ -40,7 +40,7 @@ class LearnedMethod:
         self._settings, self._weights = settings, weights
 
     def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
-        return match(old, new, window.motion, float(self._reach_px(window, new.tick[:1] - old.tick[:1])[0]))
+        return match(old, new, window.motion, float(self._reach_px(window, new.tick[0] - old.tick[0])))
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
         nodes = window.nodes

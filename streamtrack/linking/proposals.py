@@ -80,8 +80,8 @@ def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
         Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence).take(kept, 0)),
     ]
 
-    single = nodes.two_until[links.end] < nodes.frame[links.end]
-    links = links if np.count_nonzero(single) == len(single) else links[single]
+    if np.count_nonzero(merged := nodes.two_until[links.end] >= nodes.frame[links.end]):
+        links = links[~merged]
     one, other = sister_links(nodes, links, newest, most_frames_apart=1)
     if len(one):
         end, first, second = links.end[one], links.first[one], links.first[other]

@@ -109,10 +109,10 @@ def _repairs(window: Window, closing: Unions, split: Bools) -> Repairs | None:
     links = prior.link(nodes, sources, targets, window.motion, np.zeros(len(sources)))[0]
     inner = np.bincount(linked.nonzero()[0], links[count:], len(row))
     # Which is which: each cell of a merge most likely leaves on the side it came from.
-    ac, bd, ad, bc = links[:count].reshape(4, -1)
-    straight, crossed = ac + bd, ad + bc
+    ways = links[:count].reshape(4, -1)
+    straight, crossed = ways[0] + ways[1], ways[2] + ways[3]
     starts = np.where((crossed > straight)[:, None], starts[:, ::-1], starts)
-    weight = np.where(split, ac + log(prior.SPLIT_RATE), np.maximum(straight, crossed) + log(prior.MERGE_RATE))
+    weight = np.where(split, ways[0] + log(prior.SPLIT_RATE), np.maximum(straight, crossed) + log(prior.MERGE_RATE))
     ends[split, 1] = starts[split, 1] = NONE
 
     misfits, lead = (opening.misfit[opener], closing.misfit[row]), np.log1p(np.abs(crossed - straight))

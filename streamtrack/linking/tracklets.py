@@ -125,8 +125,8 @@ def _lead(matches: tuple[Ints, Ints, Floats], rivals: tuple[Ints, Ints, Floats],
     (i, j, gap), (ri, rj, rival) = matches, rivals
     if not len(rival):
         return 1 - gap
-    own_i, best_i = np.ones((2, olds))
-    own_j, best_j = np.ones((2, news))
+    own_i, own_j = np.ones(olds), np.ones(news)
+    best_i, best_j = own_i.copy(), own_j.copy()
     own_i[i] = own_j[j] = gap
     twice = rival + rival
     np.minimum.at(best_i, ri, np.maximum(twice - own_j[rj], rival))
