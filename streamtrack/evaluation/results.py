@@ -1,6 +1,6 @@
 """Finds a tracker's results, and the judge for a truth."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from streamtrack.runs.export import file_names
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
+from streamtrack.sources.source import SOLE_POSITION
 from streamtrack.truth.ctmc import BOXES, read_ctmc, read_mot
 from streamtrack.truth.finding import is_run
 from streamtrack.truth.sequence import Sequence
@@ -36,8 +37,8 @@ class Result:
             if is_sequence(folder := path.absolute().parent.parent) and path.absolute() == folder / BOXES:
                 return judge.score(read_ctmc(folder))
             return judge.score(read_mot(path, path.with_name(f"{path.stem}_track.txt")))
-        if not is_run(path) and len(files := list(_mot_files(path))) == 1:  # as `export --format mot` leaves it
-            return Result(files[0]).judged(judge)
+        if not is_run(path) and (exported := path / f"{SOLE_POSITION}.txt").is_file():
+            return Result(exported).judged(judge)
         own = open_run(path, self.position, original=original).position()
         return judge.evaluate(own.slices(masks=judge.needs_masks), own.highest_id(), shapes)
 
@@ -83,7 +84,3 @@ def trackers_in(paths: Collection[Path], names: Collection[str]) -> dict[str, di
         found |= own
     short = [path.resolve().name for path in found]
     return {name if short.count(name) == 1 else str(p): found[p] for name, p in zip(short, found, strict=True)}
-
-
-def _mot_files(folder: Path) -> Iterator[Path]:
-    return (file for file in folder.glob("*.txt") if not file.stem.endswith("_track"))

@@ -31,7 +31,7 @@ from streamtrack.sources import listing, seqinfo
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
 from streamtrack.sources.folder import FolderSource
-from streamtrack.sources.seqinfo import SeqInfo
+from streamtrack.sources.seqinfo import SeqInfo, is_sequence
 from streamtrack.sources.sequence_listing import SequenceListing
 from streamtrack.sources.sheet import Sheet
 from streamtrack.sources.table_columns import MOT, Table
@@ -45,12 +45,8 @@ SHAPE_COLUMNS = ("frame", "id", "kind", "correlation")
 SPELLED = {name.lower(): name for name in ("imDir", "frameRate", "seqLength", "imWidth", "imHeight", "imExt")}
 
 
-def is_ctmc(folder: Path) -> bool:
-    return seqinfo.is_sequence(folder)
-
-
 def read_ctmc(folder: Path) -> Sequence:
-    if not is_ctmc(folder):
+    if not is_sequence(folder):
         raise StreamtrackError(f"There is no {seqinfo.NAME} in {folder}. Give a sequence's folder, such as 3T3-run01.")
     info = SeqInfo.of(folder)
     ours = info.sections.get("streamtrack", {})
@@ -186,7 +182,7 @@ def _pictures(folder: Path, info: SeqInfo) -> Callable[[int], Array | None] | No
 
 
 def _ini(sequence: Sequence, folder: Path) -> str:
-    sections = SeqInfo.of(folder).sections if is_ctmc(folder) else {}
+    sections = SeqInfo.of(folder).sections if is_sequence(folder) else {}
     stated = {"name": "", "imdir": "img1", "framerate": "30", "imext": ".tif"} | sections.get("sequence", {})
     stated |= {"name": " ".join(sequence.name.split()), "seqlength": str(sequence.length)}
     if sequence.shape:
