@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.live import Live
@@ -17,16 +18,18 @@ from streamtrack.cli.plain_log import PlainLog
 from streamtrack.cli.wording import count, duration, printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.alongside import alongside
-from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.progress import Progress
-from streamtrack.pipeline.session import Session
 from streamtrack.runs.reader import open_run
+
+if TYPE_CHECKING:  # `status` needs no tracker
+    from streamtrack.pipeline.job import Job
+    from streamtrack.pipeline.session import Session
 
 REFRESH_S, IDLE_S = 0.25, 5.0
 INTERRUPTED = 130
 
 
-def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
+def run_watched(session: "Session", job: "Job", resumable: bool = True) -> int:
     """Returns the exit code."""
     source = job.source or job.labels or job.detections or job.run
     title = f"{(source.resolve() if isinstance(source, Path) else source).name} → {job.run}"
@@ -36,7 +39,7 @@ def run_watched(session: Session, job: Job, resumable: bool = True) -> int:
 
 
 @contextlib.contextmanager
-def kept(progress: Progress, job: Job) -> Iterator[None]:
+def kept(progress: Progress, job: "Job") -> Iterator[None]:
     """Adds to an error that the frames so far are safe."""
     try:
         yield
@@ -46,7 +49,7 @@ def kept(progress: Progress, job: Job) -> Iterator[None]:
         raise
 
 
-def sum_up(progress: Progress, job: Job, resumable: bool) -> int:
+def sum_up(progress: Progress, job: "Job", resumable: bool) -> int:
     """The closing words. Returns the exit code."""
     frames, new = progress.total("frames_done"), progress.total("frames_now")
     if not progress.finished:

@@ -26,6 +26,8 @@ Handler = Callable[[Event], object]
 Complain = Callable[[str, str], None]
 """Takes a position and a warning."""
 BATCH, SAVE_EVERY_S, RETRY_S = 500, 0.2, 1.0
+REST_S = 0.05
+"""After a round of deliveries, so that a fast run's events are read and synced many at a time."""
 LOG = logging.getLogger("streamtrack")
 
 
@@ -63,6 +65,7 @@ class Courier:
             self._places = json.loads(self._file.read_bytes())
         self._due: dict[str, None] = {}
         self._changed, self._busy, self._closed, self._failures = threading.Condition(), False, False, 0
+        self._behind = False
         self._moved_s = self._saved_s = time.monotonic()
         self._positions: dict[str, Position] = {}
         threading.Thread(target=self._work, name=f"events for {name}", daemon=True).start()
@@ -97,16 +100,19 @@ class Courier:
                 self._changed.wait_for(lambda: self._due or self._closed)
                 if self._closed:
                     return
-                position, self._busy = next(iter(self._due)), True
-                del self._due[position]
-            try:
-                self._deliver(position)
-            except (OSError, StreamtrackError) as error:
-                self._complain(position, f"Events for {self.name} are held up: {error}")
-                time.sleep(RETRY_S)
-                self.tell(position)
+                due, self._due, self._busy, self._behind = self._due, {}, True, False
+            for position in due:
+                try:
+                    self._deliver(position)
+                except (OSError, StreamtrackError) as error:
+                    self._complain(position, f"Events for {self.name} are held up: {error}")
+                    time.sleep(RETRY_S)
+                    self.tell(position)
+            time.sleep(REST_S * (not self._behind))
 
     def _deliver(self, position: str) -> None:
+        if self._closed:
+            return
         if position not in self._positions:
             self._positions[position] = self._reader(position)
         events = self._positions[position].log(after=self._places.get(position, 0), limit=BATCH)
@@ -125,6 +131,7 @@ class Courier:
                     self._save()
         self._save()
         if len(events) == BATCH:
+            self._behind = True
             self.tell(position)
 
     def _call(self, handler: Handler, event: Event) -> None:

@@ -84,9 +84,13 @@ class PathPositions:
 
     def _look_in_folder(self) -> Iterator[tuple[str, Source]]:
         path, pattern, inside = self._path, self._pattern or "*", self._inside()
-        pictures, movies = (natsorted(files_in(path, pattern, kinds)) for kinds in (listing.SUFFIXES, MOVIE_SUFFIXES))
+        pictures, movies = (
+            sorted(files_in(path, pattern, listing.SUFFIXES)),
+            natsorted(files_in(path, pattern, MOVIE_SUFFIXES)),
+        )
         tiffs = [name for name in pictures if name.lower().endswith(tiff.SUFFIXES)]
-        series, frames, folders = natsorted(alike(tiffs)), len(alike(pictures)), alike(inside)
+        series, folders = alike(tiffs), alike(inside)
+        frames = len(series if tiffs == pictures else alike(pictures))
         moments = bool(folders) and bool(TIME.search(plain(folders[0]))) and not is_zarr_store(path / folders[0])
         # Beside the folders of positions or time points, a few pictures are snapshots.
         below = [name for name in inside if names_a_position(name)] or folders * (moments or len(folders) > 1)
@@ -97,8 +101,12 @@ class PathPositions:
                 self._listing = Listing(path, pattern, self._following, [], nested=True)
             else:
                 yield from self._look_in_children(inside)
-        elif series and frames <= max(2, 2 * len(series)) and tiff.holds_a_movie(path / series[0], self._choice):
-            yield from self._movies(tiffs, path)
+        elif (
+            series
+            and frames <= max(2, 2 * len(series))
+            and tiff.holds_a_movie(path / min(series, key=len), self._choice)
+        ):
+            yield from self._movies(natsorted(tiffs), path)
         elif frames > 1 or (pictures and not (movies or inside) and (not self._following or self._following.idle)):
             self._listing = Listing(path, pattern, self._following, self._siblings)
         elif movies and not self._following:

@@ -11,7 +11,7 @@ from typing import Any
 DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
 AMOUNT = r"(\d+(?:\.\d+)?)(d|h|min|m|s)(?![a-z\d])"
-DURATION = re.compile(r"(?:\d+(?:\.\d+)?(?:d|h|min|m|s)[_-]?(?=\d+(?:h|min|m|s)))*" + AMOUNT)
+DURATION = re.compile(r"(?<!\d)(?=[\d.]+[dhms])(?:\d+(?:\.\d+)?(?:d|h|min|m|s)[_-]?(?=\d+(?:h|min|m|s)))*" + AMOUNT)
 DATE_AND_TIME = re.compile(
     r"(?<!\d)(20\d\d)[-_y]?(\d\d)[-_m]?(\d\d)d?[_t -]?(\d\d)[-_.h]?(\d\d)(?:[-_.m]?(\d\d)s?|m|(?<=[_t-]\d{4}))(?!\d)"
 )
@@ -24,6 +24,7 @@ DIALECTS: dict[str, Any] = {
     ),
 }
 """Names whose letters mean something else than usual, and the same in the usual ones."""
+ANY_DIALECT = re.compile("|".join(DIALECTS))
 WELL = re.compile(r"(?<![A-Za-z\d])([A-P])\d{1,2}(?:_\d{1,2}(?=_))?(?![A-Za-z\d])")
 """With the site that Incucyte puts after it."""
 LABELLED = "(?<![a-z])(?:{})[_-]?\\d+".format
@@ -45,19 +46,16 @@ class Name:
 @functools.lru_cache(maxsize=2**18)
 def parse(stem: str, wells: bool) -> Name:
     """`wells` says that something like C3 is a well, and not a channel."""
-    found: dict[str, list[str]] = defaultdict(list)
-
-    def take(role: str, match: re.Match[str]) -> str:
-        found[role].append(match[0])
-        return "#"
-
-    rest = stem
-    for dialect, usual in DIALECTS.items():
+    found, rest = {"position": "", "channel": "", "plane": ""}, stem
+    for dialect, usual in DIALECTS.items() if ANY_DIALECT.search(stem) else ():
         rest = re.sub(dialect, usual, rest)
-    rest = plain(WELL.sub(functools.partial(take, "position"), rest) if wells or rest != stem else rest)
+    if wells or rest != stem:
+        found["position"], rest = "_".join(well[0] for well in WELL.finditer(rest)), WELL.sub("#", rest)
+    rest = plain(rest)
     for role, pattern in (("channel", CHANNEL), ("position", POSITION), ("plane", PLANE)):
-        rest = pattern.sub(functools.partial(take, role), rest)
-    return Name("_".join(found["position"]), "_".join(found["channel"]), "_".join(found["plane"]), rest)
+        if labels := pattern.findall(rest):
+            found[role], rest = "_".join(filter(None, (found[role], *labels))), pattern.sub("#", rest)
+    return Name(**found, rest=rest)
 
 
 def names_a_well(stem: str) -> bool:
@@ -67,19 +65,20 @@ def names_a_well(stem: str) -> bool:
 
 def plain(stem: str) -> str:
     """In lower case, with each time such as 01d04h30m, 0.5h or 20240131_235900 made one number."""
+    return DURATION.sub(_milliseconds, DATE_AND_TIME.sub(_since_2000, stem.casefold()))
 
-    def milliseconds(duration: re.Match[str]) -> str:
-        amounts = re.findall(r"([\d.]+)(d|h|min|m|s)", duration[0])
-        return f"{round(1000 * sum(float(amount) * SECONDS[unit] for amount, unit in amounts))}ms"
 
-    def since_2000(moment: re.Match[str]) -> str:
-        fields: Any = [int(field or 0) for field in moment.groups()]
-        try:
-            return f"{(datetime(*fields) - datetime(2000, 1, 1)) // timedelta(milliseconds=1)}ms"
-        except ValueError:
-            return moment[0]
+def _milliseconds(duration: re.Match[str]) -> str:
+    amounts = re.findall(r"([\d.]+)(d|h|min|m|s)", duration[0])
+    return f"{round(1000 * sum(float(amount) * SECONDS[unit] for amount, unit in amounts))}ms"
 
-    return DURATION.sub(milliseconds, DATE_AND_TIME.sub(since_2000, stem.casefold()))
+
+def _since_2000(moment: re.Match[str]) -> str:
+    fields: Any = [int(field or 0) for field in moment.groups()]
+    try:
+        return f"{(datetime(*fields) - datetime(2000, 1, 1)) // timedelta(milliseconds=1)}ms"
+    except ValueError:
+        return moment[0]
 
 
 def names_a_position(folder: str) -> bool:

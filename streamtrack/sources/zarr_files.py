@@ -1,6 +1,7 @@
 """Reads one frame of a zarr array that another process may be writing, and says how far to trust it."""
 
 import itertools
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,15 +57,19 @@ class ArrayFiles:
     def last_block(self, known: int) -> int:
         """The highest file number along time that has been begun, for any channel; -1 if none."""
         if not isinstance(self._path, Path):
-            while ahead := [known + step for step in PROBES if self._begun((known + step) * self.frames_per_file)]:
-                known = ahead[-1]
-            return known
+            return self.probed_block(known)
         key = self._array.metadata.encode_chunk_key((0,) * self._array.ndim)
-        prefix, separator = key[: key.index("0")], "/" if "/" in key else "."
-        pattern = prefix + f"*{separator}" * self._time_axis + "[0-9]*"
-        names = (path.relative_to(self._path).as_posix()[len(prefix) :] for path in self._path.glob(pattern))
-        numbers = (re.split("[./]", name)[self._time_axis] for name in names)
-        return max((int(number) for number in numbers if number.isdecimal()), default=-1)
+        *folders, start = (key[: key.index("0")] + f"*{'/' if '/' in key else '.'}" * self._time_axis).split("/")
+        timed = re.compile(re.escape(start).replace(r"\*", r"\d+") + r"(\d+)(?:\.|$)")
+        holders = self._path.glob("/".join(folders)) if folders else [self._path]
+        names = (name for holder in holders if holder.is_dir() for name in os.listdir(holder))  # noqa: PTH208
+        return max((int(found[1]) for found in map(timed.match, names) if found), default=-1)
+
+    def probed_block(self, known: int) -> int:
+        """The same without listing. It can miss files after a long hole."""
+        while ahead := [known + step for step in PROBES if self.begun((known + step) * self.frames_per_file)]:
+            known = ahead[-1]
+        return known
 
     def modified_s(self, t: int) -> float:
         """When a file of frame t was last written, by the file system's clock; 0 if it has none."""
@@ -75,8 +80,8 @@ class ArrayFiles:
         files = list(self._files(t))
         return list(dict.fromkeys([self.metadata_file, files[0], files[len(files) // 2], files[-1]]))
 
-    def _begun(self, t: int) -> bool:
-        return t < self.length and any(map(stamp, self.telltales(t)[1:]))
+    def begun(self, t: int) -> bool:
+        return 0 <= t < self.length and any(map(stamp, self.telltales(t)[1:]))
 
     def _read(self, t: int, last: Reading) -> Reading:
         files = self._files(t)

@@ -204,11 +204,16 @@ class Tail:
             self._files = files = ArrayFiles(self._path, self._planes)
             if now < self._next_survey and self._watch.available >= files.length:
                 return ""
-            block = files.last_block(self._last_block)
+            block, due = self._last_block, now >= self._next_survey or not isinstance(self._path, Path)
+            if not self._follows and files.begun(files.length - 1):
+                block = max(block, (files.length - 1) // files.frames_per_file)
+            elif due or (block := files.probed_block(block)) == self._last_block:
+                block = files.last_block(block)
+                # Listing takes longer as the store grows, so it is done ever more rarely.
+                self._next_survey = now + max(self._timing.poll_s, 25 * (time.monotonic() - now))
         except (NotYet, OSError) as reason:
             return str(reason)
-        # Listing takes longer as the store grows, so it is done ever more rarely.
-        self._next_survey = now + max(self._timing.poll_s, 25 * (time.monotonic() - now))
+        self._next_survey = max(self._next_survey, now + self._timing.grace_s * (not self._follows))
         if block > self._last_block:
             self._last_block, self._ended = block, False  # a writer that was only resting is back
             self._sightings.append((block, time.monotonic()))

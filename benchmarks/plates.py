@@ -1,0 +1,115 @@
+"""Many positions: threads against processes and a Dask cluster, and from the costs, what a screen needs."""
+
+import math
+import tempfile
+import time
+from pathlib import Path
+
+import distributed
+import numpy as np
+import psutil
+
+from benchmarks.common import print_table
+from benchmarks.sources import as_zarr, simulated
+from streamtrack.cluster.tracking import open_session
+from streamtrack.pipeline import staffing
+from streamtrack.pipeline.cores import usable_cores
+from streamtrack.pipeline.job import Job
+
+POSITIONS, CORES = 8, usable_cores()
+SITES, INTERVAL_S, HOURS, HEADROOM = 4, 600, 48, 2
+
+
+def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
+    for k in range(positions):
+        as_zarr(path / f"site{k}", np.roll(movie, 256 * k, axis=2))
+    return path
+
+
+def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **options) -> dict[str, float]:
+    """For each frame: seconds, CPU seconds of this process and of its writing thread, and bytes stored."""
+    staffing.WORTH_S, staffing.REVIEW_S = (-1, 0) if spread else (math.inf, 1)
+    with tempfile.TemporaryDirectory() as run:
+        job = Job.of(source, run, **options) if kind == "images" else Job.of(None, run, labels=source, **options)
+        with open_session(job, scheduler=scheduler) as session:
+            began = time.perf_counter(), time.process_time(), time.thread_time()
+            session.run()
+            took = np.subtract((time.perf_counter(), time.process_time(), time.thread_time()), began)
+        costs = (*took, sum(file.stat().st_size for file in Path(run).iterdir()))
+    frames, names = session.progress.total("frames_now"), ("wall", "cpu", "writing", "bytes")
+    cells = session.progress.positions[0].cells
+    return {name: cost / frames for name, cost in zip(names, costs, strict=True)} | {"cells": cells, "link": session.progress.stage_s["link"]}
+
+
+def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
+    return {
+        "1 thread": tracked(source, kind, threads=1),
+        f"{CORES} threads of one process": tracked(source, kind),
+        f"{CORES} processes": tracked(source, kind, spread=True),
+        f"Dask, {CORES} workers": tracked(source, kind, client),
+    }
+
+
+def on_paper(name: str, costs: dict[str, dict[str, float]], linking_s: float):
+    """One process links one frame at a time. Processes are held up only by the one that writes for them."""
+    alone, _, processes, _ = costs.values()
+    for cores in (16, 64):
+        threads = min(cores / alone["cpu"], 1 / linking_s)
+        yield name, cores, f"{threads:.0f}", f"{min(cores / alone['cpu'], 1 / processes['cpu']):.0f}"
+
+
+def screens(costs: dict[str, float], served: dict[str, float], memory_bytes: int):
+    for wells in (96, 384):
+        positions = wells * SITES
+        frames, cores = positions * HOURS * 3600 // INTERVAL_S, HEADROOM * positions * costs["cpu"] / INTERVAL_S
+        yield (
+            *(wells, f"{positions:,}", f"{frames:,}", math.ceil(cores), f"{positions * costs['cpu']:.0f}"),
+            *(f"{frames * costs['cpu'] / 3600:.1f}", f"{frames * served['cpu'] / 3600:.1f}"),
+            *(f"{positions * memory_bytes / 1e9:.1f}", f"{frames * costs['bytes'] / 1e9:.0f}"),
+        )
+
+
+def held_bytes(folder: Path, movie: np.ndarray) -> int:
+    """What one more growing position adds to a process's memory."""
+    few, many, sizes = 4, 16, []
+
+    def note(update):
+        sizes.append(psutil.Process().memory_info().rss)
+
+    for count in (few, many):
+        job = Job(plate(folder / f"{count}.zarr", movie, count), folder / f"{count}", follow=True, frames=len(movie))
+        with open_session(job) as session:
+            session.run(note)
+        if count == few:
+            before, sizes = max(sizes), []
+    return max(0, max(sizes) - before) // (many - few)
+
+
+if __name__ == "__main__":
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    images, labels = simulated(1024, 40)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        distributed.LocalCluster(n_workers=CORES, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        folder, staffing.WORTH_S = Path(scratch), math.inf
+        memory_bytes = held_bytes(folder, images[:8])
+        sources = {"images": plate(folder / "i.zarr", images[:16]), "labels": plate(folder / "l.zarr", labels)}
+        tracked(sources["labels"], "labels", client, frames=2)  # the workers' imports
+        costs = {kind: ways(source, kind, client) for kind, source in sources.items()}
+
+    title = f"{POSITIONS} positions of 1024 x 1024 with {costs['labels']['1 thread']['cells']} cells, on {CORES} cores"
+    rows = (
+        (kind, way, f"{1 / own['wall']:.1f}", f"{1000 * own['cpu']:.1f}", f"{1000 * own['writing']:.1f}")
+        for kind, every in costs.items()
+        for way, own in every.items()
+    )
+    print_table(title, ["Input", "Way", "Frames a second", "CPU ms a frame in the command", "Of that, writing"], rows)
+    rows = (row for kind, own in costs.items() for row in on_paper(kind, own, own["1 thread"]["link"]))
+    print_table("Computed ceilings, frames a second", ["Input", "Cores", "Threads", "Processes"], rows)
+    header = ["Wells", "Positions", "Frames", "Cores to keep up", "Core-seconds a round", "Core-hours in all"]
+    header += ["Hours of the writing process", "Memory of growing positions, GB", "Run, GB"]
+    alone, _, processes, _ = costs["images"].values()
+    title = f"A screen of {SITES} such sites a well, every {INTERVAL_S // 60} minutes for {HOURS} hours"
+    print_table(title, header, screens(alone, processes, memory_bytes))
