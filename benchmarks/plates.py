@@ -3,11 +3,11 @@
 import math
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import distributed
 import numpy as np
-import psutil
 
 from benchmarks.common import print_table
 from benchmarks.sources import as_zarr, simulated
@@ -37,8 +37,8 @@ def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **opt
             took = np.subtract((time.perf_counter(), time.process_time(), time.thread_time()), began)
         costs = (*took, sum(file.stat().st_size for file in Path(run).iterdir()))
     frames, names = session.progress.total("frames_now"), ("wall", "cpu", "writing", "bytes")
-    cells = session.progress.positions[0].cells
-    return {name: cost / frames for name, cost in zip(names, costs, strict=True)} | {"cells": cells, "link": session.progress.stage_s["link"]}
+    facts = {"cells": session.progress.positions[0].cells, "link": session.progress.stage_s["link"]}
+    return {name: cost / frames for name, cost in zip(names, costs, strict=True)} | facts
 
 
 def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
@@ -69,20 +69,15 @@ def screens(costs: dict[str, float], served: dict[str, float], memory_bytes: int
         )
 
 
-def held_bytes(folder: Path, movie: np.ndarray) -> int:
-    """What one more growing position adds to a process's memory."""
-    few, many, sizes = 4, 16, []
-
-    def note(update):
-        sizes.append(psutil.Process().memory_info().rss)
-
-    for count in (few, many):
-        job = Job(plate(folder / f"{count}.zarr", movie, count), folder / f"{count}", follow=True, frames=len(movie))
-        with open_session(job) as session:
-            session.run(note)
-        if count == few:
-            before, sizes = max(sizes), []
-    return max(0, max(sizes) - before) // (many - few)
+def held_bytes(folder: Path, movie: np.ndarray, count: int = 6) -> int:
+    """What a growing position holds in memory between its frames."""
+    sizes = []
+    job = Job(plate(folder / "live.zarr", movie, count), folder / "live", follow=True, frames=len(movie), threads=1)
+    with open_session(job) as session:
+        tracemalloc.start()
+        session.run(lambda _: sizes.append(tracemalloc.get_traced_memory()[0]))
+        tracemalloc.stop()
+    return max(sizes) // count
 
 
 if __name__ == "__main__":
@@ -94,10 +89,11 @@ if __name__ == "__main__":
         distributed.Client(cluster) as client,
     ):
         folder, staffing.WORTH_S = Path(scratch), math.inf
-        memory_bytes = held_bytes(folder, images[:8])
         sources = {"images": plate(folder / "i.zarr", images[:16]), "labels": plate(folder / "l.zarr", labels)}
         tracked(sources["labels"], "labels", client, frames=2)  # the workers' imports
+        tracked(sources["images"], "images", frames=1, positions=["site0"])  # and this process's
         costs = {kind: ways(source, kind, client) for kind, source in sources.items()}
+        memory_bytes = held_bytes(folder, images[:8])
 
     title = f"{POSITIONS} positions of 1024 x 1024 with {costs['labels']['1 thread']['cells']} cells, on {CORES} cores"
     rows = (

@@ -18,6 +18,7 @@ from streamtrack.cli.plain_log import PlainLog
 from streamtrack.cli.wording import count, duration, printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.alongside import alongside
+from streamtrack.pipeline.process import ZARR_THREADS
 from streamtrack.pipeline.progress import Progress
 from streamtrack.runs.reader import open_run
 
@@ -31,6 +32,7 @@ INTERRUPTED = 130
 
 def run_watched(session: "Session", job: "Job", resumable: bool = True) -> int:
     """Returns the exit code."""
+    os.environ.setdefault(ZARR_THREADS, str(session.threads))
     source = job.source or job.labels or job.detections or job.run
     title = f"{(source.resolve() if isinstance(source, Path) else source).name} → {job.run}"
     with on_signals(session.stop), kept(session.progress, job), shown(session.progress, title):

@@ -18,6 +18,7 @@ from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measuring import Channels, measured, preview
 from streamtrack.pipeline.reports import Assignment, Description, Report, Tracked
+from streamtrack.pipeline.sizes import of_one_size
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
@@ -132,7 +133,7 @@ class Lane:
         watch, checkpoint, limit, done = self.watch, self._checkpoint, self._job.frames or np.inf, self._frames_done - 1
         unchecked, changed = dict(checkpoint.checksums) if checkpoint and not self._pushed else {}, None
         start = 0 if len(unchecked) > 1 else min(unchecked, default=done + 1)
-        with contextlib.closing(self._source.frames(start, watch)) as frames:
+        with contextlib.closing(of_one_size(self._source.frames(start, watch), watch, max(limit, done + 1))) as frames:
             for frame in frames:
                 if frame is None:
                     yield None

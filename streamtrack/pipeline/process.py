@@ -13,12 +13,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+ZARR_THREADS = "ZARR_THREADING__MAX_WORKERS"
+"""zarr reads it as it is imported, and keeps its pool for good. So it is set only in processes of our own."""
 
 
 class Process:
     def __init__(self, threads: int) -> None:
         paths = os.pathsep.join(path or os.curdir for path in sys.path)
-        environment = os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1", ZARR_THREADS: str(threads)}
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,

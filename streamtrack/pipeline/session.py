@@ -57,6 +57,7 @@ class Session:
             "link weights": {"name": file.name, "sha256": weights_of(file.link_weights).sha256} if learned else None,
         }
         self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
+        self.threads = self._staffing.threads
         self._roster, self._keepers = self._staffing.roster, dict[str, Keeper]()
         self._searching, self._working, self._sealed, self._busy_s = True, True, False, time.monotonic()
         self._errors: list[BaseException] = []
@@ -89,7 +90,7 @@ class Session:
         self._sealed, done = not self._pushed and is_sealed(job), threading.Event()
         with (
             # Code of the user's that runs beside the tracker keeps as many threads as are allowed.
-            libraries_limited(staffing.threads if self._pushed or job.detector else 1),
+            libraries_limited(self.threads if self._pushed or job.detector else 1),
             beating(progress, job.run),
             self._delivering(),
             contextlib.closing(staffing),

@@ -16,7 +16,7 @@ from streamtrack.frames import Frame
 from streamtrack.sources import tiff
 from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
 from streamtrack.sources.listing import Listing
-from streamtrack.sources.movie import retried
+from streamtrack.sources.movie import Lost, retried
 from streamtrack.sources.series import Series
 from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Watch
 
@@ -118,17 +118,24 @@ class FolderSource:
     ) -> Generator[None, None, Frame | None]:
         """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
         listing, read = self.listing, partial(self._read, t, files, watch)
-        while not listing.finished:
-            trial = Watch()
-            frame = yield from retried(read, t, listing.folder / min(files.values()), trial)
-            if not trial.unreadable:
-                return frame
-            still = min(map(listing.rested_s, files.values())) >= RETRY_GRACES * self._timing.grace_s
-            if still and next(reversed(self._series.files), -1) > t:
-                break
-            watch.waiting_for = f"frame {t}, which cannot be read yet"
+        while True:
+            # What permits giving up is judged before the read, never after it.
+            still = (
+                not listing.finished
+                and min(map(listing.rested_s, files.values())) >= RETRY_GRACES * self._timing.grace_s
+            )
+            last = listing.finished or (still and next(reversed(self._series.files), -1) > t)
+            trial, file = Watch(), listing.folder / files.get(self._wanted[0], min(files.values()))
+            try:
+                frame = yield from retried(read, t, file, watch if last else trial)
+                if last or not trial.unreadable:
+                    return frame
+                watch.waiting_for = f"frame {t}, which cannot be read yet"
+            except Lost:
+                if listing.finished:
+                    raise
+                watch.waiting_for = f"{listing.folder.name}, which has gone"
             listing.refresh()
-        return (yield from retried(read, t, listing.folder / files.get(self._wanted[0], min(files.values())), watch))
 
     def _read(self, t: int, files: dict[tuple[str, str], str], watch: Watch) -> Frame | None:
         began, folder = time.monotonic(), self.listing.folder

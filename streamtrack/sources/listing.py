@@ -43,6 +43,11 @@ class Listing:
         self.refresh()
 
     def refresh(self) -> None:
+        """A share that goes away in the middle of it is waited for."""
+        with contextlib.suppress(*[OSError] * (not self.finished)):
+            self._list()
+
+    def _list(self) -> None:
         """Listing takes longer as the folder grows, so it is done only if that changed, and ever more rarely."""
         following, now = self._following, time.monotonic()
         if self._settled or not (self.folder.is_dir() or self.finished):

@@ -20,6 +20,10 @@ Reader = Callable[[Index], Array]
 Opener = Callable[[], contextlib.AbstractContextManager[tuple[Stack, Reader]]]
 
 
+class Lost(StreamtrackError):
+    """Not one file has gone, but its folder. A live run waits for that."""
+
+
 @dataclass(frozen=True)
 class Movie:
     """The file is open only while its frames are read."""
@@ -58,7 +62,7 @@ def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch) -
         except Exception as error:  # each codec has errors of its own
             if tries == TRIES:
                 if not where.parent.is_dir():
-                    raise StreamtrackError(f"Lost {where}. Once it is back, run the same command again.") from error
+                    raise Lost(f"Lost {where}. Once it is back, run the same command again.") from error
                 watch.give_up(index, where, error)
                 break
         yield from pause(RETRY_S)

@@ -1,5 +1,6 @@
 """A path or a URL as an acquisition: its positions, as they are found."""
 
+import contextlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from streamtrack.sources.axes import Choice
 from streamtrack.sources.channels import WithChannels
 from streamtrack.sources.folder_positions import FORMATS, PathPositions
 from streamtrack.sources.places import Place
-from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, pause
+from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, Source, pause
 
 if TYPE_CHECKING:
     from streamtrack.sources.zarr_positions import ZarrPositions
@@ -39,7 +40,10 @@ class Stored:
         finder, took_s = self._finder(warnings), 0.0
         while True:
             began, last = time.monotonic(), not following or following.idle
-            new = natsorted(finder.look(), key=lambda position: position[0])
+            new: list[tuple[str, Source]] = []
+            with contextlib.suppress(*[OSError] * (not last)):  # a share may go away in the middle of a look
+                new += finder.look()
+            new = natsorted(new, key=lambda position: position[0])
             search.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in said]
             said.update(warnings)
             warnings.clear()

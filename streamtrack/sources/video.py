@@ -22,7 +22,7 @@ class Video:
     choice: Choice
 
     def frames(self, start: int, watch: Watch) -> Frames:
-        capture = cv2.VideoCapture(str(self.file.resolve()))
+        capture = cv2.VideoCapture(str(self.file.resolve()), cv2.CAP_ANY, [cv2.CAP_PROP_N_THREADS, cv2.getNumThreads()])
         try:
             if not capture.isOpened():
                 raise StreamtrackError(f"Cannot read {self.file} as a video. Check that it is whole, or save it anew.")

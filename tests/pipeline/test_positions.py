@@ -44,12 +44,12 @@ def test_some_positions_first_and_a_stop_in_the_middle_end_in_the_same_run(plate
 def test_a_position_that_fails_stops_no_other(tmp_path):
     labels = [discs(cells) for cells in division_at(3, 8)]
     for name in ("Pos0", "Pos1", "Pos2"):
-        save_tiffs(tmp_path / name, [one[:200] if (name, t) == ("Pos1", 4) else one for t, one in enumerate(labels)])
+        save_tiffs(tmp_path / name, [one[:200] if name == "Pos1" and t >= 4 else one for t, one in enumerate(labels)])
     with pytest.raises(StreamtrackError, match=r"Position Pos1: Frame 4 has shape"):
         track(None, tmp_path / "run", labels=tmp_path / "Pos*")
     run = open_run(tmp_path / "run")
     assert run.frames().groupby("position").size().tolist() == [8, 4, 8]
-    assert run.warnings()[0].startswith("Pos1: This position is no longer tracked.")
+    assert run.warnings()[-1].startswith("Pos1: This position is no longer tracked.")
 
 
 def test_more_positions_than_open_files_take_turns(plate, tmp_path, monkeypatch):
