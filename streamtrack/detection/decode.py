@@ -121,12 +121,16 @@ def _claims(peaks: Peaks, shape: tuple[int, int]) -> Array:
 
 def _owners(ops: Planes, claims: Plane, foreground: Plane, down: Plane, right: Plane) -> tuple[Plane]:
     """The labels of the map's points, grown by one so that the outline between two points has a label too."""
-    coarse = ops.follow(claims, down, right) * (foreground > OUTLINE_LOG_ODDS - 2)
-    return (coarse + ops.dilate(coarse, 3) * (coarse < 1),)
+    coarse = ops.follow(claims, down, right)
+    coarse *= foreground > OUTLINE_LOG_ODDS - 2
+    rim = ops.dilate(coarse, 3)
+    rim *= coarse < 1
+    coarse += rim
+    return (coarse,)
 
 
 def _outlines(ops: Planes, coarse: Plane, foreground: Plane, shape: Size) -> tuple[Plane, Plane]:
-    inside = ops.resize(foreground, shape) > OUTLINE_LOG_ODDS
+    inside = ops.resize(foreground, shape, after=lambda odds: odds > OUTLINE_LOG_ODDS)
     labels = ops.resize_labels(coarse, shape)
     labels *= inside
     return ops.runs(labels)

@@ -9,7 +9,8 @@ from streamtrack.columns import Array, Floats
 from streamtrack.detection.contract import STRIDE_PX
 from streamtrack.detection.decode import find_peaks, suppress
 from streamtrack.detection.model import Model
-from streamtrack.detection.normalise import normalise, rescale
+from streamtrack.detection.normalise import normalise, rescale, resizings
+from streamtrack.detection.planes import HOST
 from streamtrack.ellipses import ellipse_area, equivalent_diameter
 
 CANDIDATES_PX = 7 * 1.6 ** np.arange(8)
@@ -35,7 +36,9 @@ def estimate_diameter(model: Model, image: Array, current_px: float | None = Non
     """None if the frame shows no cell. `current_px` is kept unless it is clearly wrong."""
     pyramid = [rescale(image, 1.0)]
     while min(pyramid[-1].shape) >= 64:
-        pyramid.append(rescale(pyramid[-1], 0.5))
+        pyramid.append(pyramid[-1])
+        for size in resizings(pyramid[-1].shape, 0.5)[0]:  # as `rescale` does, without its copy
+            pyramid[-1] = HOST.shrink(pyramid[-1], size, 2)
     tries = [_try(model, pyramid, diameter) for diameter in CANDIDATES_PX if diameter < min(image.shape)]
     best = max(tries, key=lambda one: one.evidence, default=None)
     if best is None or not best.evidence:

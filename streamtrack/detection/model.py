@@ -56,8 +56,10 @@ class Model:
         tiles = list(itertools.product(*(self._spans(side, engine.tile_px) for side in self.padded(given.shape))))
         planes = [np.empty(points, np.float32) for _ in range(3 * (len(tiles) > 1))]
         places, values = [], []
-        for rows, columns in tiles:
+        for rows, columns in reversed(tiles):
             first, start, stop, last = np.array([rows, columns]).T
+            if last[0] < given.shape[0] and last[0] < len(pixels):  # the input shrinks as the planes fill
+                pixels.resize((last[0], given.shape[1]), refcheck=False)
             maps = engine.network(*engine.run(cut_tile, pixels, _ints(first), _ints(last - first)))
             first, start, stop = first // STRIDE_PX, start // STRIDE_PX, np.minimum(stop // STRIDE_PX, points)
             bounds = _ints(np.subtract(points, first)), _ints(start - first), _ints(stop - first)

@@ -63,7 +63,7 @@ def blank_level(image: Array) -> float:
 def normalise(pixels: Plane, light: Light = "fluorescence", ops: Planes = HOST) -> Plane:
     """`pixels` come from `rescale`, and are overwritten."""
     background, least = (_fluorescent_background if light == "fluorescence" else _transmitted_background)(ops, pixels)
-    pixels -= ops.resize(background, pixels.shape)
+    pixels = ops.subtract_resized(pixels, background)
     rows = pixels[:: ops.maximum(pixels.size // NOISE_SAMPLE, 1)]
     # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
     unit = ops.maximum(ops.lower_quartile(abs(rows[:, 3:] - rows[:, :-3])) * (4 / 0.45), least)
@@ -88,6 +88,8 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
 
 
 def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], shrinks: tuple[bool, ...]) -> Plane:
+    if shrinks == (False,):
+        return ops.resize(image, sizes[0], before=lambda rows: ops.floats(rows, blank))
     pixels = ops.floats(image, blank)
     for size, shrink in zip(sizes, shrinks, strict=True):
         pixels = ops.shrink(pixels, size, 2) if shrink else ops.resize(pixels, size)
@@ -102,6 +104,6 @@ def _transmitted_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
 
 def _fluorescent_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
     block = BLOCK_PX // 2
-    darkest = ops.erode(ops.blur(ops.blur(pixels, 2)[::2, ::2], 2), block)[::block, ::block]
+    darkest = ops.erode(ops.blur(ops.halve(pixels), 2), block)[::block, ::block]
     floor = ops.dilate(ops.erode(darkest, BACKGROUND_BLOCKS), BACKGROUND_BLOCKS)
     return ops.blur(floor, 5), ops.maximum((darkest - floor).max() / 100, abs(floor).max() * 1e-6)

@@ -5,7 +5,7 @@ A step is a function of a `Planes` and some arrays. Given `HOST`, it computes wi
 slices and these methods, and may branch only on its keyword arguments.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cv2
@@ -16,20 +16,41 @@ from streamtrack.masks import runs_of
 Plane = Any
 """An array, or what stands for one while a graph is traced or while it lies on a GPU. Likewise for a number."""
 Size = Sequence[Any]
+Pointwise = Callable[[Plane], Plane]
+WHOLE_PIXELS, BAND_ROWS = 2**23, 64
+"""Anything larger is resized in bands, which is slower."""
+
+
+def unchanged(x: Plane) -> Plane:
+    return x
 
 
 class Planes:
     def floats(self, image: Plane, blank: Plane = 0) -> Plane:
         """A copy in float32, with `blank` in place of zeros, NaN and infinity."""
-        pixels = image.astype(np.float32)
+        pixels = image.astype(np.float32, order="C")
         if image.dtype.kind == "f":
             np.copyto(pixels, 0, where=~np.isfinite(pixels))
         if blank:
             np.copyto(pixels, blank, where=pixels == 0)
         return pixels
 
-    def resize(self, x: Plane, size: Size) -> Plane:
-        return cv2.resize(x, (size[1], size[0]))
+    def resize(self, x: Plane, size: Size, before: Pointwise = unchanged, after: Pointwise = unchanged) -> Plane:
+        """Linearly. What is done `before` and `after` is done band by band, and so takes no memory."""
+        result = None
+        for rows, band in _resized_bands(x, size, before):
+            band = after(band)
+            if len(band) == size[0]:
+                return band
+            result = np.empty(size, band.dtype) if result is None else result
+            result[rows] = band
+        return result
+
+    def subtract_resized(self, x: Plane, coarse: Plane) -> Plane:
+        """`x` may be overwritten."""
+        for rows, band in _resized_bands(coarse, x.shape, unchanged):
+            x[rows] -= band
+        return x
 
     def resize_labels(self, x: Plane, size: Size) -> Plane:
         return cv2.resize(x, (size[1], size[0]), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -44,6 +65,14 @@ class Planes:
 
     def blur(self, x: Plane, side: int) -> Plane:
         return cv2.blur(x, (side, side))
+
+    def halve(self, x: Plane) -> Plane:
+        """`blur(x, 2)[::2, ::2]`, of a plane with even sides."""
+        half = np.empty([side // 2 for side in x.shape], x.dtype)
+        half[0], half[:, 0] = self.blur(x[:2], 2)[0, ::2], self.blur(x[:, :2], 2)[::2, 0]
+        if min(half.shape) > 1:
+            cv2.resize(x[1:-1, 1:-1], half[1:, 1:].shape[::-1], half[1:, 1:], interpolation=cv2.INTER_AREA)
+        return half
 
     def dilate(self, x: Plane, side: int) -> Plane:
         return cv2.dilate(x, np.ones((side, side), np.uint8))
@@ -77,6 +106,20 @@ class Planes:
 
     def runs(self, labels: Plane) -> tuple[Plane, Plane]:
         return runs_of(labels)
+
+
+def _resized_bands(x: Plane, size: Size, before: Pointwise) -> Iterator[tuple[slice, Plane]]:
+    if size[0] * size[1] <= WHOLE_PIXELS:
+        yield slice(None), cv2.resize(before(x), (size[1], size[0]))
+        return
+    source = np.clip((np.arange(size[0]) + 0.5) * (len(x) / size[0]) - 0.5, 0, len(x) - 1)
+    for first in range(0, size[0], BAND_ROWS):
+        rows = slice(first, first + BAND_ROWS)
+        upper, lower = np.floor(source[rows]).astype(int), np.ceil(source[rows]).astype(int)
+        seen = before(x[upper[0] : lower[-1] + 1])
+        wide = cv2.resize(seen, (size[1], len(seen)))
+        above, below = wide[upper - upper[0]], wide[lower - upper[0]]
+        yield rows, above + (below - above) * (source[rows] - upper).astype(np.float32)[:, None]
 
 
 HOST = Planes()

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from streamtrack.detection.engine import Step
-from streamtrack.detection.planes import Plane, Planes, Size
+from streamtrack.detection.planes import Plane, Planes, Pointwise, Size, unchanged
 
 OPSET, IR_VERSION = 18, 9
 END = 2**31 - 1
@@ -109,8 +109,11 @@ class Tracer(Planes):
         pixels = image.astype(np.float32)
         return self._where((abs(pixels) > 0) & (abs(pixels) < np.inf), pixels, blank)
 
-    def resize(self, x: Plane, size: Size) -> Plane:
-        return self._resize(x, size, mode="linear")
+    def resize(self, x: Plane, size: Size, before: Pointwise = unchanged, after: Pointwise = unchanged) -> Plane:
+        return after(self._resize(before(x), size, mode="linear"))
+
+    def subtract_resized(self, x: Plane, coarse: Plane) -> Plane:
+        return x - self.resize(coarse, x.shape)
 
     def resize_labels(self, x: Plane, size: Size) -> Plane:
         return self._resize(x, size, mode="nearest", nearest_mode="round_prefer_ceil")
@@ -135,6 +138,9 @@ class Tracer(Planes):
 
     def blur(self, x: Plane, side: int) -> Plane:
         return self._pool("AveragePool", x, side, "reflect")
+
+    def halve(self, x: Plane) -> Plane:
+        return self.blur(x, 2)[::2, ::2]
 
     def dilate(self, x: Plane, side: int) -> Plane:
         return self._pool("MaxPool", x, side, "edge")

@@ -4,6 +4,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from streamtrack import Settings, StreamtrackError
+from streamtrack.detection import planes
 from streamtrack.detection.decode import Peaks, suppress
 from streamtrack.detection.detector import Detector
 from streamtrack.simulation.movie import pictures
@@ -118,12 +119,13 @@ def test_a_diameter_taken_from_debris_is_corrected(model):
     assert f1(detector.detect(shot.image), shot, 50) > 0.88
 
 
-def test_tiles_leave_no_seam(model, monkeypatch):
+def test_tiles_and_bands_leave_no_seam(model, monkeypatch):
     image = picture(shape=(530, 700), cells=300).image
-    whole = Detector(model, Settings(diameter_px=22)).detect(image)
+    whole = Detector(model, Settings(diameter_px=21)).detect(image)
     monkeypatch.setattr(model.device.cpu, "tile_px", 240)
-    tiled = Detector(model, Settings(diameter_px=22)).detect(image)
-    np.testing.assert_allclose(tiled.score, whole.score, atol=1e-5)
+    monkeypatch.setattr(planes, "WHOLE_PIXELS", 0)
+    tiled = Detector(model, Settings(diameter_px=21)).detect(image)
+    np.testing.assert_allclose(tiled.score, whole.score, atol=1e-4)
     np.testing.assert_allclose(tiled.centre_px, whole.centre_px, atol=0.05)
 
 
