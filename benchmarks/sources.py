@@ -20,7 +20,7 @@ from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 from streamtrack.sources.source import Search, Watch
 
-SIZES = {256: 200, 2048: 12}
+SIZES = {256: 100, 2048: 8}
 """Frames by their side."""
 
 
@@ -79,6 +79,7 @@ def inputs(folder: Path, images: np.ndarray, labels: np.ndarray):
     yield "OME-TIFF, zlib", as_tiff(folder / "z.ome.tif", images, compression="zlib"), {}
     yield "OME-TIFF, 3 channels", as_tiff(folder / "c.ome.tif", three), {"channel": "0"}
     yield "folder of TIFFs", as_folder(folder / "tiffs", images, "tif"), {}
+    yield "folder of TIFFs, 3 channels each", as_folder(folder / "c", three, "tif"), {"axes": "cyx", "channel": "0"}
     yield "folder of PNGs", as_folder(folder / "pngs", images, "png"), {}
     yield "MPEG-4", as_video(folder / "v.mp4", images), {}
     yield "labels", None, {"labels": as_folder(folder / "labels", labels, "tif")}

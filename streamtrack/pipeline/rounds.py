@@ -1,6 +1,7 @@
 """The reading stage: takes a frame from each position in turn."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
@@ -10,7 +11,9 @@ from streamtrack.pipeline.lane import Lane, Parcel
 from streamtrack.sources.source import Following
 
 RETRY_POLL_S = 0.01
-PUSHED_POLL_S = 0.5
+LONGEST_POLL_S = 0.5
+RESTS = 20
+"""Asking hundreds of positions in vain takes a while, so the rest after it is this many times as long."""
 MOST_BYTES = 128 * 2**20
 """No further frame is read while those under way hold so much."""
 
@@ -27,7 +30,7 @@ class Rounds:
     ) -> None:
         """`lock` is held while a source is asked, if another thread searches for positions: the two share state."""
         self._live, self._wake, self._lock = pushed or following is not None, wake, lock or nullcontext()
-        self._poll_s = PUSHED_POLL_S if pushed else following.poll_s if following else RETRY_POLL_S
+        self._poll_s = LONGEST_POLL_S if pushed else following.poll_s if following else RETRY_POLL_S
         self._turns: deque[tuple[Lane, Generator[Parcel | None, None, None]]] = deque()
         self._under_way: dict[Parcel, int] = {}
         self._ended = False
@@ -53,13 +56,16 @@ class Rounds:
 
     def batches(self, most: int) -> Generator[list[Parcel], None, None]:
         """Whatever is ready, across positions and backlog. It never waits to fill a batch."""
+        took_s = 0.0
         try:
             while not self._ended:
                 self._wake.clear()
+                began = time.monotonic()
                 if batch := self._ready(most):
                     yield batch
                 elif not self._ended:
-                    self._wake.wait(self._poll_s)
+                    before_s, took_s = took_s, time.monotonic() - began
+                    self._wake.wait(max(self._poll_s, min(RESTS * min(before_s, took_s), LONGEST_POLL_S)))
         finally:
             while self._turns:
                 self._turns.pop()[1].close()

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from streamtrack.sources import tiff
 from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
 from streamtrack.sources.listing import Listing
 from streamtrack.sources.movie import Lost, retried
+from streamtrack.sources.places import Stamp, stamp
 from streamtrack.sources.series import Series
 from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Watch
 
@@ -41,6 +42,8 @@ class FolderSource:
     position: str
     choice: Choice
     following: Following | None
+    recent: dict[tuple[Path, Stamp], tuple[Stack, Array]] = field(default_factory=dict)
+    """The file that was read last. The sources of a position's channels share it, as it may hold them all."""
 
     def __post_init__(self) -> None:
         self._timing = self.following or Following()
@@ -53,6 +56,12 @@ class FolderSource:
         return self.listing.series_of(self.position)
 
     def frames(self, start: int, watch: Watch) -> Frames:
+        try:
+            yield from self._frames(start, watch)
+        finally:
+            self.recent.clear()
+
+    def _frames(self, start: int, watch: Watch) -> Frames:
         yield from self._wait_for_numbering(watch)
         self._planes, self._along, self._surveyed = None, ([], self._series.along(1)), None
         self._choice = self.choice
@@ -142,7 +151,7 @@ class FolderSource:
         planes = self._planes = self._planes or self._choose(folder / min(files.values()), watch)
         if not all(key in files for key in self._wanted):
             return None
-        stacks, arrays = zip(*(read_picture(folder / files[key]) for key in self._wanted), strict=True)
+        stacks, arrays = zip(*(self._picture(folder / files[key]) for key in self._wanted), strict=True)
         inner = planes.index(0)[len(planes.axes) - self._file_ndim :]
         if arrays[0].ndim != self._file_ndim:
             raise ValueError(f"its shape is {arrays[0].shape}, unlike that of the other files")
@@ -151,6 +160,12 @@ class FolderSource:
         frame = Frame(t, planes.frame(pixels), time_s=time_s, stage_um=stacks[0].stage_um)
         watch.read_s = time.monotonic() - began
         return frame
+
+    def _picture(self, file: Path) -> tuple[Stack, Array]:
+        if (key := (file, stamp(file))) not in self.recent:
+            self.recent.clear()
+            self.recent[key] = read_picture(file)
+        return self.recent[key]
 
     def _choose(self, file: Path, watch: Watch) -> Planes:
         """As if the files were one array: time, then the axes that their names give, then their own."""

@@ -1,5 +1,6 @@
 import threading
 import weakref
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -8,9 +9,8 @@ import pytest
 
 from streamtrack import StreamtrackError, open_run, track
 from streamtrack.detection.model import Model
-from streamtrack.pipeline import cores, crew, rounds, staffing
+from streamtrack.pipeline import cores, crew, outpost, rounds, staffing
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.outpost import Relay
 from streamtrack.pipeline.session import Session
 from streamtrack.sources.source import Following
 from tests.scenes import assert_same_runs, discs, division_at, save_tiffs
@@ -104,7 +104,7 @@ def test_large_frames_do_not_queue(plate, tmp_path, monkeypatch):
 
 def test_a_sign_of_the_writer_reaches_every_worker_and_is_not_echoed():
     session, one, other = Following(heard_s=0), Following(heard_s=0), Following(heard_s=0)
-    ends = [(Relay(session), Relay(own)) for own in (one, other)]
+    ends = [(outpost.Relay(session), outpost.Relay(own)) for own in (one, other)]
 
     def exchange():
         for near, far in ends:
@@ -116,3 +116,30 @@ def test_a_sign_of_the_writer_reaches_every_worker_and_is_not_echoed():
     one.signed_off.add("plate")
     assert all(heard := exchange())
     assert (exchange(), exchange(), other.signed_off) == (heard, heard, {"plate"})
+
+
+def test_a_position_that_kills_its_workers_fails_alone(tmp_path):
+    class Doomed:
+        """A worker within this process, which dies once it has tracked a frame of Pos1."""
+
+        name, threads, dead = "doomed", 1, False
+
+        def call(self, function, *arguments):
+            if self.dead and function is outpost.exchange:
+                raise ConnectionError("it ran out of memory")
+            if news := function(*arguments):
+                kept = [own for own in news.reports if not own.update or own.update.position != "Pos1"]
+                self.dead = len(kept) < len(news.reports)
+                news.reports[:] = kept
+            return news
+
+        def release(self):
+            spare.append(Doomed())
+
+    for k in range(3):
+        save_tiffs(tmp_path / f"Pos{k}", map(discs, division_at(3, 5)))
+    spare, job = [Doomed()], Job(None, tmp_path / "run", tmp_path / "Pos*")
+    cluster = SimpleNamespace(new_workers=lambda: [spare.pop()] if spare else [])
+    with Session(job, cluster=cluster) as session, pytest.raises(StreamtrackError, match="Pos1: 3 workers in a row"):
+        session.run()
+    assert [own.finished for own in session.progress.positions] == [True, False, True]
