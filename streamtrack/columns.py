@@ -60,7 +60,8 @@ def section(prefix: str, state: State) -> State:
 def ranks_within(counts: Ints) -> Ints:
     """Count from 0 within each group: counts [2, 0, 3] give [0, 1, 0, 1, 2]."""
     firsts = (counts.cumsum() - counts).repeat(counts)
-    return np.arange(len(firsts)) - firsts
+    ranks: Ints = np.arange(len(firsts)) - firsts
+    return ranks
 
 
 def renumber(values: Ints) -> tuple[Ints, Ints]:
