@@ -30,6 +30,8 @@ class Clock:
         self.newest, self.time_s, self.ended = frame, time_s, False
         if not 0 < passed_s < math.inf:
             self.tick += frames
+            if passed_s <= 0:  # the clock or this one stamp is wrong, so the next interval is unknown as well
+                self.time_s = math.nan
             return
         now_s = passed_s / frames
         usual_s, last_s = self.interval_s or now_s, self.last_interval_s or now_s

@@ -22,12 +22,13 @@ def tracks(rows):
     return spans(rows.frame, rows.track_id, rows.parent_id)
 
 
-@pytest.mark.parametrize("kind", ["jittered", "repeating", "going back"])
+@pytest.mark.parametrize("kind", ["jittered", "repeating", "going back", "stuck once", "wrong once"])
 def test_timestamps_that_say_nothing_new_change_nothing(kind):
     frames, beat = random_detections(1), 300.0 * np.arange(25)
     jitter = np.random.default_rng(0).uniform(-15, 15, 25)
-    times = {"jittered": beat + jitter, "repeating": 0 * beat, "going back": beat % 3000}[kind]
-    assert_same_rows(link(frames, times), link(frames, [None] * 25))
+    times = {"jittered": beat + jitter, "repeating": 0 * beat, "going back": beat % 3000}
+    times |= {"stuck once": beat - 300 * (beat == 3000), "wrong once": beat * (beat != 3000)}
+    assert_same_rows(link(frames, times[kind]), link(frames, [None] * 25))
 
 
 def test_after_a_pause_a_cell_may_be_further_away():
