@@ -1,14 +1,19 @@
-"""Runs as each released format stored them, from the simulator. Never change one: add another for a new format."""
+"""Runs, models and edits as each released format stored them, from the simulator. Never change one: add another for a new format."""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from streamtrack import Live, Settings, export, open_run
 from streamtrack.detection.loading import load_model
+from streamtrack.footage import Footage
+from streamtrack.review.annotation_desk import annotating
+from streamtrack.sources.axes import Choice
+from streamtrack.truth.ctmc import read_ctmc
 
 HERE = Path(__file__).parent
 
@@ -43,6 +48,24 @@ def test_a_run_of_format_1_can_be_resumed(stored):
 def test_a_model_of_format_1_opens():
     model = load_model(HERE / "model-format-1.onnx")
     assert (model.card.format_version, bool(model.file.link_weights)) == (1, True)
+
+
+def test_corrections_of_format_1_open_whole_and_can_be_added_to(stored):
+    shutil.copy(HERE / "corrections-format-1.sqlite", stored / "corrections-0.sqlite")
+    run, expected = open_run(stored, "A1"), pd.read_parquet(HERE / "corrections-format-1-table.parquet")
+    assert_frame_equal(run.table()[expected.columns], expected)
+    assert run.corrections().cut(2, 3) == 1_000_002
+
+
+def test_annotations_of_format_1_open_whole_and_can_be_gone_on_with(tmp_path):
+    folder = shutil.copytree(HERE / "annotations-format-1", tmp_path / "notes")
+    stored = read_ctmc(folder)
+    assert stored.tracks.tolist() == [[1, 0, 1, 0], [2, 2, 2, 1], [3, 2, 2, 1], [4, 0, 2, 0], [5, 2, 2, 0]]
+    assert (stored.cells.kind.tolist(), stored.picture(2).shape) == ([0, 1, 0, 1, 0, 0, 1, 2], (32, 40))
+    shutil.rmtree(folder / "gt")
+    with annotating(Footage.at(HERE / "annotations-format-1.tif", Choice(), None), folder):
+        for name, column in vars(read_ctmc(folder).cells).items():
+            np.testing.assert_allclose(column, getattr(stored.cells, name), atol=1e-3)
 
 
 def labels_of(image):

@@ -1,0 +1,164 @@
+"""Runs the manual's commands and snippets, each block in a folder that holds the files it names."""
+
+import re
+import runpy
+import shlex
+import shutil
+import urllib.request
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import typer.main
+import useq
+import zarr
+from typer.testing import CliRunner
+
+import streamtrack
+from streamtrack.cli import serving
+from streamtrack.cli.app import app
+from streamtrack.microscope.devices import simulated_core
+from streamtrack.review import server
+from streamtrack.simulation.scene import Scene
+from tests.scenes import save_challenge, save_tiffs, save_zarr
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = {
+    f"{page.stem}-{k}": block
+    for page in PAGES
+    for k, block in enumerate(re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S))
+}
+FRAMES = 24
+ELSEWHERE = re.compile(r"://|\.nd2|MMConfig|--scheduler|--device (cuda|tensorrt|coreml)|^streamtrack benchmark")
+"""These need a server, a vendor's file, a microscope, a GPU or minutes. They are parsed here, and run in their own tests."""
+BRIEFLY = {"--follow": f"--frames {FRAMES}", "train": "--minutes 0.01", "tune": "--trials 2", "demo": "--frames 3"}
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory, shots, movie):
+    folder = tmp_path_factory.mktemp("inputs")
+    image = zarr.create_group(folder / "plate.ome.zarr").create_group("A1")
+    axes = [{"name": name, "type": {"t": "time", "c": "channel"}.get(name, "space")} for name in "tcyx"]
+    datasets = [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * 4}]}]
+    channels = [{"label": "H2B"}, {"label": "GFP"}]
+    image.attrs["ome"] = {
+        "version": "0.5",
+        "multiscales": [{"axes": axes, "datasets": datasets}],
+        "omero": {"channels": channels},
+    }
+    image.create_array("0", data=np.stack([movie, movie // 2], axis=1), chunks=(1, 1, *movie.shape[1:]))
+    save_zarr(folder / "movie.zarr", movie)
+    for name in ("movie.tif", "other.tif"):
+        tifffile.imwrite(folder / name, movie, metadata={"axes": "TYX"})
+    for name in ("frames", "other-movie"):
+        save_tiffs(folder / name, movie)
+    save_tiffs(folder / "masks", [shot.labels.astype(np.uint16) for shot in shots])
+    save_challenge(folder, shots)
+    save_challenge(folder / "data", shots[:4])
+    run = streamtrack.track(folder / "plate.ome.zarr", folder / "run", channel="H2B")
+    shutil.copytree(run.path, folder / "old-run")
+    run.table()[["frame", "y_px", "x_px", "major_px", "minor_px", "angle_deg"]].to_csv(
+        folder / "spots.csv", index=False
+    )
+    streamtrack.export(run, "napari", folder / "tracks.npz")
+    return folder
+
+
+@pytest.fixture
+def here(inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "lab"))
+
+
+def draw_one_cell(subject, port, browser):
+    """In place of a person at the page."""
+    with server.serving(subject, port) as address:
+        assert urllib.request.urlopen(address).status == 200
+        if subject.page == "annotate":
+            subject.desk("0").edit(
+                b'{"do":"draw","kind":"box","frame":0,"y_px":50,"x_px":50,"width_px":20,"height_px":20}', 0
+            )
+
+
+def blocks(language):
+    return pytest.mark.parametrize("text", [pytest.param(t, id=k) for k, (own, t) in BLOCKS.items() if own == language])
+
+
+@blocks("sh")
+def test_commands(text, here, monkeypatch):
+    monkeypatch.setattr(serving, "serve", draw_one_cell)
+    for line in re.split(r"\n|&&", text.replace("\\\n", " ")):
+        program, *words = shlex.split(line, comments=True) or [""]
+        if program == "pip":
+            for extras in re.findall(r"\[(.*?)]", line.partition("#")[0]):
+                assert all(f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text() for extra in extras.split(","))
+        elif program == "python" and words[0] == "-m":
+            assert find_spec(words[1])
+        elif program == "streamtrack" and ELSEWHERE.search(line):
+            typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:])
+        elif program == "streamtrack":
+            if words[0] == "train" and not find_spec("torch"):
+                pytest.skip("training needs torch")
+            if words[0] == "track":
+                shutil.rmtree(words[words.index("-o") + 1], ignore_errors=True)
+            result = CliRunner().invoke(
+                app, words + " ".join(BRIEFLY.get(word, "") for word in words).split(), catch_exceptions=False
+            )
+            assert result.exit_code == 0, result.output
+
+
+class Segmenter:
+    """Answers as Cellpose's and StarDist's models do: with labels first."""
+
+    def eval(self, image):
+        return image > 300, None, None
+
+    predict_instances = eval
+
+
+@blocks("python")
+def test_snippets(text, here, movie, shots):
+    names = {name: getattr(streamtrack, name) for name in streamtrack.__all__}
+    names |= {"np": np, "camera": movie, "image": movie[0], "labels": shots[0].labels, "revisit": print}
+    names |= {"my_camera": lambda: ((t, "A1", image) for t, image in enumerate(movie))}
+    names |= dict.fromkeys(("cellpose_model", "stardist_model"), Segmenter())
+    if "viewer" in text:
+        names["viewer"] = pytest.importorskip("napari.components").ViewerModel()
+    if channel := re.search(r'attach\(.*channel="(\w+)"', text):
+        names["core"] = core = simulated_core({(0.0, 0.0): Scene(shape=(96, 96), cells=4)})
+        core.renameConfig("Channel", "nuclei", channel[1])
+        names["sequence"] = useq.MDASequence(time_plan={"interval": 0.001, "loops": 3}, channels=[channel[1]])
+    if "open_run(" not in text:
+        shutil.rmtree("run")
+    Path("snippet.py").write_text(text.replace("follow=True", f"follow=True, frames={FRAMES}"), "utf-8")
+    runpy.run_path("snippet.py", names, "__main__")
+
+
+@blocks("toml")
+def test_settings(text, tmp_path):
+    (tmp_path / "s.toml").write_text(text)
+    assert streamtrack.Settings.from_toml(tmp_path / "s.toml") != streamtrack.Settings()
+
+
+@blocks("yaml")
+def test_plans(text, tmp_path):
+    (tmp_path / "plan.yaml").write_text(text)
+    assert useq.MDASequence.from_file(tmp_path / "plan.yaml").sizes["t"] > 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page_and_the_manual_every_setting():
+    assert all(f"(docs/{page.name})" in (ROOT / "README.md").read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    described = (ROOT / "docs/settings.md").read_text("utf-8")
+    assert [name for name in streamtrack.Settings.model_fields if f"`{name}`" not in described] == ["paper"]
