@@ -1,1 +1,1 @@
-"""Each module prints tables of docs/benchmarks.md. Run one with: python -m benchmarks.NAME"""
+"""Each module prints tables of docs/accuracy.md or docs/performance.md. Run one with: python -m benchmarks.NAME"""

@@ -21,7 +21,7 @@ from streamtrack.sources.tiff import read_tiff, tiff_files
 
 def folder_from(variable: str, holding: str) -> Path:
     if not os.environ.get(variable):
-        sys.exit(f"Set {variable} to {holding}. See docs/benchmarks.md.")
+        sys.exit(f"Set {variable} to {holding}. See docs/accuracy.md.")
     return Path(os.environ[variable])
 
 

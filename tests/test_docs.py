@@ -23,6 +23,7 @@ from streamtrack.microscope.devices import simulated_core
 from streamtrack.review import server
 from streamtrack.simulation.scene import Scene
 from tests.scenes import save_challenge, save_tiffs, save_zarr
+from tests.truth.sequences import save_ctmc
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,10 +32,9 @@ BLOCKS = {
     for page in PAGES
     for k, block in enumerate(re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S))
 }
-FRAMES = 24
 ELSEWHERE = re.compile(r"://|\.nd2|MMConfig|--scheduler|--device (cuda|tensorrt|coreml)|^streamtrack benchmark")
 """These need a server, a vendor's file, a microscope, a GPU or minutes. They are parsed here, and run in their own tests."""
-BRIEFLY = {"--follow": f"--frames {FRAMES}", "train": "--minutes 0.01", "tune": "--trials 2", "demo": "--frames 3"}
+BRIEFLY = {"--follow": "--idle-timeout 0.3", "train": "--minutes 0.01", "tune": "--trials 2", "demo": "--frames 3"}
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,12 @@ def inputs(tmp_path_factory, shots, movie):
     save_tiffs(folder / "masks", [shot.labels.astype(np.uint16) for shot in shots])
     save_challenge(folder, shots)
     save_challenge(folder / "data", shots[:4])
+    save_ctmc(folder / "3T3-run01", shots)
+    for name in ("3T3-run01", "3T3-run03"):
+        save_ctmc(folder / "CTMC-v1" / name, shots[:4])
+        for tracker in ("ours", "theirs", "deepsort"):
+            (folder / tracker).mkdir(exist_ok=True)
+            shutil.copy(folder / "CTMC-v1" / name / "gt/gt.txt", folder / tracker / f"{name}.txt")
     run = streamtrack.track(folder / "plate.ome.zarr", folder / "run", channel="H2B")
     shutil.copytree(run.path, folder / "old-run")
     run.table()[["frame", "y_px", "x_px", "major_px", "minor_px", "angle_deg"]].to_csv(
@@ -132,7 +138,9 @@ def test_snippets(text, here, movie, shots):
         names["sequence"] = useq.MDASequence(time_plan={"interval": 0.001, "loops": 3}, channels=[channel[1]])
     if "open_run(" not in text:
         shutil.rmtree("run")
-    Path("snippet.py").write_text(text.replace("follow=True", f"follow=True, frames={FRAMES}"), "utf-8")
+    Path("snippet.py").write_text(
+        re.sub(r"follow=True(, idle_timeout_s=\d+)?", "follow=True, idle_timeout_s=0.3", text), "utf-8"
+    )
     runpy.run_path("snippet.py", names, "__main__")
 
 
