@@ -1,6 +1,6 @@
-"""Exports and the report of large simulated runs: python -m benchmarks.results FOLDER
+"""Exports and the report of a run of ten million rows: python -m benchmarks.results FOLDER
 
-The runs are kept in FOLDER, and made if they are missing. They have 1,000 cells a frame and two channels.
+The run is kept in FOLDER, and made if it is missing. It has 1,000 cells a frame and two channels.
 """
 
 import itertools
@@ -48,22 +48,17 @@ class Simulated:
                 return
 
 
-def rows(folder: Path):
-    for count in (1_000_000, 10_000_000):
-        run = (folder / str(count)).resolve()
-        if not run.exists():
-            with Session(
-                Job(None, run, settings=Settings(pixel_size_um=0.65, interval_min=15)), pushed=True
-            ) as session:
-                session.run(pushed=Simulated(count))
-        commands = [("export", run, "--format", name, "-o", "out") for name in ("csv", "parquet", "geff")]
-        costs = (command_line(*command) for command in (*commands, ("report", run, "-o", "out")))
-        yield f"{count:,}", f"{len(open_run(run).tracks()):,}", *(f"{s:.1f} s, {mb:.0f} MB" for s, mb in costs)
+def simulated_run(folder: Path, rows: int) -> Path:
+    run = (folder / str(rows)).resolve()
+    if not run.exists():
+        with Session(Job(None, run, settings=Settings(pixel_size_um=0.65, interval_min=15)), pushed=True) as session:
+            session.run(pushed=Simulated(rows))
+    return run
 
 
 if __name__ == "__main__":
-    print_table(
-        "Launch to exit, and peak memory",
-        ["Rows", "Tracks", "csv", "parquet", "geff", "report"],
-        rows(Path(sys.argv[1])),
-    )
+    run, formats = simulated_run(Path(sys.argv[1]), 10_000_000), ("csv", "parquet", "geff")
+    commands = [*(("export", run, "--format", name) for name in formats), ("report", run)]
+    costs = ("{:.1f} s, {:.0f} MB".format(*command_line(*command, "-o", "out")) for command in commands)
+    header = ["Tracks", *formats, "report"]
+    print_table("Launch to exit, and peak memory", header, [[f"{len(open_run(run).tracks()):,}", *costs]])

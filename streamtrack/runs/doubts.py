@@ -23,7 +23,7 @@ WEIGHT, POWER = np.array([1.5, 0.25, 0.3, 0.5]), np.array([0.25, 0.3, 0, 0])
 """A track that starts or ends in mid-field is suspect however sure the linker was."""
 AT_EDGE = 0.1
 NEAR_FRAMES, NEAR_DIAMETERS = 1, 1.0
-MOST_KEPT, SCAN_ROWS = 50_000, 200_000
+MOST_KEPT, MOST_RANKED, SCAN_ROWS = 50_000, 5000, 200_000
 
 
 class Doubt(NamedTuple):
@@ -63,7 +63,9 @@ class Doubts:
         rows, standing = overlay.follow(self._rows)
         unsettled = np.where(ends, overlay.heirs(self._rows.track_id) > 0, ~overlay.decided(self._rows))
         standing &= (self._weighed.kind != DIVISION) | (rows.parent_id > 0)  # the mother may have been deleted
-        rows, weighed = rows[standing & unsettled], self._weighed[standing & unsettled]
+        left = np.flatnonzero(standing & unsettled)
+        left = np.sort(left[np.argsort(-self._weighed.doubt[left], kind="stable")[: max(MOST_RANKED, 10 * most)]])
+        rows, weighed = rows[left], self._weighed[left]
         frames = rows.frame + (weighed.kind == END)
         reach = NEAR_DIAMETERS * (self._position.diameter_px(self._frontier) or 20)
         places = np.column_stack([frames / (NEAR_FRAMES + 0.5), weighed.centre_px / reach])
