@@ -7,7 +7,7 @@ import pandas as pd
 
 from streamtrack.columns import Floats, Ints
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.position import POINTS, Position
+from streamtrack.runs.position import Position
 
 MOST_LINEAGES, MOST_LEAVES = 12, 160
 MOST_ROWS = 120_000
@@ -112,7 +112,7 @@ class Summary:
     def colours(self) -> list[str]:
         """Measurements that are worth colouring by, the likeliest first: reporters, area, the tracked channel."""
         means = [f"mean_{name}" for name in self.channels]
-        if POINTS in self.facts["layout"].get("picked", ""):
+        if self.position.of_points():
             return [*means, "speed_px_per_frame"]
         flat = self.facts["ndim"] == 2
         tracked = [means.pop(self.facts["tracked"])] if means else []

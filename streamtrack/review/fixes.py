@@ -39,13 +39,15 @@ def fixes_for(position: Position, tracks: Ints, kind: str, track: int, frame: in
     if kind == "division":
         mother = int(own.parent_id[0])
         sisters = tracks[tracks[:, 1] == mother, 0].tolist()
-        return [Fix(f"No division: {mother} goes on as {k}", _join(mother, k), 0) for k in sisters]
+        family = Fix("These are no cells: delete them", {"do": "delete", "track": mother, "descendants": True}, 0)
+        return [*(Fix(f"No division: {mother} goes on as {k}", _join(mother, k), 0) for k in sisters), family]
     if kind == "link":
         cut = Fix("These are two cells: cut here", {"do": "cut", "track": track, "frame": frame}, 0)
         before = _nearest(rows[(rows.frame == frame - 1) & (childless | (last >= frame))])
         return [
             cut,
             *(Fix(f"It comes from {k} instead", _join(k, track) | {"frame": frame}, k) for k in ended or before),
+            delete,
         ]
     if kind == "start":
         mothers = _nearest(rows[(rows.frame == frame - 1) & (last >= frame)])

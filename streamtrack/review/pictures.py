@@ -9,7 +9,7 @@ from pydantic import Field
 from streamtrack.columns import Array
 from streamtrack.review.desk import Asked
 
-LOSSLESS_PIXELS, JPEG_QUALITY, MOST_GAIN = 300_000, 90, 4
+LOSSLESS_PIXELS, JPEG_QUALITY, MOST_GAIN = 300_000, 90, 16
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=1, le=4096)]
 
@@ -27,7 +27,7 @@ class Window(Asked):
     black: float
     white: float
     brighten: bool = False
-    """If all in it is faint, by up to MOST_GAIN."""
+    """If its middle is faint, by up to MOST_GAIN."""
 
 
 def encode(plane: Array, window: Window) -> tuple[bytes, str, list[float]]:
@@ -42,7 +42,8 @@ def encode(plane: Array, window: Window) -> tuple[bytes, str, list[float]]:
     pixels = cv2.resize(pixels, wanted.tolist()).astype(np.float32)
     span = window.white - window.black
     if window.brighten:
-        span = min(span, max(span / MOST_GAIN, levels(pixels)[2] - window.black))
+        middle = pixels[tuple(slice(side // 3, side - side // 3) for side in pixels.shape)]
+        span = min(span, max(span / MOST_GAIN, levels(middle)[2] - window.black))
     gain = 255 / max(span, 1e-30)
     with np.errstate(all="ignore"):
         grey = np.fmin(np.fmax((pixels - window.black) * gain, 0), 255).astype(np.uint8)  # NaN becomes black

@@ -20,8 +20,14 @@ from streamtrack.runs.reader import Run
 QUEUE_ITEMS, OPEN_POSITIONS = 100, 3
 
 
-class OfTrack(Asked):
-    do: Literal["delete", "remove_parent"]
+class Delete(Asked):
+    do: Literal["delete"]
+    track: Whole
+    descendants: bool = False
+
+
+class RemoveParent(Asked):
+    do: Literal["remove_parent"]
     track: Whole
 
 
@@ -52,7 +58,7 @@ class Add(Asked):
     track: Whole | None = None
 
 
-Request = OfTrack | AtFrame | Join | SetParent | Add
+Request = Delete | RemoveParent | AtFrame | Join | SetParent | Add
 REQUESTS = pydantic.TypeAdapter[Request](Annotated[Request, pydantic.Field(discriminator="do")])
 
 

@@ -56,10 +56,11 @@ class Corrections:
         track = _whole(track)
         self._edit(f"Removed the parent of track {track}", lambda draft: draft.remove_parent(track))
 
-    def delete(self, track: int) -> None:
-        """With any rows that the tracker still adds to it. Its daughters stay, without a parent."""
+    def delete(self, track: int, descendants: bool = False) -> None:
+        """With any rows that the tracker still adds to it. Its daughters stay, unless `descendants` go too."""
         track = _whole(track)
-        self._edit(f"Deleted track {track}", lambda draft: draft.delete(track))
+        said = f"Deleted track {track}" + " and its descendants" * bool(descendants)
+        self._edit(said, lambda draft: draft.delete(track, descendants))
 
     def add(
         self,

@@ -127,10 +127,12 @@ class Draft:
         self._orphan(name)
         self._loosen(mother)
 
-    def delete(self, name: int) -> None:
+    def delete(self, name: int, descendants: bool) -> None:
         mother = self.track(name).parent
         for daughter in self.daughters(name):
             self._orphan(daughter)
+            if descendants:
+                self.delete(daughter, True)
         self.changes[name] = None
         if mother:
             self._loosen(mother)

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -15,8 +15,17 @@ import safetensors.numpy
 from streamtrack.columns import State
 from streamtrack.errors import StreamtrackError
 
+
+class Kind(NamedTuple):
+    """Of SQLite file."""
+
+    name: str
+    application_id: int
+    version: int
+
+
 FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"strk")
+RUN = Kind("run", int.from_bytes(b"strk"), FORMAT_VERSION)
 RUN_FILE, POSITION_FILES = "run.json", "position-*.sqlite"
 
 SCHEMA = f"""
@@ -42,7 +51,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_kind ON events (kind, status);
 CREATE TABLE latest (name TEXT PRIMARY KEY, arrays BLOB NOT NULL);
-PRAGMA application_id = {APPLICATION_ID};
+PRAGMA application_id = {RUN.application_id};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -90,21 +99,21 @@ def unpack(blob: bytes) -> State:
     return safetensors.numpy.load(blob)
 
 
-def has_schema(connection: sqlite3.Connection, file: Path) -> bool:
+def has_schema(connection: sqlite3.Connection, file: Path, kind: Kind = RUN) -> bool:
     """False for a file whose creation was cut short. Raises for any other that is not ours to read."""
     application, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if tables and application != APPLICATION_ID:
-        raise StreamtrackError(f"{file} is not a streamtrack run. Choose another folder.")
-    _check_version(file, version)
+    if tables and application != kind.application_id:
+        raise StreamtrackError(f"{file} is not a streamtrack {kind.name} file. Move it away, or choose another folder.")
+    _check_version(file, version, kind)
     return bool(tables)
 
 
-def _check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
+def _check_version(path: Path, version: int, kind: Kind = RUN) -> None:
+    if version > kind.version:
         raise StreamtrackError(
-            f"{path} is in run format {version}, and this streamtrack reads up to {FORMAT_VERSION}. "
+            f"{path} is in {kind.name} format {version}, and this streamtrack reads up to {kind.version}. "
             "Upgrade streamtrack."
         )
 

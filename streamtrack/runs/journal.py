@@ -18,16 +18,15 @@ from typing import Any, Generic, TypeVar
 import pydantic
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.format import explained
+from streamtrack.runs.format import Kind, explained, has_schema
 
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"stre")
+EDITS = Kind("edit", int.from_bytes(b"stre"), 1)
 SCHEMA = (
     "CREATE TABLE facts (json TEXT NOT NULL)",
     "CREATE TABLE edits (number INTEGER PRIMARY KEY, at_s REAL NOT NULL, said TEXT NOT NULL, undoes INTEGER, "
     "tracks TEXT NOT NULL)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
+    f"PRAGMA application_id = {EDITS.application_id}",
+    f"PRAGMA user_version = {EDITS.version}",
 )
 T = TypeVar("T")
 
@@ -93,7 +92,7 @@ class Journal(Generic[T]):
     def begin(self, facts: Mapping[str, Any]) -> Edition[T]:
         """Makes the file with these facts, unless it is there."""
         with self._transaction("IMMEDIATE") as db:
-            if not _is_ours(db, self.file):
+            if not has_schema(db, self.file, EDITS):
                 for statement in SCHEMA:
                     db.execute(statement)
                 db.execute("INSERT INTO facts VALUES (?)", (json.dumps(facts),))
@@ -130,7 +129,7 @@ class Journal(Generic[T]):
 
     def _caught_up(self, db: sqlite3.Connection) -> Edition[T]:
         known = self._known
-        if not _is_ours(db, self.file):
+        if not has_schema(db, self.file, EDITS):
             return known
         new = db.execute("SELECT * FROM edits WHERE number > ? ORDER BY number", (known.revision,)).fetchall()
         if new or not known.facts:
@@ -155,18 +154,3 @@ class Journal(Generic[T]):
         ):
             db.execute(f"BEGIN {mode}")
             yield db
-
-
-def _is_ours(db: sqlite3.Connection, file: Path) -> bool:
-    """False for a file whose creation was cut short."""
-    application, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if tables and application != APPLICATION_ID:
-        raise StreamtrackError(f"{file} is not a file of streamtrack's edits. Move it away.")
-    if version > FORMAT_VERSION:
-        raise StreamtrackError(
-            f"{file} is in edit format {version}, and this streamtrack reads up to {FORMAT_VERSION}. "
-            "Upgrade streamtrack."
-        )
-    return bool(tables)

@@ -35,8 +35,6 @@ from streamtrack.updates import Rows
 if TYPE_CHECKING:
     import pandas as pd
 
-POINTS = "table of points"
-"""In the layout of a run that was made from them."""
 BATCH_ROWS, PART_ROWS, PART_FRAMES = 50_000, 100_000, 2000
 NO_FACTS: dict[str, Any] = {
     "position": None,
@@ -71,6 +69,10 @@ class Position:
     def calibration(self) -> Calibration:
         return Calibration(**self.facts().get("calibration", {}))
 
+    def of_points(self) -> bool:
+        """Its cells came as bare centres. The run format says so only in the words of its layout."""
+        return "table of points" in self.facts()["layout"].get("picked", "")
+
     def table_parts(
         self,
         margin_px: int = 0,
@@ -79,13 +81,8 @@ class Position:
         covariance: bool = False,
     ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
-        facts, wanted = self.facts(), None
-        tabulator, frames = (
-            Tabulator(
-                self.calibration(), facts["channels"], covariance, POINTS not in facts["layout"].get("picked", "")
-            ),
-            range(2**31) if frames is None else frames,
-        )
+        facts, wanted, frames = self.facts(), None, range(2**31) if frames is None else frames
+        tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
         if lineages is not None:
             tracks = self.tracks()
             tracks = tracks[tracks["lineage_id"].isin(lineages)]

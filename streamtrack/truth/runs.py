@@ -10,7 +10,6 @@ from streamtrack.columns import Array, Ints
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
-from streamtrack.runs.position import POINTS
 from streamtrack.runs.reader import Run
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.truth.sequence import CLICK, ELLIPSE, Cells, Sequence, tracks_of
@@ -28,7 +27,7 @@ def read_run(run: Run, name: str) -> Sequence:
         return _painted(piece)
 
     masked = any(piece.detections.masks is not None for piece in position.slices(0, True, *_first_frame(read.cells)))
-    if POINTS in facts["layout"].get("picked", ""):
+    if position.of_points():
         read = replace(read, cells=replace(read.cells, kind=np.full(len(read.cells), CLICK)))
     # The source is only opened once a picture is wanted.
     footage = functools.cache(lambda: Footage.of_run(run, name))

@@ -239,7 +239,7 @@ def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
             one.page.fill("#tails", "0")
             for labels in list(frames)[1:12]:
                 live.push({hostile: labels}, hostile)
-            one.text("where").to_have_text("Frame 11 of 11 · provisional")
+            one.text("where").to_have_text("Frame 11 (0–11) · provisional")
             assert np.ptp(one.colours(220, 82, 25), axis=1).max() == 0
             one.go(5)
             assert np.ptp(one.colours(220, 70, 25), axis=1).max() > 100

@@ -116,6 +116,13 @@ def test_a_mother_waits_for_her_first_daughter_and_the_second_is_led_back(run, i
     assert (lives(run)[ids.early], lives(run)[ids.late]) == ((0, 5, 0), (9, 19, 0))
 
 
+@pytest.mark.parametrize("descendants", [False, True])
+def test_a_deleted_mothers_daughters_stay_or_go_with_her(run, ids, descendants):
+    run.corrections().delete(ids.mother, descendants)
+    daughter = None if descendants else (8, 19, 0)
+    assert [lives(run).get(k) for k in (ids.mother, ids.left, ids.right)] == [None, daughter, daughter]
+
+
 def test_an_added_cell_replaces_an_estimate_and_adopts_a_free_detection(run, ids):
     fix = run.corrections()
     fix.add(12, 221, 85, track=ids.walker)

@@ -1,4 +1,7 @@
-"""Runs, models and edits as each released format stored them, from the simulator. Never change one: add another for a new format."""
+"""Runs, models and edits as each released format stored them, from the simulator.
+
+Never change one: add another for a new format.
+"""
 
 import shutil
 from pathlib import Path

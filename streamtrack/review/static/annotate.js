@@ -10,8 +10,23 @@ const tool = () => document.querySelector("[name=tool]:checked").value;
 
 /** Each is a place on the cell's outline, in halves of its width and its height. */
 function handles(cell) {
-  const sides = [[1, 0], [-1, 0], [0, 1], [0, -1]];
-  const places = cell.flags & CLICK ? [] : cell.flags & BOX ? [[1, 1], [1, -1], [-1, 1], [-1, -1]] : sides;
+  const sides = [
+    [1, 0],
+    [-1, 0],
+    [0, 1],
+    [0, -1],
+  ];
+  const places =
+    cell.flags & CLICK
+      ? []
+      : cell.flags & BOX
+        ? [
+            [1, 1],
+            [1, -1],
+            [-1, 1],
+            [-1, -1],
+          ]
+        : sides;
   const [cos, sin] = [Math.cos(cell.angle), Math.sin(cell.angle)];
   return places.map(([u, v]) => {
     const [a, b] = [(u * cell.width) / 2, (v * cell.height) / 2];
@@ -21,7 +36,11 @@ function handles(cell) {
 
 const between = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
 const box = (a, b) => ({ ...between(a, b), width: Math.abs(a.x - b.x), height: Math.abs(a.y - b.y), angle: 0 });
-const axis = (a, b) => ({ ...between(a, b), width: Math.hypot(b.x - a.x, b.y - a.y), angle: Math.atan2(b.y - a.y, b.x - a.x) });
+const axis = (a, b) => ({
+  ...between(a, b),
+  width: Math.hypot(b.x - a.x, b.y - a.y),
+  angle: Math.atan2(b.y - a.y, b.x - a.x),
+});
 
 /** A corner or an end of the axis moves while the opposite one stays. An ellipse's sides move together. */
 function reshaped(cell, handle, point) {
@@ -32,13 +51,22 @@ function reshaped(cell, handle, point) {
 
 async function save(what, cell) {
   const shape = { y_px: cell.y, x_px: cell.x, angle_rad: cell.angle % Math.PI };
-  await player.edit({ ...what, ...shape, frame: cell.frame, width_px: Math.max(cell.width, 1), height_px: Math.max(cell.height, 1) });
+  await player.edit({
+    ...what,
+    ...shape,
+    frame: cell.frame,
+    width_px: Math.max(cell.width, 1),
+    height_px: Math.max(cell.height, 1),
+  });
   if (player.dragged === cell) player.dragged = null;
   player.paint();
 }
 
 function drag(cell, shapeAt, what, onClick = () => {}) {
-  const move = (point) => ((player.dragged = { ...cell, flags: (cell.flags & ~UNPLACED) | KEY, ...shapeAt(point) }), player.paint());
+  const move = (point) => (
+    (player.dragged = { ...cell, flags: (cell.flags & ~UNPLACED) | KEY, ...shapeAt(point) }),
+    player.paint()
+  );
   const drop = (point, moved) => {
     if (!moved) return onClick();
     move(point);
@@ -52,16 +80,27 @@ function drag(cell, shapeAt, what, onClick = () => {}) {
 player.stage.onPress = (start, event) => {
   if (!player.state) return null;
   const chosen = event.shiftKey ? null : player.cells.get(player.selected);
-  const near = (handle) => Math.hypot(handle.x - start.x, handle.y - start.y) * player.stage.view.scale <= 1.6 * HANDLE_PX;
+  const near = (handle) =>
+    Math.hypot(handle.x - start.x, handle.y - start.y) * player.stage.view.scale <= 1.6 * HANDLE_PX;
   const handle = chosen && handles(chosen).find(near);
   if (handle) return drag(chosen, (point) => reshaped(chosen, handle, point), { do: "place", track: chosen.id });
   const cell = event.shiftKey ? null : player.cellAt(start);
   if (cell) {
     player.select(cell.id);
-    return drag(cell, ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y }), { do: "place", track: cell.id });
+    return drag(cell, ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y }), {
+      do: "place",
+      track: cell.id,
+    });
   }
   const [kind, size] = [tool(), player.state.diameter];
-  const fresh = { frame: player.shown.frame, ...start, width: size, height: size, angle: 0, flags: { box: BOX, click: CLICK }[kind] ?? 0 };
+  const fresh = {
+    frame: player.shown.frame,
+    ...start,
+    width: size,
+    height: size,
+    angle: 0,
+    flags: { box: BOX, click: CLICK }[kind] ?? 0,
+  };
   const shapeAt = {
     box: (point) => box(start, point),
     ellipse: (point) => ({ ...axis(start, point), height: ROUNDNESS * axis(start, point).width }),
@@ -75,10 +114,16 @@ player.onPaint = (chosen) => {
   const { context, view } = player.stage;
   context.fillStyle = "#ffe45c";
   for (const { x, y } of chosen ? handles(chosen) : []) {
-    context.fillRect((x - view.x) * view.scale - HANDLE_PX, (y - view.y) * view.scale - HANDLE_PX, 2 * HANDLE_PX, 2 * HANDLE_PX);
+    context.fillRect(
+      (x - view.x) * view.scale - HANDLE_PX,
+      (y - view.y) * view.scale - HANDLE_PX,
+      2 * HANDLE_PX,
+      2 * HANDLE_PX,
+    );
   }
   const unplaced = [...player.cells.values()].filter((cell) => cell.flags & UNPLACED).length;
-  $("count").textContent = `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}`;
+  $("count").textContent =
+    `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}`;
 };
 
 player.onState = async (old) => {

@@ -31,12 +31,20 @@ export class Cells {
       for (let t = start; t < stop; t++) found.set(t, new Map());
       for (let k = 0; k < v.length; k += COLUMNS) {
         found.get(v[k]).set(v[k + 1], {
-          frame: v[k], id: v[k + 1], parent: v[k + 2], y: v[k + 3], x: v[k + 4],
-          width: v[k + 5], height: v[k + 6], angle: v[k + 7], flags: v[k + 8], confidence: v[k + 9],
+          frame: v[k],
+          id: v[k + 1],
+          parent: v[k + 2],
+          y: v[k + 3],
+          x: v[k + 4],
+          width: v[k + 5],
+          height: v[k + 6],
+          angle: v[k + 7],
+          flags: v[k + 8],
+          confidence: v[k + 9],
         });
       }
     }
-    for (const [t, cells] of found) frames.delete(t), frames.set(t, cells);
+    for (const [t, cells] of found) (frames.delete(t), frames.set(t, cells));
     for (const t of [...frames.keys()].slice(0, -KEPT_FRAMES)) frames.delete(t);
     return [...found.values()];
   }
@@ -53,7 +61,8 @@ export function cellAt(cells, point, least) {
   let [best, deepest] = [null, 1];
   for (const cell of cells.values()) {
     const [u, v] = local(cell, point);
-    const radii = cell.flags & CLICK ? [least, least] : [cell.width / 2, cell.height / 2].map((r) => Math.max(r, least));
+    const radii =
+      cell.flags & CLICK ? [least, least] : [cell.width / 2, cell.height / 2].map((r) => Math.max(r, least));
     const depth = (cell.flags & BOX ? Math.max : Math.hypot)(Math.abs(u / radii[0]), Math.abs(v / radii[1]));
     if (depth <= deepest) [best, deepest] = [cell, depth];
   }

@@ -17,7 +17,13 @@ export function paintPicture(context, view, picture) {
   if (!picture) return;
   const [left, top, right, bottom] = picture.edges;
   context.imageSmoothingEnabled = scale < 4 || picture.bitmap.width < 0.9 * (right - left);
-  context.drawImage(picture.bitmap, (left - view.x) * scale, (top - view.y) * scale, (right - left) * scale, (bottom - top) * scale);
+  context.drawImage(
+    picture.bitmap,
+    (left - view.x) * scale,
+    (top - view.y) * scale,
+    (right - left) * scale,
+    (bottom - top) * scale,
+  );
 }
 
 export function paintCell(context, view, cell, colour = null, thickness = null) {
@@ -30,7 +36,7 @@ export function paintCell(context, view, cell, colour = null, thickness = null) 
   context.setLineDash(cell.flags & (ESTIMATED | UNPLACED) ? [3, 3] : []);
   context.beginPath();
   if (cell.flags & CLICK) {
-    context.moveTo(x - 6, y), context.lineTo(x + 6, y), context.moveTo(x, y - 6), context.lineTo(x, y + 6);
+    (context.moveTo(x - 6, y), context.lineTo(x + 6, y), context.moveTo(x, y - 6), context.lineTo(x, y + 6));
   } else if (cell.flags & BOX) context.rect(x - a, y - b, 2 * a, 2 * b);
   else context.ellipse(x, y, a, b, cell.angle, 0, 2 * Math.PI);
   context.stroke();

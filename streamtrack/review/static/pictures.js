@@ -43,14 +43,27 @@ export class Pictures {
     const pixels = (length) => Math.min(Math.ceil(length * view.scale * devicePixelRatio) + 1, 4096);
     const [, black, white] = this.#levels.get(channel);
     const query = {
-      position: this.position, channel, frame, left, top, right, bottom,
-      width: pixels((right - left) * across), height: pixels((bottom - top) * down), black, white, brighten,
+      position: this.position,
+      channel,
+      frame,
+      left,
+      top,
+      right,
+      bottom,
+      width: pixels((right - left) * across),
+      height: pixels((bottom - top) * down),
+      black,
+      white,
+      brighten,
     };
     const key = JSON.stringify(query);
     if (!this.#kept.has(key)) this.#kept.set(key, fetchPicture(query, [across, down]));
     const picture = this.#kept.get(key);
     for (const old of [...this.#kept.keys()].slice(0, -KEPT)) this.#kept.delete(old);
-    picture.then((own) => own ?? this.#kept.delete(key), () => this.#kept.delete(key));
+    picture.then(
+      (own) => own ?? this.#kept.delete(key),
+      () => this.#kept.delete(key),
+    );
     return picture;
   }
 }
@@ -58,6 +71,9 @@ export class Pictures {
 async function fetchPicture(query, sides) {
   const response = await request("picture", query);
   if (response.status === 204) return null;
-  const edges = response.headers.get("X-Edges").split(",").map((share, k) => share * sides[k % 2] - 0.5);
+  const edges = response.headers
+    .get("X-Edges")
+    .split(",")
+    .map((share, k) => share * sides[k % 2] - 0.5);
   return { bitmap: await createImageBitmap(await response.blob()), edges };
 }

@@ -96,7 +96,8 @@ export class Player {
     if (state.newest < 0) return;
     const old = position === this.position ? this.state : null;
     if (JSON.stringify(state) === JSON.stringify(old)) return;
-    if (!old) Object.assign(this, { position, selected: 0, store: new Cells(position), pictures: new Pictures(position) });
+    if (!old)
+      Object.assign(this, { position, selected: 0, store: new Cells(position), pictures: new Pictures(position) });
     this.store.forgetAfter(state.revision === old?.revision ? old.frontier : -1);
     const following = !state.finished && !this.state ? true : $("follow").checked;
     const refit = !this.state || (!old && String(state.bounds) !== String(this.state.bounds));
@@ -132,7 +133,8 @@ export class Player {
       paintTails(context, view, frames);
       for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintCell(context, view, cell);
       if (this.state.diameter * view.scale > LABELLED_PX) {
-        for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintLabel(context, view, cell, colourOf(cell.id));
+        for (const cell of this.cells.values())
+          if (cell.id !== chosen?.id) paintLabel(context, view, cell, colourOf(cell.id));
       }
     }
     if (chosen) paintCell(context, view, chosen, "#ffe45c", 2.5);
@@ -143,18 +145,23 @@ export class Player {
 
   #describe(frame, picture, cell) {
     if (frame < 0) return;
-    const { newest, frontier, interval_s: interval, channels } = this.state;
+    const { first, newest, frontier, interval_s: interval, channels } = this.state;
     const minutes = Math.floor((frame * interval) / 60);
-    const time = interval >= 60 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : `${+(frame * interval).toFixed(2)} s`;
+    const time =
+      interval >= 60 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : `${+(frame * interval).toFixed(2)} s`;
     const notes = [interval && time, frame > frontier && "provisional", channels.length && !picture && "no picture"];
-    $("where").textContent = [`Frame ${frame} of ${newest}`, ...notes.filter(Boolean)].join(" · ");
+    $("where").textContent = [`Frame ${frame} (${first}–${newest})`, ...notes.filter(Boolean)].join(" · ");
     $("where").classList.toggle("provisional", frame > frontier);
-    const facts = !cell ? ["not in this frame"] : [
-      cell.flags & UNPLACED && "not placed here yet",
-      cell.parent && `born from ${cell.parent}`,
-      cell.confidence < 1 && `${Math.floor(100 * cell.confidence)}% sure here`,
-    ];
-    $("selection").textContent = this.selected ? [`Track ${this.selected}`, ...facts.filter(Boolean)].join(", ") : "Click a cell to select it";
+    const facts = !cell
+      ? ["not in this frame"]
+      : [
+          cell.flags & UNPLACED && "not placed here yet",
+          cell.parent && `born from ${cell.parent}`,
+          cell.confidence < 1 && `${Math.floor(100 * cell.confidence)}% sure here`,
+        ];
+    $("selection").textContent = this.selected
+      ? [`Track ${this.selected}`, ...facts.filter(Boolean)].join(", ")
+      : "Click a cell to select it";
     for (const button of document.querySelectorAll(".of-track")) button.disabled = !this.selected;
     this.tree.mark(frame);
     document.body.dataset.frame = frame;
@@ -162,7 +169,9 @@ export class Player {
 
   #adopt(state) {
     if (JSON.stringify(state.channels) !== JSON.stringify(this.state?.channels)) {
-      $("channel").replaceChildren(...state.channels.map((name, k) => new Option(name, name, false, k === state.tracked)));
+      $("channel").replaceChildren(
+        ...state.channels.map((name, k) => new Option(name, name, false, k === state.tracked)),
+      );
     }
     this.state = state;
     $("channels").hidden = state.channels.length < 2;
@@ -177,7 +186,7 @@ export class Player {
     const { selected, position } = this;
     const rows = await json("tree", { position, number: selected });
     const found = rows.some(([id]) => id === selected);
-    if (!found && selected === this.selected && rows.length < 2000) (this.selected = 0), this.paint();
+    if (!found && selected === this.selected && rows.length < 2000) ((this.selected = 0), this.paint());
     $("tree-title").textContent = found ? `Lineage of track ${selected}` : "The largest lineages";
     this.tree.show(rows, selected, this.state);
     this.tree.mark(this.frame);
@@ -223,7 +232,12 @@ export class Player {
 /** A key works the control that names it in `data-key`. */
 function pressButton(event) {
   const key = event.key === " " ? "Space" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if (event.target.matches("select, [type=number]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  if (
+    event.target.matches("select, [type=number]") ||
+    event.altKey ||
+    ((event.ctrlKey || event.metaKey) && key !== "z")
+  )
+    return;
   const control = [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key.split(" ").includes(key));
   if (!control) return;
   event.preventDefault();

@@ -12,7 +12,8 @@ const QUESTIONS = {
   end: (item) => `Does ${item.track_id} vanish after frame ${item.frame - 1}?`,
 };
 const sameItem = (a, b) => ["kind", "frame", "y_px", "x_px"].every((name) => a?.[name] === b?.[name]);
-const sureness = (item) => (item.kind === "end" || item.kind === "start" ? "" : ` ${Math.floor(100 * item.confidence)}% sure`);
+const sureness = (item) =>
+  item.kind === "end" || item.kind === "start" ? "" : ` ${Math.floor(100 * item.confidence)}% sure`;
 
 export class Queue {
   items = [];
@@ -33,7 +34,11 @@ export class Queue {
     this.at = still < 0 ? Math.max(0, Math.min(this.at, this.items.length - 1)) : still;
     $("items").replaceChildren(
       ...this.items.map((item, k) =>
-        element("li", { onclick: () => this.open(k) }, `Frame ${item.frame}: ${item.kind} of ${item.kind === "division" ? item.parent_id : item.track_id}${sureness(item).replace(" ", ", ")}`),
+        element(
+          "li",
+          { onclick: () => this.open(k) },
+          `Frame ${item.frame - (item.kind === "end")}: ${item.kind} of ${item.kind === "division" ? item.parent_id : item.track_id}${sureness(item).replace(" ", ", ")}`,
+        ),
       ),
     );
     await this.show();
@@ -60,14 +65,27 @@ export class Queue {
     }
     // An answer must be to the strip that is on the screen.
     if (!sameItem(item, this.asked)) this.#allow(false);
-    const fixes = await json("fixes", { position: player.position, kind: item.kind, number: item.track_id, frame: item.frame });
-    const tiles = await this.#tiles(item, fixes.map((fix) => fix.other));
+    const fixes = await json("fixes", {
+      position: player.position,
+      kind: item.kind,
+      number: item.track_id,
+      frame: item.frame,
+    });
+    const tiles = await this.#tiles(
+      item,
+      fixes.map((fix) => fix.other),
+    );
     this.asked = item;
     $("question").textContent = QUESTIONS[item.kind](item) + sureness(item);
     $("strip").replaceChildren(...tiles);
     $("fixes").replaceChildren(
       ...fixes.map((fix, k) => {
-        const button = element("button", { onclick: () => this.#answer(fix.edit) }, element("kbd", {}, `${k + 1}`), ` ${fix.words}`);
+        const button = element(
+          "button",
+          { onclick: () => this.#answer(fix.edit) },
+          element("kbd", {}, `${k + 1}`),
+          ` ${fix.words}`,
+        );
         button.dataset.key = k + 1;
         return button;
       }),
@@ -81,7 +99,9 @@ export class Queue {
     const view = { x: item.x_px - side / 2, y: item.y_px - side / 2, scale: TILE_PX / side };
     const first = Math.max(state.first, item.frame - TILES_BEFORE);
     const frames = await store.between(first, Math.min(item.frame - TILES_BEFORE + TILES - 1, state.newest));
-    const images = await Promise.all(frames.map((_, k) => pictures.of(first + k, state.bounds, view, [TILE_PX, TILE_PX], true).catch(() => null)));
+    const images = await Promise.all(
+      frames.map((_, k) => pictures.of(first + k, state.bounds, view, [TILE_PX, TILE_PX], true).catch(() => null)),
+    );
     const mother = item.kind === "division" ? item.parent_id : -1;
     return frames.map((cells, k) => {
       const context = element("canvas", { width: TILE_PX, height: TILE_PX }).getContext("2d");
@@ -89,7 +109,13 @@ export class Queue {
       for (const cell of cells.values()) {
         const own = cell.id === item.track_id || cell.parent === mother;
         const colour = own ? OWN : cell.id === mother ? MOTHER : named.includes(cell.id) ? NAMED : OTHER;
-        paintCell(context, view, { ...cell, width: cell.width + 3 / view.scale, height: cell.height + 3 / view.scale }, colour, 1);
+        paintCell(
+          context,
+          view,
+          { ...cell, width: cell.width + 3 / view.scale, height: cell.height + 3 / view.scale },
+          colour,
+          1,
+        );
         if (colour !== OTHER) paintLabel(context, view, cell, colour);
       }
       const onclick = () => (this.open(this.at), this.player.go(first + k));

@@ -29,20 +29,29 @@ $("join").onclick = () => {
   awaitClick(`Go to another frame, and click the cell that is also track ${own.id}.`, (_, cell) => {
     if (!cell) return false;
     const [early, late] = cell.frame < own.frame ? [cell, own] : [own, cell];
-    return player.edit({ do: "join", track: early.id, later: late.id, frame: late.frame > early.frame ? late.frame : null });
+    return player.edit({
+      do: "join",
+      track: early.id,
+      later: late.id,
+      frame: late.frame > early.frame ? late.frame : null,
+    });
   });
 };
 
 $("set-parent").onclick = () => {
   const track = player.selected;
-  awaitClick(`Click the mother of track ${track}, in any frame.`, (_, cell) => cell && player.edit({ do: "set_parent", track, parent: cell.id }));
+  awaitClick(
+    `Click the mother of track ${track}, in any frame.`,
+    (_, cell) => cell && player.edit({ do: "set_parent", track, parent: cell.id }),
+  );
 };
 
 $("add").onclick = () => {
   const cell = player.cells.get(player.selected);
   const track = cell && !(cell.flags & ESTIMATED) ? null : player.selected || null;
-  awaitClick(`Click the middle of the missed cell. It ${track ? `joins track ${track}` : "becomes a new track"}.`, ({ x, y }) =>
-    player.edit({ do: "add", frame: player.shown.frame, y_px: y, x_px: x, track }),
+  awaitClick(
+    `Click the middle of the missed cell. It ${track ? `joins track ${track}` : "becomes a new track"}.`,
+    ({ x, y }) => player.edit({ do: "add", frame: player.shown.frame, y_px: y, x_px: x, track }),
   );
 };
 

@@ -16,7 +16,10 @@ export class Stage {
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
     canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
-      this.zoom(Math.exp(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 200, 0.3)), [event.offsetX, event.offsetY]);
+      this.zoom(Math.exp(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 200, 0.3)), [
+        event.offsetX,
+        event.offsetY,
+      ]);
     });
   }
 
@@ -33,7 +36,10 @@ export class Stage {
   fit(bounds) {
     const [left, top, right, bottom] = bounds;
     const [width, height] = this.size();
-    this.centre({ x: (left + right - 1) / 2, y: (top + bottom - 1) / 2 }, Math.min(width / (right - left), height / (bottom - top)));
+    this.centre(
+      { x: (left + right - 1) / 2, y: (top + bottom - 1) / 2 },
+      Math.min(width / (right - left), height / (bottom - top)),
+    );
     this.whole = bounds;
   }
 

@@ -31,7 +31,13 @@ export class Tree {
       const below = (children.get(id) ?? []).map(lay);
       const y = below.length ? (below[0] + below.at(-1)) / 2 : ROW * line++;
       const [start, middle, end] = [x(first), x(Math.min(Math.max(first, frontier + 1), last + 1)), x(last + 1)];
-      const target = shape("rect", { x: start, y: y - ROW / 2, width: Math.max(end - start, 4), height: ROW, "data-track": id });
+      const target = shape("rect", {
+        x: start,
+        y: y - ROW / 2,
+        width: Math.max(end - start, 4),
+        height: ROW,
+        "data-track": id,
+      });
       target.classList.toggle("selected", id === selected);
       target.append(shape("title", {}, `Track ${id}, frames ${first} to ${last}`));
       target.onclick = (event) => {
@@ -45,7 +51,9 @@ export class Tree {
       parts.push(target);
       return y;
     };
-    for (const root of children.get(0) ?? []) lay(root), (line += 0.4);
+    const size = ([id]) => (children.get(id) ?? []).reduce((sum, child) => sum + size(child), 1);
+    const roots = (children.get(0) ?? []).sort((a, b) => size(b) - size(a) || b[3] - b[2] - (a[3] - a[2]));
+    for (const root of roots) (lay(root), (line += 0.4));
     this.svg.setAttribute("height", ROW * line);
     this.svg.replaceChildren(...parts, this.#now);
     if (selected !== this.selected) this.svg.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
