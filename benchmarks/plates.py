@@ -16,7 +16,8 @@ from streamtrack.pipeline import staffing
 from streamtrack.pipeline.cores import usable_cores
 from streamtrack.pipeline.job import Job
 
-POSITIONS, CORES = 8, usable_cores()
+CORES = usable_cores()
+POSITIONS = 2 * CORES
 SITES, INTERVAL_S, HOURS, HEADROOM = 4, 600, 48, 2
 
 
@@ -51,10 +52,10 @@ def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
 
 
 def on_paper(name: str, costs: dict[str, dict[str, float]], linking_s: float):
-    """One process links one frame at a time. Processes are held up only by the one that writes for them."""
+    """Threads take turns to link and to write. Processes are held up only by the one that writes for them."""
     alone, _, processes, _ = costs.values()
     for cores in (16, 64):
-        threads = min(cores / alone["cpu"], 1 / linking_s)
+        threads = min(cores / alone["cpu"], 1 / (linking_s + processes["cpu"]))
         yield name, cores, f"{threads:.0f}", f"{min(cores / alone['cpu'], 1 / processes['cpu']):.0f}"
 
 
@@ -82,14 +83,14 @@ def held_bytes(folder: Path, movie: np.ndarray, count: int = 6) -> int:
 
 if __name__ == "__main__":
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    images, labels = simulated(1024, 40)
+    images, labels = simulated(1024, 150)
     with (
         tempfile.TemporaryDirectory() as scratch,
         distributed.LocalCluster(n_workers=CORES, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
         folder, staffing.WORTH_S = Path(scratch), math.inf
-        sources = {"images": plate(folder / "i.zarr", images[:16]), "labels": plate(folder / "l.zarr", labels)}
+        sources = {"images": plate(folder / "i.zarr", images[:50]), "labels": plate(folder / "l.zarr", labels)}
         tracked(sources["labels"], "labels", client, frames=2)  # the workers' imports
         tracked(sources["images"], "images", frames=1, positions=["site0"])  # and this process's
         costs = {kind: ways(source, kind, client) for kind, source in sources.items()}
