@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array, State
+from streamtrack.detection.planes import HOST
 from streamtrack.runs.log import Warning_
 from streamtrack.updates import Update
 
@@ -29,10 +30,9 @@ def sharpness(image: Array, shrink: int) -> float:
     """Detail of a seventh of a cell's width, against that of half. Brightness and pixel noise hardly touch it."""
     pixels = image.max(axis=0) if image.ndim == 3 else image
     height, width = (max(1, side // shrink) for side in pixels.shape)
-    pixels = np.nan_to_num(
-        pixels[: height * shrink, : width * shrink].astype(np.float32), copy=False, posinf=0, neginf=0
-    )
-    fine = cv2.pyrDown(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
+    pixels = HOST.floats(pixels[: height * shrink, : width * shrink])
+    fine = cv2.pyrDown(HOST.shrink(pixels, (height, width), shrink) if shrink > 1 else pixels)
+    del pixels  # of a large frame it is the most that this holds
     detail, bulk = (
         cv2.norm(cv2.Laplacian(level, -1)) / level.size**0.5 for level in (fine, cv2.pyrDown(cv2.pyrDown(fine)))
     )
