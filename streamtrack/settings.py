@@ -13,6 +13,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.units import Calibration
 
 PAPER_MIN_SCORE = 0.5
+MAX_BYTES = 2**20
 NEEDS = {
     "diameter_um": ("pixel_size_um",),
     "max_speed_um_per_min": ("pixel_size_um", "interval_min"),
@@ -116,10 +117,10 @@ class Settings(BaseModel):
                 raise StreamtrackError(f"{name} needs {' and '.join(unknown)}, which nothing gives. Set that too.")
         interval, gap, delay = self.interval_min or 1, self.max_gap_frames, self.delay_frames
         if self.delay_min is not None:
-            delay = max(1, round(self.delay_min / interval))
+            delay = max(1, round(min(self.delay_min / interval, 1e9)))
             gap = min(gap, delay)
         if self.max_gap_min is not None:
-            gap = math.floor(self.max_gap_min / interval + 0.05)
+            gap = math.floor(min(self.max_gap_min / interval + 0.05, 1e9))
             delay = delay if self.delay_min else max(delay, gap)
         diameter = self.diameter_um / (self.pixel_size_um or 1) if self.diameter_um else self.diameter_px
         changes = {"diameter_px": diameter, "max_gap_frames": gap, "delay_frames": delay}
@@ -131,6 +132,8 @@ class Settings(BaseModel):
     @classmethod
     def from_toml(cls, path: Path | str, **overrides: Any) -> Self:
         try:
+            if Path(path).stat().st_size > MAX_BYTES:
+                raise ValueError("it is over 1 MB")
             values = tomllib.loads(Path(path).read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
             raise StreamtrackError(
@@ -167,4 +170,5 @@ def _explain(problem: Any) -> str:
         near = difflib.get_close_matches(name.lower(), known, 2)
         hint = f"Did you mean {' or '.join(near)}?" if near else f"The settings are {', '.join(known)}."
         return f"There is no setting {name!r}. {hint}"
-    return f"{name} cannot be {problem['input']}. {problem['msg']}."
+    given = repr(problem["input"]) if problem["type"].endswith(("_parsing", "literal_error")) else problem["input"]
+    return f"{name} cannot be {given}. {problem['msg']}."

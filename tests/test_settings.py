@@ -12,6 +12,8 @@ from streamtrack.units import Calibration
         ({"diameter_px": 20, "diameter_um": 13}, "Keep one"),
         ({"diameter_px": -3}, "diameter_px cannot be -3"),
         ({"diameter_px": float("nan")}, "diameter_px cannot be nan"),
+        ({"diameter_px": "22,5"}, "cannot be '22,5'. Input should be a valid number"),
+        ({"method": "Paper "}, "cannot be 'Paper '. Input should be 'learned', 'paper' or 'bise'"),
         ({"max_gap_frames": 4, "delay_frames": 3}, "Raise the first"),
     ],
 )
@@ -30,6 +32,12 @@ def test_a_decimal_comma_names_its_line(tmp_path):
     (tmp_path / "s.toml").write_text("max_gap_frames = 1\ndiameter_px = 22,5\n")
     with pytest.raises(StreamtrackError, match="line 2"):
         Settings.from_toml(tmp_path / "s.toml")
+
+
+def test_a_movie_given_as_settings_is_not_read(tmp_path):
+    (tmp_path / "movie.tif").write_bytes(bytes(2**20 + 1))
+    with pytest.raises(StreamtrackError, match="over 1 MB"):
+        Settings.from_toml(tmp_path / "movie.tif")
 
 
 def test_plain_units_become_pixels_and_frames():

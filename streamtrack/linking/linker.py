@@ -12,6 +12,8 @@ from streamtrack.linking import prior
 from streamtrack.linking.events import Announcements, announce
 from streamtrack.linking.lineage import boundaries, imagine, settle
 from streamtrack.linking.method import LearnedMethod, Method
+from streamtrack.linking.motion import median
+from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
 from streamtrack.linking.nodes import NONE
 from streamtrack.linking.paper import PaperMethod
 from streamtrack.linking.problem import Problem, choose
@@ -25,8 +27,8 @@ from streamtrack.updates import Rows, Update
 
 MOST_CELLS = 1_000_000
 """In a frame. The window of so many takes about 10 GB."""
-FURTHEST_PX = 1e15
-"""Beyond this, floating point cannot tell one pixel from the next."""
+FURTHEST = 1e15
+"""Beyond this, floating point cannot tell one pixel or frame from the next."""
 
 
 class Linker:
@@ -59,13 +61,7 @@ class Linker:
         frame = self.next_frame if frame is None else operator.index(frame)
         if frame < self.next_frame:
             raise StreamtrackError(f"Frame {frame} came when {self.next_frame} or a later one was due.")
-        if len(detections) > MOST_CELLS:
-            raise StreamtrackError(
-                f"Frame {frame} has {len(detections):,} detections, and at most {MOST_CELLS:,} can be linked. "
-                "Check that they are cells and not noise, or track parts of the field as separate positions."
-            )
-        if (furthest := np.abs(detections.centre_px).max(initial=0)) > FURTHEST_PX:
-            raise StreamtrackError(f"Frame {frame} has a coordinate of {furthest:g}. Give centres in pixels.")
+        _check_limits(detections, frame)
         if self._window.clock.first < 0:
             self._begin(detections)
             self._window.clock.first = frame
@@ -168,3 +164,23 @@ class Linker:
     def _margin_px(self) -> float:
         """A cell this near to the frame's edge counts as being at it."""
         return self._window.motion.diameter_px * (0.5 + 2 * self._window.motion.step)
+
+
+def _check_limits(detections: Detections, frame: int) -> None:
+    centre = detections.centre_px
+    if frame > FURTHEST:
+        raise StreamtrackError(f"A frame has the number {frame}. Count frames from 0, and give times as time_s.")
+    if len(centre) > MOST_CELLS:
+        raise StreamtrackError(
+            f"Frame {frame} has {len(centre):,} detections, and at most {MOST_CELLS:,} can be linked. "
+            "Check that they are cells and not noise, or track parts of the field as separate positions."
+        )
+    if (furthest := np.abs(centre).max(initial=0)) > FURTHEST:
+        raise StreamtrackError(f"Frame {frame} has a coordinate of {furthest:g}. Give centres in pixels.")
+    if len(centre) > MOST_ON_A_SPOT:
+        width = equivalent_diameter(np.array([median(detections.area_px)]), centre.shape[1])
+        if (one := piled(centre / width)) is not None:
+            raise StreamtrackError(
+                f"Frame {frame} has over {MOST_ON_A_SPOT:,} detections within one cell's width, at x = "
+                f"{centre[one, -1]:g}, y = {centre[one, -2]:g}. Give each cell once, with centres and sizes in pixels."
+            )

@@ -46,6 +46,8 @@ class Annotations:
         if not markers or max(markers) - first + 1 != len(markers):
             raise StreamtrackError(f"{folder} must hold a man_trackNNN.tif for every frame, with none left out.")
         tracks = read_tracks(folder / "man_track.txt") - np.array([0, first, first, 0], np.int64)
+        if not len(tracks) and read_tiff(markers[first]).any():
+            raise StreamtrackError(f"{folder / 'man_track.txt'} is empty, though cells are marked. Copy it again.")
         silver = folder.parent.with_name(folder.parent.name.removesuffix("_GT") + "_ST")
         gold, silver_files = (
             {n - first: file for n, file in numbered(tiff_files(f / "SEG")).items()} for f in (folder.parent, silver)

@@ -10,15 +10,18 @@ from scipy.spatial import cKDTree
 from streamtrack.columns import Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.frames import Frame
+from streamtrack.frames import MAX_POSITIONS, Frame
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.seqinfo import MAX_FRAME, SeqInfo
+from streamtrack.sources.limits import MAX_FRAME
+from streamtrack.sources.seqinfo import SeqInfo
 from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
 from streamtrack.sources.table_columns import Table, balls
 from streamtrack.units import Calibration
 
 SAMPLE_FRAMES = 50
+MAX_EMPTY_FRAMES = 10_000
+"""In a row. Each is tracked, so one mistyped frame number would cost hours."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,18 @@ class DetectionTable:
         ndim, names = centre.shape[1], table.text("position") if "position" in table else np.full(len(frame), "")
         depth = settings.calibration.voxel_depth or 1
         groups, group = np.unique(names.astype(str), return_inverse=True)
+        if len(groups) > MAX_POSITIONS:
+            raise StreamtrackError(
+                f"{self.file} names {len(groups):,} positions, and a run holds at most {MAX_POSITIONS:,}. "
+                "If that column does not name fields of view, rename it."
+            )
+        order = np.lexsort((frame, group))
+        if (leaps := (np.diff(frame[order]) > MAX_EMPTY_FRAMES + 1) & (np.diff(group[order]) == 0)).any():
+            table.sheet.refuse(
+                int(order[leaps.argmax() + 1]),
+                f"comes after more than {MAX_EMPTY_FRAMES:,} frames without a row. Correct its frame. "
+                "If that column holds times, name it time_s, time_ms or time_min.",
+            )
         covariance, shapes = table.covariances(ndim, depth), "shapes"
         if covariance is None:
             diameter = settings.diameter_px or (settings.diameter_um and settings.in_pixels().diameter_px)
@@ -52,7 +67,6 @@ class DetectionTable:
             Layout(shape or (), "", "t" + "zyx"[-ndim:], f"a table of {shapes}"),
         )
         times = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(frame), np.nan)
-        order = np.lexsort((frame, group))
         parts = np.split(order, group[order].searchsorted(range(1, len(groups))))
         for name, rows in natsorted(zip(groups.tolist(), parts, strict=True), key=lambda pair: pair[0]):
             yield (
@@ -124,7 +138,7 @@ def _guess_diameter(centre: Floats, frame: Ints) -> float:
     seen, gaps, steps = np.unique(frame), [np.zeros(0)], [np.zeros(0)]
     for t in seen[:: len(seen) // SAMPLE_FRAMES + 1]:
         now, later = (centre[slice(*frame.searchsorted([k, k + 1]))] for k in (t, t + 1))
-        tree = cKDTree(now)
+        tree = cKDTree(now := np.unique(now, axis=0))  # it would search points that coincide one by one
         gaps += [np.asarray(tree.query(now, [2])[0]).ravel()] * (len(now) > 1)
         steps += [np.asarray(tree.query(later)[0])] * (len(later) > 0)
     gap, step = np.concatenate(gaps), np.concatenate(steps)

@@ -7,9 +7,10 @@ from pathlib import Path, PureWindowsPath
 from typing import Self
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.sources.limits import MAX_FRAME
 
 NAME = "seqinfo.ini"
-MAX_BYTES, MAX_FRAME, MAX_SIDE_PX = 2**20, 10**7, 10**6
+MAX_BYTES, MAX_SIDE_PX = 2**20, 10**6
 
 
 def is_sequence(folder: Path) -> bool:

@@ -9,11 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from streamtrack.columns import Array, Floats
 from streamtrack.errors import StreamtrackError
+from streamtrack.sources.movie import must_open
 
-MAX_BYTES = 2**32
+MAX_BYTES, MAX_ROWS = 2**32, 10**8
 SPARE_COLUMNS = 12
 SURELY_A_DECIMAL_COMMA = r"[+-]?(0?,\d+|\d{2,},\d+|[\d.]+,(\d{1,2}|\d{4,})|[\d.]+\.\d{3},\d+|\d,\d+[eE].*)"
 SUMMARY = r"(?i)(grand )?(total|sum|mean|average|count):?"
@@ -84,10 +86,10 @@ class Sheet:
         return text.mask(text.str.fullmatch(r"[+-]?\d{1,3}(,\d{3})+(\.\d*)?"), text.str.replace(",", ""))
 
     def _read_parquet(self) -> tuple[list[str], pd.DataFrame]:
-        try:
+        with must_open(self.file):
+            if (rows := pyarrow.parquet.read_metadata(self.file).num_rows) > MAX_ROWS:
+                raise StreamtrackError(f"{self.file} has {rows:,} rows, over {MAX_ROWS:,}. Split it by position.")
             cells = pd.read_parquet(self.file)
-        except Exception as error:  # pyarrow has errors of its own
-            raise StreamtrackError(f"Cannot read {self.file}: {error}. Save it anew.") from error
         cells = cells.reset_index(drop=not any(cells.index.names))
         names = [_plain(str(name)) for name in cells]
         return names, cells.set_axis(range(len(names)), axis=1).set_axis(range(1, len(cells) + 1))

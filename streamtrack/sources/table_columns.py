@@ -9,7 +9,7 @@ from streamtrack.columns import Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources import seqinfo
-from streamtrack.sources.seqinfo import MAX_FRAME
+from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.sheet import Sheet
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 

@@ -23,6 +23,6 @@ def read_table(file: Path, columns: Sequence[str], images: set[str]) -> dict[str
         if (name := path.name if path.name in images else path.stem) not in images:
             sheet.refuse(row, f"names {image!r}, which is not in images/. Correct or remove it.")
         if empty.any() and not empty.all():
-            sheet.refuse(row, "holds '' where a number should be. Correct it.")
+            sheet.refuse(row, f"has no {columns[empty.argmax()]}. Fill it in, or remove the line.")
         rows.setdefault(name, []).extend([] if empty.all() else [row])
     return {name: values[own] for name, own in rows.items()}

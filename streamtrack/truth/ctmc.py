@@ -27,6 +27,8 @@ from streamtrack.columns import Array, Ints
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
+from streamtrack.linking.motion import median
+from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
 from streamtrack.sources import listing, seqinfo
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
@@ -137,7 +139,10 @@ def _read_boxes(file: Path, length: int | None) -> Cells:
             table.sheet.refuse(int(far.argmax()), f"has a {role} of over {seqinfo.MAX_SIDE_PX:,} pixels. Correct it.")
     covariance = table.covariances(2, 1)
     assert covariance is not None
-    return Cells(frame, ids.astype(np.int64), table.centres()[:, -2:], covariance, np.full(len(ids), BOX)).in_order()
+    centre = table.centres()[:, -2:]
+    if (one := piled(np.column_stack([frame, centre / median(2 * half_extents(covariance).min(axis=1))]))) is not None:
+        table.sheet.refuse(one, f"is one of over {MOST_ON_A_SPOT:,} boxes on one spot. Give each cell once.")
+    return Cells(frame, ids.astype(np.int64), centre, covariance, np.full(len(ids), BOX)).in_order()
 
 
 def _with_shapes(cells: Cells, file: Path) -> Cells:

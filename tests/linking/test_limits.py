@@ -72,4 +72,10 @@ def test_too_many_cells_or_absurd_coordinates_are_refused_and_the_linker_carries
         linker.step(few.subset(np.zeros(MOST_CELLS + 1, int)))
     with pytest.raises(StreamtrackError, match="coordinate of 1e"):
         linker.step(Detections.from_points([[0, 1e200]], 20))
-    assert linker.step(few).frame == 1
+    with pytest.raises(StreamtrackError, match="the number 10000000000000000000"):
+        linker.step(few, 10**19)
+    pile = np.vstack([[[500, 500]], np.random.default_rng(0).uniform(41, 42, (1001, 2))])
+    with pytest.raises(StreamtrackError, match="over 1,000 detections within one cell's width, at x = 41"):
+        linker.step(Detections.from_points(pile, 20))
+    assert linker.step(Detections.from_points(pile[:-1], 20)).frame == 1
+    assert linker.step(few, 10**9).frame == 10**9

@@ -5,6 +5,7 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Settings, StreamtrackError, track
 from streamtrack.runs.export import export
+from streamtrack.sources import sheet
 from tests.scenes import division_at, save_tiffs, spans
 
 CELLS = pd.DataFrame(
@@ -116,6 +117,10 @@ def test_the_images_give_a_table_its_frame_size(tmp_path):
         ("frame,x,y\n0,1,5,2,5", "more values than the header"),
         ("frame;x;y\n0;1,234;2", "thousand or a fraction"),
         ("frame,x,y\n0.5,1,2", "no whole number"),
+        ("frame,x,y\n0,1,2\n1000000000,1,2", "Line 3 .* from 0 to 9,999,999"),
+        ("frame,x,y\n0,1,2\n9000001,1,2\n1,1,2", "Line 3 .* 10,000 frames without a row"),
+        pytest.param("frame,x,y,site\n" + "".join(f"0,1,2,{k}\n" for k in range(10_001)), "10,001 pos", id="sites"),
+        pytest.param("frame,x,y\n" + "0,1,2\n" * 100_000, "within one cell's width", id="one spot"),
         ("frame,x,y,x\n0,1,2,3", "column x twice"),
         ("frame,x_um,y_um\n0,1,2", "--pixel-size"),
         ("frame,x,y,radius\n0,1,2,-3", "negative radius"),
@@ -124,3 +129,12 @@ def test_the_images_give_a_table_its_frame_size(tmp_path):
 def test_a_faulty_table_names_its_fault(text, words, tmp_path):
     with pytest.raises(StreamtrackError, match=words):
         tracked(text, tmp_path)
+
+
+def test_a_huge_table_is_refused_unread(tmp_path, monkeypatch):
+    CELLS.to_parquet(file := tmp_path / "cells.parquet")
+    monkeypatch.setattr(pd, "read_parquet", None)
+    for limit, words in (("MAX_ROWS", f"has {len(CELLS)} rows"), ("MAX_BYTES", "GB. Split it")):
+        monkeypatch.setattr(sheet, limit, 10)
+        with pytest.raises(StreamtrackError, match=words):
+            track(None, tmp_path / "run", detections=file)

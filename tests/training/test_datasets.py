@@ -60,7 +60,7 @@ def test_clicks_read_the_same_however_they_were_saved(text, tmp_path):
     [
         ("file,x,y\na,1,2", "needs a header"),
         ("image,x,y\nc,1,2", "Line 2 .* not in images"),
-        ("image,x,y\na,1,2\na,7,", "Line 3 .* number"),
+        ("image,x,y\na,1,2\na,7,", "Line 3 .* has no y"),
         ("image,x,y\na,1,5,2,5", "more values"),
         ("image;x;y\na;1,234;2", "thousand or a fraction"),
         ("image,x,y\na,5000,2", "lies outside"),
@@ -140,3 +140,13 @@ def test_a_run_gives_its_masks_and_an_ellipse_where_a_cell_was_not_seen(shots, t
     images.rename(tmp_path / "gone")
     with pytest.raises(StreamtrackError, match="needs its source"):
         read_data(tmp_path / "run")
+
+
+def test_files_that_a_failed_copy_left_empty_are_named(shots, tmp_path):
+    (stills(tmp_path, a=LABELS) / "masks" / "a.png").write_bytes(b"")
+    with pytest.raises(StreamtrackError, match=r"a\.png"):
+        read_data(tmp_path)
+    folder = save_challenge(tmp_path / "set", shots[:2])
+    (tmp_path / "set/01_GT/TRA/man_track.txt").write_text("")
+    with pytest.raises(StreamtrackError, match=r"man_track\.txt is empty"):
+        read_data(folder)

@@ -90,3 +90,14 @@ def test_jpeg_frames_with_a_tint_are_read_as_grey_and_their_size_is_checked(tmp_
     np.testing.assert_allclose(read_ctmc(tmp_path).picture(0), ramp + 6, atol=3)
     with pytest.raises(StreamtrackError, match=r"Frame 2 .* shape \(64, 48\)"):
         read_ctmc(tmp_path).picture(1)
+
+
+def test_a_pile_of_boxes_is_refused_but_not_a_cell_that_stays(tmp_path):
+    write_ctmc(replace(family(), length=2000), tmp_path)
+    (tmp_path / "TRA/man_track.txt").unlink()
+    (tmp_path / "gt/shapes.csv").unlink()
+    (tmp_path / "gt/gt.txt").write_text("".join(f"{k},1,5,5,9,9\n" for k in range(1, 2000)))
+    assert len(read_ctmc(tmp_path).cells) == 1999
+    (tmp_path / "gt/gt.txt").write_text("".join(f"1,{k},5,5,9,9\n" for k in range(1, 2000)))
+    with pytest.raises(StreamtrackError, match="1,000 boxes on one spot"):
+        read_ctmc(tmp_path)

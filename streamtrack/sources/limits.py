@@ -1,0 +1,20 @@
+"""The largest inputs. A damaged header or a typo is refused by these before it costs time or memory."""
+
+import math
+from collections.abc import Sequence
+
+MAX_FRAME = 10**7
+"""Frame numbers stay below it."""
+MIN_SIDE_PX, MAX_FRAME_PIXELS = 8, 2**29
+MAX_PIECE_PIXELS = 2**32
+"""Of a chunk or a picture file, with all its channels and planes."""
+MAX_FRAME_CHUNKS = 2**18
+MAX_CHANNELS, MAX_MEASURED = 1000, 64
+
+
+def require_decodable(shape: Sequence[int]) -> None:
+    """For what is decoded in one piece. Its ValueError is that of any file that cannot be read."""
+    if math.prod(shape) > MAX_PIECE_PIXELS:
+        raise ValueError(
+            f"it claims {' x '.join(map(str, shape))} pixels in one piece, and at most {MAX_PIECE_PIXELS:,} are read"
+        )
