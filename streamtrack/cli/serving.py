@@ -13,9 +13,12 @@ from streamtrack.cli.wording import printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.review.desk import Subject
+from streamtrack.review.keyframes import Drawn
 from streamtrack.review.server import serving
 from streamtrack.runs.export import file_names
 from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.journal import Journal
+from streamtrack.runs.origin import describe_path
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.places import locate
@@ -43,8 +46,14 @@ def run_annotate(
     browser: bool,
 ) -> None:
     from streamtrack.review.annotation_desk import annotating
+    from streamtrack.review.annotation_folder import JOURNAL
 
     place, start = locate(source), None
+    if isinstance(place, Path) and (place / JOURNAL).is_file():
+        if not (was := Journal(place / JOURNAL, Drawn).read().facts.get("origin")) or output:
+            raise StreamtrackError(f"{place} holds annotations. Go on with: streamtrack annotate MOVIE -o {place}")
+        output, place = place, (place / was["source"]).resolve()
+        choice, position = Choice(*was["choice"]), was["position"]
     if isinstance(place, Path) and (place / RUN_FILE).is_file():
         if choice != Choice():
             raise StreamtrackError(
@@ -65,7 +74,14 @@ def run_annotate(
     output = output or Path(next(file_names(["-".join(filter(None, (name, position)))])) + "-annotations")
     if isinstance(place, Path) and output.resolve().is_relative_to(place.resolve()):
         raise StreamtrackError(f"{output} lies inside {place}. Choose a folder outside it with -o.")
-    with annotating(footage, output, start, frames, clicks) as subject:
+    ways = describe_path(place, output) or {}
+    origin = {"source": ways.get("from_run", ways["path"]), "choice": [choice.axes, choice.channel, choice.z]}
+    kept = origin | {"position": position} if isinstance(place, Path) else None  # a URL may hold a password
+    with annotating(footage, output, start, frames, clicks, kept) as subject:
         print(printable(f"Annotating into {output}."))
         serve(subject, port, browser)
-    print(printable(f"Saved. Train on it with: streamtrack train {output} -o MODEL.onnx"))
+        state = subject.desk("0").state()
+    if unfinished := len(state["unfinished"]):
+        print(f"{unfinished} of the {state['annotated']} annotated frames do not count: some cells are not placed.")
+    if state["annotated"]:
+        print(printable(f"Saved. Train on it with: streamtrack train {output} -o MODEL.onnx"))

@@ -134,7 +134,7 @@ def division_gallery(summary: Summary) -> Figure:
         axes.imshow(film_strip(summary.position, division, diameter), interpolation="none")
         axes.axvline(-STRIP_FRAMES.start * (TILE_PX + 2) - 0.5, color=MAIN, linewidth=1.5)
         daughters = " and ".join(map(str, division.track_id))
-        sure = min(division.confidence.min(), 0.99)
+        sure = np.floor(100 * division.confidence.min()) / 100
         axes.set_title(
             f"frame {division.frame[0]}: {division.parent_id[0]} into {daughters}, {sure:.0%} sure",
             loc="left",

@@ -10,6 +10,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.runs.position import Position
 
 MOST_LINEAGES, MOST_LEAVES = 12, 160
+LEAST_GROWTH = 1.3
 MOST_ROWS = 120_000
 """Of each of the two samples: the largest lineages, and tracks drawn at random."""
 
@@ -46,12 +47,13 @@ class Summary:
 
     @cached_property
     def growth(self) -> tuple[Floats, Floats] | None:
-        """Times and counts of an exponential fit to the half of the run that grew fastest, if that was by a tenth.
+        """Times and counts of an exponential fit to the half of the run that grew fastest, if the run grew at all.
 
         A fit to all of it would mix the growth with the lag before it and the confluence after.
         """
         seen = np.flatnonzero(self.counts)
-        if len(seen) < 10:
+        # Cells also enter and leave, so a small rise is no growth.
+        if len(seen) < 10 or self.counts.max() < LEAST_GROWTH * np.median(self.counts[seen[:5]]):
             return None
         halves = [seen[start : start + len(seen) // 2] for start in np.linspace(0, len(seen) // 2, 11).astype(int)]
         fits = [(np.polyfit(self.times[half], np.log2(self.counts[half]), 1), self.times[half]) for half in halves]
@@ -81,7 +83,7 @@ class Summary:
         if self._lineages is not None:
             if unknown := set(self._lineages) - set(tracks["lineage_id"]):
                 raise StreamtrackError(f"There is no lineage {min(unknown)}. See the column lineage_id of tracks().")
-            return tracks[tracks["lineage_id"].isin(self._lineages)]
+            return tracks[tracks["lineage_id"].isin(tracks["lineage_id"][tracks["track_id"].isin(self._lineages)])]
         sizes = tracks.groupby("lineage_id")["rows"].agg(["size", "sum"]).sort_values(["size", "sum"], ascending=False)
         fits = (((sizes["size"] + 1) // 2).cumsum() <= MOST_LEAVES) & (sizes["sum"].cumsum() <= MOST_ROWS)
         chosen = tracks[tracks["lineage_id"].isin(sizes.index[: np.clip(fits.sum(), 1, MOST_LINEAGES)])]

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -51,22 +51,32 @@ class AtFrame(Asked):
     frame: Whole
 
 
+class KeyAll(Asked):
+    do: Literal["key_all"]
+    frame: Whole
+
+
 class Delete(Asked):
     do: Literal["delete"]
     track: Whole
 
 
-Request = Draw | Place | AtFrame | Delete
+Request = Draw | Place | AtFrame | KeyAll | Delete
 REQUESTS = pydantic.TypeAdapter[Request](Annotated[Request, pydantic.Field(discriminator="do")])
 
 
 @contextlib.contextmanager
 def annotating(
-    footage: Footage, path: Path, start: Position | None = None, frames: int | None = None, clicks: bool = False
+    footage: Footage,
+    path: Path,
+    start: Position | None = None,
+    frames: int | None = None,
+    clicks: bool = False,
+    origin: Mapping[str, Any] | None = None,
 ) -> Iterator[Subject]:
-    """A new folder begins with the first `frames` of the run `start`, if one is given."""
+    """A new folder begins with the first `frames` of the run `start`, if there is one, and keeps the `origin`."""
     begun = _tracks_of(start, frames) if start and not (path / annotation_folder.JOURNAL).exists() else None
-    with annotation_folder.opened(path, footage, start is not None) as folder:
+    with annotation_folder.opened(path, footage, {"from_run": start is not None, "origin": origin}) as folder:
         edition = folder.journal.read()
         if start and edition.facts["from_run"] and not edition.revision:
             folder.journal.append(lambda _: ("Began with the run's result", begun or _tracks_of(start, frames)), None)
@@ -93,6 +103,8 @@ class AnnotationDesk:
             "tracked": list(self._layout.channels).index(self._layout.tracked),
             "interval_s": self._layout.calibration.interval_s,
             "tool": "click" if self._clicks else "box",
+            "annotated": folder.annotated,
+            "unfinished": folder.unfinished,
             "copying": folder.copying(),
             "trouble": folder.trouble(),
         }
@@ -125,7 +137,7 @@ class AnnotationDesk:
         self._folder.publish()
         if isinstance(asked, Draw) or asked.do == "split":
             return max(made.tracks)
-        return asked.track if made.tracks[asked.track] else 0
+        return 0 if isinstance(asked, KeyAll) or not made.tracks[asked.track] else asked.track
 
     def undo(self, number: int) -> None:
         if number == 1 and self._folder.journal.read().facts["from_run"]:
@@ -133,10 +145,16 @@ class AnnotationDesk:
         self._folder.journal.undo(number)
         self._folder.publish()
 
+    def redo(self, number: int) -> None:
+        self._folder.journal.redo(number)
+        self._folder.publish()
+
     def _work(self, edition: Edition[Drawn], asked: Request) -> tuple[str, Tracks]:
         tracks, new = edition.tracks, edition.unused_id(1)
         if isinstance(asked, Draw):
             return f"Drew track {new}", {new: Drawn(asked.kind, (self._key(asked, asked.kind),))}
+        if isinstance(asked, KeyAll):
+            return f"Placed the rest in frame {asked.frame}", keyframes.place_rest(tracks, asked.frame)
         name = asked.track
         if isinstance(asked, Delete):
             return f"Deleted track {name}", keyframes.delete(tracks, name)

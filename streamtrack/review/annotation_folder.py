@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -27,6 +28,8 @@ class AnnotationFolder:
         self.path, self.journal, self.shape = path, Journal(path / JOURNAL, Drawn), (first.shape[0], first.shape[1])
         self.footage, self.length = footage, footage.watch.planned or footage.watch.available
         self._copier, self._copies, self._lock = copier, dict[int, Future[None]](), threading.Lock()
+        self.annotated, self.unfinished = 0, list[int]()
+        """How many frames have cells, and those of them that do not count."""
 
     def tracks(self) -> dict[int, Drawn]:
         return {name: track for name, track in sorted(self.journal.read().tracks.items()) if track}
@@ -40,7 +43,9 @@ class AnnotationFolder:
             name, unfinished = self.path.resolve().name, unfinished_frames(tracks)
             sequence = Sequence(name, self.length, self.shape, cells, table, partial=True, unfinished=unfinished)
             write_ctmc(sequence, self.path)
-            for frame in np.unique(cells.frame).tolist():
+            frames = np.unique(cells.frame).tolist()
+            self.annotated, self.unfinished = len(frames), unfinished.tolist()
+            for frame in frames:
                 copy = self._copies.get(frame)
                 if copy is None or (copy.done() and copy.exception()):
                     self._copies[frame] = self._copier.submit(self._copy, frame)
@@ -58,7 +63,7 @@ class AnnotationFolder:
 
 
 @contextlib.contextmanager
-def opened(path: Path, footage: Footage, begun_from_run: bool) -> Iterator[AnnotationFolder]:
+def opened(path: Path, footage: Footage, facts: Mapping[str, Any]) -> Iterator[AnnotationFolder]:
     """Makes the folder, or goes on with it. On leaving, it waits for the pictures."""
     first = footage.first_image()
     if first.ndim != 2:
@@ -70,13 +75,15 @@ def opened(path: Path, footage: Footage, begun_from_run: bool) -> Iterator[Annot
         try:
             cleanup.enter_context(filelock.FileLock(path / LOCK, timeout=0))
         except filelock.Timeout:
-            raise StreamtrackError(f"{path} is being annotated already. Open that address in another tab.") from None
+            raise StreamtrackError(
+                f"{path} is being annotated already. Use the address that the other command printed."
+            ) from None
         with ThreadPoolExecutor(1, "copier") as copier:
             folder, checksum = AnnotationFolder(path, footage, first, copier), zlib.crc32(first.tobytes())
-            if folder.journal.begin({"checksum": checksum, "from_run": begun_from_run}).facts["checksum"] != checksum:
+            if folder.journal.begin({"checksum": checksum, **facts}).facts["checksum"] != checksum:
                 raise StreamtrackError(
-                    f"{path} annotates another movie, position or channel. Repeat the first command to go on with it, "
-                    "or choose a new folder with -o."
+                    f"{path} annotates another movie, position or channel. Go on with: streamtrack annotate {path}. "
+                    "Or choose a new folder with -o."
                 )
             yield folder
         if trouble := folder.trouble():

@@ -42,6 +42,8 @@ class Desk(Protocol):
 
     def undo(self, number: int) -> None: ...
 
+    def redo(self, number: int) -> None: ...
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -53,8 +55,9 @@ class Subject:
 
 def edit_state(edition: Edition[Any], kept: int = 0) -> dict[str, Any]:
     """The first `kept` edits cannot be undone."""
-    last = edition.standing[kept:][-1:]
-    return {"revision": edition.revision, "undo": {"number": last[0].number, "said": last[0].said} if last else None}
+    stacks = {"undo": edition.standing[kept:], "redo": edition.undone}
+    last = {name: {"number": own[-1].number, "said": own[-1].said} if own else None for name, own in stacks.items()}
+    return {"revision": edition.revision, **last}
 
 
 def family_tree(tracks: Ints, selected: int) -> Ints:

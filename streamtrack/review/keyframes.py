@@ -68,6 +68,14 @@ def place(tracks: Tracks, name: int, key: Key) -> Tracks:
     return {name: replace(track, keys=tuple(keys), ended=track.ended and key.frame <= last)}
 
 
+def place_rest(tracks: Tracks, frame: int) -> Tracks:
+    """Every track that has not been followed so far stays where it was."""
+    rest = {k: own for k, own in tracks.items() if own and not own.ended and own.keys[-1].frame < frame}
+    if not rest:
+        raise StreamtrackError(f"Every cell is placed in frame {frame} already.")
+    return {name: replace(track, keys=track.until(frame)) for name, track in rest.items()}
+
+
 def remove_key(tracks: Tracks, name: int, frame: int) -> Tracks:
     track = existing(tracks, name)
     keys = tuple(key for key in track.keys if key.frame != frame)

@@ -126,6 +126,9 @@ class RunDesk:
     def undo(self, number: int) -> None:
         self._position.journal.undo(number)
 
+    def redo(self, number: int) -> None:
+        self._position.journal.redo(number)
+
     def _moment(self) -> tuple[int, int, int]:
         facts = self._position.facts()
         return facts["newest"], facts["frontier"], self._position.journal.read().revision

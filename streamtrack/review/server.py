@@ -99,7 +99,9 @@ def application(subject: Subject, token: str) -> flask.Flask:
         if request.headers.get("Origin") not in (None, f"http://{request.host}"):
             flask.abort(403, "This server answers only its own page.")
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            flask.abort(403, "The address lacks the token. Use the whole address that streamtrack printed.")
+            flask.abort(
+                403, "The token is missing or old. Open the whole address that streamtrack printed at its last start."
+            )
         if request.method == "POST" and not request.is_json:
             flask.abort(415, "Send JSON.")
 
@@ -185,9 +187,11 @@ def _routes(subject: Subject) -> flask.Blueprint:
         """`number` is the revision that the page has seen."""
         return {"track": desk(at := asked(Numbered)).edit(flask.request.get_data(), at.number)}
 
-    @routes.post("/undo")
-    def undo() -> Any:
-        desk(at := asked(Numbered)).undo(at.number)
-        return {"track": 0}
+    @routes.post("/<any(undo, redo):step>")
+    def retrace(step: str) -> Any:
+        """`number` is the edit's."""
+        own = desk(at := asked(Numbered))
+        (own.undo if step == "undo" else own.redo)(at.number)
+        return {}
 
     return routes

@@ -4,10 +4,12 @@ from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from streamtrack.runs.journal import Edition, Journal
 from streamtrack.runs.overlay import OPEN, Overlay, Record, Track
 from streamtrack.runs.position import Position
-from streamtrack.runs.slices import FrameSlice
+from streamtrack.runs.slices import FrameSlice, unshared
 from streamtrack.updates import Rows
 
 
@@ -42,4 +44,21 @@ class CorrectedPosition(Position):
     ) -> Generator[FrameSlice, None, None]:
         overlay = self.overlay()
         for piece in super().slices(0, masks or margin_px > 0, start, stop):
-            yield replace(piece, rows=overlay.rows(piece.rows, piece.frame, piece.frame + 1)).without_margin(margin_px)
+            rows = overlay.rows(piece.rows, piece.frame, piece.frame + 1)
+            yield replace(piece, rows=_heirs_to_detections(rows, piece) if overlay.tracks else rows).without_margin(
+                margin_px
+            )
+
+
+def _heirs_to_detections(rows: Rows, piece: FrameSlice) -> Rows:
+    """A row that shared a detection with one that has been deleted now is that detection."""
+    found = piece.detections
+    own = unshared(rows.detections, len(found))[:, 0]
+    if not (alone := rows.estimated & (own >= 0)).any():
+        return rows
+    return replace(
+        rows,
+        centre_px=np.where(alone[:, None], found.centre_px[own], rows.centre_px),
+        covariance_px2=np.where(alone[:, None, None], found.covariance_px2[own], rows.covariance_px2),
+        estimated=rows.estimated & ~alone,
+    )

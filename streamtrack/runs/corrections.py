@@ -19,6 +19,8 @@ from streamtrack.runs.overlay import HAND_IDS, Mark, Overlay, Track
 if TYPE_CHECKING:
     import pandas as pd
 
+MIDDLE = 0.5
+"""As a squared Mahalanobis distance: about a third of a cell's radius."""
 FARTHEST_PX = 1e7
 """Where the size of the frames is not known."""
 
@@ -96,6 +98,10 @@ class Corrections:
         """Takes back the last edit that stands, and says which."""
         return self._position.journal.undo().said
 
+    def redo(self) -> str:
+        """Makes the last undone edit again, and says which."""
+        return self._position.journal.redo().said
+
     def history(self) -> "pd.DataFrame":
         """Every edit and undo, oldest first."""
         import pandas as pd
@@ -136,11 +142,19 @@ class Corrections:
             raise StreamtrackError(f"This run is in {len(far)}D. Give z_px for a 3D run, and only then.")
         point = np.array(centre, float)
         if not ((point >= (-0.5 if facts["shape"] else -far)) & (point <= far - 0.5)).all():
-            raise StreamtrackError(f"{tuple(centre)} lies outside the frame. Give (y, x) in pixels from the top left.")
+            raise StreamtrackError(
+                f"x {point[-1]:.0f}, y {point[-2]:.0f} lies outside the frame. Choose a place in it."
+            )
         if diameter_px is not None and not 1 <= diameter_px <= far.max():
             raise StreamtrackError(f"A cell cannot be {diameter_px} px wide. Give its diameter in pixels.")
         (piece,) = stored.slices(start=frame, stop=frame + 1)
-        found, used = piece.detections, overlay.rows(piece.rows, frame, frame + 1).detections
+        found, rows = piece.detections, overlay.rows(piece.rows, frame, frame + 1)
+        there = (mahalanobis_squared(rows.centre_px - point, rows.covariance_px2) < MIDDLE) & ~rows.estimated
+        if there.any():
+            raise StreamtrackError(
+                f"That is the middle of track {rows.track_id[there][0]}. Choose the missed cell's own."
+            )
+        used = rows.detections
         depth = mahalanobis_squared(found.centre_px - point, found.covariance_px2)
         depth[used[used >= 0]] = math.inf
         if diameter_px is None and depth.min(initial=math.inf) <= len(point) + 2:

@@ -21,7 +21,9 @@ class Draft:
 
     def __init__(self, stored: Position, overlay: Overlay, unused_id: int) -> None:
         self._stored, self.overlay, self._unused_id = stored, overlay, unused_id
-        self._frontier: int = stored.facts()["frontier"]
+        facts = stored.facts()
+        self._frontier: int = facts["frontier"]
+        self._yet = "" if facts["finished"] else " What is provisional cannot be corrected yet."
         self._rows_at = functools.cache(lambda frame: stored.rows(frame, frame + 1))
         self._record = functools.cache(lambda name: stored.record(overlay.stored(name)))
         self.changes: dict[int, Track | None] = {}
@@ -33,7 +35,7 @@ class Draft:
             mother = int(self.overlay.heirs(np.array([record.parent_id]))[0])
             track = Track((Span(name, record.first_frame, OPEN),), mother, name)
         else:
-            raise StreamtrackError(f"There is no committed track {name}. A provisional one cannot be corrected yet.")
+            raise StreamtrackError(f"There is no committed track {name}.{self._yet}")
         if track is None:
             raise StreamtrackError(f"Track {name} is gone: it was deleted, or joined to another.")
         ending = self._record(track.ends_as) if track.parts[-1].last == OPEN else None
@@ -191,9 +193,7 @@ class Draft:
 
     def require_committed(self, frame: int) -> None:
         if not 0 <= frame <= self._frontier:
-            raise StreamtrackError(
-                f"Frame {frame} is not committed: frames 0 to {self._frontier} are. Only those can be corrected."
-            )
+            raise StreamtrackError(f"There is no committed frame {frame}: the last is {self._frontier}.{self._yet}")
 
     def _divide(self, mother: int, daughters: list[int]) -> None:
         """The mother stays put until a daughter is seen, and a daughter seen late was already in her place."""

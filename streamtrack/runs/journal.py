@@ -63,6 +63,18 @@ class Edition(Generic[T]):
         return [entry for entry in self.entries if entry.undoes is None and entry.number not in undone]
 
     @cached_property
+    def undone(self) -> list[Edit[T]]:
+        """Those that can be made again, the next one last. A redo is stored as a copy; any other edit ends them all."""
+        undone: list[Edit[T]] = []
+        for entry in self.entries:
+            if entry.undoes:
+                undone.append(self.entries[entry.undoes - 1])
+            else:
+                again = undone and (undone[-1].said, undone[-1].tracks) == (entry.said, entry.tracks)
+                undone = undone[:-1] if again else []
+        return undone
+
+    @cached_property
     def tracks(self) -> dict[int, T | None]:
         return {name: track for entry in self.standing for name, track in entry.tracks.items()}
 
@@ -120,6 +132,18 @@ class Journal(Generic[T]):
                 raise Outdated("That is no longer the last edit: another was made or undone elsewhere. Look again.")
             last = edition.standing[-1]
             return self._insert(db, Edit(edition.revision + 1, time.time(), f"Undid: {last.said}", last.number, {}))
+
+    def redo(self, number: int | None = None) -> Edit[T]:
+        """Makes the last undone edit again, which must be `number` if that is given."""
+
+        def work(edition: Edition[T]) -> tuple[str, Mapping[int, T | None]]:
+            if not edition.undone or number not in (None, edition.undone[-1].number):
+                raise Outdated("That can no longer be redone: another edit was made elsewhere. Look again.")
+            return edition.undone[-1].said, edition.undone[-1].tracks
+
+        if not self.read().undone:
+            raise StreamtrackError("There is no edit to redo.")
+        return self.append(work, None)
 
     def _insert(self, db: sqlite3.Connection, edit: Edit[T]) -> Edit[T]:
         text = self._codec.dump_json(dict(edit.tracks)).decode()

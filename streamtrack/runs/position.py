@@ -85,7 +85,7 @@ class Position:
         tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
         if lineages is not None:
             tracks = self.tracks()
-            tracks = tracks[tracks["lineage_id"].isin(lineages)]
+            tracks = tracks[tracks["lineage_id"].isin(tracks["lineage_id"][tracks["track_id"].isin(lineages)])]
             wanted, ends = tracks["track_id"].to_numpy(), tracks["last_frame"].to_numpy(float, na_value=np.inf)
             span = range(int(tracks["first_frame"].min()), int(min(ends.max(), 2**31)) + 1) if len(tracks) else range(0)
             frames = frames[bisect_left(frames, span.start) : bisect_left(frames, span.stop)]

@@ -96,6 +96,10 @@ def test_frames_to_which_only_some_cells_were_followed_do_not_count(desk, tmp_pa
     do(desk, "key", 2, track=other)
     do(desk, "draw", 9, (50, 50, 20, 20), kind="click")
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 9]
+    assert (desk.state()["unfinished"], desk.state()["annotated"]) == ([3, 4], 6)
+    do(desk, "key_all", 4)
+    assert desk.state()["unfinished"] == []
+    desk.undo(desk.state()["undo"]["number"])
     do(desk, "end", 2, track=other)
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 3, 4, 9]
 

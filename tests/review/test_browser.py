@@ -125,7 +125,11 @@ def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path
         one.click(50, 50)
         one.press("s")
         one.page.reload()
-        one.page.wait_for_selector("#tree [data-track='4']")
+        one.page.wait_for_selector("body[data-frame='4'] #tree [data-track='4']")
+        one.go(6)
+        one.text("count").to_contain_text("this frame does not count: 5 of 10 are complete")
+    with command("annotate", notes) as address:
+        one = tab(address)
         for x, side in ((44, -1), (56, 1)):
             one.go(4)
             one.drag((50, x), (50, 50 + 13 * side))
@@ -157,6 +161,8 @@ def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path
         one.press("Delete")
         one.text("undo").to_contain_text("Deleted track 1000000")
         one.press("Control+z")
+        one.press("Control+z")
+        one.press("Control+Shift+Z")
         one.text("undo").to_contain_text("Cut track")
     streamtrack("export", tmp_path / "run", "--format", "csv", "-o", tmp_path / "cells.csv", check=True)
     walker = pd.read_csv(tmp_path / "cells.csv").query("y_px > 90")

@@ -73,6 +73,7 @@ def lives(run):
 def test_a_cut_hands_the_daughters_to_the_later_part(run, ids):
     later = run.corrections().cut(ids.mother, 4)
     now = lives(run)
+    assert set(run.table(lineages=[ids.left]).track_id) == {later, ids.left, ids.right}
     assert (later, now[ids.mother], now[later], now[ids.left]) == (HAND, (0, 3, 0), (4, 7, 0), (8, 19, later))
     assert run.tracks().set_index("track_id").end_reason[[ids.mother, later]].tolist() == ["lost", "divided"]
 
@@ -147,7 +148,8 @@ def test_an_added_cell_replaces_an_estimate_and_adopts_a_free_detection(run, ids
         (lambda fix, k: fix.set_parent(k.late, k.late), "own parent"),
         (lambda fix, k: fix.remove_parent(k.walker), "no parent"),
         (lambda fix, k: fix.cut(k.early, 0), "nothing to cut"),
-        (lambda fix, k: fix.cut(k.early, 20), "not committed"),
+        (lambda fix, k: fix.cut(k.early, 20), "no committed frame 20"),
+        (lambda fix, k: fix.add(3, 101, 100), "middle of track"),
         (lambda fix, k: fix.cut(k.early, 2.5), "whole number"),
         (lambda fix, k: fix.delete(999), "no committed track"),
         (lambda fix, k: fix.add(3, 10, 10, track=k.walker), "already"),
@@ -221,7 +223,7 @@ def test_corrections_made_while_tracking_hold_for_what_comes_after(tmp_path, mon
                 )
                 run = open_run(tmp_path / "run")
                 later = run.corrections().cut(at(run, 0, 100, 100), 3)
-                with pytest.raises(StreamtrackError, match="not committed"):
+                with pytest.raises(StreamtrackError, match="provisional cannot"):
                     run.corrections().cut(at(run, 0, 220, 60), 9)
                 assert set(run.table().query("parent_id > 0").parent_id) == {later}
                 lives(run)
@@ -237,6 +239,34 @@ def test_editors_side_by_side_lose_no_edit(run):
     with ThreadPoolExecutor(4) as pool:
         made = list(pool.map(lambda k: open_run(run.path).corrections().add(k, 150, 200), range(16)))
     assert sorted(made) == list(range(HAND, HAND + 16)) and set(made) <= lives(run).keys()
+
+
+def test_undone_edits_can_be_made_again_until_another_is_made(run, ids):
+    fix = run.corrections()
+    fix.delete(fix.cut(ids.walker, 5))
+    edited = run.table()
+    assert [fix.undo(), fix.undo(), fix.redo(), fix.redo()][2:] == [
+        f"Cut track {ids.walker} at frame 5",
+        f"Deleted track {HAND}",
+    ]
+    assert_frame_equal(run.table(), edited)
+    fix.undo()
+    fix.cut(HAND, 9)
+    with pytest.raises(StreamtrackError, match="no edit to redo"):
+        fix.redo()
+
+
+def test_a_cell_that_shared_a_detection_with_a_deleted_one_gets_it_whole(tmp_path):
+    scene = [[(100, 100, 20), (100, 121, 20)] for _ in range(12)]
+    labels = np.array(
+        [np.minimum(discs(cells), 1) * 2 if t in (5, 6) else discs(cells) for t, cells in enumerate(scene)]
+    )
+    run = track(None, tmp_path / "run", labels=save_zarr(tmp_path / "m.zarr", labels, dimension_names=list("tyx")))
+    assert run.table().estimated.sum() == 4
+    run.corrections().delete(2)
+    assert run.table().query("frame == 5")[["x_px", "area_px", "estimated"]].to_numpy().tolist() == [
+        [110.5, 634, False]
+    ]
 
 
 def test_an_id_is_not_used_again_after_an_undo(run, ids):

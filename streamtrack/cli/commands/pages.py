@@ -24,7 +24,9 @@ def review(run: RunFolder, port: Port = 0, browser: Browser = True) -> None:
 
 @app.command()
 def annotate(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A movie, or a run whose result to begin with.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A movie, a run to begin with, or annotations to go on with.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="[default: the movie's name + -annotations]")
     ] = None,

@@ -122,13 +122,19 @@ player.onPaint = (chosen) => {
     );
   }
   const unplaced = [...player.cells.values()].filter((cell) => cell.flags & UNPLACED).length;
+  const { annotated, unfinished } = player.state;
+  const here = unfinished.includes(player.shown.frame);
+  const left = unfinished.length
+    ? ` · ${here ? "this frame does not count" : `from frame ${unfinished[0]}, some do not count`}: ${annotated - unfinished.length} of ${annotated} are complete`
+    : "";
+  $("count").classList.toggle("unfinished", unfinished.length > 0);
   $("count").textContent =
-    `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}`;
+    `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}${left}`;
 };
 
 player.onState = async (old) => {
   const { copying, trouble } = player.state;
-  if (!old) document.querySelector(`[name=tool][value=${player.state.tool}]`).checked = true;
+  if (!old) document.querySelector(`[name=tool][value=${sessionStorage.tool ?? player.state.tool}]`).checked = true;
   if (trouble) complain(new Error(trouble));
   $("saved").textContent = copying ? `Saved. Copying ${copying} more frames…` : "Saved";
 };
@@ -136,6 +142,8 @@ player.onState = async (old) => {
 for (const id of ["key", "remove-key", "split", "end"]) {
   $(id).onclick = () => player.edit({ do: id.replace("-", "_"), track: player.selected, frame: player.shown.frame });
 }
+$("key-all").onclick = () => player.edit({ do: "key_all", frame: player.shown.frame });
+$("tools").onchange = () => (sessionStorage.tool = tool());
 $("delete").onclick = () => player.edit({ do: "delete", track: player.selected });
 addEventListener("keydown", (event) => event.key === "Escape" && player.select(0));
 player.start();

@@ -26,7 +26,8 @@ export function paintPicture(context, view, picture) {
   );
 }
 
-export function paintCell(context, view, cell, colour = null, thickness = null) {
+/** A dark `halo` sets it off from a grey or bright picture, at twice the cost. */
+export function paintCell(context, view, cell, { colour, thickness, halo } = {}) {
   const [x, y] = [(cell.x - view.x) * view.scale, (cell.y - view.y) * view.scale];
   const [a, b] = [(cell.width / 2) * view.scale, (cell.height / 2) * view.scale];
   const reach = Math.max(a, b) + 8;
@@ -39,6 +40,11 @@ export function paintCell(context, view, cell, colour = null, thickness = null) 
     (context.moveTo(x - 6, y), context.lineTo(x + 6, y), context.moveTo(x, y - 6), context.lineTo(x, y + 6));
   } else if (cell.flags & BOX) context.rect(x - a, y - b, 2 * a, 2 * b);
   else context.ellipse(x, y, a, b, cell.angle, 0, 2 * Math.PI);
+  if (halo) {
+    context.save();
+    Object.assign(context, { strokeStyle: "#000a", lineWidth: context.lineWidth + 2 }).stroke();
+    context.restore();
+  }
   context.stroke();
 }
 

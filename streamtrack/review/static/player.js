@@ -7,11 +7,11 @@ import { Pictures } from "./pictures.js";
 import { Stage } from "./stage.js";
 import { Tree } from "./tree.js";
 
-const [POLL_MS, PLAY_MS, HIT_PX, LABELLED_PX] = [700, 100, 7, 45];
+const [POLL_MS, PLAY_MS, HIT_PX, LABELLED_PX, HALOED_CELLS] = [700, 100, 7, 45, 600];
 
 export class Player {
   state = null;
-  frame = 0;
+  frame = Number(sessionStorage.frame ?? 0);
   selected = 0;
   /** What is on the screen: its frame, its picture, and the cells of that frame and of those before it. */
   shown = { frame: -1, picture: null, frames: [new Map()] };
@@ -49,6 +49,7 @@ export class Player {
   go(frame, following = false) {
     if (!this.state) return;
     this.frame = Math.min(Math.max(frame, this.state.first), this.state.newest);
+    sessionStorage.frame = this.frame; // a reload stays here
     [$("frame").value, $("follow").checked] = [this.frame, following];
     return this.load();
   }
@@ -128,16 +129,17 @@ export class Player {
     const { context, view } = this.stage;
     const { frame, picture, frames } = this.shown;
     const chosen = this.dragged ?? this.cells.get(this.selected);
+    const halo = this.cells.size < HALOED_CELLS;
     paintPicture(context, view, picture);
     if ($("outlines").checked) {
       paintTails(context, view, frames);
-      for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintCell(context, view, cell);
+      for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintCell(context, view, cell, { halo });
       if (this.state.diameter * view.scale > LABELLED_PX) {
         for (const cell of this.cells.values())
           if (cell.id !== chosen?.id) paintLabel(context, view, cell, colourOf(cell.id));
       }
     }
-    if (chosen) paintCell(context, view, chosen, "#ffe45c", 2.5);
+    if (chosen) paintCell(context, view, chosen, { colour: "#ffe45c", thickness: 2.5, halo: true });
     if (chosen?.id) paintLabel(context, view, chosen, "#ffe45c");
     this.onPaint(chosen);
     this.#describe(frame, picture, chosen);
@@ -179,7 +181,9 @@ export class Player {
     Object.assign($("frame"), { min: state.first, max: state.newest });
     $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;
     $("undo").disabled = !state.undo;
-    $("undo").title = $("undo-what").textContent = state.undo ? `Undo: ${state.undo.said}` : "Nothing to undo";
+    $("redo").hidden = !state.redo;
+    $("undo").title = $("undo").lastChild.textContent = state.undo ? `Undo: ${state.undo.said}` : "Nothing to undo";
+    $("redo").title = $("redo").lastChild.textContent = `Redo: ${state.redo?.said}`;
   }
 
   #loadTree = coalesced(async () => {
@@ -218,27 +222,31 @@ export class Player {
     $("zoom-in").onclick = () => this.stage.zoom(1.5);
     $("zoom-out").onclick = () => this.stage.zoom(1 / 1.5);
     $("fit").onclick = () => this.stage.fit(this.state.bounds);
-    $("undo").onclick = () =>
-      this.#send(async () => {
-        if (this.state.undo) await json("undo", { position: this.position, number: this.state.undo.number }, {});
-        return { track: this.selected };
-      });
+    for (const step of ["undo", "redo"]) {
+      $(step).onclick = () =>
+        this.#send(async () => {
+          if (this.state[step]) await json(step, { position: this.position, number: this.state[step].number }, {});
+          return { track: this.selected };
+        });
+    }
     addEventListener("change", (event) => event.target.blur());
     addEventListener("beforeunload", (event) => this.#pending && event.preventDefault());
     addEventListener("keydown", pressButton);
   }
 }
 
-/** A key works the control that names it in `data-key`. */
+/** A key works the control that names it in `data-key`. A capital there stands for Shift. */
 function pressButton(event) {
   const key = event.key === " " ? "Space" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
   if (
     event.target.matches("select, [type=number]") ||
     event.altKey ||
-    ((event.ctrlKey || event.metaKey) && key !== "z")
+    ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key))
   )
     return;
-  const control = [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key.split(" ").includes(key));
+  const named = (name) =>
+    [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key.split(" ").includes(name));
+  const control = (event.shiftKey && named(key.toUpperCase())) || named(key);
   if (!control) return;
   event.preventDefault();
   // A key that is held down must not accept or delete one thing after another.

@@ -109,13 +109,8 @@ export class Queue {
       for (const cell of cells.values()) {
         const own = cell.id === item.track_id || cell.parent === mother;
         const colour = own ? OWN : cell.id === mother ? MOTHER : named.includes(cell.id) ? NAMED : OTHER;
-        paintCell(
-          context,
-          view,
-          { ...cell, width: cell.width + 3 / view.scale, height: cell.height + 3 / view.scale },
-          colour,
-          1,
-        );
+        const wider = { ...cell, width: cell.width + 3 / view.scale, height: cell.height + 3 / view.scale };
+        paintCell(context, view, wider, { colour, halo: colour !== OTHER });
         if (colour !== OTHER) paintLabel(context, view, cell, colour);
       }
       const onclick = () => (this.open(this.at), this.player.go(first + k));

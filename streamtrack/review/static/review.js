@@ -1,6 +1,6 @@
 // The review page: corrections by key and click.
 
-import { $ } from "./api.js";
+import { $, complain } from "./api.js";
 import { ESTIMATED } from "./cells.js";
 import { Player } from "./player.js";
 import { Queue } from "./queue.js";
@@ -9,10 +9,13 @@ const player = new Player();
 const queue = new Queue(player);
 const select = player.stage.onClick;
 
-/** Shows a hint until `take` has accepted a click, or Escape is pressed. */
+/** Shows a hint until the next click or Escape. `take` returns something if it could use the click. */
 function awaitClick(hint, take) {
   Object.assign($("hint"), { textContent: `${hint} Esc cancels.`, hidden: false });
-  player.stage.onClick = (point) => take(point, player.cellAt(point)) && stopWaiting();
+  player.stage.onClick = (point) => {
+    stopWaiting();
+    if (!take(point, player.cellAt(point))) complain(new Error("There is no cell there, so nothing was changed."));
+  };
 }
 
 function stopWaiting() {

@@ -76,7 +76,7 @@ export class Stage {
     const listen = (name, handler) => this.canvas.addEventListener(name, handler, { signal: done.signal });
     listen("pointermove", (event) => {
       const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
-      if (!(moved ||= Math.hypot(dx, dy) > 3)) return;
+      if (!(moved ||= Math.hypot(dx, dy) > 2)) return;
       if (drag) drag.move(this.pointOf(event));
       else this.#look({ ...view, x: view.x - dx / view.scale, y: view.y - dy / view.scale });
     });
