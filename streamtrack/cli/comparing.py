@@ -23,6 +23,7 @@ def run_ranking(
         if isinstance(truth := read(), Sequence) and truth.boxless:
             note(f"{name} has no gt/gt.txt, so it is left out for every tracker.")
             continue
+        note(truth.coverage() if isinstance(truth, Sequence) else "")
         judge, given = judge_of(truth, margin_px), {}
         for tracker, results in trackers.items():
             try:

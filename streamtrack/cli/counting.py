@@ -18,7 +18,8 @@ def run_stats(paths: list[Path], as_json: bool) -> None:
         for name, read in find(path).items():
             if name in sequences:
                 raise StreamtrackError(f"There are two sequences called {name}. Give each once, or rename one.")
-            sequences[name] = statistics.count(as_sequence(name, read()))
+            sequences[name] = statistics.count(sequence := as_sequence(name, read()))
+            note(sequence.coverage())
             if sequences[name]["boxes"] is None:
                 note(f"{name} has no gt/gt.txt, so it is left out of the boxes and the density.")
     lines = {line: statistics.together(own) for line, own in by_cell_line(sequences).items()}
@@ -27,10 +28,14 @@ def run_stats(paths: list[Path], as_json: bool) -> None:
         print(json.dumps({"overall": overall, "cell_lines": lines, "sequences": sequences}))
         return
     rows = (
-        [line, *("-" if v is None else f"{v:,.{2 if name == 'density' else 0}f}" for name, v in own.items())]
+        [line, *("-" if v is None else f"{v:,.{2 if name == 'density' else 0}f}" for name, v in _shown(own))]
         for line, own in [*lines.items(), ("Overall", overall)]
     )
     print_columns(["Cell line", "Sequences", "Tracks", "Frames", "Video (s)", "Divisions", "Boxes", "Density"], rows)
+
+
+def _shown(counts: statistics.Counts) -> list[tuple[str, float | None]]:
+    return [(name, value) for name, value in counts.items() if name != "unfinished_frames"]
 
 
 def print_columns(header: list[str], rows: Iterable[list[str]], words: int = 1) -> None:
@@ -43,4 +48,5 @@ def print_columns(header: list[str], rows: Iterable[list[str]], words: int = 1) 
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    if text:
+        print(printable(text), file=sys.stderr)

@@ -7,10 +7,11 @@ from dataclasses import astuple, fields
 from pathlib import Path
 
 from streamtrack.cli.comparing import run_ranking
+from streamtrack.cli.counting import note
 from streamtrack.cli.wording import count
 from streamtrack.detection.loading import load_model
 from streamtrack.errors import StreamtrackError, require_new
-from streamtrack.evaluation.mistakes import Mistake
+from streamtrack.evaluation.mistakes import Mistake, stretches
 from streamtrack.evaluation.results import Result, judge_of, results_in
 from streamtrack.evaluation.tuning import influence, merit, trials
 from streamtrack.linking.weights import weights_of
@@ -68,9 +69,10 @@ def run_evaluate(
         print(json.dumps(result.scores))
         return
     if result.mistakes and not errors:
-        print(f"{'frame':>5}  {'error':<16}{'x':>7}{'y':>7}{'true id':>9}{'track':>7}")
-        for m in result.mistakes:
-            print(f"{m.frame:>5}  {m.kind:<16}{m.x_px:>7.0f}{m.y_px:>7.0f}{m.true_id or '':>9}{m.track_id or '':>7}")
+        print(f"{'frame':>9}  {'error':<16}{'x':>7}{'y':>7}{'true id':>9}{'track':>7}")
+        for m, last in stretches(result.mistakes):
+            span = f"{m.frame}" + f"-{last}" * (last > m.frame)
+            print(f"{span:>9}  {m.kind:<16}{m.x_px:>7.0f}{m.y_px:>7.0f}{m.true_id or '':>9}{m.track_id or '':>7}")
         print()
     for name, meaning in MEANINGS.items():
         if name in result.scores:
@@ -127,4 +129,6 @@ def _truths(path: Path, position: str | None) -> Readers:
 def _only(truths: Readers, path: Path) -> Sequence | Annotations:
     if len(truths) > 1:
         raise StreamtrackError(f"{path} holds {len(truths)} sequences. Give the one that was tracked.")
-    return next(iter(truths.values()))()
+    truth = next(iter(truths.values()))()
+    note(truth.coverage() if isinstance(truth, Sequence) else "")
+    return truth

@@ -61,6 +61,7 @@ class BoxJudge:
         )
         compared = Comparison(true.table, found.table, matches)
         scores = compared.graph_scores() | identity_scores(pairs, true.cells, found.cells) | compared.division_scores()
+        scores |= {"scored_frames": len(self._frames), "unfinished_frames": len(truth.unfinished)}
         mistakes = [
             replace(m, frame=int(self._frames[m.frame]), true_id=true.ids[m.true_id], track_id=found.ids[m.track_id])
             for m in compared.mistakes(true.place, found.place)

@@ -70,3 +70,15 @@ def whole_cycles(true: Family, found: Family, divisions: dict[int, int]) -> floa
     cycles = [(mother, k) for mother, own in true.mothers.items() for k in own if k in true.mothers]
     right = sum(mother in divisions and divisions.get(k) in found.mothers[divisions[mother]] for mother, k in cycles)
     return right / len(cycles) if cycles else None
+
+
+def stretches(mistakes: list[Mistake]) -> list[tuple[Mistake, int]]:
+    """Those that repeat in consecutive frames with the same kind and ids, as the first and the last one's frame."""
+    last: dict[Mistake, int] = {}
+    running: dict[tuple[str, int, int], Mistake] = {}
+    for own in sorted(mistakes):
+        key = own.kind, own.true_id, own.track_id
+        if key not in running or last[running[key]] != own.frame - 1:
+            running[key] = own
+        last[running[key]] = own.frame
+    return list(last.items())

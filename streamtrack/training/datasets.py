@@ -55,6 +55,8 @@ class Lineage:
 class DataSet:
     pictures: list[Annotated]
     lineage: Lineage | None = None
+    note: str = ""
+    """Which frames were left out, in words."""
 
 
 def read_data(folder: Path) -> list[DataSet]:
@@ -71,7 +73,7 @@ def read_data(folder: Path) -> list[DataSet]:
     if not (sets := [one for one in sets if one.pictures]):
         raise StreamtrackError(
             f"{folder} has no annotated frame with its picture. A sequence needs gt/gt.txt and img1/, and a run "
-            "needs its source where it was."
+            "needs its source where it was. An unfinished frame does not count."
         )
     return sets
 
@@ -112,7 +114,7 @@ def _from_sequence(sequence: Sequence, share: float) -> DataSet:
             clicked = cells.kind == CLICK
             outlines = _outlines(sequence, t, cells[~clicked], image.shape)
             pictures.append(Annotated(image, outlines, _points(cells, outlines) if clicked.any() else None))
-    return DataSet(pictures, _lineage(sequence, picture))
+    return DataSet(pictures, _lineage(sequence, picture), sequence.coverage())
 
 
 def _outlines(sequence: Sequence, frame: int, cells: Cells, shape: tuple[int, ...]) -> Array:

@@ -63,6 +63,9 @@ def train(plan: Plan, say: Say = print) -> None:
     require_new(plan.picture)
     device, start = torch_device(plan.device), load_network(plan.model, "cpu")
     sets = [one for folder in plan.data for one in read_data(folder)]
+    for one in sets:
+        if one.note:
+            say(one.note)
     pictures = [picture for one in sets for picture in one.pictures]
     light = LIGHTS.get(plan.modality) or light_of(pictures)
     stills = [still for one in sets for still in _stills(one, plan, start if light == start.card.light else None)]

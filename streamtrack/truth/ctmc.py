@@ -188,7 +188,9 @@ def _pictures(folder: Path, info: SeqInfo) -> Callable[[int], Array | None] | No
 
 def _ini(sequence: Sequence, folder: Path) -> str:
     sections = SeqInfo.of(folder).sections if is_sequence(folder) else {}
-    stated = {"name": "", "imdir": "img1", "framerate": "30", "imext": ".tif"} | sections.get("sequence", {})
+    stated = {"name": "", "imdir": "img1", "imext": ".tif"} | sections.get("sequence", {})
+    if sequence.frame_rate:
+        stated["framerate"] = f"{sequence.frame_rate:g}"
     stated |= {"name": " ".join(sequence.name.split()), "seqlength": str(sequence.length)}
     if sequence.shape:
         stated |= {"imwidth": str(sequence.shape[1]), "imheight": str(sequence.shape[0])}

@@ -71,6 +71,18 @@ class Sequence:
     def annotated_frames(self) -> Ints:
         return np.setdiff1d(self.cells.frame if self.partial else np.arange(self.length), self.unfinished)
 
+    def coverage(self) -> str:
+        """In words, if some frames are not annotated."""
+        used, left = len(self.annotated_frames()), self.unfinished
+        if used == self.length:
+            return ""
+        words = f"{self.name}: {used:,} of its {self.length:,} frames can be used."
+        return words + (
+            f" Left out as unfinished: {len(left):,}, from frame {left.min()}. Place or end every cell there."
+            if len(left)
+            else " The others have no cell."
+        )
+
     def only(self, frames: Ints) -> Self:
         """With the cells of these frames."""
         return replace(self, cells=self.cells[np.isin(self.cells.frame, frames)])

@@ -20,6 +20,7 @@ def count(sequence: Sequence) -> Counts:
         "sequences": 1,
         "tracks": len(sequence.tracks) - sequence.unlisted,
         "frames": frames,
+        "unfinished_frames": len(sequence.unfinished),
         "video_s": sequence.frame_rate and frames / sequence.frame_rate,
         "divisions": len(np.unique(born_in_division(sequence.tracks)[:, 3])),
         "boxes": boxes,

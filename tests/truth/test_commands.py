@@ -143,3 +143,16 @@ def test_the_statistics_of_ctmcs_training_half():
     counted = reported("stats", folder)
     assert [counted["overall"][k] for k in ("sequences", "frames", "tracks", "divisions")] == [47, 80_389, 1605, 244]
     assert len(counted["cell_lines"]) == 14
+
+
+def test_frames_that_are_left_out_are_counted_and_a_lasting_error_is_one_line(tmp_path):
+    rows = [(t, k, 50 * k) for t in range(8) for k in (1, 2)]
+    write_ctmc(boxes(rows[::2], unfinished=np.array([4, 5])), truth := tmp_path / "notes")
+    write_ctmc(boxes(rows), result := tmp_path / "result")
+    scoring, words = ["evaluate", result, "--truth", truth], "6 of its 8 frames can be used. Left out as unfinished: 2"
+    for command in (scoring, [*scoring, result], ["stats", truth]):
+        assert words in CliRunner().invoke(app, list(map(str, command))).stderr
+    scores, counts = reported(*scoring), reported("stats", truth)["overall"]
+    assert (scores["scored_frames"], scores["unfinished_frames"]) == (6, 2)
+    assert (counts["frames"], counts["unfinished_frames"], counts["video_s"]) == (6, 2, None)
+    assert [line.split()[0] for line in printed(*scoring).splitlines() if "  false cell" in line] == ["0-3", "6-7"]
