@@ -152,7 +152,7 @@ class AnnotationDesk:
     def _work(self, edition: Edition[Drawn], asked: Request) -> tuple[str, Tracks]:
         tracks, new = edition.tracks, edition.unused_id(1)
         if isinstance(asked, Draw):
-            return f"Drew track {new}", {new: Drawn(asked.kind, (self._key(asked, asked.kind),))}
+            return f"Drew track {new}", keyframes.draw(tracks, new, asked.kind, self._key(asked, asked.kind))
         if isinstance(asked, KeyAll):
             return f"Placed the rest in frame {asked.frame}", keyframes.place_rest(tracks, asked.frame)
         name = asked.track
@@ -197,4 +197,4 @@ def _tracks_of(position: Position, frames: int | None) -> Tracks:
     for track, frame, shape in zip(rows.track_id.tolist(), rows.frame.tolist(), shapes.tolist(), strict=True):
         keys[track].append(Key(frame, *shape))
     parents = dict(zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True))
-    return {track: Drawn("ellipse", tuple(own), parents[track], True) for track, own in keys.items()}
+    return {k: Drawn("ellipse", tuple(own), parents[k], own[-1].frame < stop - 1) for k, own in keys.items()}

@@ -57,6 +57,13 @@ class Drawn:
 Tracks = Mapping[int, Drawn | None]
 
 
+def draw(tracks: Tracks, name: int, kind: Kind, key: Key) -> Tracks:
+    for other, track in tracks.items():  # a double click must not make two cells
+        if track and track.keys[0].frame == key.frame and math.dist(track.keys[0], key) < 2:
+            raise StreamtrackError(f"Track {other} is there already.")
+    return {name: Drawn(kind, (key,))}
+
+
 def place(tracks: Tracks, name: int, key: Key) -> Tracks:
     track = existing(tracks, name)
     first, last = track.keys[0].frame, track.keys[-1].frame

@@ -9,14 +9,16 @@ import pydantic
 
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import axes_from_covariance
-from streamtrack.footage import PREVIEW, Recall
+from streamtrack.footage import Recall
 from streamtrack.review.desk import ESTIMATED, PROVISIONAL, Asked, Subject, Whole, edit_state
 from streamtrack.review.fixes import fixes_for
 from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.corrections import Corrections
 from streamtrack.runs.doubts import Doubt, Doubts
+from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
 
+MASKS = "masks, as there are no images"
 QUEUE_ITEMS, OPEN_POSITIONS = 100, 3
 
 
@@ -64,7 +66,18 @@ REQUESTS = pydantic.TypeAdapter[Request](Annotated[Request, pydantic.Field(discr
 
 def review_of(run: Run) -> Subject:
     desk = functools.lru_cache(OPEN_POSITIONS)(lambda name: RunDesk(run, name))
-    return Subject("review", run.path.resolve().name, lambda: list(run.positions()), desk)
+    first: list[Position] = []
+
+    def positions() -> list[str]:
+        """Every request passes here."""
+        every = run.positions()
+        first[:] = first or list(every.values())[:1]
+        for position in first:
+            assert isinstance(position, CorrectedPosition)
+            position.require_same_run()
+        return list(every)
+
+    return Subject("review", run.path.resolve().name, positions, desk)
 
 
 class RunDesk:
@@ -79,12 +92,14 @@ class RunDesk:
 
     def state(self) -> dict[str, Any]:
         position, facts, channels = self._position, self._position.facts(), self._recall.channels()
+        channels = channels or [MASKS] * (self._masks(position.first_frame()) is not None)
         diameter = position.diameter_px(facts["newest"]) or 20
         if facts["shape"]:
             bounds = [0, 0, *facts["shape"][:-3:-1]]
         else:
             centres = position.rows(facts["newest"], facts["newest"] + 1).centre_px[:, :-3:-1]
-            corners = centres.min(axis=0, initial=0), centres.max(axis=0, initial=0) + 2 * diameter
+            centres = centres if len(centres) else np.zeros((1, 2))
+            corners = centres.min(axis=0) - 2 * diameter, centres.max(axis=0) + 2 * diameter
             bounds = np.concatenate(corners).tolist()
         return edit_state(position.journal.read()) | {
             **{name: facts[name] for name in ("newest", "frontier", "finished")},
@@ -92,12 +107,14 @@ class RunDesk:
             "bounds": bounds,
             "diameter": diameter,
             "channels": channels,
-            "tracked": 0 if channels == [PREVIEW] else facts["tracked"],
+            "tracked": 0 if len(channels) < 2 else facts["tracked"],
             "interval_s": position.calibration().interval_s,
         }
 
     def plane(self, channel: str, frame: int) -> Array | None:
-        return self._recall.plane(channel, frame) if frame <= self._position.facts()["newest"] else None
+        if frame > self._position.facts()["newest"]:
+            return None
+        return self._masks(frame) if channel == MASKS else self._recall.plane(channel, frame)
 
     def cells(self, start: int, stop: int) -> Floats:
         frontier, rows = self._position.facts()["frontier"], self._position.rows(start, stop)
@@ -128,6 +145,13 @@ class RunDesk:
 
     def redo(self, number: int) -> None:
         self._position.journal.redo(number)
+
+    def _masks(self, frame: int) -> Array | None:
+        """Each in one of a few greys."""
+        for piece in self._position.original.slices(masks=True, start=frame, stop=frame + 1):
+            if (found := piece.detections).masks is not None:
+                return found.masks.paint((3 + np.arange(len(found)) % 4).astype(np.uint8), piece.shape)
+        return None
 
     def _moment(self) -> tuple[int, int, int]:
         facts = self._position.facts()

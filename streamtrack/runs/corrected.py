@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamtrack.runs.journal import Edition, Journal
+from streamtrack.runs.format import read_run_file
+from streamtrack.runs.journal import Edition, Journal, Outdated
 from streamtrack.runs.overlay import OPEN, Overlay, Record, Track
 from streamtrack.runs.position import Position
 from streamtrack.runs.slices import FrameSlice, unshared
@@ -18,9 +19,15 @@ class CorrectedPosition(Position):
 
     def __init__(self, file: Path, remote: bool) -> None:
         super().__init__(file, remote)
+        self._began_s = read_run_file(file.parent).get("began_s")
         self.original = Position(file, remote)
         self.journal = Journal(file.with_name(file.name.replace("position", "corrections")), Track)
         self._laid: tuple[Edition[Track] | None, Overlay] = None, Overlay({}, OPEN)
+
+    def require_same_run(self) -> None:
+        """Another run may have been tracked into the folder since, in which the same ids mean other cells."""
+        if read_run_file(self.journal.file.parent).get("began_s") != self._began_s:
+            raise Outdated(f"{self.journal.file.parent} has been replaced by another run. Open or review it anew.")
 
     def overlay(self, edition: Edition[Track] | None = None) -> Overlay:
         edition, laid = edition or self.journal.read(), self._laid

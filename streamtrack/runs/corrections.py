@@ -96,10 +96,12 @@ class Corrections:
 
     def undo(self) -> str:
         """Takes back the last edit that stands, and says which."""
+        self._position.require_same_run()
         return self._position.journal.undo().said
 
     def redo(self) -> str:
         """Makes the last undone edit again, and says which."""
+        self._position.require_same_run()
         return self._position.journal.redo().said
 
     def history(self) -> "pd.DataFrame":
@@ -121,6 +123,7 @@ class Corrections:
 
     def _edit(self, said: str, change: Callable[[Draft], int | None]) -> int:
         position, made = self._position, []
+        position.require_same_run()
 
         def work(edition: Edition[Track]) -> tuple[str, dict[int, Track | None]]:
             overlay = position.overlay(edition)

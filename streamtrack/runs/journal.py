@@ -97,6 +97,7 @@ class Journal(Generic[T]):
     def read(self) -> Edition[T]:
         """The same object for as long as nothing is added."""
         if not self.file.exists():
+            self._known = Edition() if self._known.facts else self._known
             return self._known
         with self._transaction("DEFERRED") as db:
             return self._caught_up(db)
@@ -155,6 +156,9 @@ class Journal(Generic[T]):
         known = self._known
         if not has_schema(db, self.file, EDITS):
             return known
+        last = db.execute("SELECT at_s FROM edits WHERE number = ?", (known.revision,)).fetchone()
+        if known.entries and last != (known.entries[-1].at_s,):  # it is another file by now
+            known = Edition()
         new = db.execute("SELECT * FROM edits WHERE number > ? ORDER BY number", (known.revision,)).fetchall()
         if new or not known.facts:
             try:

@@ -38,7 +38,7 @@ class Run:
         self.path, self._only, self._remote = path, None, on_network(path)
         self._kind = Position if original else CorrectedPosition
         self._known: dict[Path, Position] = {}
-        read_run_file(path)
+        self._began_s: float | None = None
         names = self.positions()
         if only is not None and str(only) not in names:
             raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
@@ -50,6 +50,8 @@ class Run:
 
     def positions(self) -> dict[str, Position]:
         """In the order of their names."""
+        if (began_s := self.facts().get("began_s")) != self._began_s:  # the folder may hold another run by now
+            self._began_s, self._known = began_s, {}
         for file in position_files(self.path).values():
             if file not in self._known and (position := self._kind(file, self._remote)).name:
                 self._known[file] = position
@@ -60,7 +62,10 @@ class Run:
         """The only one."""
         every = self.positions()
         if len(every) > 1:
-            raise StreamtrackError(f"{self.path} has {len(every)} positions. Choose with --position: {some_of(every)}.")
+            raise StreamtrackError(
+                f"{self.path} has {len(every)} positions. "
+                f"Choose with --position, or position= in Python: {some_of(every)}."
+            )
         return self._each()[0]
 
     def corrections(self) -> "Corrections":

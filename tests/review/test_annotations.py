@@ -92,6 +92,8 @@ def test_an_impossible_annotation_is_refused(desk, what, frame, track, reason):
 
 def test_frames_to_which_only_some_cells_were_followed_do_not_count(desk, tmp_path):
     one, other = (do(desk, "draw", 0, (50, x, 20, 20), kind="click") for x in (50, 150))
+    with pytest.raises(StreamtrackError, match="there already"):
+        do(desk, "draw", 0, (50, 51, 20, 20), kind="click")
     do(desk, "key", 4, track=one)
     do(desk, "key", 2, track=other)
     do(desk, "draw", 9, (50, 50, 20, 20), kind="click")

@@ -1,5 +1,6 @@
 import http.client
 import json
+import shutil
 from urllib.parse import urlencode, urlsplit
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from streamtrack import StreamtrackError, open_run
+from streamtrack import StreamtrackError, open_run, track
 from streamtrack.review.run_desk import review_of
 from streamtrack.review.server import serving
 
@@ -129,3 +130,18 @@ def test_a_picture_is_the_asked_part_of_the_source_and_a_preview_if_that_is_gone
     with serving(review_of(run)) as other:
         assert ask(urlsplit(other), "state", position="1")[1]["channels"] == ["preview"]
         assert ask(urlsplit(other), "picture", position="1", channel="preview", frame=2, **WHOLE)[0] == 200
+
+
+def test_a_run_that_is_replaced_gets_no_edit_that_was_meant_for_the_old_one(address, run, tracked):
+    held = open_run(run.path, "0")
+    (fix := held.corrections()).cut(1, 3)
+    assert ask(address, "queue", position="0")[0] == 200
+    shutil.rmtree(run.path)
+    track(None, run.path, labels=tracked / "labels.zarr")
+    assert edit(address, {"do": "delete", "track": 1}, seen=1)[0] == ask(address, "queue", position="0")[0] == 409
+    with pytest.raises(StreamtrackError, match="replaced"):
+        fix.delete(1)
+    assert held.tracks().track_id.max() < 100 and not list(run.path.glob("corrections*"))
+    with serving(review_of(run)) as other:
+        (masks,) = ask(urlsplit(other), "state", position="0")[1]["channels"]
+        assert ask(urlsplit(other), "levels", position="0", channel=masks, frame=0)[1][::3] == [0, 5]

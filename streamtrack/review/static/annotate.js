@@ -84,13 +84,12 @@ player.stage.onPress = (start, event) => {
     Math.hypot(handle.x - start.x, handle.y - start.y) * player.stage.view.scale <= 1.6 * HANDLE_PX;
   const handle = chosen && handles(chosen).find(near);
   if (handle) return drag(chosen, (point) => reshaped(chosen, handle, point), { do: "place", track: chosen.id });
-  const cell = event.shiftKey ? null : player.cellAt(start);
+  const cell = event.shiftKey ? null : player.cellAt(start, 0);
   if (cell) {
+    const next = player.cellAt(start);
     player.select(cell.id);
-    return drag(cell, ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y }), {
-      do: "place",
-      track: cell.id,
-    });
+    const moved = ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y });
+    return drag(cell, moved, { do: "place", track: cell.id }, () => player.select(next.id));
   }
   const [kind, size] = [tool(), player.state.diameter];
   const fresh = {

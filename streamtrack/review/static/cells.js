@@ -56,15 +56,11 @@ export function local(cell, { x, y }) {
   return [(x - cell.x) * cos + (y - cell.y) * sin, (y - cell.y) * cos - (x - cell.x) * sin];
 }
 
-/** The cell that the point lies deepest in. Each is taken as at least `least` in radius, so small ones can be hit. */
-export function cellAt(cells, point, least) {
-  let [best, deepest] = [null, 1];
-  for (const cell of cells.values()) {
-    const [u, v] = local(cell, point);
-    const radii =
-      cell.flags & CLICK ? [least, least] : [cell.width / 2, cell.height / 2].map((r) => Math.max(r, least));
-    const depth = (cell.flags & BOX ? Math.max : Math.hypot)(Math.abs(u / radii[0]), Math.abs(v / radii[1]));
-    if (depth <= deepest) [best, deepest] = [cell, depth];
-  }
-  return best;
+/** The cells that the point lies in, deepest first. Each counts as at least `least` in radius, so small ones can be hit. */
+export function cellsAt(cells, point, least) {
+  const depth = (cell) => {
+    const radii = [cell.width, cell.height].map((side) => (cell.flags & CLICK ? least : Math.max(side / 2, least)));
+    return (cell.flags & BOX ? Math.max : Math.hypot)(...local(cell, point).map((own, k) => Math.abs(own / radii[k])));
+  };
+  return [...cells.values()].filter((cell) => depth(cell) <= 1).sort((a, b) => depth(a) - depth(b));
 }

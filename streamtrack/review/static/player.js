@@ -1,7 +1,7 @@
 // What both pages share: the movie with its controls, the selection, the tree, and sending edits.
 
 import { $, coalesced, complain, json } from "./api.js";
-import { Cells, UNPLACED, cellAt } from "./cells.js";
+import { Cells, UNPLACED, cellsAt } from "./cells.js";
 import { colourOf, paintCell, paintLabel, paintPicture, paintTails } from "./paint.js";
 import { Pictures } from "./pictures.js";
 import { Stage } from "./stage.js";
@@ -41,8 +41,11 @@ export class Player {
     return this.shown.frames.at(-1);
   }
 
-  cellAt(point) {
-    return cellAt(this.cells, point, HIT_PX / this.stage.view.scale);
+  /** Where cells overlap, the one after the selected one, so that clicking again goes through them. */
+  cellAt(point, step = 1) {
+    const hit = cellsAt(this.cells, point, HIT_PX / this.stage.view.scale);
+    const at = hit.findIndex((cell) => cell.id === this.selected);
+    return hit[at < 0 ? 0 : (at + step) % hit.length];
   }
 
   /** Anything but following a live run stops following it. */
@@ -88,11 +91,13 @@ export class Player {
   refresh = coalesced(async () => {
     const names = await json("positions");
     if (names.length !== $("position").length) {
-      $("position").replaceChildren(...names.map((name) => new Option(name, name, false, name === this.position)));
+      $("position").replaceChildren(
+        ...names.map((name) => new Option(name, name, false, name === sessionStorage.position)),
+      );
     }
     $("positions").hidden = names.length < 2;
     if (!names.length) return;
-    const position = $("position").value;
+    const position = (sessionStorage.position = $("position").value);
     const state = await json("state", { position });
     if (state.newest < 0) return;
     const old = position === this.position ? this.state : null;
@@ -176,7 +181,7 @@ export class Player {
       );
     }
     this.state = state;
-    $("channels").hidden = state.channels.length < 2;
+    $("channels").hidden = !state.channels.length;
     $("following").hidden = state.finished;
     Object.assign($("frame"), { min: state.first, max: state.newest });
     $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;

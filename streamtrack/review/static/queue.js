@@ -17,6 +17,7 @@ const sureness = (item) =>
 
 export class Queue {
   items = [];
+  answered = [];
   at = 0;
 
   constructor(player) {
@@ -26,11 +27,13 @@ export class Queue {
     $("previous").onclick = () => this.open(this.at - 1);
   }
 
-  /** The item in hand stays in hand for as long as it is in the queue. */
+  /** The item in hand stays in hand for as long as it is in the queue, unless an undo has brought another back. */
   async refresh() {
-    const held = this.items[this.at];
+    const old = this.items;
     this.items = await json("queue", { position: this.player.position });
-    const still = this.items.findIndex((item) => sameItem(item, held));
+    const place = (wanted) => this.items.findIndex((item) => sameItem(item, wanted));
+    const undone = this.answered.findLast((item) => place(item) >= 0 && !old.some((own) => sameItem(own, item)));
+    const still = place(undone ?? old[this.at]);
     this.at = still < 0 ? Math.max(0, Math.min(this.at, this.items.length - 1)) : still;
     $("items").replaceChildren(
       ...this.items.map((item, k) =>
@@ -121,6 +124,7 @@ export class Queue {
 
   async #answer(edit) {
     this.answering = true;
+    this.answered = [...this.answered.slice(-100), this.asked];
     this.#allow(false);
     const made = await this.player.edit(edit);
     this.answering = false;
