@@ -9,11 +9,10 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
+from streamtrack.frames import MAX_POSITIONS
+from streamtrack.sources.limits import MAX_CHANNELS, MAX_FRAME_PIXELS, MAX_MEASURED, MIN_SIDE_PX
 from streamtrack.units import Calibration
 
-MIN_SIDE_PX = 8
-MAX_FRAME_PIXELS = 2**29
-MAX_CHANNELS = 64
 LETTERS = "ptczyxs"
 """Position, time, channel, three of space, and the samples of an RGB pixel."""
 NAMES = {"position": "p", "time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
@@ -172,8 +171,8 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
     wanted = {tracked, *(choose_channel(name, count, own, stack.channel_names, MEASURING) for own in choice.measure)}
     labels = enumerate(channel_labels(count, stack.channel_names) if choice.kind != "labels" else ())
     channels = {k: label for k, label in labels if k in wanted or not choice.measure}
-    if len(channels) > MAX_CHANNELS:
-        raise StreamtrackError(f"{name} has {count} channels. Pick at most {MAX_CHANNELS} to measure with --measure.")
+    if len(channels) > MAX_MEASURED:
+        raise StreamtrackError(f"{name} has {count} channels. Pick at most {MAX_MEASURED} to measure with --measure.")
     if choice.beside:
         fixed["c"] = next((k for k, label in channels.items() if label == choice.beside[1]), choice.beside[0])
     layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration, channels, tracked)
@@ -211,6 +210,11 @@ def choose_axes(stack: Stack, choice: Choice) -> str:
         raise StreamtrackError(
             f"{name} has the axes {axes!r}, but tracking needs t, y, x. If they are misnamed, name them{example}."
         )
+    for axis, what, most in (("p", "positions", MAX_POSITIONS), ("c", "channels", MAX_CHANNELS)):
+        if axis in axes and (count := shape[axes.index(axis)]) > most:
+            raise StreamtrackError(
+                f"{name} would have {count:,} {what}, and at most {most:,} are read. Check the axes with --axes."
+            )
     return axes
 
 

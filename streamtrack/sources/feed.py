@@ -15,6 +15,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import MAX_POSITIONS
 from streamtrack.sources.assembly import Assembly, Parts
 from streamtrack.sources.axes import Choice, choose_channel
+from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.source import Found, Frames, Search, Watch
 from streamtrack.sources.spill import Shot, Spill
 from streamtrack.units import Calibration
@@ -80,8 +81,8 @@ class Feed:
                 if self._closed or (name not in self._queues and len(self._queues) >= MAX_POSITIONS):
                     raise ValueError("it came after the end" if self._closed else "there are too many positions")
                 queue, t = self._queues.setdefault(name, _Queue()), self.next_index(name) - bool(part and part.plane)
-                if index is not None and (index < 0 or index != (t := int(index))):
-                    raise ValueError(f"its index is {index}, and no whole number from 0")
+                if index is not None and (not 0 <= index < MAX_FRAME or index != (t := int(index))):
+                    raise ValueError(f"its index is {index}, and no whole number from 0 to {MAX_FRAME - 1:,}")
                 queue.next_index = max(queue.next_index, t + 1)
                 self._enqueue(queue, name, t, image, time_s, stage_um, part)
         except StreamtrackError as error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import imagecodecs
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources import tiff
 from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.limits import require_countable
 from streamtrack.sources.listing import Listing
 from streamtrack.sources.movie import Lost, retried
 from streamtrack.sources.places import Stamp, stamp
@@ -30,8 +32,16 @@ def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
     content = file.read_bytes()
     if content.startswith(b"\xff\xd8") and b"\xff\xd9" not in content[-4096:]:
         raise ValueError("the JPEG is cut short")  # its decoder would fill in grey
-    pixels = imagecodecs.imread(content, [file.suffix.lower()[1:].replace("jpg", "jpeg")])
+    kind = file.suffix.lower()[1:].replace("jpg", "jpeg")
+    pixels = _decode_bmp(content) if kind == "bmp" else imagecodecs.imread(content, [kind])
     return Stack(str(file), pixels.shape, str(pixels.dtype), "yxs"[: pixels.ndim]), pixels
+
+
+def _decode_bmp(content: bytes) -> Array:
+    """imagecodecs believes the header, and crashes the process on a file that holds less."""
+    if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        raise ValueError("the BMP is cut short or damaged")
+    return pixels[..., 2::-1] if pixels.ndim == 3 else pixels
 
 
 @dataclass
@@ -107,6 +117,7 @@ class FolderSource:
                 self._wanted = [(channel, plane) for channel in channels for plane in self._along[1]]
             self._surveyed = series
             watch.available = next(reversed(series.files), -1) + 1
+            require_countable(watch.available, listing.folder)
             watch.planned = watch.available if listing.finished else None
             files = series.files.get(t, {})
             # Until a file has been read and the channel picked, any file will do.

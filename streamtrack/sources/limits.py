@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from streamtrack.errors import StreamtrackError
+
 MAX_FRAME = 10**7
 """Frame numbers stay below it."""
 MIN_SIDE_PX, MAX_FRAME_PIXELS = 8, 2**29
@@ -17,4 +19,12 @@ def require_decodable(shape: Sequence[int]) -> None:
     if math.prod(shape) > MAX_PIECE_PIXELS:
         raise ValueError(
             f"it claims {' x '.join(map(str, shape))} pixels in one piece, and at most {MAX_PIECE_PIXELS:,} are read"
+        )
+
+
+def require_countable(frames: int, where: object) -> None:
+    if frames > MAX_FRAME:
+        raise StreamtrackError(
+            f"{where} reaches frame {frames - 1:,}, and frame numbers must be below {MAX_FRAME:,}. "
+            "Check its axes, or the numbers in its files' names."
         )

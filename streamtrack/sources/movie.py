@@ -12,6 +12,7 @@ from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Choice, Index, Stack, choose_planes
+from streamtrack.sources.limits import require_countable
 from streamtrack.sources.source import Frames, Watch, pause
 
 TRIES, RETRY_S = 3, 0.1
@@ -42,6 +43,7 @@ class Movie:
             planes = choose_planes(stack, self.choice, self.position)
             watch.layout = planes.layout
             watch.available = watch.planned = stack.shape[planes.axes.index("t")]
+            require_countable(watch.available, self.file)
             for t in range(start, watch.available):
                 began, watch.due = time.monotonic(), t
                 pixels = yield from retried(lambda t=t: read(planes.index(t)), t, self.file, watch)  # type: ignore[misc]

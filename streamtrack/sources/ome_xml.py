@@ -35,11 +35,21 @@ class Described:
 
 
 def images_in(xml: str | None) -> list[Described]:
+    return [Described(image.get("Name", ""), image) for image in _root(xml).iterfind("{*}Image")]
+
+
+def other_files_in(xml: str | None) -> set[str]:
+    """Those that hold planes of its images."""
+    root = _root(xml)
+    links = (link for link in root.iter() if link.tag.endswith("UUID"))  # as tifffile finds them
+    return {link.get("FileName") or "-" for link in links if link.text != root.get("UUID")}
+
+
+def _root(xml: str | None) -> ElementTree.Element:
     try:
-        images = ElementTree.fromstring(xml or "").findall("{*}Image")
+        return ElementTree.fromstring(xml or "")
     except ElementTree.ParseError:
-        return []
-    return [Described(image.get("Name", ""), image) for image in images]
+        return ElementTree.Element("OME")
 
 
 def _amount(element: ElementTree.Element, name: str, default_unit: str, units: dict[str, float]) -> float | None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import zarr
@@ -10,7 +10,8 @@ from zarr.storage import LocalStore
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Stack, axes_from_names
-from streamtrack.sources.places import ZARR_METADATA, Place, stamp
+from streamtrack.sources.limits import require_decodable
+from streamtrack.sources.places import ZARR_METADATA, Place, leads_inside, stamp
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 
@@ -45,7 +46,7 @@ def open_node(place: Place) -> "zarr.Array[Any] | zarr.Group":
             with explained(place):
                 if file == ".zgroup":
                     return zarr.open_group(store, mode="r", zarr_format=2, use_consolidated=False)
-                return zarr.open(store, mode="r", zarr_format=3 if file == "zarr.json" else 2)
+                return zarr.open(store, mode="r", zarr_format=3 if file == "zarr.json" else 2, use_consolidated=False)
     except Exception as error:  # a torn JSON file can surface as nearly anything
         raise NotYet(f"its metadata cannot be read: {error}") from None
     raise Undescribed("it has no zarr metadata")
@@ -55,6 +56,15 @@ def open_array(place: Place) -> "zarr.Array[Any]":
     node = open_node(place)
     if not isinstance(node, zarr.Array):
         raise NotYet("its metadata names a group where the pixels should be")
+    # Only an array of objects can have the codec `pickle`, which runs what a chunk says. Metadata can change.
+    if node.dtype.kind not in "buif":
+        raise StreamtrackError(f"{place} holds {node.dtype}, not pixels. Give an image.")
+    try:
+        if not all(node.chunks):
+            raise ValueError("its chunks have no size")
+        require_decodable(node.chunks)
+    except ValueError as error:
+        raise StreamtrackError(f"Cannot read {place}: {error}. Save it with one frame to a chunk.") from None
     return node
 
 
@@ -64,7 +74,7 @@ def ome_attributes(group: zarr.Group) -> Any:
 
 def within(place: Place, path: str) -> Place:
     """Follow a path out of the metadata."""
-    if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts:
+    if not leads_inside(path):
         raise StreamtrackError(f"The metadata of {place} points outside the store. Give the array's own path.")
     return place / path
 

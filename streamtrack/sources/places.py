@@ -1,7 +1,7 @@
 """A place is a path or a URL. These are the few things that are asked of either."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from streamtrack.errors import require_extra
@@ -25,6 +25,12 @@ def locate(where: Path | str) -> Place:
 
         return Remote.at(where)
     return Path(where)
+
+
+def leads_inside(path: str) -> bool:
+    """Whether a path out of metadata names something below its folder, on any system. Windows takes ".. " for ".."."""
+    parsed = PureWindowsPath(path)
+    return bool(parsed.parts) and not parsed.anchor and "\0" not in path and all(p.strip(". ") for p in parsed.parts)
 
 
 def stamp(place: Place) -> Stamp:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -26,12 +27,14 @@ class Remote:
     root: str
     key: str
     _store: Any = field(repr=False, compare=False)
-    _secrets: tuple[str, ...] = field(repr=False, compare=False)
+    _has_secret: bool = field(repr=False, compare=False)
 
     @classmethod
     def at(cls, url: str) -> Self:
         try:
             parts = urlsplit(url)
+            if ":" in parts.netloc and "@" in parts.path + parts.query + parts.fragment:
+                raise ValueError("a part of the password may have been taken for the host or the path")
             root = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
             client: Any = {"allow_http": True, "connect_timeout": timedelta(seconds=5)}
             store: Any
@@ -48,9 +51,10 @@ class Remote:
                 raise ValueError(parts.scheme)
         except (ValueError, BaseError):
             raise StreamtrackError(
-                "That URL cannot be used. Give one like https://host/movie.zarr or s3://bucket/movie.zarr."
+                "That URL cannot be used. Give one like https://host/movie.zarr or s3://bucket/movie.zarr. "
+                "Write @ in a path as %40, and / ? # in a password as %2F %3F %23."
             ) from None
-        return cls(root, unquote(parts.path).strip("/"), store, tuple(filter(None, parts.query.split("&"))))
+        return cls(root, unquote(parts.path).strip("/"), store, bool(parts.query or parts.username))
 
     def __str__(self) -> str:
         return f"{self.root}/{self.key}"
@@ -80,11 +84,12 @@ class Remote:
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
-        """The client's errors become short OSErrors that do not quote the query."""
+        """The client's errors become short OSErrors. They quote the URL and the server's reply, and so any secret."""
         try:
             yield
-        except BaseError as error:
+        except (BaseError, OSError) as error:
             words = str(error).partition("\n")[0]
-            for secret in self._secrets:
-                words = words.replace(secret, "...")
+            if self._has_secret:
+                status = re.search(r"status code: (\d{3})\b", words)
+                words = f"status {status[1]}" if status else "no usable answer"
             raise OSError(f"the server did not give it ({words.rpartition(' - ')[2][:200]})") from None

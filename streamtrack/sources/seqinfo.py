@@ -8,6 +8,7 @@ from typing import Self
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.limits import MAX_FRAME
+from streamtrack.sources.places import leads_inside
 
 NAME = "seqinfo.ini"
 MAX_BYTES, MAX_SIDE_PX = 2**20, 10**6
@@ -53,7 +54,7 @@ class SeqInfo:
         sized = "imwidth" in stated or "imheight" in stated
         shape = (number("imHeight", 1, MAX_SIDE_PX), number("imWidth", 1, MAX_SIDE_PX)) if sized else None
         images = PureWindowsPath(stated.get("imdir") or "img1")  # takes either kind of slash
-        if images.anchor or ".." in images.parts or "\0" in str(images):
+        if images.parts and not leads_inside(str(images)):
             raise StreamtrackError(f"{file} gives an imDir outside its own folder. Name a folder in it, such as img1.")
         rate = re.fullmatch(r"\d{1,6}(\.\d+)?", stated.get("framerate", ""))
         length, frame_rate = number("seqLength", 0, MAX_FRAME), float(rate[0]) if rate else 0

@@ -42,7 +42,7 @@ class Spill:
         self._held: dict[Shot, int] = {}
         """The shots in memory, oldest first, and their sizes."""
         self._bytes, self._closing, self._changed = 0, False, threading.Condition()
-        self._files = sorted(folder.glob("*.frame"))
+        self._files = sorted(folder.glob("[0-9]" * 12 + ".frame"))
         self._count = int(self._files[-1].stem) + 1 if self._files else 0
         self._thread = threading.Thread(target=self._work, name="spill", daemon=True)
         self._thread.start()
@@ -76,7 +76,7 @@ class Spill:
                 pixels = safetensors.numpy.load(file.read_bytes())["pixels"]
             except safetensors.SafetensorError as error:
                 raise OSError("its copy on disk is damaged") from error
-            file.unlink()
+            _discard(file)
         return np.asarray(pixels)
 
     def close(self) -> int:
@@ -106,7 +106,7 @@ class Spill:
                 if not file and self._closing:
                     return
             if file:
-                file.unlink()  # it was taken meanwhile
+                _discard(file)  # it was taken meanwhile
             else:
                 time.sleep(0.2)
 
@@ -121,6 +121,12 @@ class Spill:
                 return None
             file.write_bytes(safetensors.numpy.save({"pixels": np.ascontiguousarray(pixels)}, {"shot": facts}))
         except (OSError, safetensors.SafetensorError):
-            file.unlink(missing_ok=True)
+            _discard(file)
             return None
         return file
+
+
+def _discard(file: Path) -> None:
+    """Windows refuses while a virus scanner has it open. A resume passes over frames that the run has already."""
+    with contextlib.suppress(OSError):
+        file.unlink()

@@ -13,9 +13,12 @@ import tifffile
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
+from streamtrack.frames import MAX_POSITIONS
 from streamtrack.sources.axes import Choice, Stack
+from streamtrack.sources.limits import require_decodable
 from streamtrack.sources.movie import Movie, Reader, must_open, position_names
-from streamtrack.sources.ome_xml import images_in
+from streamtrack.sources.ome_xml import images_in, other_files_in
+from streamtrack.sources.places import leads_inside
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 SUFFIXES = (".tif", ".tiff")
@@ -28,8 +31,9 @@ def tiff_files(folder: Path) -> list[Path]:
 
 def read_tiff(file: Path, shape: tuple[int, ...] | None = None) -> Array:
     """A whole file, which must have this shape if one is given."""
-    with must_open(file):
-        pixels: Array = tifffile.imread(file, maxworkers=1)
+    with must_open(file), tifffile.TiffFile(file) as tiff:
+        _require_contained(tiff)
+        pixels = _decoded(tiff.series[0])
     if shape is not None and pixels.shape != shape:
         raise StreamtrackError(f"{file} has shape {pixels.shape}, where {shape} was expected. Replace it.")
     return pixels
@@ -44,6 +48,7 @@ def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[s
         for number, own in enumerate(series):
             axes = (choice.axes or _axes(own) or "").lower()
             count = own.shape[axes.index("p")] if "p" in axes and len(axes) == own.ndim else 1
+            count = count if count <= MAX_POSITIONS else 1  # which is refused as it is read
             stated = _micromanager_positions(tiff) if "p" in axes else [own.name]
             names += stated if len(stated) == count else [""] * count
             movies += [Movie(file, partial(_open_movie, file, number, k), choice, k) for k in range(count)]
@@ -70,9 +75,10 @@ def read_time_point(file: Path, described: bool) -> tuple[Stack, Array]:
         if len(tiff.pages) == 1:
             page = tiff.pages.first
             stack = Stack(str(file), page.shape, str(page.dtype), _axes(page))
-            pixels = page.asarray(maxworkers=1)
+            pixels = _decoded(page)
         else:
-            pixels = tiff.series[0].asarray(maxworkers=1)
+            _require_contained(tiff)
+            pixels = _decoded(tiff.series[0])
             stack = Stack(str(file), pixels.shape, str(pixels.dtype), _axes(tiff.series[0]))
         if described:
             stack = replace(_with_metadata(tiff, stack, 0), times_s={})
@@ -99,8 +105,26 @@ def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack,
 def _open(file: Path) -> tifffile.TiffFile:
     """A file that was written a frame at a time may call each frame a series."""
     with tifffile.TiffFile(file) as tiff:
+        _require_contained(tiff)
         piecewise = tiff.is_shaped and len(tiff.series) > 1 and len({own.shape for own in tiff.series}) == 1
     return tifffile.TiffFile(file, is_shaped=False) if piecewise else tifffile.TiffFile(file)
+
+
+def _require_contained(tiff: tifffile.TiffFile) -> None:
+    """Asked for its series, tifffile opens whatever files the metadata names."""
+    file = Path(tiff.filehandle.path)
+    named = other_files_in(tiff.ome_metadata)
+    if tiff.is_ndtiff:
+        named |= {entry[1] for entry in tifffile.read_ndtiff_index(file.with_name("NDTiff.index"))}
+    if outside := [name for name in named if not leads_inside(name)]:
+        raise StreamtrackError(
+            f"The metadata of {file} points outside its folder, to {min(outside)[:200]}. Save the movie anew."
+        )
+
+
+def _decoded(part: tifffile.TiffPageSeries | tifffile.TiffPage) -> Array:
+    require_decodable(part.shape)
+    return part.asarray(maxworkers=1)
 
 
 def _axes(part: tifffile.TiffPageSeries | tifffile.TiffPage) -> str | None:

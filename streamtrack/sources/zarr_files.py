@@ -1,6 +1,7 @@
 """Reads one frame of a zarr array that another process may be writing, and says how far to trust it."""
 
 import itertools
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Planes
+from streamtrack.sources.limits import MAX_FRAME_CHUNKS
 from streamtrack.sources.ome_zarr import explained, open_array
 from streamtrack.sources.places import Place, Stamp, stamp
 
@@ -42,6 +45,11 @@ class ArrayFiles:
         self._path, self._planes = path, planes
         self._array = open_array(path)
         self._file_shape = self._array.shards or self._array.chunks
+        along = zip(planes.index(0), self._array.shape, self._array.chunks, strict=True)
+        if (count := math.prod(-(-size // step) for own, size, step in along if own == slice(None))) > MAX_FRAME_CHUNKS:
+            raise StreamtrackError(
+                f"{path} has {count:,} chunks in a frame, and at most {MAX_FRAME_CHUNKS:,} are read. Save larger ones."
+            )
         self._time_axis = planes.axes.index("t")
         self.length: int = self._array.shape[self._time_axis]
         self.frames_per_file: int = self._file_shape[self._time_axis]

@@ -20,6 +20,7 @@ import numpy as np
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Planes
+from streamtrack.sources.limits import require_countable
 from streamtrack.sources.ome_zarr import Image, NotYet, find_image
 from streamtrack.sources.places import Place, Stamp, stamp
 from streamtrack.sources.source import RETRY_GRACES, Following, Watch, pause
@@ -220,6 +221,7 @@ class Tail:
         begun = min(files.length, (self._last_block + 1) * files.frames_per_file)
         if not self._follows and not isinstance(self._path, Path):
             begun = files.length  # probing can miss frames after a long hole, so each is asked for
+        require_countable(begun, self._place)
         self._preallocated = files.length == self._first_length and (self._preallocated or files.length > begun + 1)
         self._watch.available = max(self._watch.available, begun)
         self._watch.planned = files.length if self._preallocated or not self._follows else None

@@ -264,3 +264,9 @@ def test_labels_are_paired_with_images_by_position(tmp_path):
 def test_last_frames_without_cells_are_frames_if_their_images_show_it(tmp_path):
     labels = save_zarr(tmp_path / "labels.zarr", [MOVIE[0], MOVIE[0] * 0, MOVIE[0] * 0])
     assert paired(save_tiffs(tmp_path / "images", MOVIE[:3]), labels) == {"0": {0: 1, 1: 2, 2: 3}}
+
+
+def test_a_gap_in_the_numbers_is_reported(tmp_path):
+    run = track(save_tiffs(tmp_path / "frames", MOVIE, ["t1.tif", "t2.tif", "t10.tif"]), tmp_path / "run")
+    assert run.frames().query("not missing").frame.tolist() == [0, 1, 9]
+    assert run.warnings() == ["Frames 2 to 8 are missing: never taken, all zero or unreadable."]

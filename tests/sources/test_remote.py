@@ -1,17 +1,24 @@
 """Stores behind servers that the tests start on this computer."""
 
+import json
 import logging
 import threading
+import traceback
 
 import boto3
+import distributed
 import flask
 import numpy as np
 import pytest
 import zarr
 from moto.server import ThreadedMotoServer
+from typer.testing import CliRunner
 from werkzeug.serving import make_server
 
 from streamtrack import StreamtrackError, track
+from streamtrack.cli import serving
+from streamtrack.cli.app import app
+from streamtrack.footage import Footage
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.places import locate
 from streamtrack.sources.source import Following, Watch
@@ -30,14 +37,16 @@ def no_proxy(monkeypatch):
 
 @pytest.fixture
 def web(tmp_path):
-    """Serves tmp_path. What lies under private/ needs a password or a token."""
+    """Serves tmp_path. What lies under private/ needs a password or a token, and its errors quote them."""
     app = flask.Flask(__name__)
 
     @app.route("/<path:name>")
     def serve(name):
         login = flask.request.authorization
         if name.startswith("private") and "s3cret" not in (login and login.password, flask.request.args.get("token")):
-            flask.abort(403)
+            return f"No entry for {login and login.password} or {flask.request.args.get('token')}", 403
+        if name.startswith("private/damaged") and "/c/2" in name:
+            return f"No luck for {login and login.password} or {flask.request.args.get('token')}", 400
         return flask.send_from_directory(tmp_path, name)
 
     server = make_server("127.0.0.1", 0, app, threaded=True)
@@ -59,7 +68,12 @@ def test_a_store_on_a_web_server_is_followed_as_it_grows(options, web, tmp_path)
     assert list(read_all(f"{web}/a b.zarr")["0"]) == [0, 1, 4, 5]
 
 
-@pytest.mark.parametrize("url", ["http://me:s3cret@{}/private/m.zarr", "http://{}/private/m.zarr?token=s3cret"])
+secret_urls = pytest.mark.parametrize(
+    "url", ["http://me:s3cret@{}/private/m.zarr", "http://{}/private/m.zarr?token=s3cret"]
+)
+
+
+@secret_urls
 def test_credentials_open_the_store_and_reach_no_log_or_run(url, web, tmp_path):
     save_zarr(tmp_path / "private" / "m.zarr", [discs(cells) for cells in division_at(3, 6)])
     url = url.format(web.removeprefix("http://"))
@@ -69,6 +83,57 @@ def test_credentials_open_the_store_and_reach_no_log_or_run(url, web, tmp_path):
     refused = streamtrack("track", url.replace("s3cret", "s3cretly"), "-o", tmp_path / "other")
     assert (refused.returncode, "403" in refused.stderr) == (1, True)
     assert "s3cret" not in done.stdout + refused.stdout + refused.stderr
+
+
+@secret_urls
+def test_credentials_reach_nothing_that_any_command_prints_or_writes(url, web, tmp_path, monkeypatch, caplog):
+    save_zarr(tmp_path / "private" / "damaged.zarr", [discs(cells) for cells in division_at(3, 5)])
+    url = url.format(web.removeprefix("http://")).replace("m.zarr", "damaged.zarr")
+    (out := tmp_path / "out").mkdir()
+    monkeypatch.chdir(out)
+    monkeypatch.setattr(serving, "serve", lambda subject, *_: None)
+    caplog.set_level(logging.DEBUG)
+    said, wrong = "", url.replace("s3cret", "s3cretly")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as cluster:
+        for command in (
+            f"track --labels {url} -o run --scheduler {cluster.scheduler_address}",
+            *(f"inspect {url}", f"annotate {url}", "status run --json", "report run -o report.html"),
+            *(f"export run --format {name} -o {name}" for name in ("geff", "trackmate", "parquet")),
+        ):
+            said += CliRunner().invoke(app, command.split(), catch_exceptions=False).output
+        with pytest.raises(StreamtrackError, match="403") as refusal:
+            track(wrong, "refused", scheduler=cluster.scheduler_address)
+    assert "Cannot read frame 2" in said
+    assert "s3cret" not in said + caplog.text + "".join(traceback.format_exception(refusal.value))
+    assert not [file for file in out.rglob("*") if file.is_file() and b"s3cret" in file.read_bytes()]
+    assert {file.name for file in out.iterdir()} >= {"run", "damaged-annotations", "report.html", "geff"}
+
+
+@pytest.mark.parametrize("password", ["1/s3cret", "/s3cret", "1#s3cret", "a@s3cret/b", "s3cret?", "[s3cret"])
+@pytest.mark.parametrize("scheme", ["http", "s3", "ftp"])
+def test_a_password_is_never_taken_for_a_host_or_a_path(scheme, password):
+    with pytest.raises(StreamtrackError, match="%2F") as refusal:
+        locate(f"{scheme}://me:{password}@127.0.0.1/m.zarr")
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_metadata_on_a_server_leads_nowhere_else(web, tmp_path):
+    save_zarr(tmp_path / "other", MOVIE)
+    for k, path in enumerate(["../other", "%2e%2e/other", "..%2Fother", f"{web}/other"]):
+        zarr.create_group(tmp_path / f"{k}.zarr", attributes={"multiscales": [{"datasets": [{"path": path}]}]})
+        with pytest.raises(StreamtrackError):
+            read_all(f"{web}/{k}.zarr")
+
+
+def test_a_run_does_not_call_the_url_that_it_names(web, tmp_path):
+    store = save_zarr(tmp_path / "m.zarr", MOVIE)
+    run = track(store, tmp_path / "run", detector=np.zeros_like)
+    assert Footage.of_run(run, "0").at_hand
+    facts = run.facts()
+    facts["origin"]["source"] = dict.fromkeys(("path", "from_run"), f"{web}/m.zarr")
+    (run.path / "run.json").write_text(json.dumps(facts))
+    assert not Footage.of_run(run, "0").at_hand
 
 
 def test_the_positions_of_a_bucket_are_tracked_as_on_a_disk(tmp_path, monkeypatch):
