@@ -1,7 +1,10 @@
 """Runs a Micro-Manager acquisition in front of the user. Whatever becomes of the tracking, the images are saved."""
 
 import contextlib
+import itertools
 import logging
+import re
+import reprlib
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,12 +14,15 @@ import ome_writers
 import pymmcore_plus
 import useq
 import yaml
+from pydantic import ValidationError
 
 from streamtrack.cli.watching import kept, on_signals, say, shown, sum_up
 from streamtrack.errors import StreamtrackError, require_new
 from streamtrack.microscope.attachment import attach, tracked_channel
 from streamtrack.pipeline.job import Job
 from streamtrack.units import Calibration
+
+MAX_TIME_POINTS = 10**6
 
 
 def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None, options: dict[str, Any]) -> int:
@@ -61,16 +67,35 @@ def _read_sequence(file: Path) -> Any:
     try:
         with file.open(encoding="utf-8-sig") as opened:  # given text, PyYAML would draw the place over several lines
             stated = yaml.safe_load(opened)
+        if not isinstance(stated, dict):
+            raise ValueError("it has no field, such as time_plan")
         sequence = useq.MDASequence(**stated)
         _check_names(stated, sequence)
+        length = sum(1 for _ in itertools.islice(sequence.time_plan or (), MAX_TIME_POINTS + 1))  # `sizes` lists all
+    except ValidationError as error:
+        raise StreamtrackError(f"{file} is not a useq sequence: {_cause(error)}. Correct it.") from error
+    except ZeroDivisionError as error:
+        raise StreamtrackError(f"{file} has a duration with an interval of 0. Give loops instead.") from error
     except (yaml.YAMLError, TypeError, ValueError) as error:
         reason = " ".join(str(error).split())[:400]
         raise StreamtrackError(f"{file} is not a useq sequence: {reason}. Correct it.") from error
-    if sequence.sizes.get("t", 0) < 2:
+    if length > MAX_TIME_POINTS:
+        raise StreamtrackError(f"{file} takes over {MAX_TIME_POINTS:,} time points. Check its loops and duration.")
+    if length < 2:
         raise StreamtrackError(
             f"{file} takes a single time point. Give it a time_plan, such as {{interval: 300, loops: 576}}."
         )
     return sequence
+
+
+def _cause(error: ValidationError) -> str:
+    """useq tries each kind of plan, so most of its complaints are of fields that were never meant."""
+    problems = error.errors()
+    if wrong := next((one for one in problems if one["type"] not in ("missing", "model_type")), None):
+        place = ".".join(part for part in map(str, wrong["loc"]) if re.fullmatch(r"[a-z_]+", part))
+        return f"{place or 'it'} cannot be {reprlib.repr(wrong['input'])}. {wrong['msg']}"
+    names = sorted({str(one["loc"][-1]) for one in problems if one["type"] == "missing"})
+    return f"{problems[0]['loc'][0]} is incomplete" + f", and needs some of {', '.join(names)}" * bool(names)
 
 
 def _check_names(stated: Any, parsed: Any) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from rich.console import Console
 from rich.live import Live
 
@@ -20,6 +21,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.alongside import alongside
 from streamtrack.pipeline.process import ZARR_THREADS
 from streamtrack.pipeline.progress import Progress
+from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 
 if TYPE_CHECKING:  # `status` needs no tracker
@@ -28,6 +30,10 @@ if TYPE_CHECKING:  # `status` needs no tracker
 
 REFRESH_S, IDLE_S = 0.25, 5.0
 INTERRUPTED = 130
+TRANSMITTED = (
+    "The background is not dark, and the bundled model knows fluorescent nuclei only. If this is phase contrast, DIC "
+    "or bright field, make a model for it with streamtrack annotate and streamtrack train."
+)
 
 
 def run_watched(session: "Session", job: "Job", resumable: bool = True) -> int:
@@ -74,7 +80,22 @@ def sum_up(progress: Progress, job: "Job", resumable: bool) -> int:
     say(f"{job.run} holds {several}{count(frames, 'frame')}, {count(tracks, 'track')} and {divisions}.")
     if frames and not job.cells_from and not tracks:
         say("No cell was found. Check --channel and --diameter, or train a model if these are not fluorescent nuclei.")
+    elif new and not (job.cells_from or job.model) and _looks_transmitted(next(iter(positions))):
+        say(TRANSMITTED)
+    earlier = open_run(job.detections).positions() if job.detections and job.detections.is_dir() else {}
+    if edits := sum(own.correction_count() for own in earlier.values()):
+        say(f"{job.detections} has {count(edits, 'correction')}, which this run does not carry over.")
     return 0
+
+
+def _looks_transmitted(position: Position) -> bool:
+    """In fluorescence most pixels are background, and that is about the darkest there is."""
+    cells = position.cell_counts()
+    picture = position.preview(max(cells, key=lambda frame: frame[1])[0]) if cells else None
+    if picture is None:
+        return False
+    low, usual, high = np.percentile(picture, [0.2, 50, 99.8])
+    return bool(usual - low > 0.25 * (high - low))
 
 
 def can_draw(console: Console) -> bool:

@@ -1,10 +1,11 @@
 """A place is a path or a URL. These are the few things that are asked of either."""
 
 import os
+import re
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
-from streamtrack.errors import require_extra
+from streamtrack.errors import StreamtrackError, require_extra
 
 if TYPE_CHECKING:
     from streamtrack.sources.remote import Remote
@@ -24,6 +25,8 @@ def locate(where: Path | str) -> Place:
         from streamtrack.sources.remote import Remote
 
         return Remote.at(where)
+    if re.match(r"(https?|s3):[/\\]", str(where)):
+        raise StreamtrackError("A URL needs its two slashes. In Python, give it as text and not as a Path.")
     return Path(where)
 
 

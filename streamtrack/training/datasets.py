@@ -12,6 +12,7 @@ from streamtrack.detections import Detections
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
+from streamtrack.runs.format import read_run_file
 from streamtrack.sources.challenge import Annotations, born_in_division
 from streamtrack.sources.series import arrange
 from streamtrack.sources.tiff import SUFFIXES, tiff_files
@@ -73,9 +74,14 @@ def read_data(folder: Path) -> list[DataSet]:
     if not (sets := [one for one in sets if one.pictures]):
         raise StreamtrackError(
             f"{folder} has no annotated frame with its picture. A sequence needs gt/gt.txt and img1/, and a run "
-            "needs its source where it was. An unfinished frame does not count."
+            f"needs its source where it was{_where(folder)}. An unfinished frame does not count."
         )
     return sets
+
+
+def _where(run: Path) -> str:
+    source = finding.is_run(run) and read_run_file(run)["origin"]["source"]
+    return f", at {source['path']}" if source else ""
 
 
 def _step(frames: int, shape: tuple[int, ...], share: float) -> int:

@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 import traceback
+from pathlib import Path
 
 import boto3
 import distributed
@@ -116,6 +117,11 @@ def test_a_password_is_never_taken_for_a_host_or_a_path(scheme, password):
     with pytest.raises(StreamtrackError, match="%2F") as refusal:
         locate(f"{scheme}://me:{password}@127.0.0.1/m.zarr")
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_url_that_was_made_a_path_is_not_quoted():
+    with pytest.raises(StreamtrackError, match=r"^A URL needs its two slashes[^@]*$"):
+        locate(Path("https://me:s3cret@127.0.0.1/m.zarr"))
 
 
 def test_metadata_on_a_server_leads_nowhere_else(web, tmp_path):

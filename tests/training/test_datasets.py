@@ -138,7 +138,7 @@ def test_a_run_gives_its_masks_and_an_ellipse_where_a_cell_was_not_seen(shots, t
     assert (data.pictures[2].outlines[shots[2].labels == 3] > 0).mean() > 0.6
     assert len(list(data.lineage.frames())) == 6
     images.rename(tmp_path / "gone")
-    with pytest.raises(StreamtrackError, match="needs its source"):
+    with pytest.raises(StreamtrackError, match=r"needs its source where it was, at .*frames"):
         read_data(tmp_path / "run")
 
 
