@@ -14,6 +14,16 @@ from streamtrack.measures import Measures, background_level
 
 UNSCORED = 0.95
 """The score of a detection that came without one."""
+MOST_CELLS = 1_000_000
+"""In a frame. The linker's window of so many takes about 10 GB."""
+
+
+def require_linkable(count: int, where: str) -> None:
+    if count > MOST_CELLS:
+        raise StreamtrackError(
+            f"{where} has {count:,} detections, and at most {MOST_CELLS:,} can be linked. "
+            "Check that they are cells and not noise, or track parts of the field as separate positions."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +131,7 @@ class Detections:
 
             masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])
             names = names.repeat(len(pieces))
+        require_linkable(len(names), "A label image")
         detections = cls.from_masks(masks, labels, image, np.full(len(names), UNSCORED), names.astype(np.int64))
         if len(names) and np.median(detections.area_px / ellipse_area(detections.covariance_px2)) < 0.1:
             raise StreamtrackError(

@@ -62,3 +62,8 @@ def test_the_callers_arrays_are_left_alone():
 def test_bad_input_is_explained(make, words):
     with pytest.raises(StreamtrackError, match=words):
         make()
+
+
+def test_too_many_labels_are_refused():
+    with pytest.raises(StreamtrackError, match="1,002,001 detections"):
+        Detections.from_labels(np.arange(1, 1001**2 + 1).reshape(1001, 1001))

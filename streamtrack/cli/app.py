@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 
 import typer
@@ -34,4 +35,6 @@ def main() -> None:
         from streamtrack.cli.wording import printable
 
         remedy = "" if isinstance(error, StreamtrackError) else ". Check the path, its permissions and the disk."
-        sys.exit(f"Error: {printable(str(error))}{remedy}")
+        # A URL that was given in place of a path has not had its password and query taken off.
+        words = re.sub(r"((?:https?|s3):[/\\]+)(?:\S*@)?([^\s?]*)\S*", r"\1\2", str(error))
+        sys.exit(f"Error: {printable(words)}{remedy}")

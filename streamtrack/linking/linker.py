@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from streamtrack.columns import State, prefixed, section, where
-from streamtrack.detections import Detections
+from streamtrack.detections import Detections, require_linkable
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking import prior
@@ -25,8 +25,6 @@ from streamtrack.linking.window import Window
 from streamtrack.settings import Settings
 from streamtrack.updates import Rows, Update
 
-MOST_CELLS = 1_000_000
-"""In a frame. The window of so many takes about 10 GB."""
 FURTHEST = 1e15
 """Beyond this, floating point cannot tell one pixel or frame from the next."""
 
@@ -170,11 +168,7 @@ def _check_limits(detections: Detections, frame: int) -> None:
     centre = detections.centre_px
     if frame > FURTHEST:
         raise StreamtrackError(f"A frame has the number {frame}. Count frames from 0, and give times as time_s.")
-    if len(centre) > MOST_CELLS:
-        raise StreamtrackError(
-            f"Frame {frame} has {len(centre):,} detections, and at most {MOST_CELLS:,} can be linked. "
-            "Check that they are cells and not noise, or track parts of the field as separate positions."
-        )
+    require_linkable(len(centre), f"Frame {frame}")
     if (furthest := np.abs(centre).max(initial=0)) > FURTHEST:
         raise StreamtrackError(f"Frame {frame} has a coordinate of {furthest:g}. Give centres in pixels.")
     if len(centre) > MOST_ON_A_SPOT:

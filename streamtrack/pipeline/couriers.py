@@ -12,6 +12,7 @@ import logging
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -54,15 +55,14 @@ class Courier:
         self,
         name: str,
         handler: Handler | EventStream,
-        run: Path,
+        file: Path,
+        places: dict[str, int],
         reader: Callable[[str], Position],
         complain: Complain,
     ) -> None:
+        """`places` are the numbers of the last events that it got, by position. They are kept in `file`."""
         self.name, self._handler, self._reader, self._complain = name, handler, reader, complain
-        self._file = run / f"{DELIVERED}-{hashlib.sha256(name.encode()).hexdigest()[:12]}.json"
-        self._places: dict[str, int] = {}
-        with contextlib.suppress(OSError, ValueError):  # without it, everything is delivered again
-            self._places = json.loads(self._file.read_bytes())
+        self._file, self._places = file, places
         self._due: dict[str, None] = {}
         self._changed, self._busy, self._closed, self._failures = threading.Condition(), False, False, 0
         self._behind = False
@@ -154,8 +154,23 @@ class Courier:
 def couriers_for(
     handlers: Sequence[Handler], run: Path, reader: Callable[[str], Position], complain: Complain
 ) -> list[Courier]:
-    """A handler is known by its name, so one that is new to a run is given the whole log."""
+    """A handler is known by its name. A new one goes on where any that is gone left off: it may be renamed."""
     names = list(map(name_of, handlers))
     named = {f"{name} {k}" if (k := names[:n].count(name)) else name: handlers[n] for n, name in enumerate(names)}
-    every = {EVENT_STREAM: EventStream(run / EVENT_STREAM), **named}
-    return [Courier(name, handler, run, reader, complain) for name, handler in every.items()]  # type: ignore[arg-type]
+    every: dict[str, Handler | EventStream] = {EVENT_STREAM: EventStream(run / EVENT_STREAM), **named}
+    files = {name: run / f"{DELIVERED}-{hashlib.sha256(name.encode()).hexdigest()[:12]}.json" for name in every}
+    inherited = Counter[str]()
+    for file in set(run.glob(f"{DELIVERED}-*.json")) - set(files.values()):
+        inherited |= Counter(_saved_places(file))
+    return [
+        Courier(
+            name, every[name], file, _saved_places(file) or (dict(inherited) if name in named else {}), reader, complain
+        )
+        for name, file in files.items()
+    ]
+
+
+def _saved_places(file: Path) -> dict[str, int]:
+    with contextlib.suppress(OSError, ValueError):  # without them, everything is delivered again
+        return dict(json.loads(file.read_bytes()))
+    return {}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamtrack import Detections, Linker, Settings, StreamtrackError
-from streamtrack.linking.linker import MOST_CELLS
+from streamtrack.detections import MOST_CELLS
 from tests.scenes import Linked
 
 

@@ -88,3 +88,10 @@ def test_across_kills_no_event_is_lost_and_a_repeat_keeps_its_id(tmp_path):
     assert open_run(tmp_path / "run").events(None).id.tolist() == unbroken
     assert list(dict.fromkeys((tmp_path / "log").read_text().split())) == unbroken
     assert list(dict.fromkeys(event["id"] for event in stream(tmp_path / "run"))) == unbroken
+
+
+def test_a_handler_that_is_renamed_is_not_given_old_events_again(labels, tmp_path):
+    before, after = [], []
+    track(None, tmp_path / "run", on_event=before.append, labels=labels, frames=10)
+    run = track(None, tmp_path / "run", on_event=lambda event: after.append(event), labels=labels)
+    assert before and after and before + after == list(run.position().log().values())
