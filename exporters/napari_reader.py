@@ -10,7 +10,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.footage import Recall
-from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.format import is_run
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 
@@ -20,7 +20,7 @@ Layer = tuple[Any, dict[str, Any], str]
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Layer]] | None:
-    return read if isinstance(path, str) and (Path(path) / RUN_FILE).is_file() else None
+    return read if isinstance(path, str) and is_run(Path(path)) else None
 
 
 def read(path: str) -> list[Layer]:

@@ -15,11 +15,12 @@ from streamtrack.evaluation.mistakes import Mistake, stretches
 from streamtrack.evaluation.results import Result, judge_of, results_in
 from streamtrack.evaluation.tuning import influence, merit, trials
 from streamtrack.linking.weights import weights_of
+from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
-from streamtrack.truth.finding import Readers, at, find, is_run
+from streamtrack.truth.finding import Readers, at, find
 from streamtrack.truth.sequence import Sequence
 
 CALIBRATION = ("pixel_size_um", "z_step_um", "interval_min")

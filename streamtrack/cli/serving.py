@@ -16,7 +16,7 @@ from streamtrack.review.desk import Subject
 from streamtrack.review.keyframes import Drawn
 from streamtrack.review.server import serving
 from streamtrack.runs.export import file_names
-from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.format import is_run
 from streamtrack.runs.journal import Journal
 from streamtrack.runs.origin import describe_path
 from streamtrack.runs.reader import open_run
@@ -54,7 +54,7 @@ def run_annotate(
             raise StreamtrackError(f"{place} holds annotations. Go on with: streamtrack annotate MOVIE -o {place}")
         output, place = place, (place / was["source"]).resolve()
         choice, position = Choice(*was["choice"]), was["position"]
-    if isinstance(place, Path) and (place / RUN_FILE).is_file():
+    if isinstance(place, Path) and is_run(place):
         if choice != Choice():
             raise StreamtrackError(
                 "A run is annotated on the pictures that it tracked. Leave out --axes, --channel and --z."

@@ -9,12 +9,12 @@ from streamtrack.evaluation.boxes import BoxJudge
 from streamtrack.evaluation.comparison import Evaluation
 from streamtrack.evaluation.evaluate import Judge
 from streamtrack.runs.export import file_names
+from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
 from streamtrack.sources.source import SOLE_POSITION
 from streamtrack.truth.ctmc import BOXES, read_ctmc, read_mot
-from streamtrack.truth.finding import is_run
 from streamtrack.truth.sequence import Sequence
 
 

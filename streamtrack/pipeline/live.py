@@ -10,7 +10,7 @@ from typing import Any, Self
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Handlers, Session
-from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import Run, open_run
 from streamtrack.sources.feed import Feed
 
@@ -32,11 +32,7 @@ class Live:
         if unfit := [name for name in NOT_FOR_PUSHED if options.get(name)]:
             raise StreamtrackError(f"{unfit[0]} does not apply to frames that are pushed. Leave it out.")
         self.job = job = Job.of(None, run, **options)
-        if (
-            not resume
-            and (job.run / RUN_FILE).exists()
-            and any(own.cell_counts() for own in open_run(run).positions().values())
-        ):
+        if not resume and is_run(job.run) and any(own.cell_counts() for own in open_run(run).positions().values()):
             raise StreamtrackError(f"{run} holds frames already. Choose a new folder, or go on with resume=True.")
         self.session = Session(job, on_event, pushed=True)
         stored = {own.name: own.frames_done for own in self.session.progress.positions}

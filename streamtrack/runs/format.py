@@ -67,6 +67,10 @@ def position_files(run: Path) -> dict[int, Path]:
     return dict(sorted((int(number), file) for number, file in numbered if number.isdecimal()))
 
 
+def is_run(path: Path) -> bool:
+    return (path / RUN_FILE).is_file()
+
+
 def read_run_file(run: Path) -> dict[str, Any]:
     """The format, the version of streamtrack, and the origin."""
     try:
@@ -80,10 +84,14 @@ def read_run_file(run: Path) -> dict[str, Any]:
 
 
 def write_json(file: Path, value: Any, durable: bool = False) -> None:
-    """Whole or not at all."""
+    write_whole(file, json.dumps(value, indent=1).encode(), durable)
+
+
+def write_whole(file: Path, content: bytes, durable: bool) -> None:
+    """Or not at all."""
     draft = file.with_name(f".{file.name}.draft")
-    with draft.open("w", encoding="utf-8") as opened:
-        json.dump(value, opened, indent=1)
+    with draft.open("wb") as opened:
+        opened.write(content)
         if durable:
             opened.flush()
             os.fsync(opened.fileno())

@@ -34,7 +34,7 @@ class RunWriter:
         self._run, self._remote, self._lock = run, on_network(run), threading.RLock()
         self._open: dict[Path, sqlite3.Connection] = {}
         self._touched: set[Path] = set()
-        if run.is_file() or (not (run / layout.RUN_FILE).exists() and any(run.glob("[!.]*"))):
+        if run.is_file() or (not layout.is_run(run) and any(run.glob("[!.]*"))):
             raise StreamtrackError(f"{run} exists and is not a streamtrack run. Choose a new folder with -o.")
         with contextlib.ExitStack() as cleanup:
             run.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class RunWriter:
 
     def _take_over(self, origin: Origin) -> dict[str, Position]:
         run = self._run
-        if (run / layout.RUN_FILE).exists():
+        if layout.is_run(run):
             stored = open_run(run).positions()
             if not (changes := differences(layout.read_run_file(run)["origin"], origin)):
                 return stored

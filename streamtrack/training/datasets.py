@@ -12,7 +12,7 @@ from streamtrack.detections import Detections
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
-from streamtrack.runs.format import read_run_file
+from streamtrack.runs.format import is_run, read_run_file
 from streamtrack.sources.challenge import Annotations, born_in_division
 from streamtrack.sources.series import arrange
 from streamtrack.sources.tiff import SUFFIXES, tiff_files
@@ -80,7 +80,7 @@ def read_data(folder: Path) -> list[DataSet]:
 
 
 def _where(run: Path) -> str:
-    source = finding.is_run(run) and read_run_file(run)["origin"]["source"]
+    source = is_run(run) and read_run_file(run)["origin"]["source"]
     return f", at {source['path']}" if source else ""
 
 

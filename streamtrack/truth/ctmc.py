@@ -10,7 +10,6 @@ An ellipse is its box and one more number, the correlation of x and y over its p
 cells are, and a change to it cannot contradict shapes.csv.
 """
 
-import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,6 +28,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.linking.motion import median
 from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
+from streamtrack.runs.format import write_whole
 from streamtrack.sources import listing, seqinfo
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
@@ -212,8 +212,4 @@ def _csv(columns: list[Array], separator: str = ",") -> bytes:
 
 def _replace(file: Path, content: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with (draft := file.with_name(f".{file.name}.draft")).open("wb") as opened:
-        opened.write(content)
-        opened.flush()
-        os.fsync(opened.fileno())
-    draft.replace(file)
+    write_whole(file, content, durable=True)

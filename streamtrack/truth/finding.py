@@ -9,7 +9,7 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
-from streamtrack.runs.format import RUN_FILE
+from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
@@ -21,10 +21,6 @@ Readers = dict[str, Callable[[], Sequence | Annotations]]
 """By the names of the sequences. Nothing is read until it is asked for."""
 LAYOUTS = "a CTMC sequence or the annotation tool's folder, a challenge's 01_GT, a run, or a folder of such"
 MAX_DEPTH = 2
-
-
-def is_run(path: Path) -> bool:
-    return (path / RUN_FILE).is_file()
 
 
 def find(path: Path) -> Readers:
