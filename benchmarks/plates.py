@@ -29,7 +29,7 @@ def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
 
 def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **options) -> dict[str, float]:
     """For each frame: seconds, CPU seconds of this process and of its writing thread, and bytes stored."""
-    staffing.WORTH_S, staffing.REVIEW_S = (-1, 0) if spread else (math.inf, 1)
+    staffing.WORTH_S, staffing.REVIEW_S, staffing.LEAST_THREADS = (-1, 0, 2) if spread else (math.inf, 1, 2)
     with tempfile.TemporaryDirectory() as run:
         job = Job.of(source, run, **options) if kind == "images" else Job.of(None, run, labels=source, **options)
         with open_session(job, scheduler=scheduler) as session:

@@ -27,6 +27,8 @@ WORTH_S = 10.0
 PROCESS_BYTES, PIXEL_BYTES = 400 * 2**20, 20
 """A generous guess at a process's memory. Together they take at most half of what is free."""
 PER_GPU = 4
+LEAST_THREADS = 3
+"""On two cores, threads were measured to be as quick as processes."""
 
 
 class Staffing:
@@ -83,7 +85,8 @@ class Staffing:
         """Hands out the positions. The number of processes changes only by a factor of two or more."""
         # Pushed frames and the user's own detector exist only in this process.
         may_spread = not (self._cluster or self._pushed or self._job.detector)
-        if may_spread and time.monotonic() - self._reviewed_s > REVIEW_S:
+        due = may_spread and time.monotonic() - self._reviewed_s > REVIEW_S
+        if due and (self.threads >= LEAST_THREADS or self._gpus() > 1):
             now, wanted, self._reviewed_s = self._processes, self._wanted(), time.monotonic()
             wider = wanted <= now // 2 and not self._job.cells_from and not self._gpus()  # more threads a network
             if (wanted >= 2 * now or wider) and self._backlog_s() > WORTH_S * min(now, wanted):

@@ -45,6 +45,7 @@ def test_a_backlog_is_spread_over_processes_and_one_that_is_killed_loses_nothing
         save_tiffs(tmp_path / f"Pos{k}", map(discs, division_at(k + 3, 40)))
     alone, killed = track(None, tmp_path / "alone", labels=tmp_path / "Pos*", threads=1), []
     monkeypatch.setattr(staffing, "WORTH_S", 0)
+    monkeypatch.setattr(staffing, "LEAST_THREADS", 2)
     monkeypatch.setattr(staffing, "REVIEW_S", 0)
 
     def kill(update):
