@@ -16,9 +16,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--full", action="store_true", help="tests/stress at full length, for up to 20 minutes"
-    )
+    parser.addoption("--full", action="store_true", help="tests/stress at full length, for up to 20 minutes")
     parser.addoption("--seed", type=int, default=0, help="another number gives tests/stress other cells and moments")
 
 
