@@ -6,9 +6,11 @@ nothing, a backlog takes no memory, and after a kill delivery goes on from the l
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import json
 import logging
+import operator
 import os
 import threading
 import time
@@ -56,13 +58,12 @@ class Courier:
         name: str,
         handler: Handler | EventStream,
         file: Path,
-        places: dict[str, int],
         reader: Callable[[str], Position],
         complain: Complain,
     ) -> None:
-        """`places` are the numbers of the last events that it got, by position. They are kept in `file`."""
+        """`file` keeps the number of the last event that it got from each position."""
         self.name, self._handler, self._reader, self._complain = name, handler, reader, complain
-        self._file, self._places = file, places
+        self._file, self._places = file, _saved_places(file)
         self._due: dict[str, None] = {}
         self._changed, self._busy, self._closed, self._failures = threading.Condition(), False, False, 0
         self._behind = False
@@ -159,15 +160,21 @@ def couriers_for(
     named = {f"{name} {k}" if (k := names[:n].count(name)) else name: handlers[n] for n, name in enumerate(names)}
     every: dict[str, Handler | EventStream] = {EVENT_STREAM: EventStream(run / EVENT_STREAM), **named}
     files = {name: run / f"{DELIVERED}-{hashlib.sha256(name.encode()).hexdigest()[:12]}.json" for name in every}
-    inherited = Counter[str]()
-    for file in set(run.glob(f"{DELIVERED}-*.json")) - set(files.values()):
-        inherited |= Counter(_saved_places(file))
-    return [
-        Courier(
-            name, every[name], file, _saved_places(file) or (dict(inherited) if name in named else {}), reader, complain
-        )
-        for name, file in files.items()
-    ]
+    _hand_over([files[name] for name in named], set(run.glob(f"{DELIVERED}-*.json")) - set(files.values()))
+    return [Courier(name, every[name], file, reader, complain) for name, file in files.items()]
+
+
+def _hand_over(present: Sequence[Path], gone: set[Path]) -> None:
+    """Each new handler gets a file at once, so that one which never takes an event is not new the next time.
+
+    It begins at the earliest place of those that are gone, so it misses nothing, whichever of them it was.
+    """
+    if new := [file for file in present if not file.exists()]:
+        places = functools.reduce(operator.and_, [Counter(_saved_places(file)) for file in gone] or [Counter[str]()])
+        for file in new:
+            write_json(file, places)
+        for file in gone:
+            file.unlink()
 
 
 def _saved_places(file: Path) -> dict[str, int]:
