@@ -105,8 +105,7 @@ class Recall:
     def channels(self) -> list[str]:
         if self.footage.at_hand:
             return list(self._position.facts()["channels"])
-        first = self._position.cell_counts()[:1]
-        return [PREVIEW] if first and self._position.preview_jpeg(first[0][0]) else []
+        return [PREVIEW] if self._position.preview_jpeg(self._position.first_frame()) else []
 
     def plane(self, channel: str, t: int) -> Array | None:
         """As it is stored, so a preview is smaller than the frame."""

@@ -83,7 +83,7 @@ class Summary:
         if self._lineages is not None:
             if unknown := set(self._lineages) - set(tracks["lineage_id"]):
                 raise StreamtrackError(f"There is no lineage {min(unknown)}. See the column lineage_id of tracks().")
-            return tracks[tracks["lineage_id"].isin(tracks["lineage_id"][tracks["track_id"].isin(self._lineages)])]
+            return tracks[tracks["lineage_id"].isin(self._lineages)]
         sizes = tracks.groupby("lineage_id")["rows"].agg(["size", "sum"]).sort_values(["size", "sum"], ascending=False)
         fits = (((sizes["size"] + 1) // 2).cumsum() <= MOST_LEAVES) & (sizes["sum"].cumsum() <= MOST_ROWS)
         chosen = tracks[tracks["lineage_id"].isin(sizes.index[: np.clip(fits.sum(), 1, MOST_LINEAGES)])]

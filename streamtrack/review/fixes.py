@@ -27,9 +27,7 @@ def fixes_for(position: Position, tracks: Ints, kind: str, track: int, frame: in
     if not len(own):
         return []
     apart = np.linalg.norm(rows.centre_px - own.centre_px, axis=1)
-    order = np.argsort(apart, kind="stable")[
-        : np.count_nonzero(apart < REACH_DIAMETERS * (position.diameter_px(frame) or 20))
-    ]
+    order = np.argsort(apart, kind="stable")[: np.count_nonzero(apart < REACH_DIAMETERS * position.scale_px(frame))]
     rows = rows[order[(rows.track_id[order] != track) & np.isin(rows.track_id[order], tracks[:, 0])]]
     _, parent, first, last = tracks[tracks[:, 0].searchsorted(rows.track_id)].T
     daughters = np.bincount(tracks[:, 0].searchsorted(tracks[tracks[:, 1] > 0, 1]), minlength=len(tracks))

@@ -92,8 +92,8 @@ class RunDesk:
 
     def state(self) -> dict[str, Any]:
         position, facts, channels = self._position, self._position.facts(), self._recall.channels()
-        channels = channels or [MASKS] * (self._masks(position.first_frame()) is not None)
-        diameter = position.diameter_px(facts["newest"]) or 20
+        first, diameter = position.first_frame(), position.scale_px(facts["newest"])
+        channels = channels or [MASKS] * (self._masks(first) is not None)
         if facts["shape"]:
             bounds = [0, 0, *facts["shape"][:-3:-1]]
         else:
@@ -103,7 +103,7 @@ class RunDesk:
             bounds = np.concatenate(corners).tolist()
         return edit_state(position.journal.read()) | {
             **{name: facts[name] for name in ("newest", "frontier", "finished")},
-            "first": position.first_frame(),
+            "first": first,
             "bounds": bounds,
             "diameter": diameter,
             "channels": channels,

@@ -65,9 +65,8 @@ class Item(Numbered):
 def serving(subject: Subject, port: int = 0) -> Iterator[str]:
     """Yields the address. With port 0 any free one is taken."""
     token = secrets.token_urlsafe(18)
-    logging.getLogger("waitress.queue").setLevel(
-        logging.ERROR
-    )  # a film strip always asks for more than it serves at once
+    # A film strip always asks for more than it serves at once.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server: Any = create_server(
             application(subject, token), host=LOOPBACK[0], port=port, threads=4, max_request_body_size=4 * MOST_BYTES

@@ -163,7 +163,7 @@ class Corrections:
         if diameter_px is None and depth.min(initial=math.inf) <= len(point) + 2:
             k = int(depth.argmin())
             return mark_of(frame, found.centre_px[k], found.covariance_px2[k], False, k)
-        disc = Detections.from_points([point], diameter_px or stored.diameter_px(frame) or 20)
+        disc = Detections.from_points([point], diameter_px or stored.scale_px(frame))
         return mark_of(frame, point, disc.covariance_px2[0], False)
 
 

@@ -67,7 +67,7 @@ class Doubts:
         left = np.sort(left[np.argsort(-self._weighed.doubt[left], kind="stable")[: max(MOST_RANKED, 10 * most)]])
         rows, weighed = rows[left], self._weighed[left]
         frames = rows.frame + (weighed.kind == END)
-        reach = NEAR_DIAMETERS * (self._position.diameter_px(self._frontier) or 20)
+        reach = NEAR_DIAMETERS * self._position.scale_px(self._frontier)
         places = np.column_stack([frames / (NEAR_FRAMES + 0.5), weighed.centre_px / reach])
         near, told, heads = KDTree(places).query_ball_point(places, 1, np.inf), np.zeros(len(rows), bool), []
         for k in np.argsort(-weighed.doubt, kind="stable"):

@@ -237,8 +237,6 @@ class Draft:
 
     def _seen_start(self, parts: Parts) -> Parts:
         """Without those at its start. The frontier's row is kept, since the sighting that it leads to is to come."""
-        if parts and parts[0].first > self._frontier:
-            return parts
         while parts and parts[0].first < self._frontier and self.cell(parts[:1], parts[0].first).estimated:
             parts = _within(parts, parts[0].first + 1, OPEN)
         return parts

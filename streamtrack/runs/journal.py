@@ -91,8 +91,13 @@ class Journal(Generic[T]):
     """Any number of threads and processes may use one file. Each edit is on the disk before it is reported."""
 
     def __init__(self, file: Path, track: type[T]) -> None:
-        self.file, self._known, self._lock = file, Edition[T](), threading.RLock()
-        self._codec: pydantic.TypeAdapter[dict[int, T | None]] = pydantic.TypeAdapter(dict[int, track | None])  # type: ignore[valid-type]
+        self.file, self._track, self._known, self._lock = file, track, Edition[T](), threading.RLock()
+
+    @cached_property
+    def _codec(self) -> pydantic.TypeAdapter[dict[int, T | None]]:
+        """Slow to build, and most positions have no edits to read with it."""
+        track = self._track
+        return pydantic.TypeAdapter(dict[int, track | None])  # type: ignore[valid-type]
 
     def read(self) -> Edition[T]:
         """The same object for as long as nothing is added."""

@@ -156,6 +156,10 @@ class Position:
         found = self._query(nearest("<=", "DESC"), (frame,)) or self._query(nearest(">", "ASC"), (frame,))
         return float(found[0][0]) if found else None
 
+    def scale_px(self, frame: int) -> float:
+        """`diameter_px`, or a guess where the run has seen no cell."""
+        return self.diameter_px(frame) or 20
+
     def drifts_px(self, frames: range) -> Floats:
         """One for each of these frames, interpolated where it is missing."""
         columns = ", ".join(f"drift_{axis}_px" for axis in "zyx"[-self.facts()["ndim"] :])
