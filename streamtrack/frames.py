@@ -26,6 +26,8 @@ class Frame:
     detections: Detections | None = None
     channels: Mapping[str, Array | None] | None = None
     """The images to measure by name, always in the same order. None stands for one that was not taken."""
+    faults: tuple[str, ...] = ()
+    """What went wrong at the microscope as this frame was taken, such as "The stage did not move."."""
 
     def __post_init__(self) -> None:
         if self.image is None and self.labels is None and self.detections is None:

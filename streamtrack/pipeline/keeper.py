@@ -57,6 +57,10 @@ class Keeper:
             if writer.warn(max(0, frames_done - 1), [warning]):
                 self._events += 1
                 self._said.append(warning[1])
+        for fault in report.faults:
+            if writer.write_fault(max(0, frames_done - 1), fault):
+                self._events += 1
+                self._said.append(fault.message)
         if report.description:
             writer.note(**report.description.facts)
         if update and tracked:

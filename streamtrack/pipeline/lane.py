@@ -19,7 +19,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measuring import Channels, measured, preview
 from streamtrack.pipeline.reports import Assignment, Description, Report, Tracked
 from streamtrack.pipeline.sizes import of_one_size
-from streamtrack.runs.log import Warning_
+from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
@@ -146,6 +146,7 @@ class Lane:
                     self.tracker = self.tracker or self._begin(True)
                     ready_s = time.monotonic() - watch.read_s - watch.queued_s
                     report = Report(self.ticket, stage_s={"read": watch.read_s})
+                    report.faults = [Fault(frame.index, what) for what in frame.faults]
                     yield Parcel(self, report, replace(frame, position=self._name), checksum, ready_s, watch.preview)
                 elif self.closed:
                     return

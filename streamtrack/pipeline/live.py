@@ -4,6 +4,8 @@ import atexit
 import logging
 import threading
 import time
+from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,8 +13,10 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Handlers, Session
 from streamtrack.runs.format import is_run
+from streamtrack.runs.log import Fault
 from streamtrack.runs.reader import Run, open_run
 from streamtrack.sources.feed import Feed
+from streamtrack.sources.limits import MAX_FRAME
 
 BACKLOG = ".backlog"
 LOG = logging.getLogger("streamtrack")
@@ -61,13 +65,32 @@ class Live:
         index: int | None = None,
         time_s: float | None = None,
         stage_um: Any = None,
+        faults: str | Iterable[str] = (),
     ) -> None:
         """Hand over a frame, from any thread. It copies the image, returns at once and never raises.
 
         `image` is an array, or a dict of them by channel. `index` counts time points from 0, and by default is
-        the position's next. `stage_um` is (x, y) or (x, y, z).
+        the position's next. `stage_um` is (x, y) or (x, y, z). `faults` says what went wrong at the
+        microscope as this frame was taken.
         """
+        for what in [faults] if isinstance(faults, str) else faults or ():
+            self.report_fault(what, position, index)
         self.feed.push(image, position, index, time_s, stage_um)
+
+    def report_fault(self, what: str, position: object = "0", index: int | None = None) -> None:
+        """Record something that went wrong at the microscope, such as a failed stage move or autofocus.
+
+        It becomes a warning event, is shown in the live view, and stands in the `fault` column of the run's
+        `frames()` table. The frame itself may be pushed before, after or never. `index` is by default the
+        position's next. Like `push`, it works from any thread, returns at once and never raises.
+        """
+        name = str(position)
+        if index is None:
+            index = self.feed.next_index(name)
+        if isinstance(index, Real) and 0 <= float(index) < MAX_FRAME:
+            self.session.report_fault(name, Fault(int(index), str(what)))
+        else:
+            self.feed.complain(f"A fault was reported for frame {index!r}, which is no frame number: {what}")
 
     def close(self) -> Run:
         """No more frames will come. Waits until all are tracked and committed, and raises if tracking failed."""

@@ -6,7 +6,7 @@ from typing import Any
 from streamtrack.columns import State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.log import Warning_
+from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
 from streamtrack.sources.source import Watch
@@ -59,6 +59,7 @@ class Report:
     stack: Stack | None = None
     """At the end: all that the source says of itself by now."""
     failure: StreamtrackError | None = None
+    faults: list[Fault] = field(default_factory=list)
 
     @property
     def last(self) -> bool:

@@ -25,7 +25,7 @@ from streamtrack.pipeline.reports import Report
 from streamtrack.pipeline.seal import is_sealed, seal
 from streamtrack.pipeline.staffing import Staffing
 from streamtrack.runs.format import read_run_file
-from streamtrack.runs.log import Warning_
+from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.source import Acquisition, Source
 from streamtrack.updates import Update
@@ -62,6 +62,7 @@ class Session:
         self._searching, self._working, self._sealed, self._busy_s = True, True, False, time.monotonic()
         self._errors: list[BaseException] = []
         self._complaints: deque[tuple[str, str]] = deque()
+        self._faults: deque[tuple[str, Fault]] = deque()
         self._couriers: list[Courier] = []
         self._disks = [Disk(path) for path in (job.run, job.follow and job.source) if isinstance(path, Path)]
         with contextlib.ExitStack() as cleanup:
@@ -79,6 +80,10 @@ class Session:
         """From any thread. The window stays provisional, so that a resume changes nothing."""
         self.progress.stopped = True
         self._staffing.end_reading()
+
+    def report_fault(self, position: str, fault: Fault) -> None:
+        """Record what went wrong at the microscope. It may be called from any thread, and returns at once."""
+        self._faults.append((position, fault))
 
     def run(self, on_update: OnUpdate = None, pushed: Acquisition | None = None) -> None:
         """A position that fails is left as it is while the others go on. Its error is raised at the end."""
@@ -102,6 +107,7 @@ class Session:
             threading.Thread(target=find, args=search, name="find", daemon=True).start()
             while self._goes_on():
                 self._attend(self._inbox.take(INBOX), on_update)
+            self._log_faults(is_last_chance=True)
         if self._errors:
             raise self._errors[0]
         if not progress.stopped and not progress.total("frames_done"):
@@ -128,6 +134,7 @@ class Session:
         return self._searching
 
     def _attend(self, messages: list[Message], on_update: OnUpdate) -> None:
+        self._log_faults()
         self._store([report for own in messages if isinstance(own, list) for report in own], on_update)
         for message in messages:
             match message:
@@ -249,6 +256,17 @@ class Session:
         for position, message in complaints:
             self._warn([("handler", message)], position)
         return len(complaints)
+
+    def _log_faults(self, is_last_chance: bool = False) -> None:
+        """A fault waits until its position has had an image. If none ever comes, it is kept with another position."""
+        for _ in range(len(self._faults)):
+            position, fault = self._faults.popleft()
+            if keeper := self._keepers.get(position):
+                keeper.store([Report(0, faults=[fault])])
+            elif is_last_chance:
+                self._warn([("source", f"Position {position} got no image. {fault.message}")])
+            else:
+                self._faults.append((position, fault))
 
     def _tell(self, position: str) -> None:
         for courier in self._couriers:

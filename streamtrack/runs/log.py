@@ -2,7 +2,9 @@
 
 import hashlib
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from streamtrack.events import Event
@@ -15,6 +17,21 @@ STORED = (
 )
 Warning_ = tuple[str, str]
 """What it is about, and its message."""
+ACQUISITION = "acquisition"
+"""The reason of a warning that reports a fault at the microscope."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something that went wrong at the microscope while one frame was taken."""
+
+    frame: int
+    what: str
+
+    @property
+    def message(self) -> str:
+        """The text of its warning. It names the frame, so the same fault in a later frame is logged too."""
+        return f"Frame {self.frame}: {self.what}"
 
 
 def append(db: sqlite3.Connection, update: Update) -> int:
@@ -41,13 +58,29 @@ def append(db: sqlite3.Connection, update: Update) -> int:
 
 def append_warnings(db: sqlite3.Connection, warnings: Iterable[Warning_], at_frame: int) -> int:
     """The same words are logged once. Returns how many were new."""
-    entries = [
-        {"id": f"warning/{reason}/{hashlib.sha256(message.encode()).hexdigest()[:12]}", "kind": "warning"}
-        | {"frame": at_frame, "reason": reason, "message": message}
-        for reason, text in warnings
-        for message in [text.encode(errors="backslashreplace").decode()]  # a file's name need not be Unicode
-    ]
+    entries = [_warning_entry(reason, text, at_frame) for reason, text in warnings]
     return _insert(db, entries, at_frame)
+
+
+def append_fault(db: sqlite3.Connection, fault: Fault, at_frame: int) -> int:
+    """Log an acquisition fault as a warning about its own frame. Returns 0 if it was logged before."""
+    entry = _warning_entry(ACQUISITION, fault.message, fault.frame)
+    return _insert(db, [entry], max(at_frame, fault.frame))
+
+
+def faults_by_frame(warnings: Iterable[Event]) -> dict[int, str]:
+    """The acquisition faults among these warnings, with those of one frame joined into one text."""
+    messages = defaultdict[int, list[str]](list)
+    for warning in warnings:
+        if warning.reason == ACQUISITION and warning.message:
+            messages[warning.frame].append(warning.message)
+    return {frame: " ".join(texts) for frame, texts in messages.items()}
+
+
+def _warning_entry(reason: str, text: str, frame: int) -> dict[str, Any]:
+    message = text.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode
+    digest = hashlib.sha256(message.encode()).hexdigest()[:12]
+    return {"id": f"warning/{reason}/{digest}", "kind": "warning", "frame": frame, "reason": reason, "message": message}
 
 
 def select(of_a_kind: bool, newest_first: bool) -> str:

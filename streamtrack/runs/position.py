@@ -179,11 +179,13 @@ class Position:
     def frames(self) -> "pd.DataFrame":
         stored = {row[0]: row for row in self._query(f"SELECT {', '.join(FRAME_COLUMNS)} FROM frames")}
         calibration, absent = self.calibration(), (None,) * len(FRAME_COLUMNS)
-        rows = (stored.get(frame, absent) for frame in range(max(stored, default=-1) + 1))
+        faults = log.faults_by_frame(self.log("warning").values())
+        rows = (stored.get(frame, absent) for frame in range(max([*stored, *faults], default=-1) + 1))
         timed = [(frame, calibration.time_s(frame, row[1]), *row[2:]) for frame, row in enumerate(rows)]
         kinds = dict.fromkeys(FRAME_COLUMNS, "float64") | {"frame": "int64", "cells": "Int64"}
         table = self._table(timed, FRAME_COLUMNS).astype(kinds | {"device": "str", "fallback": "str"})
-        return table.assign(missing=table["cells"].isna())
+        fault = [faults.get(frame, "") for frame in table["frame"]]
+        return table.assign(missing=table["cells"].isna(), fault=fault).astype({"fault": "str"})
 
     def log(
         self, kind: str | None = None, after: int = 0, limit: int = -1, newest_first: bool = False

@@ -93,6 +93,11 @@ class PositionWriter:
         with self.transaction() as db:
             return log.append_warnings(db, warnings, at_frame)
 
+    def write_fault(self, at_frame: int, fault: log.Fault) -> int:
+        """Record an acquisition fault, whether or not its frame has been stored or ever will be."""
+        with self.transaction() as db:
+            return log.append_fault(db, fault, at_frame)
+
     def _write_update(self, db: sqlite3.Connection, update: Update, state: State, finished: bool) -> int:
         rows, started, ended = update.committed, update.started, update.ended
         cuts = [*np.unique(rows.frame, return_index=True)[1].tolist(), len(rows)]
