@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import determinant, ellipse_area
 from streamtrack.errors import StreamtrackError
-from streamtrack.masks import Masks
+from streamtrack.masks import Masks, without_specks
 from streamtrack.measures import Measures, background_level
 
 UNSCORED = 0.95
 """The score of a detection that came without one."""
+SCATTERED = 0.1
+"""A label that covers less than this share of its ellipse is no cell."""
 MOST_CELLS = 1_000_000
 """In a frame. The linker's window of so many takes about 10 GB."""
 
@@ -113,6 +115,7 @@ class Detections:
         """From a 2D or 3D image in which 0 is background and each cell has its own whole number.
 
         A binary mask (of 1, 255 or 65535) is split into its connected pieces.
+        A small piece of a label that lies away from the rest is a stray speck, and is left out.
         `image` adds brightness, which helps linking.
         """
         labels = np.asarray(labels)
@@ -132,13 +135,21 @@ class Detections:
             masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])
             names = names.repeat(len(pieces))
         require_linkable(len(names), "A label image")
-        detections = cls.from_masks(masks, labels, image, np.full(len(names), UNSCORED), names.astype(np.int64))
-        if len(names) and np.median(detections.area_px / ellipse_area(detections.covariance_px2)) < 0.1:
+        score = np.full(len(names), UNSCORED)
+        detections = cls.from_masks(masks, labels, image, score, names.astype(np.int64))
+        cleaned = without_specks(masks, detections._filled_share(), labels.shape)
+        if cleaned is not masks:
+            detections = cls.from_masks(cleaned, labels, image, score, detections.label)
+        if 2 * np.count_nonzero(detections._filled_share() < SCATTERED) > len(detections):
             raise StreamtrackError(
                 "The labels look like a picture: most values are scattered over the frame. Give masks in "
                 "which 0 is background and each cell has its own whole number."
             )
         return detections
+
+    def _filled_share(self) -> Floats:
+        """How much of its ellipse each object covers: 1 for a true ellipse, and little for scattered pixels."""
+        return self.area_px / ellipse_area(self.covariance_px2)
 
     @classmethod
     def from_masks(cls, masks: Masks, occupied: Array, image: ArrayLike | None, score: Floats, label: Ints) -> Self:
