@@ -22,21 +22,38 @@ FRAMES_PER_S, TAIL_FRAMES, SMALLEST_PX, LARGEST_PX = 10, 8, 720, 1920
 def write(run: Run, path: Path, margin_px: int) -> None:
     for position, file in each_position(run, path, ".mp4"):
         draft = file.with_name(".movie.mp4")  # the writer picks its container by the suffix
-        _write(position, draft, margin_px)
+        frames = _write(position, draft, margin_px)
+        # OpenCV's writer reports no errors, not even a full disk.
+        if _playable_frames(draft) != frames:
+            raise StreamtrackError("The movie could not be written whole. Check that the disk has space left.")
         draft.rename(file)
 
 
-def _write(position: Position, file: Path, margin_px: int) -> None:
+def _playable_frames(file: Path) -> int | None:
+    """How many frames of a movie can be decoded, or None if it does not open."""
+    capture = cv2.VideoCapture(str(file), cv2.CAP_FFMPEG)
+    if not capture.isOpened():
+        return None
+    frames = 0
+    while capture.grab():
+        frames += 1
+    capture.release()
+    return frames
+
+
+def _write(position: Position, file: Path, margin_px: int) -> int:
+    """Write one position's movie, and return how many frames it was given."""
     shape, calibration = position.facts()["shape"], position.calibration()
     if not shape:
         raise StreamtrackError(SHAPELESS)
     zoom = np.clip(max(shape[-2:]), SMALLEST_PX, LARGEST_PX) / max(shape[-2:])
     size = [2 * max(8, round(side * zoom / 2)) for side in shape[:-3:-1]]
     scale = np.divide(size[::-1], shape[-2:])
-    writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"mp4v"), FRAMES_PER_S, size)
+    writer = cv2.VideoWriter(str(file), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), FRAMES_PER_S, size)
     if not writer.isOpened():
-        raise StreamtrackError("This build of OpenCV cannot write an MP4 here. Check the disk, or export labels.")
+        raise StreamtrackError("The movie could not be created. Check that the disk has space left.")
     lineages, recent = dict[int, int](), deque[Rows](maxlen=TAIL_FRAMES)
+    frames = 0
     try:
         for piece in position.slices(margin_px):
             rows, grey = piece.rows, position.preview(piece.frame)
@@ -56,8 +73,10 @@ def _write(position: Position, file: Path, margin_px: int) -> None:
             caption = f"frame {piece.frame}{clock}" + "  (missing)" * piece.missing
             cv2.putText(picture, caption, (10, 26), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 1, cv2.LINE_AA)
             writer.write(picture)
+            frames += 1
     finally:
         writer.release()
+    return frames
 
 
 def _draw_tails(picture: Array, recent: deque[Rows], scale: Floats, colours: Array) -> None:

@@ -9,14 +9,19 @@ class StreamtrackError(ValueError):
 
 
 def require_new(path: Path | None) -> None:
-    """Checked before the work, so that none is wasted and nothing is overwritten."""
-    if path and path.exists():
+    """Raise unless a new file can be created at `path`. Call it before the work, so that none is wasted."""
+    if path is None:
+        return
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise StreamtrackError(f"{path} already exists, and is a pipe or a device. Give the name of a new file.")
+    if path.exists():
         raise StreamtrackError(f"{path} already exists. Remove it, or choose another name.")
-    if path and not path.parent.is_dir():
+    if not path.parent.is_dir():
         raise StreamtrackError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise unless the modules are installed, and name the optional extra that brings them."""
     if missing := [module for module in modules if not find_spec(module)]:
         raise StreamtrackError(
             f'This needs {", ".join(missing)}. In the streamtrack checkout, run: pip install ".[{extra}]"'

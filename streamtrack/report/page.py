@@ -13,9 +13,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from streamtrack.atomic import new_output
 from streamtrack.report import cells, population
 from streamtrack.report.summary import Summary
-from streamtrack.runs.export import drafted
 from streamtrack.runs.reader import Run
 
 MOST_IN_DETAIL, MOST_COLOURS, MOST_WARNINGS = 3, 3, 12
@@ -23,7 +23,7 @@ LIBRARIES = ("numpy", "ortools", "zarr")
 
 
 def write_report(run: Run, path: Path, colour: str | None = None) -> None:
-    with drafted(path) as draft:
+    with new_output(path) as draft:
         templates = jinja2.Environment(loader=jinja2.PackageLoader("streamtrack.report", "."), autoescape=True)
         draft.write_text(templates.get_template("page.html").render(_content(run, colour)), "utf-8", "backslashreplace")
 

@@ -1,51 +1,35 @@
-"""Finds an exporter by name, and makes any output appear whole or not at all."""
+"""Finds an exporter by name, and names the files of each position."""
 
-import contextlib
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from streamtrack.atomic import new_output
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
 
 GROUP = "streamtrack.exporters"
 """Entry points in this group are functions `write(run, path, margin_px)` that create a file or folder."""
+WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[\d¹²³]")
+LONGEST_NAME = 60
 
 
 def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0) -> None:
+    """Write a run in another format. The output appears whole or not at all, and overwrites nothing."""
     exporters = entry_points(group=GROUP)
     if format_name.lower() not in exporters.names:
         raise StreamtrackError(
             f"There is no format {format_name!r}. Choose from: {', '.join(sorted(exporters.names))}."
         )
-    with drafted(Path(path)) as draft:
-        exporters[format_name.lower()].load()(run, draft, margin_px)
-
-
-@contextlib.contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """Where to write what is to become `path`. It overwrites nothing."""
-
-    def require_free() -> None:
-        if path.is_file() or any(path.glob("*")):
-            raise StreamtrackError(f"{path} already exists. Remove it, or choose another name with -o.")
-
-    require_free()
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as scratch:
-        yield (draft := Path(scratch, target.name))
-        require_free()
-        if target.is_dir():
-            target.rmdir()
-        draft.rename(target)
+    write = exporters[format_name.lower()].load()
+    with new_output(Path(path)) as draft:
+        write(run, draft, margin_px)
 
 
 def each_position(run: Run, path: Path, suffix: str = "") -> Iterator[tuple[Position, Path]]:
-    """For formats that hold one position. A sole one goes to `path`, and several into a folder of that name."""
+    """Yield each position with where to write it: a sole one at `path`, and several in a folder of that name."""
     positions = run.positions()
     if len(positions) < 2:
         yield run.position(), path
@@ -56,15 +40,16 @@ def each_position(run: Run, path: Path, suffix: str = "") -> Iterator[tuple[Posi
 
 
 def file_names(names: Iterable[str], reserved_ending: str = "\0") -> Iterator[str]:
-    """One for each, which is harmless and distinct on any system."""
+    """Yield a file name for each name. They are allowed and distinct on Linux, macOS and Windows."""
     taken = set[str]()
+
+    def is_free(file_name: str) -> bool:
+        folded = file_name.casefold()
+        return not (folded in taken or folded.endswith(reserved_ending) or WINDOWS_DEVICES.fullmatch(folded))
+
     for name in names:
-        safe = re.sub(r"[^\w-]+", "_", name)[:60]
-        while (
-            (own := safe.casefold()) in taken
-            or own.endswith(reserved_ending)
-            or re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", own)
-        ):
-            safe += "_"
-        taken.add(own)
-        yield safe
+        file_name = re.sub(r"[^\w-]+", "_", name)[:LONGEST_NAME] or "_"
+        while not is_free(file_name):
+            file_name += "_"
+        taken.add(file_name.casefold())
+        yield file_name

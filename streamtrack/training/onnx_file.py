@@ -2,7 +2,6 @@
 
 import base64
 import logging
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import onnx
 import torch
 from torch import nn
 
+from streamtrack.atomic import replace_file
 from streamtrack.columns import Array
 from streamtrack.detection.contract import LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard
 from streamtrack.detection.loading import load_network
@@ -66,9 +66,7 @@ def write(model: onnx.ModelProto, card: ModelCard, weights: LinkWeights | None, 
     if weights:
         metadata[LINK_WEIGHTS_KEY] = base64.b64encode(weights.to_bytes()).decode()
     onnx.helper.set_model_props(model, metadata)
-    with tempfile.TemporaryDirectory(prefix=".model-", dir=path.parent) as scratch:
-        Path(scratch, "draft").write_bytes(model.SerializeToString())
-        Path(scratch, "draft").replace(path)
+    replace_file(path, model.SerializeToString())
 
 
 def check(network: Network, path: Path, probe: Array) -> float:

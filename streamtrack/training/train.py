@@ -1,6 +1,7 @@
 """`streamtrack train`: from annotated images to one model file, within a set time."""
 
 import hashlib
+import io
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from streamtrack.atomic import new_output, replace_file, scratch_folder
 from streamtrack.detection.contract import Light
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.diameter import estimate_diameter
@@ -59,8 +61,13 @@ def train(plan: Plan, say: Say = print) -> None:
     began = time.monotonic()
     if plan.modality not in ("auto", *LIGHTS):
         raise StreamtrackError(f"There is no modality {plan.modality!r}. Choose auto, {', '.join(LIGHTS)}.")
+    if _model_is_written(plan):
+        _finish(plan, say)
+        return
+    plan.output.parent.mkdir(parents=True, exist_ok=True)
     require_new(plan.output)
-    require_new(plan.picture)
+    if not plan.checkpoint.exists():  # else the picture is this training's, from just before an interruption
+        require_new(plan.picture)
     device, start = torch_device(plan.device), load_network(plan.model, "cpu")
     sets = [one for folder in plan.data for one in read_data(folder)]
     for one in sets:
@@ -85,7 +92,7 @@ def train(plan: Plan, say: Say = print) -> None:
 
     width, real_share = float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)), 0.9 if light == "fluorescence" else 1
     recipe = Recipe(light, width, real_share, disguised_share=0.25, min_score=0.25, faintest=0.01)
-    saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, stills, start))
+    saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, pictures, start))
     seed = saved["steps"] if saved else 0
     torch.manual_seed(seed)
     supply = examples(used, recipe, np.random.default_rng(seed))
@@ -102,9 +109,10 @@ def train(plan: Plan, say: Say = print) -> None:
 
     network = trainer.finish()
     card = new_card(plan.output.stem, recipe, {"pictures": len(used), "steps": steps}, round(diameter, 1))
-    draft, exported = plan.output.with_name(f".{plan.output.name}.draft"), onnx_file.to_onnx(network)
+    exported = onnx_file.to_onnx(network)
     weights = weights_of(start.file.link_weights)
-    try:
+    with scratch_folder(plan.output) as scratch:
+        draft = scratch / "draft.onnx"
         onnx_file.write(exported, card, weights, draft)
         say(f"The ONNX file agrees with torch to {onnx_file.check(network, draft, sample[0]):.1e}.")
         trained = load_network(draft, "cpu")
@@ -118,17 +126,29 @@ def train(plan: Plan, say: Say = print) -> None:
             if (score := assess(tempered)).is_as_good_as(results["after"]):
                 exported, trained, results["after"] = halfway, tempered, score
                 say("Kept halfway between the starting model and the trained one, which does as well and forgets less.")
-    finally:
-        draft.unlink(missing_ok=True)
     if sequences:
         say("Fitting the link weights.")
         weights = tune_links(sequences, trained, weights, links_s)
     if held:
-        plan.picture.write_bytes(holdout.draw(stills[held[0]], results))
+        replace_file(plan.picture, holdout.draw(stills[held[0]], results))
         say(f"Held out, after: {results['after']}. See {plan.picture}.")
         if results["after"].f1 < results["before"].f1 - 0.01:
             say("That is worse than before. Give it more --minutes, or check that every cell is annotated.")
-    onnx_file.write(exported, card, weights, plan.output)
+    with new_output(plan.output) as draft:
+        onnx_file.write(exported, card, weights, draft)
+    _finish(plan, say)
+
+
+def _model_is_written(plan: Plan) -> bool:
+    """Whether a training was interrupted after it wrote its model, and before it removed its checkpoint."""
+    if not (plan.output.is_file() and plan.checkpoint.exists()):
+        return False
+    saved = _read_checkpoint(plan.checkpoint)
+    card = load_network(plan.output, "cpu").card
+    return bool(saved["done"] >= 1 and saved["steps"] == card.training.get("steps"))
+
+
+def _finish(plan: Plan, say: Say) -> None:
     plan.checkpoint.unlink(missing_ok=True)
     say(f"Wrote {plan.output}. Use it with: streamtrack track SOURCE -o RUN --model {plan.output}")
 
@@ -174,8 +194,9 @@ def _learn(trainer: Trainer, seconds: float, saved: Any, fingerprint: str, check
         steps, done = steps + 1, (now - zero) / seconds
         if now - stored > min(SAVE_EVERY_S, seconds / 5) or done >= 1:
             state = {"trainer": trainer.state(), "steps": steps, "done": done, "fingerprint": fingerprint}
-            torch.save(state, partial := checkpoint.with_suffix(".partial"))
-            partial.replace(checkpoint)
+            content = io.BytesIO()
+            torch.save(state, content)
+            replace_file(checkpoint, content.getvalue())
             stored = now
         if now - reported > min(max(REPORT_EVERY_S, seconds / 50), seconds / 4) or done >= 1:
             left = max(0, zero + seconds - now)
@@ -184,21 +205,33 @@ def _learn(trainer: Trainer, seconds: float, saved: Any, fingerprint: str, check
     return int(steps)
 
 
-def _fingerprint(plan: Plan, stills: Sequence[Still], start: Model) -> str:
+def _fingerprint(plan: Plan, pictures: Sequence[Annotated], start: Model) -> str:
+    """A checksum of what the user gave. It leaves out guessed outlines, which can differ between computers."""
     digest = hashlib.sha256(repr((plan.fresh, plan.modality, plan.diameter_px, start.file.sha256)).encode())
-    for still in stills:
-        digest.update(still.image[::7].tobytes() + still.labels[::7].tobytes())
+    for picture in pictures:
+        digest.update(picture.image[::7].tobytes())
+        digest.update(picture.outlines[::7].tobytes())
+        if picture.clicks is not None:
+            digest.update(picture.clicks.tobytes())
     return digest.hexdigest()
 
 
 def _load_checkpoint(plan: Plan, fingerprint: str) -> Any:
+    """The saved state of this same training, or None if there is no checkpoint."""
     if not plan.checkpoint.exists():
         return None
-    remedy = "Repeat the first command to resume it, or remove it to start again."
+    saved = _read_checkpoint(plan.checkpoint)
+    if saved["fingerprint"] != fingerprint:
+        raise StreamtrackError(
+            f"{plan.checkpoint} is from a training on other data or options. "
+            "Repeat the first command to resume it, or remove it to start again."
+        )
+    return saved
+
+
+def _read_checkpoint(file: Path) -> dict[str, Any]:
     try:
-        saved = torch.load(plan.checkpoint, "cpu", weights_only=True)
-        if saved["fingerprint"] == fingerprint:
-            return saved
+        saved = torch.load(file, "cpu", weights_only=True)
+        return {name: saved[name] for name in ("trainer", "steps", "done", "fingerprint")}
     except Exception as error:  # torch has no one error for a damaged file
-        raise StreamtrackError(f"{plan.checkpoint} is damaged. Remove it to start again.") from error
-    raise StreamtrackError(f"{plan.checkpoint} is from a training on other data or options. {remedy}")
+        raise StreamtrackError(f"{file} is damaged. Remove it to start again.") from error

@@ -48,7 +48,20 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
     assert not plan.output.exists()
     with pytest.raises(StreamtrackError, match="other data or options"):
         train.train(replace(plan, fresh=True), said.append)
-    train.train(plan, said.append)
+
+    def interrupting_after_the_picture(line):
+        said.append(line)
+        if plan.picture.exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train.train(plan, interrupting_after_the_picture)
+    last_checkpoint = plan.checkpoint.read_bytes()
+    train.train(plan)
+    written = plan.output.read_bytes()
+    plan.checkpoint.write_bytes(last_checkpoint)  # as a kill just after the model was written leaves it
+    train.train(plan)
+    assert plan.output.read_bytes() == written
 
     report = "\n".join(said)
     before, after = map(float, re.findall(r"detection F1 ([\d.]+)", report)[-2:])
