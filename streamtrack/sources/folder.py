@@ -1,5 +1,6 @@
 """One position of a folder of pictures, finished or still being filled."""
 
+import itertools
 import re
 import time
 from collections.abc import Generator
@@ -20,10 +21,13 @@ from streamtrack.sources.limits import require_countable
 from streamtrack.sources.listing import Listing
 from streamtrack.sources.movie import Lost, retried
 from streamtrack.sources.places import Stamp, stamp
+from streamtrack.sources.restart import PixelSample, restarted
 from streamtrack.sources.series import Series
-from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Watch
+from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Past, Watch
 
 Waiting = Generator[None, None, None]
+Files = dict[tuple[str, str], str]
+"""The names of one frame's files, by channel and plane."""
 
 
 def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
@@ -45,6 +49,16 @@ def _decode_bmp(content: bytes) -> Array:
 
 
 @dataclass
+class Witness:
+    """A tracked file that is kept an eye on, since an acquisition that starts again would overwrite it."""
+
+    frame: int
+    name: str
+    stamp: Stamp
+    sample: PixelSample
+
+
+@dataclass
 class FolderSource:
     """Time runs across the files. So do channels and z planes, if the names say so."""
 
@@ -60,6 +74,12 @@ class FolderSource:
         self._planes: Planes | None = None
         self._along: tuple[list[str], list[str]] = [], []
         self._surveyed: Series | None = None
+        self._wanted: list[tuple[str, str]] = []
+        self._kind = "labels" if self.choice.kind == "labels" else "images"
+        self._past_files: dict[int, list[str]] = {}
+        self._witnesses: list[Witness] = []
+        """The first frame that was read, and the newest."""
+        self._reported_late: set[str] = set()
 
     @property
     def _series(self) -> Series:
@@ -72,25 +92,56 @@ class FolderSource:
             self.recent.clear()
 
     def _frames(self, start: int, watch: Watch) -> Frames:
+        self._recall(watch.past)
         yield from self._wait_for_numbering(watch)
-        self._planes, self._along, self._surveyed = None, ([], self._series.along(1)), None
+        self._planes = self._surveyed = None
+        self._along = [], self._series.along(1)
         self._choice = self.choice
-        t, taken, passed = start, dict[int, str](), list[int]()
+        self._witnesses = []
+        passed: list[int] = []
+        t = start
         while (yield from self._wait_for(t, watch)):
-            self._check_past(taken, passed, watch)
+            self._report_latecomers(passed, watch)
             files = self._series.files.get(t, {})
-            if self._planes is None or all(key in files for key in self._wanted):
+            if self._is_archived(t):
+                watch.archived.add(t)
+                t += 1
+                continue
+            if files and (self._planes is None or self._has_wanted(files)):
                 choosing = self._planes is None
-                frame = (yield from self._read_patiently(t, files, watch)) if files else None
-                if choosing and self._planes and not all(key in files for key in self._wanted):
+                frame = yield from self._read_patiently(t, files, watch)
+                if choosing and self._planes and not self._has_wanted(files):
                     continue  # only now is it known which files to wait for
                 if frame:
-                    taken = {t: files[self._wanted[0]]}
+                    self.listing.mark_tracked(self.position, t, files.values())
+                    watch.files = {self._kind: sorted(files.values())}
+                    watch.timed_by_name = self._series.by_time
                     yield frame
-            if t not in taken and not all(key in files for key in self._wanted):
+            if not self._has_wanted(files):
                 passed.append(t)
             t += 1
-        self._check_past(taken, passed, watch)
+        self._report_latecomers(passed, watch)
+
+    def _recall(self, past: Past) -> None:
+        self._past_files = {t: files[self._kind] for t, files in past.files.items() if self._kind in files}
+        if past.files or past.times_s:
+            self.listing.recall(self.position, self._past_files, past.times_s)
+
+    def _has_wanted(self, files: Files) -> bool:
+        return all(key in files for key in self._wanted)
+
+    def _has_gone(self, t: int) -> bool:
+        """Whether frame t is in the run already, and a file of it is no longer in the folder."""
+        stored = set(self._past_files.get(t, ())) & set(self._series.files.get(t, {}).values())
+        return not stored <= self.listing.present
+
+    def _is_archived(self, t: int) -> bool:
+        """Files are archived oldest first. If only earlier ones are there, the acquisition may have begun again."""
+        if not self._has_gone(t):
+            return False
+        files = self._series.files
+        later = itertools.takewhile(lambda frame: frame > t, reversed(files))
+        return any(not self.listing.present.isdisjoint(files[frame].values()) for frame in later)
 
     def _wait_for_numbering(self, watch: Watch) -> Waiting:
         """Names cannot be numbered before a few are there, least of all while they come in any order."""
@@ -108,33 +159,83 @@ class FolderSource:
 
     def _wait_for(self, t: int, watch: Watch) -> Generator[None, None, bool]:
         """Until frame t's files are there and at rest, or are given up. False if there are no more frames."""
-        listing, grace_s, overtaken = self.listing, self._timing.grace_s, None
+        listing = self.listing
         watch.due = t
+        overtaken_s = None
+        checked_s = time.monotonic()
         while True:
-            series, now = self._series, time.monotonic()
-            if series is not self._surveyed and (channels := series.along(0)) != self._along[0]:  # one may start late
-                self._planes, self._along = None, (channels, self._along[1])
-                self._wanted = [(channel, plane) for channel in channels for plane in self._along[1]]
-            self._surveyed = series
-            watch.available = next(reversed(series.files), -1) + 1
-            require_countable(watch.available, listing.folder)
-            watch.planned = watch.available if listing.finished else None
-            files = series.files.get(t, {})
-            # Until a file has been read and the channel picked, any file will do.
-            whole = all(key in files for key in self._wanted) if self._planes else bool(files)
-            overtaken = overtaken or (now if watch.available > t + 1 else None)
-            if listing.finished or (whole and min(map(listing.rested_s, files.values())) >= grace_s):
-                break
-            if not whole and overtaken and now - max(overtaken, listing.disorder_s) >= RETRY_GRACES * grace_s:
-                break
-            watch.waiting_for = f"{'the rest of ' if files else ''}frame {t}"
+            now = time.monotonic()
+            self._survey(watch)
+            if overtaken_s is None and watch.available > t + 1:
+                overtaken_s = now
+            is_settled = listing.finished or self._is_settled(t, overtaken_s)
+            if is_settled or now - checked_s >= self._timing.grace_s:
+                checked_s = now
+                if self._check_witnesses() and is_settled:
+                    break
+            watch.waiting_for = f"the rest of frame {t}" if t in self._series.files else f"frame {t}"
             yield None
             listing.refresh()
         watch.waiting_for = ""
+        if listing.lost:
+            raise Lost.at(listing.folder)
         return t < watch.available
 
+    def _survey(self, watch: Watch) -> None:
+        """Take note of what the listing has gained."""
+        series = self._series
+        if series.early:
+            raise StreamtrackError(
+                f"The source has changed: {series.early[0]} has come into {self.listing.folder}, and belongs before "
+                "the first frame that was tracked. Once all files are there, choose a new folder with -o."
+            )
+        if series is not self._surveyed and (channels := series.along(0)) != self._along[0]:  # one may start late
+            self._planes = None
+            self._along = channels, self._along[1]
+            self._wanted = [(channel, plane) for channel in channels for plane in self._along[1]]
+        self._surveyed = series
+        watch.available = next(reversed(series.files), -1) + 1
+        require_countable(watch.available, self.listing.folder)
+        watch.planned = watch.available if self.listing.finished else None
+
+    def _is_settled(self, t: int, overtaken_s: float | None) -> bool:
+        """Whether to stop waiting for frame t. `overtaken_s` is when a later frame was first seen."""
+        if self._has_gone(t):
+            return self._is_archived(t)
+        listing = self.listing
+        now = time.monotonic()
+        patience_s = RETRY_GRACES * self._timing.grace_s
+        files = self._series.files.get(t, {})
+        # Until a file has been read and the channel picked, any file will do.
+        is_whole = self._has_wanted(files) if self._planes else bool(files)
+        if not is_whole:
+            return overtaken_s is not None and now - max(overtaken_s, listing.disorder_s) >= patience_s
+        rested_s = min(map(listing.rested_s, files.values()))
+        if self._series.follows_a_pause(t):
+            return min(rested_s, now - listing.disorder_s) >= patience_s
+        return rested_s >= self._timing.grace_s
+
+    def _check_witnesses(self) -> bool:
+        """Raise an error if a tracked file now holds another picture. False if one is still being written."""
+        listing = self.listing
+        for witness in self._witnesses:
+            file = listing.folder / witness.name
+            try:
+                current = stamp(file)
+                if current in (None, witness.stamp):
+                    continue
+                if not listing.finished and listing.rested_s(witness.name) < self._timing.grace_s:
+                    return False
+                witness.stamp = current
+                pixels = read_picture(file)[1]
+            except Exception:  # each codec has errors of its own, and a damaged file shows nothing either way
+                continue
+            if witness.sample.differs_from(pixels):
+                raise restarted(listing.folder, witness.frame)
+        return True
+
     def _read_patiently(
-        self, t: int, files: dict[tuple[str, str], str], watch: Watch
+        self, t: int, files: Files, watch: Watch
     ) -> Generator[None, None, Frame | None]:
         """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
         listing, read = self.listing, partial(self._read, t, files, watch)
@@ -147,7 +248,7 @@ class FolderSource:
             last = listing.finished or (still and next(reversed(self._series.files), -1) > t)
             trial, file = Watch(), listing.folder / files.get(self._wanted[0], min(files.values()))
             try:
-                frame = yield from retried(read, t, file, watch if last else trial)
+                frame = yield from retried(read, t, file, watch if last else trial, listing.is_empty)
                 if last or not trial.unreadable:
                     return frame
                 watch.waiting_for = f"frame {t}, which cannot be read yet"
@@ -157,11 +258,13 @@ class FolderSource:
                 watch.waiting_for = f"{listing.folder.name}, which has gone"
             listing.refresh()
 
-    def _read(self, t: int, files: dict[tuple[str, str], str], watch: Watch) -> Frame | None:
+    def _read(self, t: int, files: Files, watch: Watch) -> Frame | None:
         began, folder = time.monotonic(), self.listing.folder
         planes = self._planes = self._planes or self._choose(folder / min(files.values()), watch)
-        if not all(key in files for key in self._wanted):
+        if not self._has_wanted(files):
             return None
+        name = files[self._wanted[0]]
+        stamp_before = stamp(folder / name)
         stacks, arrays = zip(*(self._picture(folder / files[key]) for key in self._wanted), strict=True)
         inner = planes.index(0)[len(planes.axes) - self._file_ndim :]
         if arrays[0].ndim != self._file_ndim:
@@ -169,6 +272,7 @@ class FolderSource:
         pixels = np.stack([array[inner] for array in arrays]) if len(arrays) > 1 else arrays[0][inner]
         time_s = stacks[0].times_s.get(0, self._series.times_s.get(t))
         frame = Frame(t, planes.frame(pixels), time_s=time_s, stage_um=stacks[0].stage_um)
+        self._witnesses[1:] = [Witness(t, name, stamp_before, PixelSample.of(arrays[0]))]
         watch.read_s = time.monotonic() - began
         return frame
 
@@ -216,14 +320,14 @@ class FolderSource:
         self._file_ndim, watch.layout = len(one.shape), planes.layout
         return planes
 
-    def _check_past(self, taken: dict[int, str], passed: list[int], watch: Watch) -> None:
-        files = self._series.files
-        for t, name in taken.items():
-            if name not in files.get(t, {}).values() and (self.listing.folder / name).exists():
-                raise StreamtrackError(
-                    f"Files have come into {self.listing.folder} that change which frame {name} is. "
-                    "Once all are there, track it into a new folder."
-                )
-        for t in [t for t in passed[-100:] if all(key in files.get(t, ()) for key in self._wanted)]:
+    def _report_latecomers(self, passed: list[int], watch: Watch) -> None:
+        """Warn of files that came too late to be tracked. `passed` are the frames that were given up."""
+        series = self._series
+        remedy = "To have it, track into a new folder."
+        for t in [t for t in passed[-100:] if self._has_wanted(series.files.get(t, {}))]:
             passed.remove(t)
-            watch.warnings.append(f"Frame {t} came after it was given up. To have it, track into a new folder.")
+            watch.warnings.append(f"Frame {t} came after it was given up. {remedy}")
+        for name in series.late:
+            if name not in self._reported_late:
+                self._reported_late.add(name)
+                watch.warnings.append(f"{name} came after a later file had been tracked. {remedy}")

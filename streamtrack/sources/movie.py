@@ -5,14 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Choice, Index, Stack, choose_planes
 from streamtrack.sources.limits import require_countable
+from streamtrack.sources.places import is_gone
 from streamtrack.sources.source import Frames, Watch, pause
 
 TRIES, RETRY_S = 3, 0.1
@@ -22,7 +24,12 @@ Opener = Callable[[], contextlib.AbstractContextManager[tuple[Stack, Reader]]]
 
 
 class Lost(StreamtrackError):
-    """Not one file has gone, but its folder. A live run waits for that."""
+    """The source as a whole is out of reach. A live run waits for it, and any other stops."""
+
+    @classmethod
+    def at(cls, where: object) -> Self:
+        """The error for this file, folder or store."""
+        return cls(f"Lost {where}. Once it is back, run the same command again.")
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,8 @@ class Movie:
             require_countable(watch.available, self.file)
             for t in range(start, watch.available):
                 began, watch.due = time.monotonic(), t
-                pixels = yield from retried(lambda t=t: read(planes.index(t)), t, self.file, watch)  # type: ignore[misc]
+                read_frame = partial(read, planes.index(t))
+                pixels = yield from retried(read_frame, t, self.file, watch, lambda: is_gone(self.file))
                 # Planes that a cancelled acquisition never took read as zeros.
                 if pixels is not None and (planes.labels or pixels.any()):
                     image = planes.frame(pixels)
@@ -54,8 +62,8 @@ class Movie:
                     yield Frame(t, image, time_s=stack.times_s.get(t), stage_um=stack.stage_um)
 
 
-def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch) -> Generator[None, None, Result | None]:
-    """None if the frame cannot be read, which is then on record."""
+def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch, is_lost: Callable[[], bool]) -> Generator[None, None, Result | None]:
+    """None if the frame cannot be read, which is then on record. `is_lost` says if the whole source has gone."""
     for tries in range(1, TRIES + 1):
         try:
             return read()
@@ -63,8 +71,8 @@ def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch) -
             raise
         except Exception as error:  # each codec has errors of its own
             if tries == TRIES:
-                if not where.parent.is_dir():
-                    raise Lost(f"Lost {where}. Once it is back, run the same command again.") from error
+                if is_lost():
+                    raise Lost.at(where) from error
                 watch.give_up(index, where, error)
                 break
         yield from pause(RETRY_S)

@@ -13,8 +13,11 @@ SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
 AMOUNT = r"(\d+(?:\.\d+)?)(d|h|min|m|s)(?![a-z\d])"
 DURATION = re.compile(r"(?<!\d)(?=[\d.]+[dhms])(?:\d+(?:\.\d+)?(?:d|h|min|m|s)[_-]?(?=\d+(?:h|min|m|s)))*" + AMOUNT)
 DATE_AND_TIME = re.compile(
-    r"(?<!\d)(20\d\d)[-_y]?(\d\d)[-_m]?(\d\d)d?[_t -]?(\d\d)[-_.h]?(\d\d)(?:[-_.m]?(\d\d)s?|m|(?<=[_t-]\d{4}))(?!\d)"
+    r"(?<!\d)(20\d\d)[-_.y]?(\d\d)[-_.m]?(\d\d)d?[_t -]?(\d\d)[-_.:h]?(\d\d)"
+    r"(?:[-_.:m]?(\d\d)(?P<fraction>\.\d{3,6})?s?|m|(?<=[_t -]\d{4})|(?<=\d{12})|(?<=[_t -]\d\d[-.:h]\d\d))(?!\d)"
 )
+UNIX_TIME = re.compile(r"(?<![\d.])(1[2-9]\d{8})(?:\.?(\d{3})\d{0,6})?(?:ms|s)?(?!\d)")
+"""Seconds since 1970, from 2008 to 2033, and then their thousandths."""
 DIALECTS: dict[str, Any] = {
     r"^img_(\d{9})_(.*)_(\d{3})$": r"img_t\1_\2_z\3",  # Micro-Manager 1
     r"_p(\d+)_(?:z(\d+)_)?\d+_([A-P]\d\d)f(\d+)d(\d)$": r"_t\1_z0\2_\3_fov\4_c\5",  # EVOS
@@ -65,7 +68,14 @@ def names_a_well(stem: str) -> bool:
 
 def plain(stem: str) -> str:
     """In lower case, with each time such as 01d04h30m, 0.5h or 20240131_235900 made one number."""
-    return DURATION.sub(_milliseconds, DATE_AND_TIME.sub(_since_2000, stem.casefold()))
+    name = UNIX_TIME.sub(lambda moment: f"{moment[1]}{moment[2] or '000'}ms", stem.casefold())
+    name = DATE_AND_TIME.sub(_since_2000, name)
+    return DURATION.sub(_milliseconds, name)
+
+
+def times_in(name: str) -> set[str]:
+    """The dates and durations in a name, in a form that can be compared."""
+    return set(re.findall(r"\d+ms", plain(name)))
 
 
 def _milliseconds(duration: re.Match[str]) -> str:
@@ -74,9 +84,10 @@ def _milliseconds(duration: re.Match[str]) -> str:
 
 
 def _since_2000(moment: re.Match[str]) -> str:
-    fields: Any = [int(field or 0) for field in moment.groups()]
+    fields: Any = [int(field or 0) for field in moment.groups()[:6]]
+    fraction = timedelta(seconds=float(moment["fraction"] or 0))
     try:
-        return f"{(datetime(*fields) - datetime(2000, 1, 1)) // timedelta(milliseconds=1)}ms"
+        return f"{(datetime(*fields) + fraction - datetime(2000, 1, 1)) // timedelta(milliseconds=1)}ms"
     except ValueError:
         return moment[0]
 

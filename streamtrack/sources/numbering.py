@@ -1,7 +1,7 @@
 """Frame numbers from the names of one series of files."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import gcd
@@ -18,6 +18,8 @@ class TwoSeries(Exception):
 
 @dataclass(frozen=True)
 class Numbering:
+    """Which frame each name stands for, and at what time it was taken."""
+
     frame: dict[str, int]
     """In order. The first name is frame 0, and a number that is left out is a missing frame."""
     time_s: dict[str, float]
@@ -27,29 +29,50 @@ class Numbering:
     """It starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
     first: int | None
     """Frame 0's own number, if the names count in steps of 1."""
+    by_time: bool
+    """The names hold a time and no counter. The frames are then consecutive, however far apart they are in time."""
 
 
 def number(names: Collection[str]) -> Numbering:
-    """The names are plain, and differ only in their numbers."""
+    """Number names that are plain, as `names.plain` makes them, and that differ only in their numbers."""
     numbered = sorted((tuple(map(int, DIGITS.findall(name))), name) for name in names)
+    ordered = [name for _, name in numbered]
     fields = list(zip(*(numbers for numbers, _ in numbered), strict=True))
-    varying = [field for field in fields if len(set(field)) > 1]
+    units = re.findall(r"\d+(ms)?", ordered[0])
+    varying = [(field, unit) for field, unit in zip(fields, units, strict=True) if len(set(field)) > 1]
     for (before, one), (after, other) in pairwise(numbered):
         # A number that stands still or falls back while another moves is a channel, plane or position.
         if sum(a < b for a, b in zip(before, after, strict=True)) < max(1, len(varying)):
             raise TwoSeries(one, other)
-    clocks = [[n // 100 * 60 + n % 100 for n in field] for field in varying if all(n % 100 < 60 for n in field)]
-    indices = min(map(_steps, [*varying, *clocks]), key=lambda steps: steps[-1], default=[0])
-    if uneven := 2 * sum(b - a == 1 for a, b in pairwise(indices)) < len(indices) - 1:
-        indices = list(range(len(numbered)))
-    ordered = [name for _, name in numbered]
-    timed = [k for k, unit in enumerate(re.findall(r"\d+(ms)?", ordered[0])) if unit and fields[k] in varying]
-    times = {name: n / 1000 for name, n in zip(ordered, fields[timed[0]], strict=True)} if timed else {}
-    if times and times[ordered[0]] > YEAR_S:  # dates
-        times = {name: time_s - times[ordered[0]] for name, time_s in times.items()}
-    counted = any(field[:2] in ((0, 1), (1, 2)) for field in varying)
-    first = next((field[0] for field in varying if field[-1] - field[0] == indices[-1]), None)
-    return Numbering(dict(zip(ordered, indices, strict=True)), times, uneven and not times, counted, first)
+    counters = [field for field, unit in varying if not unit]
+    times_ms = next((field for field, unit in varying if unit), ())
+
+    indices = _indices(counters) if counters else list(range(len(ordered)))
+    single_steps = sum(b - a == 1 for a, b in pairwise(indices))
+    uneven = 2 * single_steps < len(indices) - 1
+    if uneven:
+        indices = list(range(len(ordered)))
+    return Numbering(
+        frame=dict(zip(ordered, indices, strict=True)),
+        time_s=dict(zip(ordered, _seconds(times_ms), strict=False)),
+        uneven=uneven and not times_ms,
+        counted=any(field[:2] in ((0, 1), (1, 2)) for field in counters),
+        first=next((field[0] for field in counters if field[-1] - field[0] == indices[-1]), None),
+        by_time=bool(times_ms) and not counters,
+    )
+
+
+def _indices(counters: Sequence[Sequence[int]]) -> list[int]:
+    """The reading of the counters that leaves the fewest frames out. Numbers such as 0130 may be hours and minutes."""
+    as_minutes = [[n // 100 * 60 + n % 100 for n in field] for field in counters if all(n % 100 < 60 for n in field)]
+    return min(map(_steps, [*counters, *as_minutes]), key=lambda steps: steps[-1])
+
+
+def _seconds(times_ms: Sequence[int]) -> list[float]:
+    """Dates count from the first of them, and durations stay as they are."""
+    are_dates = bool(times_ms) and times_ms[0] > 1000 * YEAR_S
+    origin_ms = times_ms[0] if are_dates else 0
+    return [(time_ms - origin_ms) / 1000 for time_ms in times_ms]
 
 
 def _steps(numbers: Collection[int]) -> list[int]:

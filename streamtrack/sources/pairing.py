@@ -9,7 +9,8 @@ import numpy as np
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.channels import Companion
-from streamtrack.sources.source import SOLE_POSITION, Acquisition, Found, Frames, Search, Source, Watch
+from streamtrack.sources.names import times_in
+from streamtrack.sources.source import SOLE_POSITION, Acquisition, Found, FrameFiles, Frames, Search, Source, Watch
 
 MASK_WORDS = re.compile(r"[ _.-]?(cp_)?(masks?|labels?|seg)(?![a-z])")
 
@@ -65,7 +66,7 @@ class _Pair:
     finished: bool
 
     def frames(self, start: int, watch: Watch) -> Frames:
-        beside = Watch(warnings=watch.warnings, unreadable=watch.unreadable)
+        beside = Watch(warnings=watch.warnings, unreadable=watch.unreadable, past=watch.past, archived=watch.archived)
         with (
             contextlib.closing(self.cells.frames(start, watch)) as cells,
             contextlib.closing(self.images.frames(start, beside) if self.images else _no_frames()) as images,
@@ -81,6 +82,11 @@ class _Pair:
                         f"The images span {beside.planned} frames but the labels {watch.planned}, so they cannot be "
                         "paired. Give labels for the same frames, or leave out the images."
                     )
+                if seen and watch.timed_by_name and beside.timed_by_name:
+                    _require_same_time(frame, watch.files, beside.files)
+                watch.files = {kind: names for kind, names in watch.files.items() if kind == "labels"}
+                if seen:
+                    watch.files |= beside.files
                 if frame.detections is not None and watch.layout and not watch.layout.cells:
                     watch.layout = replace(watch.layout, cells=watch.layout.picked, picked="")
                 _describe(watch, beside)
@@ -89,9 +95,21 @@ class _Pair:
             for t in range(last + 1, (watch.planned or 0) if self.finished else 0):
                 if seen := (yield from companion.at(t, watch, "the image")):
                     _describe(watch, beside)
+                    watch.files = beside.files
                     yield replace(seen, labels=np.zeros(np.shape(np.asarray(seen.image)), np.uint8))
             watch.stack = beside.stack or watch.stack
             _describe(watch, beside)
+
+
+def _require_same_time(frame: Frame, labels: FrameFiles, images: FrameFiles) -> None:
+    """Frames that are named by time are consecutive, so one absent file would shift the pairs after it."""
+    label_file = labels["labels"][0]
+    image_file = images["images"][0]
+    if not times_in(label_file) & times_in(image_file):
+        raise StreamtrackError(
+            f"Frame {frame.index} would pair the labels {label_file} with the image {image_file}, which is of "
+            "another time. Give labels for the same frames, or leave out the images."
+        )
 
 
 def _no_frames() -> Frames:

@@ -47,6 +47,14 @@ def stamp(place: Place) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def is_gone(file: Path) -> bool:
+    """Whether a file is absent or out of reach."""
+    try:
+        return stamp(file) is None
+    except OSError:
+        return True
+
+
 def folders_in(place: Place) -> list[str]:
     """Without hidden ones. A web server lists none."""
     if not isinstance(place, Path):

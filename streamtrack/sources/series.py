@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from natsort import natsorted
@@ -22,9 +22,25 @@ class Series:
     times_s: dict[int, float]
     counted: bool
     first: int | None = None
+    by_time: bool = False
+    """These three are as in `Numbering`."""
+    early: list[str] = field(default_factory=list)
+    """Files that would come before frame 0, which has been tracked."""
+    late: list[str] = field(default_factory=list)
+    """Files that belong between two consecutive frames that have been tracked."""
 
     def later(self, frames: int) -> "Series":
-        return Series({t + frames: own for t, own in self.files.items()}, self.times_s, self.counted)
+        """The same series, begun so many frames later."""
+        files = {t + frames: names for t, names in self.files.items()}
+        times_s = {t + frames: time_s for t, time_s in self.times_s.items()}
+        return replace(self, files=files, times_s=times_s, first=None)
+
+    def follows_a_pause(self, t: int) -> bool:
+        """Whether only a time numbers frame t, and that time leaves room for a file that has not come."""
+        if not self.by_time or not {t - 2, t - 1, t} <= self.times_s.keys():
+            return False
+        interval_s = self.times_s[t - 1] - self.times_s[t - 2]
+        return self.times_s[t] - self.times_s[t - 1] > 1.5 * interval_s
 
     def along(self, axis: int) -> list[str]:
         """The channels (0) or the planes (1)."""
@@ -35,9 +51,9 @@ def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[
     """By position, with "" for a sole one that the names do not mention; and warnings."""
     names = _parse_all(files, finished)
     kinds, strays = _kinds(names)
-    warnings = [f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all)."] * bool(
-        strays
-    )
+    warnings = []
+    if strays:
+        warnings.append(f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all).")
     words = _differing_words(kinds)
     counters = {kind: _counters([names[file].rest for file in own]) for kind, own in kinds.items() if len(kinds) > 1}
     sorted_files: dict[str, dict[str, dict[tuple[str, str], str]]] = defaultdict(lambda: defaultdict(dict))
@@ -62,8 +78,10 @@ def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[
             raise _two_series(folder, *(min(basis[moment].values()) for moment in clash.args)) from None
         frames = {frame: moments[moment] for moment, frame in numbering.frame.items() if moment in moments}
         times = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
-        arranged[position] = Series(frames, times, numbering.counted, numbering.first)
-    return arranged, warnings + [UNEVEN] * any(own.uneven for own in numberings.values())
+        arranged[position] = Series(frames, times, numbering.counted, numbering.first, numbering.by_time)
+    if any(numbering.uneven for numbering in numberings.values()):
+        warnings.append(UNEVEN)
+    return arranged, warnings
 
 
 def _parse_all(files: Collection[str], finished: bool) -> dict[str, Name]:
@@ -107,7 +125,7 @@ def _differing_words(kinds: Collection[str]) -> dict[str, set[str]]:
 
 def _counters(rests: list[str]) -> list[bool]:
     """Which of a pattern's numbers change from file to file."""
-    return [len(set(field)) > 1 for field in zip(*map(DIGITS.findall, rests), strict=True)]
+    return [len(set(numbers)) > 1 for numbers in zip(*map(DIGITS.findall, rests), strict=True)]
 
 
 def _split(rest: str, own_words: set[str], counters: list[bool]) -> tuple[str, str]:

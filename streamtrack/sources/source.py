@@ -5,7 +5,7 @@ No source blocks. One that has nothing yet yields None, and is asked again, so o
 
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +14,8 @@ from streamtrack.sources.axes import Layout, Stack
 
 Frames = Generator[Frame | None, None, None]
 Found = Generator[tuple[str, "Source"] | None, None, None]
+FrameFiles = dict[str, list[str]]
+"""The names of one frame's files in their folders, under "images" and "labels"."""
 SOLE_POSITION = "0"
 """The name of the position of a source that is one movie."""
 RECORDED = "It is recorded as missing."
@@ -43,6 +45,14 @@ class Following:
         return self.idle_timeout_s is not None and time.monotonic() - self.heard_s > self.idle_timeout_s
 
 
+@dataclass(frozen=True)
+class Past:
+    """What a run already holds of a position, by frame. A folder numbers its remaining and new files by it."""
+
+    files: Mapping[int, FrameFiles] = field(default_factory=dict)
+    times_s: Mapping[int, float] = field(default_factory=dict)
+
+
 @dataclass
 class Watch:
     """Written by a source, and read by any thread that wants to know how reading goes."""
@@ -64,6 +74,14 @@ class Watch:
     """For how long the last frame had been ready before that, if known."""
     preview: bytes | None = None
     """A JPEG of the last frame, from a source that has no pixels."""
+    files: FrameFiles = field(default_factory=dict)
+    """Those of the last frame, if it came from a folder."""
+    timed_by_name: bool = False
+    """Nothing but the times in its files' names numbers the frames."""
+    past: Past = field(default_factory=Past)
+    """The one field that the source is told, before its frames are asked for."""
+    archived: set[int] = field(default_factory=set)
+    """Frames of the past whose files have been moved away, so that they cannot be compared with the run."""
     warnings: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     """Why each frame that is given up cannot be read. Those have a warning too."""

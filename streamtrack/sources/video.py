@@ -10,6 +10,8 @@ import cv2
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Choice, Stack, choose_planes
+from streamtrack.sources.movie import Lost
+from streamtrack.sources.places import is_gone
 from streamtrack.sources.source import Frames, Watch
 
 SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".webm", ".wmv", ".mpg")
@@ -36,6 +38,8 @@ class Video:
             for t in itertools.count():
                 began = time.monotonic()
                 failures = 0 if capture.grab() else failures + 1
+                if failures and t < count and is_gone(self.file):
+                    raise Lost.at(self.file)
                 if failures and (t >= count or failures > MOST_FAILURES):
                     return
                 if t >= start and not failures and (decoded := capture.retrieve())[0]:
