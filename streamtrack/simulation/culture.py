@@ -7,6 +7,9 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, mahalanobis_squared
+from streamtrack.simulation.bodies import Bodies, Snapshot
+from streamtrack.simulation.chance import Swirl, direction
+from streamtrack.simulation.fragments import Fragments
 from streamtrack.simulation.scene import Scene
 
 PROPHASE_MIN, METAPHASE_MIN, ANAPHASE_MIN, DECONDENSING_MIN, DYING_MIN = 20.0, 35.0, 10.0, 70.0, 120.0
@@ -64,6 +67,21 @@ class Cells(Columns):
     def covariance_px2(self) -> Floats:
         return covariance_from_axes(*self.look()[:2], self.angle_rad)
 
+    def bodies(self) -> Bodies:
+        """What can be seen of the cells."""
+        return Bodies(
+            name=self.name,
+            mother=self.mother,
+            centre_px=self.centre_px,
+            covariance_px2=self.covariance_px2(),
+            brightness=self.look()[2],
+            mitotic=self.mitotic,
+            newborn=self.newborn,
+            dying=self.dying,
+            fragment_of=np.zeros(len(self), np.int64),
+            pattern=self.pattern,
+        )
+
 
 class Culture:
     """Holds the cells of a scene, and moves them on by one frame at each call of `advance`."""
@@ -71,17 +89,23 @@ class Culture:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._rng = rng = np.random.default_rng([scene.seed, 0])
-        self._margin = MARGIN_DIAMETERS * scene.diameter_px
+        self._margin = (MARGIN_DIAMETERS + scene.channel_flow_diameters) * scene.diameter_px
         self._dish = np.array(scene.shape) + 2 * self._margin
         scale = self._dish.prod() / np.prod(scene.shape)
         confluent = 0.7 * np.prod(scene.shape) / (scene.diameter_px * scene.spacing_diameters) ** 2
         self._capacity = scale * (scene.capacity or confluent)
-        self._drift_px = scene.drift_px * _direction(rng.uniform(0, 2 * np.pi, 1))[0]
+        self._drift_px = scene.drift_px * direction(rng.uniform(0, 2 * np.pi, 1))[0]
         self._named = 0
+        self._streaming = Swirl(np.random.default_rng([scene.seed, 8]), 12 * scene.diameter_px)
+        self._fragments = Fragments(scene.seed)
         self.stage_px = np.zeros(2)
         """How far the picture has drifted."""
         self.cells = self._seed(round(scene.cells * scale))
         self._jostle(rounds=12)
+
+    def snapshot(self) -> Snapshot:
+        """The cells as they are now, and the pieces of the dead."""
+        return Snapshot(self._fragments.beside(self.cells.bodies()), self._scene.shape)
 
     def advance(self) -> None:
         scene, rng, cells = self._scene, self._rng, self.cells
@@ -92,17 +116,31 @@ class Culture:
             scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick * agitation[:, None]
         )
         self.stage_px = self.stage_px + self._drift_px
+        off_course_rad = (np.arctan2(*velocity.T) - cells.angle_rad + np.pi / 2) % np.pi - np.pi / 2
+        turn_rad = scene.polarity * off_course_rad + rng.normal(0, 1.5 * scene.step_diameters, len(cells)) * agitation
         cells = replace(
             cells,
-            centre_px=cells.centre_px + velocity + self._drift_px,
+            centre_px=cells.centre_px + velocity + self._drift_px + self._carried_px(),
             velocity_px=velocity,
-            angle_rad=cells.angle_rad + rng.normal(0, 1.5 * scene.step_diameters, len(cells)) * agitation,
-            elongation=np.abs(cells.elongation + rng.normal(0, 0.015, len(cells))),
+            angle_rad=cells.angle_rad + turn_rad,
+            elongation=np.abs(cells.elongation + rng.normal(0, scene.shape_change, len(cells))).clip(max=1.8),
             age_min=cells.age_min + scene.interval_min,
         )
         over = cells.age_min >= cells.life_min
+        self._fragments.advance(self._drift_px, 0.3 * scene.step_diameters * scene.diameter_px)
+        if len(dead := cells[over & cells.doomed & (cells.pattern[:, 22] < scene.fragmenting_share)]):
+            self._fragments.add(dead.bodies())
         self.cells = Cells.concat([cells[~over], self._divide(cells[over & ~cells.doomed])])
         self._jostle(rounds=3)
+
+    def _carried_px(self) -> Floats:
+        """Each cell's move with its neighbours, and with the flow in a channel, which is slowest at the walls."""
+        scene, centre_px = self._scene, self.cells.centre_px
+        self._streaming.advance(0.3)
+        move = scene.streaming_diameters * self._streaming.at(centre_px)
+        off_middle = 2 * (centre_px[:, 0] + self._margin) / self._dish[0] - 1
+        move[:, 1] += scene.channel_flow_diameters * (1 - off_middle**2)
+        return move * scene.diameter_px
 
     def _seed(self, count: int) -> Cells:
         scene, rng = self._scene, self._rng
@@ -142,7 +180,7 @@ class Culture:
         since = mothers.age_min - mothers.life_min
         gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
         angle = mothers.angle_rad + self._scene.split_angle_rad + rng.normal(0, 0.25, count)
-        apart = _direction(angle) * gap[:, None] * 0.6 * self._scene.parting
+        apart = direction(angle) * gap[:, None] * 0.6 * self._scene.parting
         both = Cells.concat([mothers, mothers])
         daughters = self._new_cells(both.centre_px + np.concatenate([apart, -apart]), len(self.cells))
         return replace(
@@ -167,7 +205,3 @@ class Culture:
             np.add.at(centre, i, push)
             np.add.at(centre, j, -push)
         self.cells = replace(cells, centre_px=(centre + self._margin) % self._dish - self._margin)
-
-
-def _direction(angle_rad: Floats) -> Floats:
-    return np.stack([np.sin(angle_rad), np.cos(angle_rad)], axis=1)

@@ -9,11 +9,19 @@ import numpy as np
 from streamtrack.columns import Array, Columns, Floats, Ints
 from streamtrack.detections import Detections
 from streamtrack.ellipses import ellipse_area
+from streamtrack.simulation.bodies import Bodies, Snapshot
 from streamtrack.simulation.camera import Camera
-from streamtrack.simulation.culture import Cells, Culture
+from streamtrack.simulation.culture import Culture
+from streamtrack.simulation.embryo import Embryo
 from streamtrack.simulation.observer import Observer, share_in_view
+from streamtrack.simulation.outlining import outlined
+from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import Flaws, Optics, Scene
+from streamtrack.simulation.sheet import Sheet
+from streamtrack.simulation.yeast import Yeast
 
+Population = Scene | Sheet | Rods | Yeast | Embryo
+"""The settings of any kind of simulated cells."""
 VISIBLE_SHARE = 0.2
 """How much of a nucleus must be in the picture for it to count."""
 
@@ -42,6 +50,8 @@ class Observation:
     truth: Truth
     members: Ints
     """(K, 2): each detection with each true track that it shows, or shows a part of."""
+    fragments: dict[int, int]
+    """For each true track in view that is a piece of a dead cell, that cell's track."""
 
 
 def pictures(scene: Scene, optics: Optics | None = None) -> Iterator[Picture]:
@@ -51,23 +61,57 @@ def pictures(scene: Scene, optics: Optics | None = None) -> Iterator[Picture]:
         image, rows = camera.expose(cells, index, culture.stage_px)
         area = np.bincount(rows.ravel(), minlength=len(cells) + 1)[1:]
         visible = np.flatnonzero(area >= VISIBLE_SHARE * ellipse_area(cells.covariance_px2()))
-        truth = register.enter(index, cells[visible])
+        truth = register.enter(index, cells.bodies()[visible])
         track_of_row = np.zeros(len(cells) + 1, np.int32)
         track_of_row[visible + 1] = truth.track_id
         yield Picture(image, track_of_row[rows], truth)
         culture.advance()
 
 
-def observations(scene: Scene, flaws: Flaws | None = None) -> Iterator[Observation]:
-    """What a fallible detector would report. No pixel is drawn, so ten thousand cells are quick."""
-    culture, register, observer = Culture(scene), _Register(), Observer(scene, flaws or Flaws())
-    for index in itertools.count():
-        cells = culture.cells
-        cells = cells[(share_in_view(cells, scene.shape) >= VISIBLE_SHARE).nonzero()[0]]
+def snapshots(population: Population) -> Iterator[Snapshot]:
+    """The true cells of each frame."""
+    if not isinstance(population, Scene):
+        yield from population.snapshots()
+        return
+    culture = Culture(population)
+    while True:
+        yield culture.snapshot()
+        culture.advance()
+
+
+def label_images(population: Population) -> Iterator[tuple[Ints, Truth]]:
+    """For each frame, a label image that holds the true track ids, and the truth."""
+    register = _Register()
+    for index, snapshot in enumerate(snapshots(population)):
+        rows = snapshot.outlines()
+        area = np.bincount(rows.ravel(), minlength=len(snapshot.bodies) + 1)[1:]
+        visible = np.flatnonzero(area >= VISIBLE_SHARE * ellipse_area(snapshot.bodies.covariance_px2))
+        truth = register.enter(index, snapshot.bodies[visible])
+        track_of_row = np.zeros(len(area) + 1, np.int32)
+        track_of_row[visible + 1] = truth.track_id
+        yield track_of_row[rows], truth
+
+
+def observations(population: Population, flaws: Flaws | None = None, masks: bool = False) -> Iterator[Observation]:
+    """What a fallible detector would report, as ellipses or with masks. Ten thousand nuclei as ellipses are quick."""
+    flaws = flaws or Flaws()
+    register = _Register()
+    rng = np.random.default_rng([population.seed, 9])
+    observer = None
+    for index, snapshot in enumerate(snapshots(population)):
+        observer = observer or Observer(snapshot.shape, population.diameter_px, flaws, population.seed)
+        visible = np.flatnonzero(share_in_view(snapshot.bodies, snapshot.shape) >= VISIBLE_SHARE)
+        cells = snapshot.bodies[visible]
         truth = register.enter(index, cells)
         detections, members = observer.observe(cells)
-        yield Observation(detections, truth, np.column_stack([members[:, 0], truth.track_id[members[:, 1]]]))
-        culture.advance()
+        if masks:
+            shown = np.column_stack([members[:, 0], visible[members[:, 1]]])
+            wobble_px = flaws.jitter_diameters * population.diameter_px
+            detections, kept = outlined(detections, shown, snapshot, wobble_px, rng)
+            members = members[np.isin(members[:, 0], kept)]
+            members[:, 0] = kept.searchsorted(members[:, 0])
+        members = np.column_stack([members[:, 0], truth.track_id[members[:, 1]]])
+        yield Observation(detections, truth, members, register.fragments)
 
 
 class _Register:
@@ -76,8 +120,10 @@ class _Register:
     def __init__(self) -> None:
         self._in_view: dict[int, tuple[int, int]] = {}
         self._ids = itertools.count(1)
+        self.fragments: dict[int, int] = {}
+        """For each track in view that is a piece of a dead cell, that cell's track."""
 
-    def enter(self, index: int, cells: Cells) -> Truth:
+    def enter(self, index: int, cells: Bodies) -> Truth:
         before, names = self._in_view, cells.name.tolist()
         mothers, sisters = np.unique(cells.mother, return_counts=True)
         parents = {mother: before[mother][0] for mother in mothers[sisters == 2].tolist() if mother in before}
@@ -86,4 +132,8 @@ class _Register:
             for name, mother in zip(names, cells.mother.tolist(), strict=True)
         }
         track, parent = np.array(list(self._in_view.values()), np.int64).reshape(-1, 2).T
+        pieces = zip(track.tolist(), cells.fragment_of.tolist(), strict=True)
+        self.fragments = {
+            piece: before[dead][0] if dead in before else self.fragments.get(piece, 0) for piece, dead in pieces if dead
+        }
         return Truth(np.full(len(cells), index), track, parent, cells.centre_px)

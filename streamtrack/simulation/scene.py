@@ -46,6 +46,16 @@ class Scene:
     """Standard deviation of a daughter's log area, about her fair share."""
     parting: float = 1.0
     """Scales how far apart daughters are when first seen."""
+    polarity: float = 0.0
+    """From 0 to 1: how far a cell turns its long axis to where it is crawling, in each frame."""
+    shape_change: float = 0.015
+    """Standard deviation of the change in the logarithm of the axis ratio, from frame to frame."""
+    streaming_diameters: float = 0.0
+    """The move from frame to frame that neighbours share."""
+    channel_flow_diameters: float = 0.0
+    """How far the flow in a channel along x carries a cell in each frame, midway between the walls."""
+    fragmenting_share: float = 0.0
+    """The share of dead cells that break into pieces. The others vanish. The camera does not draw the pieces."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,8 @@ class Flaws:
     """From 0 to 1: how far misses and size noise gather on a few hard cells."""
     mitotic_noise: float = 0.0
     """Added to `size_noise` for condensed nuclei."""
+    specks: float = 0.0
+    """Tiny bits of debris that stay in one place, and are found in most frames."""
     brightness: bool = False
     scores: bool = False
     """Whether detections come with these."""

@@ -1,0 +1,98 @@
+"""What every kind of simulated cell has in common: a name, a mother, a place and a shape."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from streamtrack.columns import Columns, Floats, Ints
+from streamtrack.ellipses import axes_from_covariance, ellipse_area, pixels_inside
+from streamtrack.masks import Masks
+
+PATTERN_NUMBERS = 24
+SUBPIXEL_BITS = 4
+"""OpenCV draws at whole numbers, of which so many bits count as a fraction of a pixel."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bodies(Columns):
+    """The cells of one frame, one row each."""
+
+    name: Ints
+    mother: Ints
+    """The name of the cell whose division made this one, or 0."""
+    centre_px: Floats
+    covariance_px2: Floats
+    brightness: Floats
+    """Of a pixel, as a share of the typical cell's."""
+    mitotic: Floats
+    newborn: Floats
+    dying: Floats
+    """Each of these three runs from 0 to 1."""
+    fragment_of: Ints
+    """The name of the dead cell of which this is a piece, or 0."""
+    pattern: Floats
+    """Numbers between 0 and 1 that a cell keeps for life. They fix its texture, and how hard it is to detect."""
+
+    @classmethod
+    def plain(cls, name: Ints, mother: Ints, centre_px: Floats, covariance_px2: Floats) -> Self:
+        """Cells that look the same all through their cycle."""
+        zeros = np.zeros(len(name))
+        # The fractions of multiples of irrational numbers are evenly spread, and follow from the name alone.
+        pattern = np.outer(name, np.log(np.arange(PATTERN_NUMBERS) + 2.5)) % 1
+        brightness = 0.7 + 0.6 * pattern[:, 0]
+        return cls(name, mother, centre_px, covariance_px2, brightness, zeros, zeros, zeros, 0 * name, pattern)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """One frame of a simulated population."""
+
+    bodies: Bodies
+    shape: tuple[int, ...]
+    labels: Ints | None = None
+    """Holds each body's row number plus 1. It is None if the bodies are ellipses."""
+
+    @classmethod
+    def of_labels(cls, labels: Ints, name: Ints, mother: Ints) -> Self:
+        """Measure a label image that holds row numbers plus 1. Cells without a pixel are left out."""
+        masks, numbers = Masks.encode(labels)
+        _, centre, covariance = masks.moments(labels.shape)
+        bodies = Bodies.plain(name[numbers - 1], mother[numbers - 1], centre, covariance)
+        return cls(bodies, labels.shape, masks.paint(np.arange(1, len(numbers) + 1, dtype=np.int32), labels.shape))
+
+    def outlines(self) -> Ints:
+        """A label image that holds each body's row number plus 1."""
+        if self.labels is not None:
+            return self.labels
+        return paint_bodies(self.bodies.centre_px, self.bodies.covariance_px2, self.shape)
+
+
+class Names:
+    """Hands out cell names, from 1 up."""
+
+    def __init__(self) -> None:
+        self._given = 0
+
+    def take(self, count: int) -> Ints:
+        """So many names that have not been used."""
+        self._given += count
+        return np.arange(self._given - count, self._given) + 1
+
+
+def paint_bodies(centre_px: Floats, covariance_px2: Floats, shape: tuple[int, ...]) -> Ints:
+    """A label image of ellipses or ellipsoids. The cores are painted last, so that none hides another."""
+    labels = np.zeros(shape, np.int32)
+    largest_first = np.argsort(-ellipse_area(covariance_px2))
+    major, minor, angle_rad = axes_from_covariance(covariance_px2)
+    unit = 2**SUBPIXEL_BITS
+    for scale in (1.0, 0.7):
+        for row in largest_first.tolist():
+            if len(shape) == 3:
+                labels.flat[pixels_inside(centre_px[row], covariance_px2[row] * scale**2, shape)] = row + 1
+                continue
+            y, x = np.rint(centre_px[row] * unit).astype(int).tolist()
+            radii = [round(max(scale * axis[row] - 1, 0) / 2 * unit) for axis in (major, minor)]
+            cv2.ellipse(labels, (x, y), radii, np.degrees(angle_rad[row]), 0, 360, row + 1, -1, shift=SUBPIXEL_BITS)
+    return labels

@@ -1,0 +1,20 @@
+"""Pushes round cells apart."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from streamtrack.columns import Floats
+
+
+def pushed_apart(centre: Floats, radius: Floats, rounds: int) -> Floats:
+    """The centres of discs or balls after some rounds of pushing. Of two that overlap, the smaller gives way more."""
+    centre = centre.copy()
+    pairs = cKDTree(centre).query_pairs(2.4 * radius.max(initial=0), output_type="ndarray")
+    one, other = np.concatenate([pairs, pairs[:, ::-1]]).T
+    contact = radius[one] + radius[other]
+    for _ in range(rounds):
+        apart = centre[one] - centre[other]
+        distance = np.linalg.norm(apart, axis=1) + 1e-9
+        push = 0.6 * np.maximum(contact - distance, 0) / distance * radius[other] / contact
+        centre += np.column_stack([np.bincount(one, push * axis, len(centre)) for axis in apart.T])
+    return centre

@@ -1,0 +1,204 @@
+"""A confluent sheet of cells, such as an epithelium, in which divisions balance losses.
+
+Each pixel belongs to the seed that is nearest once the seeds' weights are allowed for (a power diagram). The weights
+steer each cell towards its wanted area, and the seeds drift towards their cells' centres.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cv2
+import numpy as np
+from scipy.spatial import cKDTree
+
+from streamtrack.columns import Columns, Floats, Ints
+from streamtrack.simulation.bodies import Names, Snapshot
+from streamtrack.simulation.chance import Swirl, direction, log_uniform
+
+MARGIN_DIAMETERS = 1.5
+SAMPLES_PER_DIAMETER = 6
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The settings of a sheet. Lengths without a unit are in cell diameters."""
+
+    seed: int = 0
+    cells: int = 120
+    diameter_px: float = 20.0
+    cycle_frames: float = 12.0
+    cycle_spread: float = 0.3
+    """Like the other spreads, the standard deviation of a logarithm."""
+    size_spread: float = 0.15
+    area_flicker: float = 0.08
+    """How much the logarithm of a cell's wanted area changes at random from frame to frame."""
+    burst_spread: float = 0.3
+    """How much the pace of the cycle differs from frame to frame."""
+    asymmetry: float = 0.15
+    step: float = 0.06
+    streaming: float = 0.08
+    """The move from frame to frame that neighbours share."""
+    streaming_change_rad: float = 1.0
+    relaxation: float = 0.5
+    """The share of the way to its cell's centre that a seed goes in each frame."""
+    shrinking_frames: float = 2.0
+    """For how long a cell shrinks before it is lost."""
+    raggedness: float = 0.06
+    walls: bool = True
+    """Whether a line of background separates the cells."""
+    whole_cells_only: bool = False
+    """Whether cells that the frame's edge cuts are left out."""
+
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> Self:
+        """A sheet from the whole range of tissues and frame rates."""
+        cycle_frames = log_uniform(rng, 4, 25) if rng.random() < 0.7 else log_uniform(rng, 25, 200)
+        pace = min(1.0, (10 / cycle_frames) ** 0.5)
+        return cls(
+            seed=int(rng.integers(2**31)),
+            cells=round(log_uniform(rng, 40, 160)),
+            diameter_px=rng.uniform(13, 20),
+            cycle_frames=cycle_frames,
+            cycle_spread=rng.uniform(0.1, 0.6),
+            size_spread=rng.uniform(0.05, 0.3),
+            area_flicker=pace * log_uniform(rng, 0.04, 0.25),
+            burst_spread=rng.uniform(0, 0.8),
+            asymmetry=rng.uniform(0.03, 0.3),
+            step=pace * log_uniform(rng, 0.02, 0.14),
+            streaming=log_uniform(rng, 0.02, 0.3),
+            streaming_change_rad=log_uniform(rng, 0.2, 3),
+            relaxation=pace * rng.uniform(0.2, 0.9),
+            shrinking_frames=log_uniform(rng, 0.5, 4) / pace,
+            raggedness=rng.uniform(0.01, 0.1),
+            walls=rng.random() < 0.5,
+            whole_cells_only=rng.random() < 0.35,
+        )
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """An endless movie."""
+        tissue = _Tissue(self)
+        while True:
+            yield tissue.snapshot()
+            tissue.advance()
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells(Columns):
+    name: Ints
+    mother: Ints
+    seed: Floats
+    weight: Floats
+    log_size: Floats
+    """Of the area that it would like to have at birth."""
+    flicker: Floats
+    age_frames: Floats
+    life_frames: Floats
+    frames_left: Floats
+    """Until it is lost. Infinite unless it is on its way out."""
+
+
+class _Tissue:
+    """The cells of a sheet on a square that wraps around out of sight. Lengths are in diameters."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._rng = rng = np.random.default_rng([sheet.seed, 3])
+        self._names = Names()
+        self._field = np.sqrt(sheet.cells * np.pi / 4)
+        self._side = self._field + 2 * MARGIN_DIAMETERS
+        self._capacity = count = round(self._side**2 * 4 / np.pi)
+        self._streaming = Swirl(rng, rng.uniform(5, 20))
+        self._raggedness = Swirl(rng, 1.6)
+        samples = round(self._side * SAMPLES_PER_DIAMETER)
+        self._samples = np.indices((samples, samples)).reshape(2, -1).T * self._side / samples
+        cells = self._new_cells(rng.uniform(0, self._side, (count, 2)))
+        self._cells = replace(cells, age_frames=cells.life_frames * rng.random(count))
+        self._long_axis_rad = np.zeros(count)
+        self._relax(rounds=8, share=0.9)
+
+    def advance(self) -> None:
+        sheet, rng, cells = self._sheet, self._rng, self._cells
+        self._streaming.advance(sheet.streaming_change_rad)
+        self._raggedness.advance(1.5 * sheet.relaxation)
+        move = sheet.streaming * self._streaming.at(cells.seed) + rng.normal(0, sheet.step, cells.seed.shape)
+        frames_left = cells.frames_left - 1
+        staying = np.count_nonzero(np.isinf(frames_left))
+        loss_rate = min(0.4, 0.7 / sheet.cycle_frames * (staying / self._capacity) ** 6)
+        doomed = np.isinf(frames_left) & (rng.random(len(cells)) < loss_rate)
+        frames_left[doomed] = sheet.shrinking_frames * rng.uniform(0, 2, doomed.sum())
+        cells = replace(
+            cells,
+            seed=cells.seed + move,
+            flicker=0.6 * cells.flicker + rng.normal(0, sheet.area_flicker, len(cells)),
+            age_frames=cells.age_frames + rng.lognormal(-(sheet.burst_spread**2) / 2, sheet.burst_spread),
+            frames_left=frames_left,
+        )
+        divides = (cells.age_frames > cells.life_frames) & np.isinf(frames_left)
+        daughters = self._divide(cells[divides], self._long_axis_rad[divides])
+        self._cells = _Cells.concat([cells[~divides & (frames_left > 0)], daughters])
+        self._relax(rounds=4, share=sheet.relaxation / 2.5)
+
+    def snapshot(self) -> Snapshot:
+        sheet, cells = self._sheet, self._cells
+        side_px = round(self._field * sheet.diameter_px)
+        points = np.indices((side_px, side_px)).reshape(2, -1).T / sheet.diameter_px + MARGIN_DIAMETERS
+        points += sheet.raggedness * self._raggedness.at(points)
+        labels = (self._owners(points) + 1).reshape(side_px, side_px).astype(np.uint16)
+        if sheet.whole_cells_only:
+            labels[np.isin(labels, np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]))] = 0
+        if sheet.walls:
+            labels[cv2.dilate(labels, np.ones((2, 2), np.uint8)) != cv2.erode(labels, np.ones((2, 2), np.uint8))] = 0
+        too_small = np.bincount(labels.ravel()) < 0.06 * sheet.diameter_px**2
+        labels[too_small[labels]] = 0
+        return Snapshot.of_labels(labels.astype(np.int32), cells.name, cells.mother)
+
+    def _new_cells(self, seed: Floats) -> _Cells:
+        sheet, rng, count = self._sheet, self._rng, len(seed)
+        return _Cells(
+            name=self._names.take(count),
+            mother=np.zeros(count, np.int64),
+            seed=seed,
+            weight=np.zeros(count),
+            log_size=rng.normal(0, sheet.size_spread, count),
+            flicker=np.zeros(count),
+            age_frames=np.zeros(count),
+            life_frames=sheet.cycle_frames * rng.lognormal(0, sheet.cycle_spread, count),
+            frames_left=np.full(count, np.inf),
+        )
+
+    def _divide(self, mothers: _Cells, long_axis_rad: Floats) -> _Cells:
+        """Cells tend to divide along their long axis."""
+        rng, count = self._rng, len(mothers)
+        apart = 0.27 * direction(long_axis_rad + rng.normal(0, 0.6, count))
+        unequal = rng.normal(0, self._sheet.asymmetry, count)
+        both = _Cells.concat([mothers, mothers])
+        daughters = self._new_cells(both.seed + np.concatenate([apart, -apart]))
+        log_size = 0.7 * both.log_size + 0.5 * daughters.log_size + np.concatenate([unequal, -unequal])
+        return replace(daughters, mother=both.name, weight=both.weight - 0.08, log_size=log_size, flicker=both.flicker)
+
+    def _owners(self, points: Floats) -> Ints:
+        """A seed's weight becomes its height above the plane, so that the nearest seed is the owner."""
+        cells = self._cells
+        lifted = np.column_stack([cells.seed % self._side, np.sqrt(cells.weight.max() - cells.weight)])
+        tree = cKDTree(lifted, boxsize=np.array([self._side, self._side, 1000]))
+        return np.asarray(tree.query(np.column_stack([points % self._side, np.zeros(len(points))]))[1])
+
+    def _relax(self, rounds: int, share: float) -> None:
+        cells, count = self._cells, len(self._cells)
+        wanted = np.exp(cells.log_size + cells.flicker) * 2 ** np.minimum(cells.age_frames / cells.life_frames, 1)
+        wanted *= np.clip(0.3 + 0.4 * cells.frames_left / self._sheet.shrinking_frames, 0, 1)
+        wanted *= self._side**2 / wanted.sum()
+        for _ in range(rounds):
+            cells = self._cells
+            owner = self._owners(self._samples)
+            offset = (self._samples - cells.seed[owner] + self._side / 2) % self._side - self._side / 2
+            samples = np.bincount(owner, minlength=count)
+            to_centre: Floats = np.column_stack([np.bincount(owner, axis, count) for axis in offset.T])
+            to_centre = to_centre / np.maximum(samples, 1)[:, None]
+            area = samples * self._side**2 / len(self._samples)
+            weight = cells.weight + 0.25 * (wanted - area)
+            self._cells = replace(cells, seed=cells.seed + share * to_centre, weight=weight - weight.mean())
+        y, x = (offset - to_centre[owner]).T
+        self._long_axis_rad = np.arctan2(np.bincount(owner, 2 * x * y, count), np.bincount(owner, x * x - y * y, count))
+        self._long_axis_rad /= 2
