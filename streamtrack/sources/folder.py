@@ -23,6 +23,7 @@ from streamtrack.sources.movie import Lost, retried
 from streamtrack.sources.places import Stamp, stamp
 from streamtrack.sources.restart import PixelSample, restarted
 from streamtrack.sources.series import Series
+from streamtrack.sources.sharing import read_shared
 from streamtrack.sources.source import RETRY_GRACES, Following, Frames, Past, Watch
 
 Waiting = Generator[None, None, None]
@@ -33,7 +34,7 @@ Files = dict[tuple[str, str], str]
 def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
     if file.suffix.lower() in tiff.SUFFIXES:
         return tiff.read_time_point(file, described)
-    content = file.read_bytes()
+    content = read_shared(file)
     if content.startswith(b"\xff\xd8") and b"\xff\xd9" not in content[-4096:]:
         raise ValueError("the JPEG is cut short")  # its decoder would fill in grey
     kind = file.suffix.lower()[1:].replace("jpg", "jpeg")
@@ -234,9 +235,7 @@ class FolderSource:
                 raise restarted(listing.folder, witness.frame)
         return True
 
-    def _read_patiently(
-        self, t: int, files: Files, watch: Watch
-    ) -> Generator[None, None, Frame | None]:
+    def _read_patiently(self, t: int, files: Files, watch: Watch) -> Generator[None, None, Frame | None]:
         """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
         listing, read = self.listing, partial(self._read, t, files, watch)
         while True:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import zarr
-from zarr.storage import LocalStore
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Stack, axes_from_names
 from streamtrack.sources.limits import require_decodable
 from streamtrack.sources.places import ZARR_METADATA, Place, leads_inside, stamp
+from streamtrack.sources.zarr_store import SharedStore
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 
@@ -42,7 +42,7 @@ def open_node(place: Place) -> "zarr.Array[Any] | zarr.Group":
     try:
         file = next((name for name in ZARR_METADATA if stamp(place / name)), None)
         if file:
-            store = LocalStore(place, read_only=True) if isinstance(place, Path) else place.zarr_store()
+            store = SharedStore(place, read_only=True) if isinstance(place, Path) else place.zarr_store()
             with explained(place):
                 if file == ".zgroup":
                     return zarr.open_group(store, mode="r", zarr_format=2, use_consolidated=False)

@@ -2,10 +2,14 @@
 
 import os
 import re
+import sys
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from streamtrack.errors import StreamtrackError, require_extra
+
+if sys.platform == "win32":
+    from streamtrack.sources import windows
 
 if TYPE_CHECKING:
     from streamtrack.sources.remote import Remote
@@ -15,7 +19,7 @@ else:
     Place = Any
 
 Stamp = tuple[object, int, int] | None
-"""A file's inode or entity tag, its size, and its modification time in ns; None if it is absent."""
+"""A file's inode, creation time or entity tag, its size, and its modification time in ns; None if it is absent."""
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -41,6 +45,8 @@ def stamp(place: Place) -> Stamp:
     if not isinstance(place, Path):
         return place.stamp()
     try:
+        if sys.platform == "win32":
+            return windows.identity_size_and_time(place)
         status = place.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -68,4 +74,4 @@ def is_zarr_store(place: Place) -> bool:
     if not isinstance(place, Path):
         return True
     folders = (place, place / "0")
-    return place.suffix.lower() == ".zarr" or any((f / name).is_file() for f in folders for name in ZARR_METADATA)
+    return place.suffix.lower() == ".zarr" or any(not is_gone(f / name) for f in folders for name in ZARR_METADATA)

@@ -19,6 +19,7 @@ from streamtrack.sources.limits import require_decodable
 from streamtrack.sources.movie import Movie, Reader, must_open, position_names
 from streamtrack.sources.ome_xml import images_in, other_files_in
 from streamtrack.sources.places import leads_inside
+from streamtrack.sources.sharing import open_shared, wait_for_turn
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 SUFFIXES = (".tif", ".tiff")
@@ -60,18 +61,26 @@ def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[s
 
 def holds_a_movie(file: Path, choice: Choice) -> bool:
     """As against one time point."""
-    with contextlib.suppress(Exception), _complaints(), _open(file) as tiff:  # if not, reading it will say why
-        if tiff.is_mmstack or tiff.is_ndtiff:
-            return "T" in tiff.series[0].axes
-        alone = len(tiff.pages) == 1 and tiff.is_ome  # its XML may speak of a set that has since been renamed
-        axes, stated = (choice.axes or "").lower(), tiff.series[0].axes
-        return not alone and ("t" in axes and len(axes) == len(stated) if axes else "T" in stated)
+    with contextlib.suppress(Exception), _complaints():  # if it cannot be opened, reading it will say why
+        wait_for_turn(file)
+        with _open(file) as tiff:
+            if tiff.is_mmstack or tiff.is_ndtiff:
+                return "T" in tiff.series[0].axes
+            if len(tiff.pages) == 1 and tiff.is_ome:  # its XML may speak of a set that has since been renamed
+                return False
+            stated = tiff.series[0].axes
+        axes = (choice.axes or "").lower()
+        return "t" in axes and len(axes) == len(stated) if axes else "T" in stated
     return False
 
 
 def read_time_point(file: Path, described: bool) -> tuple[Stack, Array]:
     """One file of a folder, without any others that its metadata names. Its time, if it has one, is `times_s[0]`."""
-    with _complaints(), tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False) as tiff:
+    with (
+        _complaints(),
+        open_shared(file) as opened,
+        tifffile.TiffFile(opened, is_mmstack=False, is_ndtiff=False) as tiff,
+    ):
         if len(tiff.pages) == 1:
             page = tiff.pages.first
             stack = Stack(str(file), page.shape, str(page.dtype), _axes(page))
@@ -102,12 +111,15 @@ def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack,
             yield _with_metadata(tiff, stack, number + position), array.__getitem__
 
 
-def _open(file: Path) -> tifffile.TiffFile:
+@contextlib.contextmanager
+def _open(file: Path) -> Iterator[tifffile.TiffFile]:
     """A file that was written a frame at a time may call each frame a series."""
-    with tifffile.TiffFile(file) as tiff:
+    with open_shared(file) as opened, tifffile.TiffFile(opened) as tiff:
         _require_contained(tiff)
         piecewise = tiff.is_shaped and len(tiff.series) > 1 and len({own.shape for own in tiff.series}) == 1
-    return tifffile.TiffFile(file, is_shaped=False) if piecewise else tifffile.TiffFile(file)
+    flags: dict[str, Any] = {"is_shaped": False} if piecewise else {}
+    with open_shared(file) as opened, tifffile.TiffFile(opened, **flags) as tiff:
+        yield tiff
 
 
 def _require_contained(tiff: tifffile.TiffFile) -> None:

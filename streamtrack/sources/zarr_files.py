@@ -6,15 +6,18 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import zarr
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Planes
-from streamtrack.sources.limits import MAX_FRAME_CHUNKS
+from streamtrack.sources.limits import MAX_FRAME, MAX_FRAME_CHUNKS
 from streamtrack.sources.ome_zarr import explained, open_array
 from streamtrack.sources.places import Place, Stamp, stamp
+from streamtrack.sources.sharing import is_busy
 
 PROBES = (1, 2, 3, 4, 8, 16, 64)
 """Where files cannot be listed, these blocks after the last known one are asked for."""
@@ -32,6 +35,8 @@ class Reading:
     fringed: bool = False
     """Its last row or column does, as it would if the plane were being written in pieces."""
     problem: str = ""
+    unopened: bool = False
+    """Only the stamps were taken."""
 
     @property
     def modified_ns(self) -> int:
@@ -39,10 +44,11 @@ class Reading:
 
 
 class ArrayFiles:
-    """An array as its metadata stands now. Its files are its shards or, if it has none, its chunks."""
+    """An array as its metadata stood when this was made. Its files are its shards or, if it has none, its chunks."""
 
     def __init__(self, path: Place, planes: Planes) -> None:
         self._path, self._planes = path, planes
+        before = {name: stamp(path / name) for name in ("zarr.json", ".zarray") if isinstance(path, Path)}
         self._array = open_array(path)
         self._file_shape = self._array.shards or self._array.chunks
         along = zip(planes.index(0), self._array.shape, self._array.chunks, strict=True)
@@ -54,6 +60,43 @@ class ArrayFiles:
         self.length: int = self._array.shape[self._time_axis]
         self.frames_per_file: int = self._file_shape[self._time_axis]
         self.metadata_file = path / ("zarr.json" if self._array.metadata.zarr_format == 3 else ".zarray")
+        self.fill_value = self._array.fill_value or 0
+        sizes = zip(planes.axes, self._file_shape, self._array.shape, strict=True)
+        self.one_plane_per_file = all(
+            step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yxs"
+        )
+        self._metadata_stamp = before.get(self.metadata_file.name)
+        self.may_have_grown = False
+        if is_busy(self._metadata_stamp):
+            self._allow_growth()
+
+    def check_metadata(self) -> None:
+        """Note whether the writer has changed the metadata, without opening it. Raises OSError if it has gone."""
+        current = stamp(self.metadata_file)
+        if current is None:
+            raise FileNotFoundError("the store has gone")
+        if current != self._metadata_stamp and not self.may_have_grown:
+            self._allow_growth()
+
+    def grow_to(self, block: int) -> None:
+        """This file number along time has been begun. If the metadata has changed, the array reaches that far."""
+        if self.may_have_grown:
+            self.length = max(self.length, block * self.frames_per_file + 1)
+
+    def _allow_growth(self) -> None:
+        """From now on, frames beyond the stated shape can be read."""
+        shape = list(self._array.shape)
+        shape[self._time_axis] = max(self.length, MAX_FRAME)
+        metadata: Any = self._array.metadata.update_shape(tuple(shape))
+        self._array = zarr.Array(zarr.AsyncArray(metadata, self._array.store_path))
+        self.may_have_grown = True
+
+    def look(self, t: int) -> Reading:
+        """The stamps of frame t's files, none of which is opened."""
+        try:
+            return Reading(tuple(map(stamp, self._files(t))), unopened=True) if t < self.length else Reading()
+        except OSError as error:
+            return Reading(problem=str(error))
 
     def read(self, t: int, last: Reading) -> Reading:
         """Frame t. If its files have not changed since the `last` reading of it, that one is returned."""
@@ -89,13 +132,13 @@ class ArrayFiles:
         return list(dict.fromkeys([self.metadata_file, files[0], files[len(files) // 2], files[-1]]))
 
     def begun(self, t: int) -> bool:
-        return 0 <= t < self.length and any(map(stamp, self.telltales(t)[1:]))
+        return 0 <= t < self._array.shape[self._time_axis] and any(map(stamp, self.telltales(t)[1:]))
 
     def _read(self, t: int, last: Reading) -> Reading:
         files = self._files(t)
         stamps = tuple(map(stamp, files))
         # A server may know a file's age only to the second.
-        if stamps == last.stamps and not last.problem and isinstance(self._path, Path):
+        if stamps == last.stamps and not (last.problem or last.unopened) and isinstance(self._path, Path):
             return last
         if not any(stamps):
             return Reading(stamps, problem="" if stamp(self.metadata_file) else "the store has gone")
@@ -111,9 +154,8 @@ class ArrayFiles:
         if tuple(map(stamp, files)) != stamps:
             return Reading(stamps, problem="its files keep changing")
         # Writers put whole planes, so a file that holds only one is whole once it exists.
-        sizes = zip(self._planes.axes, self._file_shape, self._array.shape, strict=True)
-        single = all(step == 1 or (size == 1 and axis != "t") for axis, step, size in sizes if axis not in "yxs")
-        fill = self._array.fill_value or 0
+        single = self.one_plane_per_file
+        fill = self.fill_value
         written = ~np.isnan(pixels) if fill != fill else pixels != fill
         kept = [axis for axis, k in zip(self._planes.axes, self._planes.index(t), strict=True) if isinstance(k, slice)]
         y, x = kept.index("y"), kept.index("x")

@@ -6,6 +6,8 @@ without error, from files that did not change meanwhile, is taken only when
   (b) a later file has existed for a grace period, or
   (c) the acquisition has ended.
 Writers that fill a file in pieces, or that write zeros first, defeat (a). Frames that look like that wait longer.
+
+The array's length is read off its files where it can be, because opening its metadata can make a writer fail.
 """
 
 import contextlib
@@ -18,11 +20,13 @@ from pathlib import Path
 
 import numpy as np
 
-from streamtrack.errors import StreamtrackError
+from streamtrack.sources import sharing
 from streamtrack.sources.axes import Planes
 from streamtrack.sources.limits import require_countable
+from streamtrack.sources.movie import Lost
 from streamtrack.sources.ome_zarr import Image, NotYet, find_image
 from streamtrack.sources.places import Place, Stamp, stamp
+from streamtrack.sources.restart import PixelSample, restarted
 from streamtrack.sources.source import RETRY_GRACES, Following, Watch, pause
 from streamtrack.sources.zarr_files import ArrayFiles, Reading
 
@@ -31,6 +35,8 @@ REWRITTEN = (
     "or track the finished store into a new folder."
 )
 LONGEST_DOZE_S = 10.0
+LONG_REST_GRACES = 7.3
+"""On Windows, a file that its writer may come back to is opened after this rest. It is no usual frame interval."""
 REMOTE_POLLS = 10
 """A server is asked this many times more rarely than a disk."""
 
@@ -52,6 +58,9 @@ class Tail:
         if image.closed:
             self._timing.signed_off.add(store)
         self._files = ArrayFiles(self._path, planes)
+        self._blocks_writer = sharing.READERS_BLOCK_WRITERS and isinstance(self._path, Path)
+        self._witness: tuple[int, Reading, PixelSample] | None = None
+        """An early frame, which an acquisition that starts again would overwrite."""
         # A position that moves to another worker brings what is planned, which a store that is full no longer shows.
         self._first_length, self._preallocated = self._files.length, watch.planned == self._files.length
         self._last_block = -1
@@ -81,10 +90,12 @@ class Tail:
         while True:
             # What permits taking a frame is judged before the read, never after it.
             doubted = bool(reading.problem) or t >= min(self._files.length, watch.available if self._ended else t + 1)
-            trouble = self._survey(force=doubted)
+            length_is_unsure = self._files.frames_per_file > 1 and self._has_rested_long(time.monotonic() - changed)
+            trouble = self._survey(force=doubted, reread=length_is_unsure)
+            self._check_witness()
             now = time.monotonic()
             overtaken_s = self._overtaken_s(t, now)
-            reading = Reading(problem=trouble) if trouble else self._files.read(t, reading)
+            reading = Reading(problem=trouble) if trouble else self._read(t, reading, now - changed, overtaken_s)
             before, seen = seen, (self._files.length, self._last_block, reading.stamps, bool(trouble))
             if before != seen:
                 changed = now
@@ -100,17 +111,46 @@ class Tail:
                 if self._ended or (not self._follows and t >= self._files.length):
                     return None
             elif trouble and self._ended and now - changed >= timing.grace_s:
-                raise StreamtrackError(f"Lost {self._place}: {trouble}. Once it is back, run the same command again.")
+                raise Lost.at(f"{self._place}: {trouble}")
             elif doubted and not trouble and self._is_lost(now - changed, overtaken_s):
                 return reading
 
             if not self._ended and self._seems_over(t, now - changed):
-                self._survey(force=True)
+                self._survey(force=True, reread=True)
                 self._ended = seen[:2] == (self._files.length, self._last_block)
                 continue
             partial = "the rest of " if reading.pixels is not None else ""
             watch.waiting_for = f"{partial}frame {t}" + (f": {reading.problem}" if reading.problem else "")
             yield from self._doze(t, min((now - changed) / 5, LONGEST_DOZE_S))
+
+    def _read(self, t: int, last: Reading, rested_s: float, overtaken_s: float) -> Reading:
+        """Where an open file would make the writer fail, files stay closed until it seems to be done with them."""
+        if self._blocks_writer and not self._ended and overtaken_s < 0:
+            look = self._files.look(t)
+            is_written_once = self._files.one_plane_per_file
+            has_rested = rested_s >= sharing.QUIET_S if is_written_once else self._has_rested_long(rested_s)
+            if not has_rested or look.stamps != last.stamps:
+                return look
+        return self._files.read(t, last)
+
+    def _has_rested_long(self, rested_s: float) -> bool:
+        return rested_s >= LONG_REST_GRACES * self._timing.grace_s
+
+    def _check_witness(self) -> None:
+        """Raise an error if the early frame now holds another picture, unless this writer saves every frame twice."""
+        if self._witness is None or self._rewritten:
+            return
+        t, before, sample = self._witness
+        stamps = self._files.look(t).stamps
+        if stamps == before.stamps or any(map(sharing.is_busy, stamps)):
+            return
+        again = self._files.read(t, before)
+        if again.problem:  # the new array may have another shape or type
+            self._survey(force=True, reread=True)
+            again = self._files.read(t, before)
+        if again.pixels is not None and sample.differs_from(again.pixels):
+            raise restarted(self._place, t)
+        self._witness = t, replace(again, pixels=None), sample
 
     def _doze(self, t: int, seconds: float) -> Generator[None, None, None]:
         """A full look costs milliseconds, so between frames only a few files are watched, until one changes."""
@@ -172,12 +212,16 @@ class Tail:
                 self._rewritten = True
                 self._watch.warnings.append(f"Frame {earlier} {REWRITTEN}")
         self._taken = t, reading
+        # By frame 1 it is known whether the writer saves frames twice.
+        if self._witness is None and self._follows and t > 0 and not reading.blank:
+            sample = PixelSample.of(reading.pixels, self._files.fill_value)
+            self._witness = t, replace(reading, pixels=None), sample
 
     def _seems_over(self, t: int, rested_s: float) -> bool:
         timing = self._timing
         if not self._follows:
             return rested_s >= timing.grace_s
-        if timing.idle or (self._signed_off() and rested_s >= timing.grace_s):
+        if timing.idle or (rested_s >= timing.grace_s and self._signed_off()):
             return True
         # A writer that allocates in batches would grow the array by the time its next frame is due.
         full = self._preallocated and t >= self._files.length and timing.idle_timeout_s is None
@@ -186,6 +230,8 @@ class Tail:
     def _signed_off(self) -> bool:
         with contextlib.suppress(NotYet, OSError):
             group_stamp = stamp(self._place / "zarr.json")
+            if sharing.is_busy(group_stamp):
+                return False
             if self._place != self._path and group_stamp != self._group_stamp and find_image(self._place).closed:
                 self._timing.signed_off.add(self._store)
             self._group_stamp = group_stamp
@@ -196,19 +242,26 @@ class Tail:
             self._sightings.popleft()
         return now - self._sightings[0][1] if self._sightings else -1.0
 
-    def _survey(self, force: bool = False) -> str:
-        """Reread the metadata, and now and then list the files. Returns what went wrong, or ""."""
+    def _survey(self, force: bool = False, reread: bool = False) -> str:
+        """See how far the writer is, and now and then list the files. Returns what went wrong, or ""."""
         now = time.monotonic()
         if now < self._next_survey and not force:
             return ""
         try:
-            self._files = files = ArrayFiles(self._path, self._planes)
-            if now < self._next_survey and self._watch.available >= files.length:
+            files_tell_length = isinstance(self._path, Path) and self._files.frames_per_file == 1
+            if reread or not (files_tell_length or self._blocks_writer):
+                self._files = ArrayFiles(self._path, self._planes)
+            else:
+                self._files.check_metadata()
+            files = self._files
+            files.grow_to(self._last_block)
+            knows_of_all = self._watch.available >= files.length
+            if now < self._next_survey and knows_of_all and not files.may_have_grown:
                 return ""
             block, due = self._last_block, now >= self._next_survey or not isinstance(self._path, Path)
             if not self._follows and files.begun(files.length - 1):
-                block = max(block, (files.length - 1) // files.frames_per_file)
-            elif due or (block := files.probed_block(block)) == self._last_block:
+                block = files.probed_block(max(block, (files.length - 1) // files.frames_per_file))
+            elif due or ((block := files.probed_block(block)) == self._last_block and not knows_of_all):
                 block = files.last_block(block)
                 # Listing takes longer as the store grows, so it is done ever more rarely.
                 self._next_survey = now + max(self._timing.poll_s, 25 * (time.monotonic() - now))
@@ -218,6 +271,7 @@ class Tail:
         if block > self._last_block:
             self._last_block, self._ended = block, False  # a writer that was only resting is back
             self._sightings.append((block, time.monotonic()))
+        files.grow_to(self._last_block)
         begun = min(files.length, (self._last_block + 1) * files.frames_per_file)
         if not self._follows and not isinstance(self._path, Path):
             begun = files.length  # probing can miss frames after a long hole, so each is asked for
