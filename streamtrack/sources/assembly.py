@@ -6,7 +6,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.axes import PROJECTIONS, Choice, Planes, Stack, choose_planes
 from streamtrack.sources.source import Watch
 from streamtrack.sources.spill import Shot
 from streamtrack.units import Calibration
@@ -29,6 +29,8 @@ class Assembly:
         shot = next(shot for shot, _ in parts if shot.channel == tracked)
         if not self.begun:
             self._choose(pixels, shot, choice, calibration, watch)
+        elif pixels.shape != self._shape and choice.z in PROJECTIONS and self._is_one_plane(parts, tracked):
+            self._choose(pixels, shot, choice, calibration, Watch())  # any number of planes gives the same picture size
         if pixels.shape != self._shape:
             raise ValueError(f"its shape is {pixels.shape[1:]}, and that of the frames before was {self._shape[1:]}")
         assert watch.layout
@@ -44,6 +46,11 @@ class Assembly:
                 images[name] = None
                 watch.warnings += [f"The channel {name} is not measured where its size differs."] * (stack is not None)
         return Frame(shot.index, images[main], time_s=shot.time_s, stage_um=shot.stage_um, channels=images)
+
+    def _is_one_plane(self, parts: Parts, channel: str) -> bool:
+        """Whether each image of this channel is one plane of the usual size."""
+        usual = next(iter(self._planes.values())).layout.shape
+        return all(pixels.shape == usual for shot, pixels in parts if shot.channel == channel)
 
     def _choose(self, pixels: Array, shot: Shot, choice: Choice, calibration: Calibration, watch: Watch) -> None:
         axes = "tzyx" if shot.plan[shot.tracked] > 1 else "tyx" if pixels.ndim == 3 else None

@@ -47,6 +47,8 @@ class Feed:
         """`stored` is how many frames each position of the run has already."""
         self.calibration = Calibration()
         """Read at each position's first frame."""
+        self.calibrations: dict[str, Calibration] = {}
+        """By position. These go before `calibration`, since positions may use different objectives."""
         self.choice, self._lock, self._search = choice, threading.Lock(), Search()
         self._stored, self._queues, self._closed = stored, dict[str, _Queue](), False
         self._tracked: str | None = None
@@ -206,8 +208,9 @@ class _Position:
             # A frame is also over once the next has begun, whatever it lacks.
             if whole or (parts and (shots[0].index != parts[0][0].index if shots else closed)):
                 last, taken, parts = parts[-1][0], parts, []
+                calibration = self.feed.calibrations.get(last.position, self.feed.calibration)
                 try:
-                    frame = assembly.frame(taken, self.feed.choice, self.feed.calibration, watch)
+                    frame = assembly.frame(taken, self.feed.choice, calibration, watch)
                 except ValueError as error:
                     if isinstance(error, StreamtrackError) and not assembly.begun:
                         raise

@@ -1,0 +1,26 @@
+import numpy as np
+
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.feed import Feed, Part
+from streamtrack.sources.source import Search, Watch
+from streamtrack.units import Calibration
+from tests.scenes import waited
+
+
+def test_stacks_of_any_depth_are_projected_and_each_position_has_its_calibration(tmp_path):
+    feed = Feed(tmp_path, Choice(z="max"), {}, memory_mb=10)
+    feed.calibration = Calibration(0.5)
+    feed.calibrations["B"] = Calibration(0.25)
+    depths = {"A": [3, 5, 1, 2], "B": [1, 4, 4, 1]}
+    for position, planes in depths.items():
+        for t, depth in enumerate(planes):
+            for z in range(depth):
+                feed.push(np.full((16, 24), z + 1), position, t, part=Part("GFP", z, {"GFP": depth}, "GFP"))
+    feed.close()
+    found = {}
+    for position, source in waited(feed.positions(Search())):
+        watch = Watch()
+        brightest = [frame.image[0, 0] for frame in waited(source.frames(0, watch))]
+        found[position] = brightest, watch.layout.calibration.pixel_size_um, watch.warnings
+    feed.shut()
+    assert found == {"A": (depths["A"], 0.5, []), "B": (depths["B"], 0.25, [])}
