@@ -38,7 +38,10 @@ def no_proxy(monkeypatch):
 
 @pytest.fixture
 def web(tmp_path):
-    """Serves tmp_path. What lies under private/ needs a password or a token, and its errors quote them."""
+    """Serves tmp_path. What lies under private/ needs a password or a token, and its errors quote them.
+
+    Under guarded/, an absent file gets 403. So does every file once there is one called expired.
+    """
     app = flask.Flask(__name__)
 
     @app.route("/<path:name>")
@@ -48,6 +51,8 @@ def web(tmp_path):
             return f"No entry for {login and login.password} or {flask.request.args.get('token')}", 403
         if name.startswith("private/damaged") and "/c/2" in name:
             return f"No luck for {login and login.password} or {flask.request.args.get('token')}", 400
+        if name.startswith("guarded") and (not (tmp_path / name).is_file() or (tmp_path / "expired").exists()):
+            return "Access denied", 403
         return flask.send_from_directory(tmp_path, name)
 
     server = make_server("127.0.0.1", 0, app, threaded=True)
@@ -67,6 +72,28 @@ def test_a_store_on_a_web_server_is_followed_as_it_grows(options, web, tmp_path)
         assert frame.index == t
         np.testing.assert_array_equal(frame.image, MOVIE[t])
     assert list(read_all(f"{web}/a b.zarr")["0"]) == [0, 1, 4, 5]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_server_may_answer_403_for_absent_files(version, web, tmp_path):
+    movie = MOVIE.copy()
+    movie[2] = 0
+    movie[4, 16:] = 0
+    save_zarr(tmp_path / "guarded" / "m.zarr", movie, chunks=(1, 16, 48), zarr_format=version)
+    (tmp_path / "guarded" / "m.zarr" / ".zattrs").unlink(missing_ok=True)
+    watch = Watch()
+    found = read_all(f"{web}/guarded/m.zarr", watch)["0"]
+    assert (list(found), watch.warnings) == ([0, 1, 3, 4, 5, 6, 7], [])
+    np.testing.assert_array_equal(found[4].image, movie[4])
+
+
+def test_access_that_expires_is_not_taken_for_absent_frames(web, tmp_path):
+    save_zarr(tmp_path / "guarded" / "m.zarr", MOVIE, zarr_format=2)
+    frames = waited(ZarrSource(locate(f"{web}/guarded/m.zarr"), Choice(), None).frames(0, Watch()))
+    next(frames)
+    (tmp_path / "expired").touch()
+    with pytest.raises(StreamtrackError, match=r"Lost .*403"):
+        next(frames)
 
 
 secret_urls = pytest.mark.parametrize(
