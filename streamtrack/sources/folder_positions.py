@@ -12,6 +12,7 @@ from streamtrack.sources import listing, tiff, vendor, video
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.folder import FolderSource
 from streamtrack.sources.listing import Listing, files_in
+from streamtrack.sources.movie import stills_among
 from streamtrack.sources.names import TIME, alike, likeness, names_a_position, plain
 from streamtrack.sources.places import folders_in, is_zarr_store
 from streamtrack.sources.seqinfo import is_sequence
@@ -21,7 +22,7 @@ from streamtrack.sources.source import Following, Source
 if TYPE_CHECKING:
     from streamtrack.sources.zarr_positions import ZarrPositions
 
-MOVIE_SUFFIXES = (*vendor.PLUGINS, *video.SUFFIXES)
+MOVIE_SUFFIXES = (*vendor.SUFFIXES, *video.SUFFIXES)
 MAX_DEPTH = 3
 FORMATS = "a zarr store, a TIFF, ND2, LIF, CZI or video file, or a folder of TIFF, PNG or JPEG frames"
 
@@ -32,7 +33,7 @@ def movies_in(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[str
     if suffix in tiff.SUFFIXES:
         movies, parts = tiff.tiff_movies(file, choice, warnings)
         return dict(movies), parts
-    if suffix in vendor.PLUGINS:
+    if suffix in vendor.SUFFIXES:
         return dict(vendor.vendor_movies(file, choice)), set()
     if suffix in video.SUFFIXES:
         return {"": video.Video(file, choice)}, set()
@@ -110,7 +111,7 @@ class PathPositions:
         elif frames > 1 or (pictures and not (movies or inside) and (not self._following or self._following.idle)):
             self._listing = Listing(path, pattern, self._following, self._siblings)
         elif movies and not self._following:
-            originals = [name for name in movies if name.lower().endswith(tuple(vendor.PLUGINS))]
+            originals = [name for name in movies if name.lower().endswith(vendor.SUFFIXES)]
             yield from self._movies(originals or movies, path)
         elif inside:
             yield from self._look_in_children(inside)
@@ -171,6 +172,10 @@ class PathPositions:
                 sets[name], parts = movies_in(folder / name, self._choice, self._warnings)
                 done |= parts
         self.complete = True
+        positions: list[tuple[str, Source]] = []
         for name, movies in sets.items():
             stem = name.rpartition(".")[0].removesuffix(".ome") if len(sets) > 1 else ""
-            yield from ((f"{stem}/{own}".strip("/"), source) for own, source in movies.items())
+            positions += [(f"{stem}/{scene}".strip("/"), source) for scene, source in movies.items()]
+        if stills := stills_among(dict(positions), self._choice.axes):
+            self._warnings.append(f"Ignored, as single time points beside the movies: {', '.join(stills[:8])}.")
+        yield from (position for position in positions if position[0] not in stills)

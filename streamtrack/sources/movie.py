@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,8 @@ class Movie:
     choice: Choice
     position: int = 0
     """Along the axis p, if there is one."""
+    stated_axes: str | None = None
+    """Those that the file names, if they are known without opening the movie."""
 
     def frames(self, start: int, watch: Watch) -> Frames:
         with contextlib.ExitStack() as opened:
@@ -62,7 +64,9 @@ class Movie:
                     yield Frame(t, image, time_s=stack.times_s.get(t), stage_um=stack.stage_um)
 
 
-def retried(read: Callable[[], Result], index: int, where: Path, watch: Watch, is_lost: Callable[[], bool]) -> Generator[None, None, Result | None]:
+def retried(
+    read: Callable[[], Result], index: int, where: Path, watch: Watch, is_lost: Callable[[], bool]
+) -> Generator[None, None, Result | None]:
     """None if the frame cannot be read, which is then on record. `is_lost` says if the whole source has gone."""
     for tries in range(1, TRIES + 1):
         try:
@@ -88,6 +92,15 @@ def must_open(file: Path) -> Iterator[None]:
     except Exception as error:  # each reader has errors of its own
         reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise StreamtrackError(f"Cannot read {file}: {reason}. Check that it is whole, or save it anew.") from error
+
+
+def stills_among(movies: Mapping[str, object], given_axes: str | None) -> list[str]:
+    """The names of snapshots and overviews that were saved beside time series, if there are any such."""
+    axes = {name: movie.stated_axes if isinstance(movie, Movie) else None for name, movie in movies.items()}
+    stills = [name for name, stated in axes.items() if stated and "t" not in stated]
+    if given_axes and len(stills) == len(movies):  # time has been saved under another name
+        stills = [name for name, stated in axes.items() if stated and len(stated) != len(given_axes)]
+    return stills if len(stills) < len(movies) else []
 
 
 def position_names(names: Sequence[str]) -> list[str]:

@@ -101,6 +101,16 @@ def _bare_stack(place: Place, array: "zarr.Array[Any]") -> Stack:
     return Stack(str(place), array.shape, str(array.dtype), axes_from_names(stated) or plain)
 
 
+def _is_placeholder(axis: str, scale: float, step: float | None) -> bool:
+    """Writers that were told nothing put a scale of 1, some even with a unit: µm, and seconds or less.
+
+    Nobody gets 1 minute or 1 hour by default. A z step of 1 is common, and counts only beside a real pixel size.
+    """
+    if scale != 1 or step is None or axis == "z":
+        return False
+    return axis != "t" or step <= 1
+
+
 def _from_multiscales(place: Place, attributes: Any, writer: Any) -> Image:
     multiscale = attributes["multiscales"][0]
     dataset = multiscale["datasets"][0]
@@ -124,10 +134,10 @@ def _from_multiscales(place: Place, attributes: Any, writer: Any) -> Image:
                 shift * factor + (transform["translation"][k] if "translation" in transform else 0),
             )
         unit, middle = axes[k].get("unit"), shift + scale * (stack.shape[k] - 1) / 2
-        return convert(scale, unit, units) if scale != 1 or letter == "z" else None, convert(middle, unit, units)
+        step = convert(scale, unit, units)
+        return None if _is_placeholder(letter, scale, step) else step, convert(middle, unit, units)
 
     (pixel, x), (_, y) = placed("x", MICROMETRES), placed("y", MICROMETRES)
-    # Writers that were told nothing put a scale of 1, some even with a unit. Beside a real pixel size it is a z step.
     calibration = Calibration(pixel, pixel and placed("z", MICROMETRES)[0], placed("t", SECONDS)[0])
     moved = any(any(transform.get("translation", ())) for transform in transforms)
     stage = (x, y) if pixel and moved and x is not None and y is not None else None

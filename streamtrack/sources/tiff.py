@@ -45,14 +45,15 @@ def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[s
     with must_open(file), _complaints() as complaints, _open(file) as tiff:
         # Further series in a file that is not OME are thumbnails.
         series = tiff.series if tiff.series[0].kind == "ome" else tiff.series[:1]
-        names, movies, parts = [], [], set()
+        names, movies = [], []
+        parts = other_files_in(tiff.ome_metadata)
         for number, own in enumerate(series):
             axes = (choice.axes or _axes(own) or "").lower()
             count = own.shape[axes.index("p")] if "p" in axes and len(axes) == own.ndim else 1
             count = count if count <= MAX_POSITIONS else 1  # which is refused as it is read
             stated = _micromanager_positions(tiff) if "p" in axes else [own.name]
             names += stated if len(stated) == count else [""] * count
-            movies += [Movie(file, partial(_open_movie, file, number, k), choice, k) for k in range(count)]
+            movies += [Movie(file, partial(_open_movie, file, number, k), choice, k, _axes(own)) for k in range(count)]
             if own.is_multifile:
                 parts |= {page.parent.filename for page in own.pages if page is not None}
     warnings += [f"{file.name} is damaged or incomplete, so frames may be absent: {text}" for text in complaints[:1]]
@@ -68,7 +69,8 @@ def holds_a_movie(file: Path, choice: Choice) -> bool:
                 return "T" in tiff.series[0].axes
             if len(tiff.pages) == 1 and tiff.is_ome:  # its XML may speak of a set that has since been renamed
                 return False
-            stated = tiff.series[0].axes
+            series = tiff.series if tiff.is_ome else tiff.series[:1]
+            stated = next((one.axes for one in series if "T" in one.axes), series[0].axes)
         axes = (choice.axes or "").lower()
         return "t" in axes and len(axes) == len(stated) if axes else "T" in stated
     return False
@@ -108,7 +110,7 @@ def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack,
         stack = Stack(str(file), series.shape, str(series.dtype), _axes(series))
         with series.aszarr(level=0, chunkmode="page") as store:
             array: Any = zarr.open(store, mode="r")
-            yield _with_metadata(tiff, stack, number + position), array.__getitem__
+            yield _with_metadata(tiff, stack, number + position, series.name), array.__getitem__
 
 
 @contextlib.contextmanager
@@ -143,7 +145,8 @@ def _axes(part: tifffile.TiffPageSeries | tifffile.TiffPage) -> str | None:
     return "".join(map(LETTERS.__getitem__, part.axes)) if set(part.axes) <= set(LETTERS) else None
 
 
-def _with_metadata(tiff: tifffile.TiffFile, stack: Stack, image: int) -> Stack:
+def _with_metadata(tiff: tifffile.TiffFile, stack: Stack, image: int, name: str = "") -> Stack:
+    """The stack with what the file says about one of its images, which is known by its name or else by its number."""
     page, imagej = tiff.pages.first, tiff.imagej_metadata or {}
     # Any TIFF states a resolution, mostly for printing. Only ImageJ's unit, or centimetres, make it a pixel size.
     unit = imagej.get("unit") or ("cm" if page.resolutionunit == 3 and page.resolution[0] > 1000 else None)
@@ -159,6 +162,9 @@ def _with_metadata(tiff: tifffile.TiffFile, stack: Stack, image: int) -> Stack:
     names = tuple(map(str, summary.get("ChNames") or ()))
     stack = replace(stack, channel_names=names, calibration=theirs.over(Calibration(pixel, z_step, interval)))
     described = images_in(tiff.ome_metadata)
+    named = [k for k, one in enumerate(described) if one.name == name]
+    if len(named) == 1 and "p" not in (stack.axes or ""):  # the numbers shift if a file of the set is absent
+        image = named[0]
     return described[image].onto(stack) if image < len(described) else stack
 
 
