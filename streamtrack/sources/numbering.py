@@ -63,9 +63,14 @@ def number(names: Collection[str]) -> Numbering:
 
 
 def _indices(counters: Sequence[Sequence[int]]) -> list[int]:
-    """The reading of the counters that leaves the fewest frames out. Numbers such as 0130 may be hours and minutes."""
-    as_minutes = [[n // 100 * 60 + n % 100 for n in field] for field in counters if all(n % 100 < 60 for n in field)]
-    return min(map(_steps, [*counters, *as_minutes]), key=lambda steps: steps[-1])
+    """The reading of the counters that leaves the fewest frames out. Numbers such as 0130 or 095500 may be a clock's."""
+    readings = list(counters)
+    for field in counters:
+        if all(n % 100 < 60 for n in field):
+            readings.append([n // 100 * 60 + n % 100 for n in field])
+            if all(n // 100 % 100 < 60 for n in field):
+                readings.append([n // 10_000 * 3600 + n // 100 % 100 * 60 + n % 100 for n in field])
+    return min(map(_steps, readings), key=lambda steps: steps[-1])
 
 
 def _seconds(times_ms: Sequence[int]) -> list[float]:
