@@ -10,13 +10,15 @@ from scipy.spatial import cKDTree
 from streamtrack.columns import Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.frames import MAX_POSITIONS, Frame
+from streamtrack.frames import Frame
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.seqinfo import SeqInfo
 from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Watch
 from streamtrack.sources.table_columns import Table, balls
+from streamtrack.sources.table_frames import frames_and_times
+from streamtrack.sources.table_positions import positions_of
 from streamtrack.units import Calibration
 
 SAMPLE_FRAMES = 50
@@ -26,53 +28,64 @@ MAX_EMPTY_FRAMES = 10_000
 
 @dataclass(frozen=True)
 class DetectionTable:
+    """A CSV or Parquet file with one row for each cell in each frame."""
+
     file: Path
     settings: Settings
 
     def positions(self, search: Search) -> Found:
-        settings = self.settings
-        table = Table(self.file, settings.calibration)
-        info = SeqInfo.beside(self.file) if table.from_one else None
+        """Each field of view in the table, by name."""
+        calibration = self.settings.calibration
+        table = Table(self.file, calibration)
         if table.strays:
             search.warnings.append(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
         if not len(table.sheet):
             raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
-        frame, centre = table.frames(info.length) if info else _frames(table, search.warnings), table.centres()
-        shape, length = (info.shape, info.length) if info else (None, None)
-        ndim, names = centre.shape[1], table.text("position") if "position" in table else np.full(len(frame), "")
-        depth = settings.calibration.voxel_depth or 1
-        groups, group = np.unique(names.astype(str), return_inverse=True)
-        if len(groups) > MAX_POSITIONS:
-            raise StreamtrackError(
-                f"{self.file} names {len(groups):,} positions, and a run holds at most {MAX_POSITIONS:,}. "
-                "If that column does not name fields of view, rename it."
-            )
-        order = np.lexsort((frame, group))
-        if (leaps := (np.diff(frame[order]) > MAX_EMPTY_FRAMES + 1) & (np.diff(group[order]) == 0)).any():
-            table.sheet.refuse(
-                int(order[leaps.argmax() + 1]),
-                f"comes after more than {MAX_EMPTY_FRAMES:,} frames without a row. Correct its frame. "
-                "If that column holds times, name it time_s, time_ms or time_min.",
-            )
-        covariance, shapes = table.covariances(ndim, depth), "shapes"
+        names, position = positions_of(table.sheet, table.moments())
+        info = SeqInfo.beside(self.file) if table.from_one else None
+        if info:
+            frame = table.frames(info.length)
+            times_s = np.full(len(frame), np.nan)
+        else:
+            frame, times_s = frames_and_times(table, position, calibration.interval_s, search.warnings)
+        order = np.lexsort((frame, position))
+        _require_no_leap(table, frame, position, order)
+
+        centre = table.centres()
+        ndim = centre.shape[1]
+        covariance = table.covariances(ndim, calibration.voxel_depth or 1)
+        cells = "a table of points" if covariance is None else "a table of shapes"
         if covariance is None:
-            diameter = settings.diameter_px or (settings.diameter_um and settings.in_pixels().diameter_px)
-            if not diameter:
-                diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame + 2 * MAX_FRAME * group)
-                search.warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
-            covariance, shapes = balls(np.full(len(frame), diameter), ndim, depth), "points"
+            covariance = self._points(centre, frame + 2 * MAX_FRAME * position, search.warnings)
+        shape = info.shape if info else None
         found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings), shape)
-        found, layout = (
-            replace(found, label=_labels(table)),
-            Layout(shape or (), "", "t" + "zyx"[-ndim:], f"a table of {shapes}"),
+        found = replace(found, label=_labels(table))
+        layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells)
+        length = info.length if info else None
+        rows_of = np.split(order, position[order].searchsorted(range(1, len(names))))
+        for name, rows in natsorted(zip(names, rows_of, strict=True), key=lambda pair: pair[0]):
+            yield name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times_s[rows], layout, length)
+
+    def _points(self, centre: Floats, frame: Ints, warnings: list[str]) -> Floats:
+        """Covariances for cells whose size the table does not give. No two positions share a number in `frame`."""
+        settings = self.settings
+        ndim = centre.shape[1]
+        depth = settings.calibration.voxel_depth or 1
+        diameter = settings.diameter_px or (settings.diameter_um and settings.in_pixels().diameter_px)
+        if not diameter:
+            diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame)
+            warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
+        return balls(np.full(len(frame), diameter), ndim, depth)
+
+
+def _require_no_leap(table: Table, frame: Ints, position: Ints, order: Ints) -> None:
+    leaps = (np.diff(frame[order]) > MAX_EMPTY_FRAMES + 1) & (np.diff(position[order]) == 0)
+    if leaps.any():
+        table.sheet.refuse(
+            int(order[leaps.argmax() + 1]),
+            f"comes after more than {MAX_EMPTY_FRAMES:,} frames without a row. Correct its frame. "
+            "If that column holds times, name it time_s, time_ms or time_min.",
         )
-        times = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(frame), np.nan)
-        parts = np.split(order, group[order].searchsorted(range(1, len(groups))))
-        for name, rows in natsorted(zip(groups.tolist(), parts, strict=True), key=lambda pair: pair[0]):
-            yield (
-                name or SOLE_POSITION,
-                _Rows(found.subset(rows), frame[rows], times[rows], layout, length),
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,28 +100,17 @@ class _Rows:
     """If it is known, frames before the first row and after the last have no cells either."""
 
     def frames(self, start: int, watch: Watch) -> Frames:
-        frames, first = np.unique(self.frame, return_index=True)
-        intervals = np.diff(self.time_s[first]) / np.diff(frames)
+        is_timed = ~np.isnan(self.time_s)
+        frames, first = np.unique(self.frame[is_timed], return_index=True)
+        times_s = self.time_s[is_timed][first]
+        time_of = dict(zip(frames.tolist(), times_s.tolist(), strict=True))
+        intervals = np.diff(times_s) / np.diff(frames)
         usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
         watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s))
         watch.available = watch.planned = self.length or int(self.frame[-1]) + 1
         for t in range(max(start, 0 if self.length else int(self.frame[0])), watch.available):
             rows = np.arange(*self.frame.searchsorted([t, t + 1]))
-            time_s = float(self.time_s[rows[0]]) if len(rows) else np.nan
-            yield Frame(t, time_s=None if np.isnan(time_s) else time_s, detections=self.found.subset(rows))
-
-
-def _frames(table: Table, warnings: list[str]) -> Ints:
-    if "frame" not in table:
-        return np.unique(table.numbers("time_s"), return_inverse=True)[1]
-    frame = table.frames()
-    seen = np.unique(frame)
-    if len(seen) < 3 or (step := np.gcd.reduce(np.diff(seen))) == 1:
-        return frame
-    warnings.append(
-        f"The table's frames go in steps of {step}, so its frame {seen[1]} is frame {seen[1] // step} here."
-    )
-    return np.asarray(frame // step)
+            yield Frame(t, time_s=time_of.get(t), detections=self.found.subset(rows))
 
 
 def _scores(table: Table, warnings: list[str]) -> Floats | float:

@@ -20,6 +20,9 @@ SPARE_COLUMNS = 12
 SURELY_A_DECIMAL_COMMA = r"[+-]?(0?,\d+|\d{2,},\d+|[\d.]+,(\d{1,2}|\d{4,})|[\d.]+\.\d{3},\d+|\d,\d+[eE].*)"
 SUMMARY = r"(?i)(grand )?(total|sum|mean|average|count):?"
 """Begins a row that a spreadsheet puts under the data."""
+UNDECODED = "\ufffd"
+"""Stands for any byte that is not UTF-8, so names that hold it cannot be told apart."""
+SAVE_AS_UTF_8 = "Save the table as CSV in UTF-8."
 TOO_MANY = "has more values than the header. Use decimal points, or semicolons."
 
 
@@ -27,10 +30,20 @@ class Sheet:
     """Column names are in lower case. Rows are known by their line in the file."""
 
     def __init__(
-        self, file: Path, is_header: Callable[[list[str]], bool], needs: str, bare: Sequence[str] = ()
+        self,
+        file: Path,
+        is_header: Callable[[list[str]], bool],
+        needs: str,
+        bare: Sequence[str] = (),
+        holds_names: Callable[[str], bool] = lambda column: column in ("image", "position", "well"),
     ) -> None:
-        """A file without a header is taken to have the columns `bare`, if it has that many."""
-        self.file, self.has_header = file, True
+        """A file without a header is taken to have the columns `bare`, if it has that many.
+
+        `holds_names` picks the columns that stay text even if they look like numbers, so that 01 is not 1.
+        """
+        self.file = file
+        self.has_header = True
+        self._holds_names = holds_names
         if file.stat().st_size > MAX_BYTES:
             raise StreamtrackError(f"{file} is over {MAX_BYTES >> 30} GB. Split it by position.")
         with file.open("rb") as start:
@@ -43,12 +56,25 @@ class Sheet:
         return len(self._cells)
 
     def text(self, name: str) -> Array:
-        return np.asarray(self._column(name).astype("string").fillna("").str.strip(), object)
+        """A column's cells without the spaces around them. An empty one is ""."""
+        text = self._column(name).astype("string").fillna("").str.strip()
+        if (undecoded := text.str.contains(UNDECODED, regex=False)).any():
+            row = int(undecoded.argmax())
+            self.refuse(row, f"holds {text.iloc[row]!r}, which is not UTF-8. {SAVE_AS_UTF_8}")
+        return np.asarray(text, object)
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column holds plain numbers only."""
+        return pd.api.types.is_numeric_dtype(self._column(name))
+
+    def varies(self, name: str) -> bool:
+        """Whether a column holds more than one value."""
+        return self._column(name).nunique() > 1
 
     def numbers(self, name: str) -> Floats:
         """NaN where a cell is empty."""
         column = self._column(name)
-        if not pd.api.types.is_numeric_dtype(column):
+        if not self.is_numeric(name):
             text = column.astype("string").str.replace(r"[\s'’]|^(?i:nan?|n/a|#n/a|null)$", "", regex=True).fillna("")
             text = self._with_decimal_points(text.str.replace("−", "-"))
             column = pd.to_numeric(text.mask(text == ""), errors="coerce")
@@ -122,7 +148,7 @@ class Sheet:
                 sep=separator,
                 skiprows=skipped,
                 names=range(len(names) + SPARE_COLUMNS),
-                dtype={k: "string" for k, name in enumerate(names) if name in ("image", "position", "well")},
+                dtype={k: "string" for k, name in enumerate(names) if self._holds_names(name)},
                 encoding="utf-8-sig",
                 encoding_errors="replace",
                 skip_blank_lines=False,

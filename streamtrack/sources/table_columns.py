@@ -4,17 +4,23 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from streamtrack.columns import Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources import seqinfo
 from streamtrack.sources.limits import MAX_FRAME
-from streamtrack.sources.sheet import Sheet
+from streamtrack.sources.sheet import SAVE_AS_UTF_8, UNDECODED, Sheet
+from streamtrack.sources.table_positions import may_name_positions
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
+FRAME_WORDS = "frame frame_id frame_index frame_number frame_no timepoint time_point t slice time timestamp imagenumber"
+TIME_WORDS = ("time", "t", "timestamp", "elapsed", "elapsed_time")
+CLOCK = "clock"
+"""The unit of times that are written as 01:30:00 or 2024-03-01 09:55."""
+CLOCK_OR_DATE = re.compile(r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$")
 SPELLINGS = {
-    "frame": "frame frame_id frame_index frame_number frame_no timepoint time_point t slice imagenumber time",
     **{
         a: f"{a} position_{a} centroid_{a} center_{a} centre_{a} {a}_center {a}_centre c{a} location_center_{a}"
         for a in "xyz"
@@ -35,7 +41,6 @@ SPELLINGS = {
     "area": "area volume",
     "score": "score conf confidence probability",
     "label": "label id",
-    "position": "position well site fov",
     "estimated": "estimated",
 }
 MOT = ("frame", "id", "left", "top", "width", "height", "conf")
@@ -56,12 +61,26 @@ def _recognise(columns: list[str]) -> dict[str, tuple[str, str]]:
     spelled: dict[str, tuple[str, str]] = {}
     for column in sorted(columns, key=lambda column: _name_and_unit(column)[1] in PIXELS):
         name, unit = _name_and_unit(column)
-        spelled["time_s" if name in ("time", "t") and convert(1, unit, SECONDS) else name] = column, unit
+        name = _word(column) if _word(column) in TIME_WORDS else name
+        spelled["time_s" if name in TIME_WORDS and convert(1, unit, SECONDS) else name] = column, unit
     # scikit-image numbers the axes.
     numbered = [name for name in ("centroid_0", "centroid_1", "centroid_2") if name in spelled]
     spelled = dict(zip("xyz", (spelled[name] for name in reversed(numbered)), strict=False)) | spelled
     found = {role: next((spelled[n] for n in names.split() if n in spelled), None) for role, names in SPELLINGS.items()}
-    return {role: own for role, own in (found | {"time_s": spelled.get("time_s")}).items() if own}
+    found["time_s"] = spelled.get("time_s")
+    found["frame"] = next(((column, "") for column in _frame_columns(columns)), None)
+    return {role: column for role, column in found.items() if column}
+
+
+def _word(column: str) -> str:
+    """A column's name without its unit, and without the prefix that CellProfiler gives to what file names say."""
+    return _name_and_unit(column)[0].removeprefix("image_").removeprefix("metadata_")
+
+
+def _frame_columns(columns: list[str]) -> list[str]:
+    """Those that may number the frames, the likeliest first."""
+    unitless = [column for column in columns if not convert(1, _name_and_unit(column)[1], SECONDS)]
+    return [column for word in FRAME_WORDS.split() for column in unitless if _word(column) == word]
 
 
 def _is_header(columns: list[str]) -> bool:
@@ -71,8 +90,11 @@ def _is_header(columns: list[str]) -> bool:
 
 
 class Table:
+    """A sheet whose columns are known by their role, such as "x" or "frame", whatever they are called."""
+
     def __init__(self, file: Path, calibration: Calibration, bare: tuple[str, ...] = MOT) -> None:
-        self.sheet, self._calibration = Sheet(file, _is_header, NEEDS, bare), calibration
+        self.sheet = Sheet(file, _is_header, NEEDS, bare, may_name_positions)
+        self._calibration = calibration
         self._columns = _recognise(self.sheet.names)
         self.from_one = not self.sheet.has_header
         """MOTChallenge counts frames and pixels from 1."""
@@ -82,6 +104,7 @@ class Table:
                 del self._columns[role]
         if "estimated" in self:  # in a table of our own, these rows were not seen
             self.sheet.drop(np.isin(np.char.lower(self.text("estimated").astype(str)), ("true", "1")))
+        self._choose_time_columns()
         self.strays = 0
         """How many rows were left out as lying before the first frame."""
         if self.from_one:
@@ -94,15 +117,31 @@ class Table:
     def __contains__(self, role: str) -> bool:
         return role in self._columns
 
+    @property
+    def frame_word(self) -> str:
+        """What the column of frames is called, such as "frame" or "time"."""
+        return _word(self._columns["frame"][0])
+
+    def moments(self) -> Floats:
+        """Each row's frame as the table states it or, if it has no frames, its time."""
+        return self.numbers("frame" if "frame" in self else "time_s")
+
     def text(self, role: str) -> Floats:
         return self.sheet.text(self._columns[role][0])
 
     def numbers(self, role: str, required: bool = True) -> Floats:
         """Lengths come in pixels, and `time_s` in seconds."""
         column, unit = self._columns[role]
-        values = self.sheet.numbers(column)
+        if UNDECODED in unit:
+            raise StreamtrackError(
+                f"The unit of the column {column} of {self.sheet.file} is not UTF-8. {SAVE_AS_UTF_8}"
+            )
+        values = self._clock_s(column) if unit == CLOCK else self.sheet.numbers(column)
         if required and np.isnan(values).any():
-            self.sheet.refuse(int(np.isnan(values).argmax()), f"has no {column}. Fill it in, or remove the line.")
+            row = int(np.isnan(values).argmax())
+            if text := self.text(role)[row] if unit == CLOCK else "":
+                self.sheet.refuse(row, f"holds the time {text!r}. Write it like 01:30:00 or 2024-03-01 09:55.")
+            self.sheet.refuse(row, f"has no {column}. Fill it in, or remove the line.")
         if role == "time_s":
             return values * (convert(1, unit, SECONDS) or 1)
         if role in ("frame", "score", "label") or role.startswith(("angle", "orient")) or unit in PIXELS:
@@ -175,6 +214,45 @@ class Table:
         if "orientation" in self:  # scikit-image's, in radians from the y axis
             return np.pi / 2 - self.numbers("orientation")
         return self.numbers("angle_rad") if "angle_rad" in self else np.zeros(len(self.sheet))
+
+    def _choose_time_columns(self) -> None:
+        """The header alone cannot tell a clock from a counter, nor a counter from a column that holds only 0."""
+        counters = []
+        for column in _frame_columns(self.sheet.names):
+            is_text = _word(column) in TIME_WORDS and not self.sheet.is_numeric(column)
+            if is_text and any(map(CLOCK_OR_DATE.search, self.sheet.text(column)[:100])):
+                self._columns.setdefault("time_s", (column, CLOCK))
+            else:
+                counters.append(column)
+        self._columns.pop("frame", None)
+        if counters:
+            self._columns["frame"] = next(filter(self.sheet.varies, counters), counters[0]), ""
+        elif self._columns["time_s"][1] == CLOCK:
+            self._require_no_midnight()
+
+    def _clock_s(self, column: str) -> Floats:
+        """Seconds from hours:minutes:seconds, or from the earliest ISO date. NaN for anything else."""
+        text = pd.Series(self.sheet.text(column), dtype="string")
+        if (is_date := text.str.match(r"\d{4}[-/]\d\d[-/]\d\d")).any():
+            dates = pd.to_datetime(
+                text.where(is_date).str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce"
+            )
+            elapsed = dates - dates.min()
+        else:
+            is_duration = text.str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?")
+            elapsed = pd.to_timedelta(text.where(is_duration), errors="coerce")
+        return np.asarray(elapsed.dt.total_seconds(), float)
+
+    def _require_no_midnight(self) -> None:
+        """Times of day that pass midnight would be put in the wrong order."""
+        times_h = np.unique(self.numbers("time_s")) / 3600
+        if len(times_h) < 3 or times_h[-1] >= 24:
+            return
+        over_midnight_h = 24 - np.ptp(times_h)
+        if np.diff(times_h).max() > max(2 * over_midnight_h, 3):
+            raise StreamtrackError(
+                f"The times of {self.sheet.file} seem to pass midnight. Add their dates, or a column frame."
+            )
 
     def _skip_further_headers(self) -> None:
         """TrackMate repeats its header in other words, and then gives the units."""

@@ -1,0 +1,124 @@
+"""Which field of view and which frame each row of a table belongs to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamtrack import Settings, StreamtrackError, track
+from streamtrack.sources.detection_table import DetectionTable
+from streamtrack.sources.source import Search, Watch
+
+
+def read(table, folder, encoding="utf-8", **settings):
+    """{position: [(frame, time, the x of its cells)]}"""
+    file = folder / "cells.csv"
+    pd.DataFrame(table).assign(y=5, diameter=10).to_csv(file, index=False, encoding=encoding)
+    positions = DetectionTable(file, Settings(**settings)).positions(Search())
+    return {
+        name: [(f.index, f.time_s, *f.detections.centre_px[:, 1]) for f in source.frames(0, Watch())]
+        for name, source in positions
+    }
+
+
+def four_fields(**columns):
+    """The cell of field k lies at x = k, in frames 0 and 1."""
+    return {"frame": [0] * 4 + [1] * 4, "x": [0, 1, 2, 3] * 2} | {name: list(v) * 2 for name, v in columns.items()}
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        ({"well": "AABB", "site": "1212"}, "A_1 A_2 B_1 B_2"),
+        ({"FOV": [1.0, 2.0, 1.0, 2.0], "Well": "AABB"}, "A_1 A_2 B_1 B_2"),
+        ({"Metadata_Well": "ABCD", "Metadata_Series": "0000"}, "A B C D"),
+        ({"Metadata_Plate": "PPQQ", "Metadata_Well": "AAAA", "Metadata_Site": "1212"}, "P_1 P_2 Q_1 Q_2"),
+        ({"position": "1212", "well_id": "AABB"}, "A_1 A_2 B_1 B_2"),
+        ({"position": "abcd", "well": "AABB", "condition": "xxyy"}, "a b c d"),
+        ({"Row": "2233", "Column": "4444", "Field": "1212"}, "2_1 2_2 3_1 3_2"),
+        ({"site": ["1", "01", "1.1", "1.10"]}, "1 01 1.1 1.10"),
+        ({"treatment": "ccdd", "fov": "1212"}, "c_1 c_2 d_1 d_2"),
+        ({"filename": "abcd"}, "a b c d"),
+    ],
+)
+def test_every_column_that_tells_fields_apart_is_used(columns, names, tmp_path):
+    expected = {name: [(0, None, k), (1, None, k)] for k, name in enumerate(names.split())}
+    assert read(four_fields(**columns), tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"treatment": ["before", "after"]}, {"file": ["t0.tif", "t1.tif"]}, {"row": [200, 201], "col": [7.5, 8]}],
+)
+def test_a_column_that_only_changes_with_time_splits_no_movie(columns, tmp_path):
+    assert list(read({"frame": [0, 1], "x": [7, 8]} | columns, tmp_path)) == ["0"]
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 3, 4, 5, 6], [1, 3, 5, 2, 4, 6]])
+def test_cellprofiler_numbers_its_images_across_wells(numbers, tmp_path):
+    table = {"ImageNumber": numbers, "Metadata_Frame": 0, "Metadata_Well": list("AAABBB"), "Location_Center_X": 9}
+    frames = [(t, None, 9) for t in range(3)]
+    assert read(table, tmp_path) == {"A": frames, "B": frames}
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "frames", "times_s"),
+    [
+        ("time", [0, 300, 601], [0, 1, 2], [None] * 3),
+        ("Time", [0, 300, 600, 7800], [0, 1, 2, 3], [None] * 4),
+        ("t", [0, 300, 601], [0, 1, 2], [None] * 3),
+        ("time", [-0.25, 0, 0.25], [0, 1, 2], [None] * 3),
+        ("timestamp", [1_700_000_000, 1_700_000_300, 1_700_000_601], [0, 1, 2], [None] * 3),
+        ("time", [1, 2, 4], [1, 2, 4], [None] * 3),
+        ("t", [0, 5, 15], [0, 1, 3], [None] * 3),
+        ("Metadata_Time", [0, 1, 2], [0, 1, 2], [None] * 3),
+        ("Time (min)", [0, 5, 11], [0, 1, 2], [0, 300, 660]),
+        ("time", ["0:00:00", "12:30:00", "25:00:01"], [0, 1, 2], [0, 45_000, 90_001]),
+        ("time", ["2024-03-01 23:55", "2024/03/02 00:00", "2024-03-02T00:05:01"], [0, 1, 2], [0, 300, 601]),
+    ],
+)
+def test_times_are_never_taken_for_frame_numbers(column, values, frames, times_s, tmp_path):
+    found = read({column: values, "x": 9}, tmp_path)["0"]
+    assert [frame for frame in found if len(frame) == 3] == [(t, s, 9) for t, s in zip(frames, times_s, strict=True)]
+
+
+def test_a_frame_has_the_time_of_any_of_its_rows(tmp_path):
+    assert read({"frame": [0, 0], "time_s": [None, 60], "x": [1, 50]}, tmp_path) == {"0": [(0, 60, 1, 50)]}
+
+
+def test_the_interval_gives_times_their_unit(tmp_path):
+    found = read({"time": [0, 5, 10, 130], "x": 9}, tmp_path, interval_min=5)["0"]
+    assert [time_s for _, time_s, _ in found] == [0, 300, 600, 7800]
+
+
+def test_positions_that_have_their_own_clock_readings_get_no_empty_frames(tmp_path):
+    found = read({"time_s": [0, 300, 600, 4, 304, 604, 300, 600], "well": list("AAABBBCC"), "x": 9}, tmp_path)
+    assert found["B"] == [(0, 4, 9), (1, 304, 9), (2, 604, 9)]
+    assert found["C"] == [(1, 300, 9), (2, 600, 9)]
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (four_fields(well=["A", "Bä", "Bö", "C"]), "Line 3 .* not UTF-8"),
+        ({"frame": [0], "x (µm)": [1]}, "not UTF-8"),
+        (four_fields(well=["A", "", "B", ""]), "Line 3 .* has no well"),
+        (four_fields() | {"image": list("abcdefgh")}, "Add a column position"),
+        ({"time": ["23:50:00", "23:55:00", "00:00:00"], "x": 9}, "midnight"),
+        ({"time": ["01/03/2024 10:00", "02/03/2024 10:00"], "x": 9}, "Line 2 .* like 01:30:00 or 2024-03-01"),
+        ({"time": ["00:00:00", "5:00"], "x": 9}, "Line 3 .* like 01:30:00"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_by_its_cause(table, words, tmp_path):
+    with pytest.raises(StreamtrackError, match=words):
+        read(table, tmp_path, encoding="cp1252")
+
+
+def test_two_sites_of_a_well_are_tracked_apart(tmp_path):
+    time, site = np.indices((6, 2)).reshape(2, -1)
+    table = pd.DataFrame({"well": "B2", "site": site + 1, "time": 300 * time + time % 2, "x": 50 + site, "y": 50})
+    table.to_csv(tmp_path / "cells.csv", index=False)
+    run = track(None, tmp_path / "run", detections=tmp_path / "cells.csv", settings=Settings(diameter_px=20))
+    assert run.table().groupby(["position", "track_id"]).frame.agg(list).to_dict() == {
+        ("B2_1", 1): list(range(6)),
+        ("B2_2", 1): list(range(6)),
+    }
