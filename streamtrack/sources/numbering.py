@@ -63,7 +63,7 @@ def number(names: Collection[str]) -> Numbering:
 
 
 def _indices(counters: Sequence[Sequence[int]]) -> list[int]:
-    """The reading of the counters that leaves the fewest frames out. Numbers such as 0130 or 095500 may be a clock's."""
+    """The reading of the counters that leaves the fewest frames out. 0130 and 095500 may be times of day."""
     readings = list(counters)
     for field in counters:
         if all(n % 100 < 60 for n in field):
