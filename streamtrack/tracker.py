@@ -18,6 +18,7 @@ from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.linking.linker import Linker
+from streamtrack.linking.thumbnails import ThumbnailPair, thumbnail
 from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
 from streamtrack.updates import Update
@@ -38,6 +39,8 @@ class Sighting:
     """What ran the network for this frame."""
     warnings: tuple[str, ...] = ()
     """Changes that the device forced, such as smaller tiles. Each comes once for a position."""
+    thumbnail: Array | None = None
+    """Of the frame's image, if it has one. It serves to confirm a jump of the field."""
 
 
 class Tracker:
@@ -58,6 +61,8 @@ class Tracker:
         self._detector_state = self._detector.state()
         self._position: str | None = None
         self._changes_told = 0
+        self._thumbnail: Array | None = None
+        """Of the last frame that had cells."""
 
     @property
     def device(self) -> str:
@@ -80,18 +85,32 @@ class Tracker:
         return result
 
     def link(self, sighting: Sighting) -> Update:
-        update = self.linker.step(sighting.detections, sighting.index, sighting.time_s)
+        """Add a frame's detections to the lineage."""
+        detections = sighting.detections
+        confirms_jump = None
+        if self._thumbnail is not None and sighting.thumbnail is not None and detections.shape:
+            confirms_jump = ThumbnailPair(self._thumbnail, sighting.thumbnail, detections.shape).show_move
+        update = self.linker.step(detections, sighting.index, sighting.time_s, confirms_jump)
+        if len(detections):
+            self._thumbnail = sighting.thumbnail
         self._detector_state = sighting.detector_state
         return replace(update, position=self._position or "0")
 
     def state(self) -> State:
         """As of the last frame that was linked."""
-        return prefixed("detector", self._detector_state) | prefixed("linker", self.linker.state())
+        state = prefixed("detector", self._detector_state) | prefixed("linker", self.linker.state())
+        if self._thumbnail is not None:
+            state["thumbnail"] = self._thumbnail
+        return state
 
     def restore(self, state: State) -> None:
-        self._detector_state = section("detector", state)
-        self._detector.restore(self._detector_state)
+        """Go on from what `state` returned. The detector starts afresh if its part is from another version."""
         self.linker.restore(section("linker", state))
+        self._thumbnail = state.get("thumbnail")
+        detector_state = section("detector", state)
+        if detector_state.keys() == self._detector.state().keys():
+            self._detector.restore(detector_state)
+            self._detector_state = detector_state
 
     def _begin(self, frame: Frame) -> Callable[[], Sighting]:
         """Does what has to be done in order. The rest may be done in any thread."""
@@ -109,7 +128,10 @@ class Tracker:
         def finish() -> Sighting:
             with _naming(frame):
                 detections, device = pending()
-            return Sighting(frame.index, frame.time_s, detections, state, device)
+            small = None
+            if frame.image is not None and np.shape(frame.image) == detections.shape:
+                small = thumbnail(np.asarray(frame.image))
+            return Sighting(frame.index, frame.time_s, detections, state, device, thumbnail=small)
 
         return finish
 

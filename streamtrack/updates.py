@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from streamtrack.columns import Array, Bools, Columns, Floats, Ints
+
+LEAST_JUMP_DIAMETERS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ class Update:
     ended: Boundaries
     events: tuple[Division, ...]
     drift_px: tuple[float, ...]
-    """How far the whole field has moved since the first frame."""
+    """How far the cells have moved together since the first frame: by drift, by jumps, or by their own migration."""
     dropped: int
     """How many detections of the newly committed frames were judged false, and have no row."""
     hypotheses: int
@@ -77,3 +81,23 @@ class Update:
     fallback: str
     """Why this step's solution may not be the best one, or "" if it is."""
     position: str = "0"
+    jumps_px: tuple[float, ...] = ()
+    """The part of `drift_px` that came in sudden jumps of the field. The newest jump is provisional for one frame."""
+
+
+def sudden_jumps(steps_px: Floats, durations: Floats, diameter_px: float | Floats) -> Floats:
+    """The jump in each of some consecutive steps of the drift, or zeros where there was none.
+
+    Cells that migrate together keep their pace. So a step holds a jump only if it is long, and far from what the
+    pace of the step before and the pace of the step after would both give. The jump is its excess over the slower.
+    """
+    jumps_px = np.zeros_like(steps_px)
+    lengths_px = np.linalg.norm(steps_px, axis=1)
+    least_px = np.maximum(LEAST_JUMP_DIAMETERS * diameter_px, lengths_px / 2)
+    for step in np.flatnonzero(lengths_px > least_px):
+        neighbours = [other for other in (step - 1, step + 1) if 0 <= other < len(steps_px)]
+        expected_px = [steps_px[other] * durations[step] / durations[other] for other in neighbours]
+        if all(np.linalg.norm(steps_px[step] - move_px) > least_px[step] for move_px in expected_px):
+            slower_px = min(expected_px, key=lambda move_px: float(move_px @ move_px), default=0.0)
+            jumps_px[step] = steps_px[step] - slower_px
+    return jumps_px

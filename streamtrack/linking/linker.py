@@ -1,15 +1,18 @@
 """Detections in, lineage out: one call per frame, over a rolling window."""
 
 import operator
+from functools import partial
 
 import numpy as np
 
-from streamtrack.columns import State, prefixed, section, where
+from streamtrack.columns import Floats, State, prefixed, section, where
 from streamtrack.detections import Detections, require_linkable
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking import prior
 from streamtrack.linking.events import Announcements, announce
+from streamtrack.linking.history import History, Imposer
+from streamtrack.linking.jumps import JumpCheck, JumpSum
 from streamtrack.linking.lineage import boundaries, imagine, settle
 from streamtrack.linking.method import LearnedMethod, Method
 from streamtrack.linking.motion import median
@@ -19,7 +22,7 @@ from streamtrack.linking.paper import PaperMethod
 from streamtrack.linking.problem import Problem, choose
 from streamtrack.linking.rows import rows_after
 from streamtrack.linking.tracklets import grow
-from streamtrack.linking.voxels import deepened, in_voxels
+from streamtrack.linking.voxels import deepened, deepened_rows, in_voxels, voxel_scale
 from streamtrack.linking.weights import LinkWeights, shipped_weights
 from streamtrack.linking.window import Window
 from streamtrack.settings import Settings
@@ -27,10 +30,15 @@ from streamtrack.updates import Rows, Update
 
 FURTHEST = 1e15
 """Beyond this, floating point cannot tell one pixel or frame from the next."""
+STATE_VERSION = 2
+"""Raise it whenever an array of the state changes its meaning or its columns. Stored runs are then rebuilt."""
 
 
 class Linker:
     """Memory holds the window only. The same detections always give the same lineage."""
+
+    _window: Window
+    _jumps: JumpSum
 
     def __init__(
         self, settings: Settings | None = None, weights: LinkWeights | None = None, method: Method | None = None
@@ -52,8 +60,25 @@ class Linker:
     def diameter_px(self) -> float | None:
         return self._window.motion.diameter_px or None
 
-    def step(self, detections: Detections, frame: int | None = None, time_s: float | None = None) -> Update:
-        """Add the next frame. Frame numbers that are left out count as frames that were never taken."""
+    def step(
+        self,
+        detections: Detections,
+        frame: int | None = None,
+        time_s: float | None = None,
+        confirms_jump: JumpCheck | None = None,
+    ) -> Update:
+        """Add the next frame. Frame numbers that are left out count as frames that were never taken.
+
+        If the cells suggest that the whole field has jumped, `confirms_jump` is asked whether it has.
+        """
+        self._take(detections, frame, time_s, confirms_jump)
+        clock = self._window.clock
+        return self._advance(max(clock.frontier, clock.newest - self.settings.delay_frames))
+
+    def _take(
+        self, detections: Detections, frame: int | None, time_s: float | None, confirms_jump: JumpCheck | None
+    ) -> None:
+        """Put a frame and its hypotheses into the window, without solving it."""
         if not isinstance(detections, Detections):
             raise StreamtrackError(f"Expected Detections, not {type(detections).__name__}. See Detections.from_labels.")
         frame = self.next_frame if frame is None else operator.index(frame)
@@ -70,11 +95,17 @@ class Linker:
                 f"{shape or None} and {len(window.drift_px)}. Track each size as its own run."
             )
         log_unseen = window.clock.log_unseen + window.motion.log_missed(len(detections), prior.MISS_RATE)
+        tick_before = window.clock.tick
+        drift_before_px = window.drift_px
         window.clock.advance(frame, time_s)
         if len(detections):
+            window.confirms_jump = confirms_jump
             self._add(deepened(detections, self._voxel_depth), frame, log_unseen)
+            window.confirms_jump = None
         window.clock.log_unseen = log_unseen
-        return self._advance(max(window.clock.frontier, frame - self.settings.delay_frames))
+        if frame > window.clock.first:
+            step_px = window.drift_px - drift_before_px
+            self._jumps = self._jumps.after(step_px, window.clock.tick - tick_before, window.motion.diameter_px)
 
     def finish(self) -> Update:
         """Commit everything. Should more frames come after all, the tracks of the last frame go on."""
@@ -84,18 +115,56 @@ class Linker:
     def state(self) -> State:
         """A copy of all that the linker remembers."""
         state = self._window.state() | {"next_ids": np.array([self._next_track_id, self._next_event_id])}
+        state |= {"version": np.array(STATE_VERSION)} | prefixed("jumps", vars(self._jumps))
         return state | prefixed("standing", vars(self._standing)) | prefixed("edge", vars(self._frontier_rows))
 
+    def can_restore(self, state: State) -> bool:
+        """Whether this version of the linker wrote the state. If another did, use `rebuild`."""
+        return state.keys() == self.state().keys() and int(state["version"]) == STATE_VERSION
+
     def restore(self, state: State) -> None:
+        """Go on from what `state` returned."""
+        if not self.can_restore(state):
+            raise StreamtrackError("This state was saved by another version of the linker. Track the frames again.")
+        self._jumps = JumpSum(**section("jumps", state))
         self._window = Window.restored(state)
         self._standing = Announcements(**section("standing", state))
         self._frontier_rows = Rows(**section("edge", state))
         self._next_track_id, self._next_event_id = state["next_ids"].tolist()
 
+    def rebuild(self, history: History) -> None:
+        """Make a new linker go on with a stored run. Its ids and committed rows stay, and the rest is decided anew."""
+        imposer = Imposer(history)
+        self._begin(history.frames[0].detections)
+        window = self._window
+        window.clock.first = history.first_frame
+        window.clock.frontier = min(history.frontier, history.frames[0].frame - 1)
+        scale = voxel_scale(len(window.drift_px), self._voxel_depth)
+        drifts_px = {stored.frame: scale * stored.drift_px for stored in history.frames if stored.drift_px}
+        drift_px = drifts_px[min(drifts_px)]
+        for stored in history.frames:
+            step_px = drifts_px.get(stored.frame, drift_px) - drift_px
+            drift_px = drift_px + step_px
+            self._take(stored.detections, stored.frame, stored.time_s, partial(_is_near, step_px))
+            imposer.impose(window, stored)
+            window.forget(self.settings.max_gap_frames)
+            if stored.frame == history.frontier:
+                self._frontier_rows = deepened_rows(stored.rows, self._voxel_depth)
+        window.clock.frontier = history.frontier
+        # The drift goes on from the stored one, so that the next frame shows no step in it.
+        window.nodes.position_px[:] -= drift_px - window.drift_px
+        window.drift_px = drift_px
+        self._jumps = JumpSum.starting_at(scale * history.jumps_px)
+        standing = imposer.open_divisions(window)
+        self._standing = standing.with_columns(centre_px=scale * standing.centre_px)
+        self._next_track_id = history.next_track_id
+        self._next_event_id = history.next_event_id
+
     def _begin(self, like: Detections) -> None:
         """Make the empty tables, for frames of this shape."""
         self._window = window = Window.empty(like.centre_px.shape[1], like.shape or ())
         self._frontier_rows = rows_after(window.nodes, NONE)
+        self._jumps = JumpSum.starting_at(np.zeros(len(window.drift_px)))
         self._standing = Announcements.of(window.nodes, window.joins, window.joins.end, np.zeros(0))
 
     def _add(self, detections: Detections, frame: int, log_unseen: float) -> None:
@@ -153,6 +222,7 @@ class Linker:
             ended=ended,
             events=tuple(events),
             drift_px=tuple(window.drift_px.tolist()),
+            jumps_px=tuple(self._jumps.total_px.tolist()),
             dropped=dropped,
             hypotheses=len(choice.joined) + len(choice.repaired) + len(problem.heads),
             fallback=choice.fallback,
@@ -162,6 +232,11 @@ class Linker:
     def _margin_px(self) -> float:
         """A cell this near to the frame's edge counts as being at it."""
         return self._window.motion.diameter_px * (0.5 + 2 * self._window.motion.step)
+
+
+def _is_near(stored_px: Floats, move_px: Floats) -> bool:
+    """Whether a move of the field is about the one that the run has stored."""
+    return bool(np.linalg.norm(move_px - stored_px) < np.linalg.norm(move_px) / 2)
 
 
 def _check_limits(detections: Detections, frame: int) -> None:

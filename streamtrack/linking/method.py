@@ -40,7 +40,8 @@ class LearnedMethod:
         self._settings, self._weights = settings, weights
 
     def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
-        return match(old, new, window.motion, float(self._reach_px(window, new.tick[0] - old.tick[0])))
+        reach_px = float(self._reach_px(window, new.tick[0] - old.tick[0]))
+        return match(old, new, window.motion, reach_px, window.confirms_jump)
 
     def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
         nodes = window.nodes

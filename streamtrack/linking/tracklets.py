@@ -9,10 +9,12 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from streamtrack.columns import Bools, Floats, Ints, renumber, where
 from streamtrack.ellipses import hellinger, squared_length
+from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion, median, shared_move, stage_jump
 from streamtrack.linking.neighbours import nearest
 from streamtrack.linking.nodes import Nodes
 from streamtrack.linking.packing import settle_easy
+from streamtrack.updates import LEAST_JUMP_DIAMETERS
 
 CANDIDATES = 3
 MATCH_DISTANCE = 0.8
@@ -33,7 +35,7 @@ class Matching:
     """The field's move since the old frame. It has been taken out of the new nodes' positions."""
 
 
-def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
+def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float, confirms_jump: JumpCheck | None) -> Matching:
     """Pair two frames, neither empty, by Hungarian matching on Hellinger distance, and learn the motion."""
     ticks, ndim = float(new.tick[0] - old.tick[0]), new.centre_px.shape[1]
     predicted = old.position_px + motion.persistence * old.velocity_px
@@ -42,13 +44,13 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     drift: Floats = np.zeros(ndim)
     if median(distance[:, 0]) > 0.3 * motion.diameter_px:
         jump = stage_jump(predicted, position, distance[:, 0], motion.diameter_px)
-        if jump is not None:
+        if jump is not None and _is_credible(jump, motion, confirms_jump):
             drift = jump
             position -= jump
             distance, index = nearest(predicted, position, CANDIDATES)
     closest = distance[:, 0]
     offset = position - predicted.take(index[:, 0], axis=0)
-    if (move := shared_move(offset)) is not None:
+    if (move := shared_move(offset)) is not None and _is_credible(drift + move, motion, confirms_jump):
         drift, closest = drift + move, np.sqrt(squared_length(offset - move))
         position -= move
 
@@ -79,6 +81,12 @@ def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float) -> Matching:
     for axis in range(ndim):  # whole rows are several times slower to scatter
         new.velocity_px[:, axis][j] = velocity[:, axis]
     return Matching(i, j, safe, drift)
+
+
+def _is_credible(move_px: Floats, motion: Motion, confirms_jump: JumpCheck | None) -> bool:
+    """A few cells can suggest a long move of the field by chance. So images, if there are any, have to show it."""
+    is_short = move_px.dot(move_px) <= (LEAST_JUMP_DIAMETERS * motion.diameter_px) ** 2
+    return is_short or confirms_jump is None or confirms_jump(move_px)
 
 
 def grow(nodes: Nodes, matching: Matching, first_old: int, first_new: int) -> None:

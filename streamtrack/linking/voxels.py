@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from streamtrack.columns import Floats
 from streamtrack.detections import Detections
 from streamtrack.updates import Rows, Update
 
@@ -18,11 +19,21 @@ def deepened(detections: Detections, depth: float) -> Detections:
     return replace(_scaled(detections, depth), area_px=detections.area_px * depth)
 
 
+def deepened_rows(rows: Rows, depth: float) -> Rows:
+    """The same for rows."""
+    return rows if rows.centre_px.shape[1] == 2 else _scaled(rows, depth)
+
+
+def voxel_scale(ndim: int, depth: float) -> Floats:
+    """What a place or a move in voxels is multiplied by to deepen it."""
+    return np.array([depth, 1, 1][-ndim:], float)
+
+
 def in_voxels(update: Update, depth: float) -> Update:
     """Undo `deepened`."""
     if depth == 1 or len(update.drift_px) == 2:
         return update
-    scale = np.array([1 / depth, 1, 1])
+    scale = voxel_scale(3, 1 / depth)
     return replace(
         update,
         committed=_scaled(update.committed, 1 / depth),
@@ -31,6 +42,7 @@ def in_voxels(update: Update, depth: float) -> Update:
         ended=replace(update.ended, centre_px=update.ended.centre_px * scale),
         events=tuple(replace(event, centre_px=tuple((scale * event.centre_px).tolist())) for event in update.events),
         drift_px=tuple((scale * update.drift_px).tolist()),
+        jumps_px=tuple((scale * update.jumps_px).tolist()),
     )
 
 

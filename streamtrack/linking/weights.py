@@ -2,7 +2,8 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from importlib import resources
 from typing import Self
 
@@ -11,9 +12,12 @@ import safetensors.numpy
 
 from streamtrack.columns import Floats, State, section
 from streamtrack.errors import StreamtrackError
+from streamtrack.linking.feature_names import FEATURES
 
 KINDS = ("link", "division", "repair", "false")
 SHIPPED = "weights.safetensors"
+NAMES_KEY = "feature_names"
+DAMAGED = "The model's link weights are damaged. Train the model again."
 BLOCK = 1024
 """So many hypotheses pass through the network at a time, which keeps its layers in the cache."""
 
@@ -25,6 +29,8 @@ class LinkWeights:
     """
 
     arrays: State
+    features: dict[str, list[str]] = field(default_factory=FEATURES.copy)
+    """The names of the features that they were fitted on, by kind. Empty if they were stored without names."""
 
     def log_odds(self, kind: str, features: Floats) -> Floats:
         if kind not in self._layers:
@@ -51,11 +57,19 @@ class LinkWeights:
         return layers
 
     def to_bytes(self) -> bytes:
-        return safetensors.numpy.save(self.arrays)
+        """As safetensors. The features' names are one more array, which holds JSON."""
+        names = np.frombuffer(json.dumps(self.features).encode(), np.uint8)
+        return safetensors.numpy.save(self.arrays | {NAMES_KEY: names})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        return cls(safetensors.numpy.load(content))
+        """Undo `to_bytes`."""
+        try:
+            arrays = safetensors.numpy.load(content)
+            features = json.loads(arrays.pop(NAMES_KEY).tobytes()) if NAMES_KEY in arrays else {}
+        except (safetensors.SafetensorError, ValueError) as error:
+            raise StreamtrackError(DAMAGED) from error
+        return cls(arrays, features)
 
     @property
     def sha256(self) -> str:
@@ -63,16 +77,18 @@ class LinkWeights:
 
 
 def weights_of(content: bytes | None) -> LinkWeights:
-    """Those that a model file carries, or else the shipped ones."""
-    if content is None:
+    """Those that a model file carries. The shipped ones stand in if it has none, or outdated ones."""
+    if content is None or are_outdated(content):
         return shipped_weights()
-    try:
-        weights = LinkWeights.from_bytes(content)
-    except safetensors.SafetensorError as error:
-        raise StreamtrackError("The model's link weights are damaged. Train the model again.") from error
+    weights = LinkWeights.from_bytes(content)
     if any(np.shape(weights.arrays.get(name, ())) != array.shape for name, array in shipped_weights().arrays.items()):
-        raise StreamtrackError("The model's link weights do not fit this streamtrack. Train the model again.")
+        raise StreamtrackError(DAMAGED)
     return weights
+
+
+def are_outdated(content: bytes | None) -> bool:
+    """Whether a model file carries link weights that were fitted on other features than this linker has."""
+    return content is not None and LinkWeights.from_bytes(content).features != FEATURES
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
+from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import NONE, Nodes
 
@@ -92,6 +93,8 @@ class Window:
     shape: Ints
     """Of a frame; empty if unknown."""
     drift_px: Floats
+    confirms_jump: JumpCheck | None = None
+    """Is set while a frame with an image is added."""
     _store: Nodes = field(init=False)
     _first: int = 0
     """The nodes are a view of the store from here on, so that a new frame seldom moves them."""

@@ -62,7 +62,8 @@ class Health:
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        return cls(**{name: value.item() for name, value in state.items()})
+        """What another version stored and this one does not know is left out."""
+        return cls(**{name: value.item() for name, value in state.items() if name in cls.__dataclass_fields__})
 
     def measure(self, image: Array | None, diameter_px: float | None) -> float | None:
         """The sharpness, always at the scale of the first cells that were seen."""

@@ -4,11 +4,13 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.pipeline.reports import Assignment, Report
+from streamtrack.pipeline.upgrade import plan_upgrade
 from streamtrack.runs.log import Warning_
-from streamtrack.runs.position_writer import PositionWriter
+from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.source import Source, Watch
 
 
@@ -17,14 +19,20 @@ class Keeper:
         self,
         own: PositionProgress,
         source: Source,
-        writer: PositionWriter,
+        run: RunWriter,
+        software: dict[str, Any],
         progress: Progress,
         logged: Callable[[str], None],
         vouched: bool,
     ) -> None:
         """`logged` is told the position whenever that has new events. If `vouched`, its source is known unchanged."""
         self.own, self.source, self.unreadable = own, source, ""
-        self._writer, self._progress, self._logged, self._vouched = writer, progress, logged, vouched
+        self._run = run
+        self._writer = run.position(own.name)
+        self._software = software
+        self._progress = progress
+        self._logged = logged
+        self._vouched = vouched
         self._said: list[str] = []
         self._events = 0
 
@@ -33,12 +41,15 @@ class Keeper:
         own = self.own
         own.watch = Watch(available=own.watch.available, planned=own.watch.planned)
         checkpoint = self._writer.checkpoint(every_frame=own.finished and not self._vouched)
-        return Assignment(ticket, own.name, checkpoint, own.finished, own.watch)
+        upgrade = None
+        if checkpoint:
+            upgrade = plan_upgrade(self._run.reader(own.name), checkpoint, self._run.path, self._software)
+        return Assignment(ticket, own.name, checkpoint, own.finished, own.watch, self._software, upgrade)
 
     def store(self, reports: Sequence[Report]) -> None:
         """Reports that came while the disk was busy share one transaction."""
         began, done = time.monotonic(), self.own.frames_done
-        with self._writer.transaction() if len(reports) > 1 else contextlib.nullcontext():
+        with self._writer.transaction() if len(reports) > 1 or reports[0].upgraded else contextlib.nullcontext():
             for report in reports:
                 self._write(report, done)
                 done = report.update.frame + 1 if report.update and report.tracked else done
@@ -61,6 +72,8 @@ class Keeper:
             if writer.write_fault(max(0, frames_done - 1), fault):
                 self._events += 1
                 self._said.append(fault.message)
+        if report.upgraded:
+            self._run.note_upgrade(self._software)
         if report.description:
             writer.note(**report.description.facts)
         if update and tracked:

@@ -4,7 +4,7 @@ import contextlib
 import time
 import zlib
 from collections.abc import Generator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,28 @@ from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.model import Model
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
+from streamtrack.linking.linker import Linker
+from streamtrack.linking.weights import are_outdated
 from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measuring import Channels, measured, preview
 from streamtrack.pipeline.reports import Assignment, Description, Report, Tracked
 from streamtrack.pipeline.sizes import of_one_size
+from streamtrack.pipeline.upgrade import resumed_settings, upgraded_state
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.source import Source
+from streamtrack.sources.source import FrameFiles, Past, Source
 from streamtrack.tracker import Sighting, Tracker
 from streamtrack.units import Calibration
 from streamtrack.updates import Update
 
 DROPPED = "Some short-lived {} were judged false, and have no rows. drop_odds = 1e9 keeps them all."
+OUTDATED = (
+    "The link weights of {} were fitted for an earlier linker, so the bundled ones are used in their place. "
+    "Its detector is used as before. Train the model again to tune the linker too."
+)
 CUBIC = "Nothing gives the depth of a voxel, so it is taken as its width. Give --z-step and --pixel-size."
 
 
@@ -42,6 +49,7 @@ class Parcel:
     checksum: int = 0
     ready_s: float = 0.0
     preview: bytes | None = None
+    files: FrameFiles = field(default_factory=dict)
     sighting: Sighting | None = None
     diameter_px: float | None = None
 
@@ -51,9 +59,12 @@ class Lane:
         self.ticket, self.watch, self._name = assignment.ticket, assignment.watch, assignment.name
         self._source, self._job, self._model, self._pushed = source, job, model, pushed
         self._checkpoint, self._finished = assignment.checkpoint, assignment.finished
+        self._software = assignment.software
+        self._upgrade = assignment.upgrade
         self._frames_done = max(self._checkpoint.checksums) + 1 if self._checkpoint else 0
         self._health, self._pace, self._said, self._described = Health(), Pace(), set[str](), False
         self._channels = Channels(self._checkpoint.facts if self._checkpoint else {})
+        self._has_outdated_weights = job.settings.method == "learned" and are_outdated(model.file.link_weights)
         self.tracker: Tracker | None = None
         self.closed = False
         """It has failed or was taken away, so that later frames are not worth any work."""
@@ -96,6 +107,9 @@ class Lane:
         if not (self.tracker and (update := report.update)):
             return
         began, settings = time.monotonic(), self.tracker.settings
+        if self._upgrade and not self._described:
+            report.upgraded = True
+            report.warnings.append(("upgrade", self._upgrade.message))
         self._channels.take_in(self.watch.layout, (frame and frame.channels) or ())
         if report.ended or not self._described or known != self._channels.names:
             report.description, self._described = self._describe(settings), True
@@ -119,7 +133,7 @@ class Lane:
             warnings += self._pace.check(frame.index, self.watch.available - frame.index - 1)
         lag_s = time.monotonic() - parcel.ready_s
         facts = diameter_px, frame.time_s, frame.stage_um, sharpness, lag_s if live else None
-        note = FrameNote(parcel.checksum, sighting.device.split()[0], *facts, warnings)
+        note = FrameNote(parcel.checksum, sighting.device.split()[0], *facts, warnings, parcel.files)
         troubles = (*self._health.troubles(), *["lag"] * self._pace.behind)
         return Tracked(note, found, jpeg, sighting.device, lag_s, troubles)
 
@@ -132,14 +146,21 @@ class Lane:
         """After a resume, some stored frames are read again first, only to see that they are still the same."""
         watch, checkpoint, limit, done = self.watch, self._checkpoint, self._job.frames or np.inf, self._frames_done - 1
         unchecked, changed = dict(checkpoint.checksums) if checkpoint and not self._pushed else {}, None
+        newest_archived = -1
         start = 0 if len(unchecked) > 1 else min(unchecked, default=done + 1)
+        if checkpoint:
+            watch.past = Past(checkpoint.files, checkpoint.times_s)
         with contextlib.closing(of_one_size(self._source.frames(start, watch), watch, max(limit, done + 1))) as frames:
             for frame in frames:
                 if frame is None:
                     yield None
                     continue
                 checksum = _checksum(frame)
-                if unchecked and unchecked.pop(frame.index, None) != checksum:
+                while watch.archived:  # their files have been moved away, so there is nothing to compare
+                    archived = watch.archived.pop()
+                    unchecked.pop(archived, None)
+                    newest_archived = max(newest_archived, archived)
+                if unchecked and frame.index > newest_archived and unchecked.pop(frame.index, None) != checksum:
                     changed = min(frame.index, min(unchecked, default=frame.index))
                     break
                 if done < frame.index < limit:
@@ -147,7 +168,8 @@ class Lane:
                     ready_s = time.monotonic() - watch.read_s - watch.queued_s
                     report = Report(self.ticket, stage_s={"read": watch.read_s})
                     report.faults = [Fault(frame.index, what) for what in frame.faults]
-                    yield Parcel(self, report, replace(frame, position=self._name), checksum, ready_s, watch.preview)
+                    named = replace(frame, position=self._name)
+                    yield Parcel(self, report, named, checksum, ready_s, watch.preview, watch.files)
                 elif self.closed:
                     return
                 if frame.index + 1 >= limit and frame.index >= done:
@@ -161,13 +183,16 @@ class Lane:
     def _begin(self, linking: bool) -> Tracker:
         """Plain units are converted once, at the first frame, so metadata that comes later changes no link."""
         if checkpoint := self._checkpoint:
-            settings = Settings(**checkpoint.facts["settings"])
+            settings = resumed_settings(checkpoint.facts, self._job.settings)
         else:
             known = self.watch.layout.calibration if self.watch.layout else Calibration()
             settings = self._job.settings.calibrated(known) if linking else Settings()
         tracker = Tracker(settings, self._model, detector=self._job.detector)
         if checkpoint:
-            tracker.restore(checkpoint.state)
+            state = checkpoint.state
+            if self._upgrade:
+                state = upgraded_state(state, self._upgrade, Linker(tracker.settings, tracker.weights))
+            tracker.restore(state)
             self._health = Health.restored(section("health", checkpoint.state))
         return tracker
 
@@ -177,6 +202,7 @@ class Lane:
         if self._checkpoint:
             calibration = calibration.over(Calibration(**self._checkpoint.facts["calibration"]))
         facts: dict[str, Any] = {"calibration": asdict(calibration), "settings": settings.model_dump()}
+        facts["software"] = self._software
         if self.watch.layout:
             facts["layout"] = {
                 "shape": layout.shape,
@@ -199,6 +225,8 @@ class Lane:
             remarks.append(("solver", f"In some frames {update.fallback}. The run's frames() table lists them."))
         if update.dropped and self._job.cells_from in ("labels", "detections"):
             remarks.append(("dropped", DROPPED.format(self._job.cells_from)))
+        if self._has_outdated_weights:
+            remarks.append(("upgrade", OUTDATED.format(self._model.file.name)))
         if len(update.drift_px) == 3 and settings.calibration.voxel_depth is None:
             remarks.append(("units", CUBIC))
         new = [remark for remark in remarks if remark[1] not in self._said]

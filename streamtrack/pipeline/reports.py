@@ -6,6 +6,7 @@ from typing import Any
 from streamtrack.columns import State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.upgrade import Upgrade
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
@@ -23,6 +24,9 @@ class Assignment:
     checkpoint: Checkpoint | None
     finished: bool
     watch: Watch
+    software: dict[str, Any]
+    """The version and the models that track it now."""
+    upgrade: Upgrade | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +63,8 @@ class Report:
     stack: Stack | None = None
     """At the end: all that the source says of itself by now."""
     failure: StreamtrackError | None = None
+    upgraded: bool = False
+    """This is the position's first result since an upgrade."""
     faults: list[Fault] = field(default_factory=list)
 
     @property

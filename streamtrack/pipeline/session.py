@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Self
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.linking.weights import weights_of
 from streamtrack.pipeline.cores import libraries_limited
 from streamtrack.pipeline.couriers import Courier, Handler, couriers_for
 from streamtrack.pipeline.crew import Over
@@ -24,6 +23,7 @@ from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.pipeline.reports import Report
 from streamtrack.pipeline.seal import is_sealed, seal
 from streamtrack.pipeline.staffing import Staffing
+from streamtrack.pipeline.upgrade import models_origin, software_of
 from streamtrack.runs.format import read_run_file
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.writer import RunWriter
@@ -51,11 +51,9 @@ class Session:
         self._acquisition = None if pushed else job.acquisition(self._following)
         self._inbox = Mailbox[Message](INBOX)
         self._staffing = Staffing(job, self._following, pushed, cluster, self._inbox)
-        file, learned = self._staffing.kit.model.file, job.settings.method == "learned"
-        origin = job.origin() | {
-            "model": None if job.cells_from else {"name": file.name, "sha256": file.sha256},
-            "link weights": {"name": file.name, "sha256": weights_of(file.link_weights).sha256} if learned else None,
-        }
+        file = self._staffing.kit.model.file
+        origin = job.origin() | models_origin(job, file)
+        self._software = software_of(origin)
         self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
         self.threads = self._staffing.threads
         self._roster, self._keepers = self._staffing.roster, dict[str, Keeper]()
@@ -171,8 +169,9 @@ class Session:
         new = {name: PositionProgress(name, self._job.settings.delay_frames) for name in sources.keys() - known.keys()}
         progress.add(*new.values())
         for name, source in sources.items():
-            own, writer = new.get(name) or known[name], self._writer.position(name)
-            self._keepers[name] = keeper = Keeper(own, source, writer, progress, self._tell, self._sealed)
+            position = new.get(name) or known[name]
+            keeper = Keeper(position, source, self._writer, self._software, progress, self._tell, self._sealed)
+            self._keepers[name] = keeper
             self._roster.waiting.append(keeper)
 
     def _store(self, reports: list[Report], on_update: OnUpdate) -> None:

@@ -5,7 +5,25 @@ import os
 from pathlib import Path
 from typing import Any
 
+from streamtrack.settings import Settings
+
 Origin = dict[str, Any]
+FIRST_BUNDLED = (
+    "5c787dc6d4eb2deb338565be4950261167561c6615951af2fa680e597ca95b9c",
+    "f1c849e63581dc47d303745106afa5951e5eb13b10ac9c6b243e07888dd1a938",
+)
+"""The checksums of the model and link weights of 0.1.0 and 0.2.0, whose runs do not say whether they were bundled."""
+FIRST_DEFAULTS = {
+    "method": "learned",
+    "masks": "model",
+    "max_step_diameters": 3.0,
+    "max_gap_frames": 4,
+    "delay_frames": 6,
+    "division_bias": 2.0,
+    "drop_odds": 15.0,
+    "solver_work": 0.5,
+}
+"""The defaults of those two versions, which their runs do not list. Those of None are left out."""
 
 
 def describe_path(path: object, run: Path) -> dict[str, str] | None:
@@ -18,16 +36,26 @@ def describe_path(path: object, run: Path) -> dict[str, str] | None:
     return ways
 
 
-def differences(stored: Origin, now: Origin) -> list[str]:
-    return [
-        f"{name} was {_words(stored.get(name))} and is now {_words(value)}"
-        for name, value in now.items()
-        if not _same(stored.get(name), value)
-    ]
+def differences(run_facts: dict[str, Any], now: Origin) -> list[str]:
+    """In words, how a command differs from the one that began a run. What both leave to a default does not differ."""
+    stored = run_facts["origin"]
+    defaults_then = run_facts.get("defaults", FIRST_DEFAULTS)
+    defaults_now = Settings().model_dump()
+    changes = []
+    for name, value in now.items():
+        was_default = name not in stored or stored[name] == defaults_then.get(name)
+        is_default = name in defaults_now and value == defaults_now[name]
+        if not (was_default and is_default) and not _same(stored.get(name), value):
+            changes.append(f"{name} was {_words(stored.get(name))} and is now {_words(value)}")
+    return changes
 
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
+        if b.get("bundled") and (a.get("bundled") or a.get("sha256") in FIRST_BUNDLED):
+            return True
+        if "in_place_of" in b and a.get("sha256") == b["in_place_of"]:
+            return True
         return a == b or any(key in a and a[key] == b.get(key) for key in ("path", "from_run", "sha256"))
     return bool(a == b)
 

@@ -24,6 +24,7 @@ from streamtrack.masks import Masks
 from streamtrack.measures import Measures
 from streamtrack.runs import log
 from streamtrack.runs.families import with_families
+from streamtrack.runs.field_moves import FieldMoves
 from streamtrack.runs.format import explained, has_schema, unpack
 from streamtrack.runs.network import uses_log
 from streamtrack.runs.overlay import Record
@@ -98,7 +99,8 @@ class Position:
                     wanted = np.union1d(wanted, rows.track_id[np.isin(rows.parent_id, wanted)])
                 piece = replace(piece, rows=rows[np.isin(rows.track_id, wanted)])
             if pieces and (piece is None or len(pieces) >= PART_FRAMES or count >= PART_ROWS):
-                part = self._table(tabulator.columns(pieces, before))
+                moves = self.field_moves(range(pieces[0].frame, pieces[-1].frame + 1))
+                part = self._table(tabulator.columns(pieces, before, moves))
                 if frames.step > 1 or pieces[0].frame < frames.start:
                     part = part[(part["frame"] >= frames.start) & ((part["frame"] - frames.start) % frames.step == 0)]
                 yield part
@@ -107,7 +109,7 @@ class Position:
                 count = len(piece.rows) + (count if pieces else 0)
                 pieces.append(piece)
         if empty:
-            yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None))
+            yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None, self.field_moves(range(0))))
 
     def tracks(self) -> "pd.DataFrame":
         tracks = self._table(self.records(), list(Record._fields))
@@ -166,6 +168,29 @@ class Position:
         rows = self._query(f"SELECT frame, {columns} FROM frames WHERE frame BETWEEN ? AND ?", (frames[0], frames[-1]))
         taken, *drifts = np.array(rows or [(0, *[0] * self.facts()["ndim"])], float).T
         return np.column_stack([np.interp(frames, taken, drift) for drift in drifts])
+
+    def field_moves(self, frames: range = range(2**31)) -> FieldMoves:
+        """The stage's moves and the field's jumps over these frames."""
+        ndim = self.facts()["ndim"]
+        drift = ", ".join(f"drift_{axis}_px" for axis in "zyx"[-ndim:])
+        # A step is judged by its neighbours, so a few frames more are read on each side.
+        columns = f"frame, time_s, diameter_px, stage_x_um, stage_y_um, {drift}"
+        earlier = self._query(
+            f"SELECT {columns} FROM frames WHERE frame < ? ORDER BY frame DESC LIMIT 2", (frames.start,)
+        )
+        within = self._query(
+            f"SELECT {columns} FROM frames WHERE frame >= ? AND frame < ?", (frames.start, frames.stop)
+        )
+        later = self._query(f"SELECT {columns} FROM frames WHERE frame >= ? ORDER BY frame LIMIT 1", (frames.stop,))
+        table = np.array([*reversed(earlier), *within, *later] or [[0] * (5 + ndim)], float)
+        return FieldMoves.of(
+            frame=table[:, 0].astype(int),
+            time_s=table[:, 1],
+            diameter_px=table[:, 2],
+            stage_um=table[:, 3:5],
+            drift_px=table[:, 5:],
+            calibration=self.calibration(),
+        )
 
     def preview_jpeg(self, frame: int) -> bytes | None:
         return next((jpeg for (jpeg,) in self._query("SELECT preview FROM pixels WHERE frame = ?", (frame,))), None)

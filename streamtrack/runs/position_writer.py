@@ -4,7 +4,7 @@ import contextlib
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,8 @@ from streamtrack.runs.format import pack, unpack
 from streamtrack.updates import Update
 
 Connect = Callable[[], contextlib.AbstractContextManager[sqlite3.Connection]]
+FILES_TABLE = "CREATE TABLE IF NOT EXISTS files (frame INTEGER PRIMARY KEY, json TEXT NOT NULL)"
+"""Only a run from a folder has it. Readers do without it."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class FrameNote:
     sharpness: float | None = None
     lag_s: float | None = None
     warnings: Sequence[log.Warning_] = ()
+    files: Mapping[str, list[str]] = field(default_factory=dict)
+    """The names of the files that it was read from, under "images" and "labels", if it came from a folder."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,10 @@ class Checkpoint:
     """By frame: of the last one stored, or of all."""
     state: State
     facts: dict[str, Any]
+    files: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """By frame, as in `FrameNote`."""
+    times_s: dict[int, float] = field(default_factory=dict)
+    """By frame, where it has a timestamp."""
 
 
 class PositionWriter:
@@ -69,6 +77,9 @@ class PositionWriter:
             db.execute(f"INSERT INTO frames VALUES ({','.join('?' * len(facts))})", facts)
             db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), measures))
             db.execute("INSERT INTO pixels VALUES (?,?,?)", (update.frame, preview, masks))
+            if note.files:
+                db.execute(FILES_TABLE)
+                db.execute("INSERT INTO files VALUES (?,?)", (update.frame, json.dumps(note.files)))
             _set(db, shape=detections.shape, ndim=len(update.drift_px))
             logged = self._write_update(db, update, state, finished=False)
             return logged + log.append_warnings(db, note.warnings, update.frame)
@@ -131,7 +142,8 @@ class PositionWriter:
             if not checksums:
                 return None
             (blob,) = db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
-            return Checkpoint(checksums, unpack(blob), facts)
+            times_s = dict(db.execute("SELECT frame, time_s FROM frames WHERE time_s IS NOT NULL"))
+            return Checkpoint(checksums, unpack(blob), facts, _stored_files(db), times_s)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -151,6 +163,12 @@ class PositionWriter:
             finally:
                 self._db, self._latest = None, {}
         self._named = True
+
+
+def _stored_files(db: sqlite3.Connection) -> dict[int, dict[str, list[str]]]:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
+        return {}
+    return {frame: json.loads(text) for frame, text in db.execute("SELECT * FROM files")}
 
 
 def _set(db: sqlite3.Connection, **facts: Any) -> None:

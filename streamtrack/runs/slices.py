@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Array, Bools, Floats, Ints
-from streamtrack.detections import Detections
+from streamtrack.detections import UNSCORED, Detections
 from streamtrack.ellipses import half_extents, mahalanobis_squared, pixels_inside
 from streamtrack.errors import StreamtrackError
+from streamtrack.masks import Masks
 from streamtrack.updates import Rows
 
 SHAPELESS = "This needs the size of the frames, which a table does not give. Track it with the images as SOURCE."
@@ -81,6 +82,29 @@ class FrameSlice:
             free = pixels[flat[pixels] == 0]
             flat[free if len(free) else _spare_pixel(flat, pixels)] = values[k]
         return image
+
+    def cells(self) -> Detections:
+        """One detection for each row, in the order of the rows. A cell that was not seen on its own gets a stand-in."""
+        rows = self.rows
+        found = self.detections
+        cells = Detections.from_ellipses(rows.centre_px, rows.covariance_px2, shape=found.shape)
+        members = unshared(rows.detections, len(found))
+        seen = members[:, 0] >= 0
+
+        def summed(values: Floats, unseen: Floats | float) -> Floats:
+            return np.where(seen, np.append(values, 0)[members].sum(axis=1), unseen)
+
+        masks = None
+        if found.masks is not None:
+            masks = Masks.encode(self.paint(np.arange(1, len(rows) + 1, dtype=np.int32)))[0]
+        return replace(
+            cells,
+            score=np.append(found.score, UNSCORED)[members[:, 0]],
+            area_px=summed(found.area_px, cells.area_px),
+            intensity_sum=summed(found.intensity_sum, np.nan),
+            background_sum=summed(found.background_sum, np.nan),
+            masks=masks,
+        )
 
     def _ellipses_within(self, centre: Floats, covariance: Floats, margin_px: int) -> Bools:
         reach = half_extents(covariance)[:, -2:]

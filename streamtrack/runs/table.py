@@ -6,13 +6,24 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from streamtrack.columns import Array, Floats, Ints
+from streamtrack.columns import Array, Columns, Floats, Ints
 from streamtrack.detections import Detections
 from streamtrack.ellipses import axes_from_covariance, half_extents
 from streamtrack.measures import Measures
+from streamtrack.runs.field_moves import FieldMoves
 from streamtrack.runs.slices import FrameSlice, unshared
 from streamtrack.units import Calibration
 from streamtrack.updates import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class _CellMoves(Columns):
+    """Of each row, since the frame before. A step is NaN unless the cell was seen in both frames."""
+
+    step_px: Floats
+    drift_free_px: Floats
+    drift_free_step_px: Floats
+    passed_min: Floats
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Tabulator:
     sized: bool = True
     """False for bare points, whose ellipses only serve the linking and the formats that need a shape."""
 
-    def columns(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> dict[str, Array]:
+    def columns(self, pieces: Sequence[FrameSlice], before: FrameSlice | None, moves: FieldMoves) -> dict[str, Array]:
         """Of consecutive frames. Speeds also need the frame `before` them. What was not measured is NaN."""
         rows, counts = Rows.concat([piece.rows for piece in pieces]), [len(piece.rows) for piece in pieces]
         found = [piece.detections for piece in pieces]
@@ -42,7 +53,9 @@ class Tabulator:
         axes = dict(zip("zyx"[-rows.centre_px.shape[1] :], rows.centre_px.T, strict=True))
         um = {axis: self.calibration.step_um(axis) or np.nan for axis in axes}
         times = self._times_s(pieces)
-        step_px, passed_s = self._steps(pieces, before)
+        moved = self._moves(pieces, before, moves)
+        drift_free = dict(zip(axes, moved.drift_free_px.T, strict=True))
+        voxel_um = list(um.values())
         return {
             "frame": rows.frame,
             "track_id": rows.track_id,
@@ -52,7 +65,7 @@ class Tabulator:
             "minor_px": minor,
             "angle_deg": np.degrees(angle),
             "area_px": area,
-            "speed_px_per_frame": np.linalg.norm(step_px, axis=1),
+            "speed_px_per_frame": np.linalg.norm(moved.step_px, axis=1),
             "label": joined("label", 0)[members[:, 0]],
             "score": joined("score", np.nan)[members[:, 0]],
             "confidence": rows.confidence,
@@ -63,9 +76,14 @@ class Tabulator:
             **{f"{axis}_um": centre * um[axis] for axis, centre in axes.items()},
             "major_um": major * um["x"],
             "minor_um": minor * um["x"],
-            "area_um2" if len(axes) == 2 else "volume_um3": area * np.prod(list(um.values())),
-            "speed_um_per_min": np.linalg.norm(step_px * list(um.values()), axis=1) * 60 / passed_s,
+            "area_um2" if len(axes) == 2 else "volume_um3": area * np.prod(voxel_um),
+            "speed_um_per_min": np.linalg.norm(moved.step_px * voxel_um, axis=1) / moved.passed_min,
             **self._intensities(found, own),
+            **{f"drift_free_{axis}_px": place for axis, place in drift_free.items()},
+            **{f"drift_free_{axis}_um": place * um[axis] for axis, place in drift_free.items()},
+            "drift_free_speed_px_per_frame": np.linalg.norm(moved.drift_free_step_px, axis=1),
+            "drift_free_speed_um_per_min": np.linalg.norm(moved.drift_free_step_px * voxel_um, axis=1)
+            / moved.passed_min,
             **{
                 f"covariance_{a}{b}": rows.covariance_px2[:, i, j]
                 for (i, a), (j, b) in combinations_with_replacement(enumerate(axes if self.covariance else ()), 2)
@@ -75,19 +93,21 @@ class Tabulator:
     def _times_s(self, pieces: Sequence[FrameSlice]) -> Floats:
         return np.array([self.calibration.time_s(piece.frame, piece.time_s) for piece in pieces], float)
 
-    def _steps(self, pieces: Sequence[FrameSlice], before: FrameSlice | None) -> tuple[Floats, Floats]:
-        """Each row's move since the frame before, without the drift, and the time that took. Both cells were seen."""
+    def _moves(self, pieces: Sequence[FrameSlice], before: FrameSlice | None, field: FieldMoves) -> _CellMoves:
         every = [*filter(None, [before]), *pieces]
-        rows, counts = Rows.concat([piece.rows for piece in every]), [len(piece.rows) for piece in every]
-        drift = np.array([piece.drift_px or (np.nan,) * rows.centre_px.shape[1] for piece in every]).repeat(
-            counts, axis=0
+        rows = Rows.concat([piece.rows for piece in every])
+        counts = [len(piece.rows) for piece in every]
+        unknown = (np.nan,) * rows.centre_px.shape[1]
+        drift_px = np.array([piece.drift_px or unknown for piece in every]).repeat(counts, axis=0)
+        earlier = _earlier_rows(rows)
+        passed_s = _changes(self._times_s(every).repeat(counts), earlier)
+        moves = _CellMoves(
+            step_px=_changes(rows.centre_px - field.known_at(rows.frame), earlier),
+            drift_free_px=rows.centre_px - drift_px,
+            drift_free_step_px=_changes(rows.centre_px - drift_px, earlier),
+            passed_min=np.where(passed_s > 0, passed_s / 60, np.nan),
         )
-        place = np.where(rows.estimated[:, None], np.nan, rows.centre_px - drift)
-        key, times = (rows.frame << 32) + rows.track_id, self._times_s(every).repeat(counts)
-        earlier = key.searchsorted(key - (1 << 32))
-        step = np.where((key[earlier] == key - (1 << 32))[:, None], place - place[earlier], np.nan)
-        passed_s, first = times - times[earlier], len(before.rows) if before else 0
-        return step[first:], np.where(passed_s > 0, passed_s, np.nan)[first:]
+        return moves[len(before.rows) :] if before else moves
 
     def _intensities(self, found: Sequence[Detections], own: Ints) -> dict[str, Array]:
         if not self.channels:
@@ -112,6 +132,22 @@ class Tabulator:
             for k, channel in enumerate(self.channels)
             for name, values in columns.items()
         }
+
+
+def _earlier_rows(rows: Rows) -> Ints:
+    """For each row, that of the same track in the frame before. It is -1 unless the cell was seen in both."""
+    key = (rows.frame << 32) + rows.track_id
+    wanted = key - (1 << 32)
+    earlier = key.searchsorted(wanted)
+    is_seen_twice = (key[earlier] == wanted) & ~rows.estimated & ~rows.estimated[earlier]
+    return np.where(is_seen_twice, earlier, -1)
+
+
+def _changes(values: Floats, earlier: Ints) -> Floats:
+    """Each row's value less that of its earlier row, or NaN if it has none."""
+    changes = values - values[earlier]
+    changes[earlier < 0] = np.nan
+    return changes
 
 
 def _measures(found: Detections, width: int) -> Measures:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import filelock
 
@@ -20,6 +20,7 @@ from streamtrack.runs.origin import Origin, differences
 from streamtrack.runs.position import Position
 from streamtrack.runs.position_writer import PositionWriter
 from streamtrack.runs.reader import open_run
+from streamtrack.settings import Settings
 
 LOCK_FILE, EVENT_STREAM, DELIVERED, HEARTBEAT = ".tracking.lock", "events.jsonl", ".delivered", ".status.json"
 SEAL = ".source.json"
@@ -31,7 +32,9 @@ class RunWriter:
     """Use it as a context manager. Its positions may be written from several threads."""
 
     def __init__(self, run: Path, origin: Origin) -> None:
-        self._run, self._remote, self._lock = run, on_network(run), threading.RLock()
+        self.path = run
+        self._remote = on_network(run)
+        self._lock = threading.RLock()
         self._open: dict[Path, sqlite3.Connection] = {}
         self._touched: set[Path] = set()
         if run.is_file() or (not layout.is_run(run) and any(run.glob("[!.]*"))):
@@ -68,18 +71,25 @@ class RunWriter:
         if name not in self._files:
             if len(self._files) >= MAX_POSITIONS:
                 raise StreamtrackError(f"A run holds at most {MAX_POSITIONS:,} positions. Pick some with --position.")
-            self._files[name] = layout.position_file(self._run, self._next_number)
+            self._files[name] = layout.position_file(self.path, self._next_number)
             self._next_number += 1
         return PositionWriter(name, partial(self._connection, self._files[name]), name in self.stored)
 
     def reader(self, name: str) -> Position:
         return Position(self._files[name], self._remote)
 
+    def note_upgrade(self, software: dict[str, Any]) -> None:
+        """List in the run's own file the software that it goes on with."""
+        facts = layout.read_run_file(self.path)
+        if software not in facts.setdefault("upgrades", []):
+            facts["upgrades"].append(software)
+            layout.write_json(self.path / layout.RUN_FILE, facts, durable=True)
+
     def _take_over(self, origin: Origin) -> dict[str, Position]:
-        run = self._run
+        run = self.path
         if layout.is_run(run):
             stored = open_run(run).positions()
-            if not (changes := differences(layout.read_run_file(run)["origin"], origin)):
+            if not (changes := differences(layout.read_run_file(run), origin)):
                 return stored
             if any(position.facts()["newest"] >= 0 for position in stored.values()):
                 raise StreamtrackError(
@@ -91,7 +101,8 @@ class RunWriter:
                 file.unlink(missing_ok=True)
         (run / SEAL).unlink(missing_ok=True)
         facts = {"format": layout.FORMAT_VERSION, "version": version("streamtrack"), "began_s": time.time()}
-        layout.write_json(run / layout.RUN_FILE, facts | {"origin": origin}, durable=True)
+        facts |= {"origin": origin, "defaults": Settings().model_dump()}
+        layout.write_json(run / layout.RUN_FILE, facts, durable=True)
         return {}
 
     @contextlib.contextmanager
@@ -113,5 +124,6 @@ class RunWriter:
             self._touched.add(file)
             db.execute(f"PRAGMA journal_mode = {'DELETE' if self._remote else 'WAL'}")
             db.execute("PRAGMA synchronous = FULL")  # what was reported as committed survives a power cut
+            db.execute("PRAGMA fullfsync = ON")  # on macOS, only this empties the drive's own cache
             cleanup.pop_all()
         return db

@@ -122,7 +122,7 @@ def test_channels_are_measured_alike_from_a_store_a_push_and_on_a_tables_ellipse
     assert "mean_c1" not in track(tmp_path / "m.zarr", tmp_path / "one", channel=0, measure=0, frames=1).table()
 
 
-def test_speed_is_in_plain_units_and_without_the_drift(tmp_path):
+def test_the_drift_free_speed_is_in_plain_units(tmp_path):
     still = [(40 + 40 * k, 60 + 25 * k) for k in range(6)]
     frames = [[(y + 3 * t, x + 4 * t, 16) for y, x in (*still, (50, 250 + 5 * t))] for t in range(8)]
     settings = Settings(pixel_size_um=0.5, interval_min=10)
@@ -130,7 +130,7 @@ def test_speed_is_in_plain_units_and_without_the_drift(tmp_path):
         None, tmp_path / "run", labels=save_zarr(tmp_path / "l.zarr", list(map(discs, frames))), settings=settings
     ).table()
     assert table.query("frame == 0").speed_px_per_frame.isna().all()
-    assert sorted(table.query("frame == 5").speed_um_per_min) == pytest.approx([0] * 6 + [0.25])
+    assert sorted(table.query("frame == 5").drift_free_speed_um_per_min) == pytest.approx([0] * 6 + [0.25])
     np.testing.assert_allclose(table.area_um2, table.area_px / 4)
 
 

@@ -19,6 +19,8 @@ from streamtrack.sources.axes import Choice
 from streamtrack.truth.ctmc import read_ctmc
 
 HERE = Path(__file__).parent
+RENAMED = {name: f"drift_free_{name}" for name in ("speed_px_per_frame", "speed_um_per_min")}
+"""The columns that 0.2.0 knew by another name."""
 
 
 @pytest.fixture
@@ -32,6 +34,7 @@ def test_a_run_of_format_1_opens_whole(stored, tmp_path):
     for name in ("table", "tracks", "events"):
         expected = pd.read_parquet(HERE / f"run-format-1-{name}.parquet")
         assert len(expected)
+        expected = expected.rename(columns=RENAMED)
         assert_frame_equal(getattr(run, name)()[expected.columns], expected, check_dtype=False)
     export(run, "labels", tmp_path / "labels")
     assert all(position.preview_jpeg(0) for position in run.positions().values())
