@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 import useq
-from pymmcore_plus import CMMCorePlus, find_micromanager
+from pymmcore_plus import find_micromanager
 from pymmcore_plus.mda import MDAEngine, SkipEvent
 
 from streamtrack import StreamtrackError, attach, open_run, track
@@ -21,16 +21,6 @@ SITES = [{"x": x, "y": y, "name": name} for (x, y), name in zip(FIELDS, ("A1", "
 def sequence(loops, **plans):
     plans = {"stage_positions": SITES, "channels": ["reporter", "nuclei"]} | plans
     return useq.MDASequence(time_plan={"interval": 0.001, "loops": loops}, **plans)
-
-
-@pytest.fixture
-def demo():
-    core = CMMCorePlus()
-    core.loadSystemConfiguration()
-    for side in "XY":
-        core.setProperty("Camera", f"OnCameraCCD{side}Size", 64)
-    core.setExposure(1)
-    return core
 
 
 def test_a_live_acquisition_equals_its_saved_store_and_events_lead_the_stage_to_the_cell(tmp_path):

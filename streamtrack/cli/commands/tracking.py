@@ -125,7 +125,7 @@ def acquire(
     assignments: Assignments = None,
 ) -> None:
     """Run an acquisition in Micro-Manager, save its images, and track it live."""
-    require_extra("microscope", "pymmcore_plus", "yaml")
+    require_extra("microscope", "pymmcore_plus", "ruamel")
     from streamtrack.cli.acquiring import run_acquire
     from streamtrack.cli.flags import settings_from
 
