@@ -19,4 +19,7 @@ def batches(run: Run, margin_px: int) -> Iterator[pa.Table]:
 
 
 def arrow(table: pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata()
+    """A table in Arrow's types. Under pandas 2, a text column without values would otherwise have no type."""
+    converted = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+    fields = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in converted.schema]
+    return converted.cast(pa.schema(fields))

@@ -25,6 +25,17 @@ FEATURES = {
     "Track": dict.fromkeys(("TRACK_ID", "TRACK_INDEX"), "NONE"),
 }
 """Each with its dimension. Those without one are whole numbers."""
+SESSION = """\
+<DetectorSettings DETECTOR_NAME="MANUAL_DETECTOR" RADIUS="5.0"/>
+<InitialSpotFilter feature="QUALITY" value="0.0" isabove="true"/>
+<SpotFilterCollection/>
+<TrackerSettings TRACKER_NAME="MANUAL_TRACKER"/>
+<TrackFilterCollection/>
+<AnalyzerCollection><SpotAnalyzers/><EdgeAnalyzers/><TrackAnalyzers/></AnalyzerCollection>
+</Settings>
+<GUIState state="ConfigureViews"/>
+"""
+"""Ends the settings with those of manual tracking without filters. TrackMate's reader fails if a filter is absent."""
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
@@ -81,7 +92,7 @@ def _write(position: Position, xml: TextIO, margin_px: int) -> None:
         "nframes": facts["newest"] + 1,
     }
     image |= {"pixelwidth": pixel, "pixelheight": pixel, "voxeldepth": depth, "timeinterval": interval}
-    xml.write(f"</Model>\n<Settings>\n<ImageData {_attributes(image)}/>\n</Settings>\n</TrackMate>\n")
+    xml.write(f"</Model>\n<Settings>\n<ImageData {_attributes(image)}/>\n{SESSION}</TrackMate>\n")
 
 
 def _write_spots(table: pd.DataFrame, xml: TextIO) -> None:
@@ -89,7 +100,8 @@ def _write_spots(table: pd.DataFrame, xml: TextIO) -> None:
     template = f'<Spot name="cell %d" {fields}/>\n'
     for frame, own in table.groupby("FRAME"):
         rows = zip(*(own[name].tolist() for name in ("CELL_ID", *table)), strict=True)
-        lines = "".join(template % row for row in rows).replace('="nan"', '="NaN"')  # as Java spells it
+        lines = "".join(template % row for row in rows)
+        lines = lines.replace('="nan"', '="NaN"').replace('inf"', 'Infinity"')  # as Java spells them
         xml.write(f'<SpotsInFrame frame="{frame}">\n{lines}</SpotsInFrame>\n')
 
 

@@ -26,7 +26,6 @@ def new_output(path: Path) -> Iterator[Path]:
 
     Missing parent folders are created. Only an empty folder may already be at `path`, and only a folder replaces it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     _require_free(path)
     target = path.resolve()
     with scratch_folder(target) as scratch:

@@ -9,15 +9,14 @@ class StreamtrackError(ValueError):
 
 
 def require_new(path: Path | None) -> None:
-    """Raise unless a new file can be created at `path`. Call it before the work, so that none is wasted."""
+    """Raise if `path` is taken, and create its parent folders. Call it before the work, so that none is wasted."""
     if path is None:
         return
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise StreamtrackError(f"{path} already exists, and is a pipe or a device. Give the name of a new file.")
     if path.exists():
         raise StreamtrackError(f"{path} already exists. Remove it, or choose another name.")
-    if not path.parent.is_dir():
-        raise StreamtrackError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def require_extra(extra: str, *modules: str) -> None:

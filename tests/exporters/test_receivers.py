@@ -10,6 +10,7 @@ import motmetrics
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import yaozarrs
 import zarr
 from geff.convert import from_trackmate_xml_to_geff
@@ -99,6 +100,27 @@ def test_trackmate(name, request, tmp_path):
         np.testing.assert_allclose(nodes.POSITION_Z, table.get("z_um", 0))
         np.testing.assert_allclose(nodes.MEAN_INTENSITY_CH1, table.filter(like="mean_").iloc[:, 0])
         assert ElementTree.parse(file).find("Model").attrib["spatialunits"] == "micron"
+
+
+def test_trackmate_has_what_fijis_reader_takes_for_granted(volume, tmp_path):
+    """TrackMate's TmXmlReader uses these elements and attributes without checking that they are there."""
+    export(volume, "trackmate", tmp_path / "out.xml")
+    root = ElementTree.parse(tmp_path / "out.xml").getroot()
+    for path in ("Model/AllSpots", "Model/AllTracks", "Model/FilteredTracks", "Settings/ImageData"):
+        assert root.find(path) is not None
+    assert root.find("Settings/InitialSpotFilter").attrib == {"feature": "QUALITY", "value": "0.0", "isabove": "true"}
+    assert len(root.find("Settings/SpotFilterCollection")) == len(root.find("Settings/TrackFilterCollection")) == 0
+
+
+def test_napari_still_opens_an_ordinary_tiff_by_itself(tmp_path):
+    pytest.importorskip("napari", reason="napari is large, so no extra installs it")
+    from napari.components import ViewerModel
+    from npe2 import PluginManager
+
+    PluginManager.instance().discover()
+    assert "streamtrack" in PluginManager.instance()
+    tifffile.imwrite(tmp_path / "cells.tif", np.ones((8, 9), np.uint8))
+    assert ViewerModel().open(tmp_path / "cells.tif", plugin=None)[0].data.shape == (8, 9)
 
 
 @pytest.mark.parametrize("name", ["plate", "volume"])
