@@ -25,6 +25,12 @@ OUT_OF_MEMORY = re.compile(
     r"Failed to allocate memory|is smaller than requested bytes|out of memory|_ALLOC(ATION)?_FAILED", re.IGNORECASE
 )
 """As onnxruntime's arena, CUDA, cuBLAS and cuDNN say it."""
+NVIDIA_FAILURE = re.compile(r"\b(CU[A-Z_]+|NCCL) (failure|error) .*?(?= ; GPU=|$)")
+LONGEST_CAUSE = 300
+REMEDIES = {
+    "driver version is insufficient": "CUDA 13 needs NVIDIA's driver 580 or later",
+    "no kernel image": "the card must be of the Turing generation or later",
+}
 
 
 def gpu_count() -> int:
@@ -132,7 +138,17 @@ def _words(error: Exception) -> str:
         return str(error)
     if OUT_OF_MEMORY.search(str(error)):
         return "the GPU ran out of memory"
-    return f"the GPU failed: {' '.join(str(error).split())[:300]}"
+    cause = _cause(str(error))
+    remedy = next((f" ({remedy})" for sign, remedy in REMEDIES.items() if sign in cause), "")
+    return f"the GPU failed: {cause}{remedy}"
+
+
+def _cause(message: str) -> str:
+    """The part of onnxruntime's message that says what went wrong. C++ paths come before it, and details after."""
+    line = " ".join(message.split())
+    if failure := NVIDIA_FAILURE.search(line):
+        return failure[0][:LONGEST_CAUSE]
+    return line if len(line) <= LONGEST_CAUSE else f"...{line[-LONGEST_CAUSE:]}"
 
 
 def _ask_driver() -> tuple[int, str]:

@@ -166,7 +166,7 @@ def test_a_gpu_that_fails_mid_run_gives_way_to_the_cpu_unless_it_was_demanded(st
     chosen, demanded = (Tracker(model=load_model(device=name, threads=1)) for name in ("auto", "cuda"))
     monkeypatch.setattr(gpu.Resident, "network", fail)
     first, second = (chosen.detect(Frame(t, movie[t])) for t in range(2))
-    assert first.device == chosen.device == "CPU (the GPU failed: CUDA failure 719: unspecified launch failure ; GPU=0)"
+    assert first.device == chosen.device == "CPU (the GPU failed: CUDA failure 719: unspecified launch failure)"
     assert (len(first.warnings), second.warnings) == (1, ())
     np.testing.assert_equal(first.detections.arrays(), Detector(model, Settings()).detect(movie[0]).arrays())
     with pytest.raises(StreamtrackError, match=r"Frame 0: CUDA was asked for, but the GPU failed.*--device cpu"):
