@@ -92,7 +92,9 @@ class Tail:
             doubted = bool(reading.problem) or t >= min(self._files.length, watch.available if self._ended else t + 1)
             length_is_unsure = self._files.frames_per_file > 1 and self._has_rested_long(time.monotonic() - changed)
             trouble = self._survey(force=doubted, reread=length_is_unsure)
-            self._check_witness()
+            if not self._check_witness():
+                yield None
+                continue
             now = time.monotonic()
             overtaken_s = self._overtaken_s(t, now)
             reading = Reading(problem=trouble) if trouble else self._read(t, reading, now - changed, overtaken_s)
@@ -136,14 +138,16 @@ class Tail:
     def _has_rested_long(self, rested_s: float) -> bool:
         return rested_s >= LONG_REST_GRACES * self._timing.grace_s
 
-    def _check_witness(self) -> None:
-        """Raise an error if the early frame now holds another picture, unless this writer saves every frame twice."""
-        if self._witness is None or self._rewritten:
-            return
+    def _check_witness(self) -> bool:
+        """Raise an error if the early frame now holds another picture. False if it is still being written."""
+        if self._witness is None or self._rewritten:  # a writer that saves every frame twice is only warned of
+            return True
         t, before, sample = self._witness
         stamps = self._files.look(t).stamps
-        if stamps == before.stamps or any(map(sharing.is_busy, stamps)):
-            return
+        if stamps == before.stamps:
+            return True
+        if any(map(sharing.is_busy, stamps)):
+            return False
         again = self._files.read(t, before)
         if again.problem:  # the new array may have another shape or type
             self._survey(force=True, reread=True)
@@ -151,6 +155,7 @@ class Tail:
         if again.pixels is not None and sample.differs_from(again.pixels):
             raise restarted(self._place, t)
         self._witness = t, replace(again, pixels=None), sample
+        return True
 
     def _doze(self, t: int, seconds: float) -> Generator[None, None, None]:
         """A full look costs milliseconds, so between frames only a few files are watched, until one changes."""

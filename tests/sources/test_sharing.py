@@ -86,8 +86,9 @@ def test_a_file_that_is_being_read_can_be_renamed_and_deleted(tmp_path):
 
 
 @pytest.mark.parametrize("start", [0, 5], ids=["from the start", "resumed"])
-@pytest.mark.parametrize("width", [48, 40])
-def test_an_acquisition_that_starts_again_in_the_same_store_is_not_spliced_on(start, width, tmp_path):
+@pytest.mark.parametrize(("width", "as_on_windows"), [(48, False), (40, False), (48, True)])
+def test_a_new_acquisition_in_the_same_store_is_not_spliced_on(start, width, as_on_windows, tmp_path, monkeypatch):
+    monkeypatch.setattr(sharing, "READERS_BLOCK_WRITERS", as_on_windows)
     store = save_zarr(tmp_path / "a", MOVIE[:6])
     frames = waited(follow(store, start))
     assert [next(frames).index for _ in range(start, 6)][-1] == 5
