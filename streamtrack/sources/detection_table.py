@@ -32,6 +32,8 @@ class DetectionTable:
 
     file: Path
     settings: Settings
+    label_rows: bool = False
+    """Label each detection with its row of the sheet, from 1, whatever ids the table has."""
 
     def positions(self, search: Search) -> Found:
         """Each field of view in the table, by name."""
@@ -59,7 +61,7 @@ class DetectionTable:
             covariance = self._points(centre, frame + 2 * MAX_FRAME * position, search.warnings)
         shape = info.shape if info else None
         found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings), shape)
-        found = replace(found, label=_labels(table))
+        found = replace(found, label=_row_numbers(table) if self.label_rows else _labels(table))
         layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells)
         length = info.length if info else None
         rows_of = np.split(order, position[order].searchsorted(range(1, len(names))))
@@ -123,9 +125,13 @@ def _scores(table: Table, warnings: list[str]) -> Floats | float:
     return scores if np.ptp(scores) and ((scores >= 0) & (scores <= 1)).all() else UNSCORED
 
 
+def _row_numbers(table: Table) -> Ints:
+    return np.arange(len(table.sheet)) + 1
+
+
 def _labels(table: Table) -> Ints:
     """The table's own, if they are whole numbers, and else each row's number from 1."""
-    rows = np.arange(len(table.sheet)) + 1
+    rows = _row_numbers(table)
     try:
         stated = table.numbers("label") if "label" in table else rows
     except StreamtrackError:  # they are names

@@ -85,6 +85,13 @@ def test_a_frame_has_the_time_of_any_of_its_rows(tmp_path):
     assert read({"frame": [0, 0], "time_s": [None, 60], "x": [1, 50]}, tmp_path) == {"0": [(0, 60, 1, 50)]}
 
 
+@pytest.mark.parametrize(("label_rows", "labels"), [(False, [8, 7]), (True, [2, 1])])
+def test_detections_can_be_labelled_by_row_in_place_of_their_ids(label_rows, labels, tmp_path):
+    (tmp_path / "cells.csv").write_text("frame,x,y,id\n1,5,5,7\n0,5,5,8\n")
+    _, source = next(DetectionTable(tmp_path / "cells.csv", Settings(), label_rows).positions(Search()))
+    assert [frame.detections.label[0] for frame in source.frames(0, Watch())] == labels
+
+
 def test_the_interval_gives_times_their_unit(tmp_path):
     found = read({"time": [0, 5, 10, 130], "x": 9}, tmp_path, interval_min=5)["0"]
     assert [time_s for _, time_s, _ in found] == [0, 300, 600, 7800]
