@@ -1,7 +1,10 @@
 """One time point of one field of view."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.detections import Detections
@@ -32,3 +35,15 @@ class Frame:
     def __post_init__(self) -> None:
         if self.image is None and self.labels is None and self.detections is None:
             raise StreamtrackError(f"Frame {self.index} is empty. Give it an image, labels or detections.")
+
+    def checksums(self) -> tuple[int, int]:
+        """The checksum of its image alone, and that of its image and cells together. A run knows its source by them."""
+        of_image = _crc(self.image, 0)
+        of_all = _crc(self.labels, of_image)
+        if self.detections is not None:
+            of_all = _crc(self.detections.covariance_px2, _crc(self.detections.centre_px, of_all))
+        return of_image, of_all
+
+
+def _crc(array: Array | None, so_far: int) -> int:
+    return so_far if array is None else zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, so_far)

@@ -27,6 +27,10 @@ OwnDetector = Callable[[Array], Detections | ArrayLike]
 """Takes an image, and returns its detections or its label image."""
 
 
+class DetectorError(StreamtrackError):
+    """A user's own detector has failed on one frame. Its `__cause__` is what was raised."""
+
+
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """A frame's detections. The detector may run ahead of the linker, so its state travels with them."""
@@ -79,7 +83,10 @@ class Tracker:
         return replace(self.linker.finish(), position=self._position or "0")
 
     def detect(self, frame: Frame) -> Sighting:
+        """Find a frame's cells. What a user's own detector raises is passed on as it is."""
         (result,) = detect_all([(self, frame)])
+        if isinstance(result, DetectorError) and not isinstance(result.__cause__, StreamtrackError):
+            raise result.__cause__ or result
         if isinstance(result, StreamtrackError):
             raise result
         return result
@@ -149,13 +156,22 @@ class Tracker:
             return Detections.from_labels(frame.labels, frame.image)
         if self._own_detector is None:
             return None
-        image = np.asarray(frame.image)
-        found = self._own_detector(image.copy())  # some normalise in place
+        return run_own_detector(self._own_detector, np.asarray(frame.image))
+
+
+def run_own_detector(detector: OwnDetector, image: Array) -> Detections:
+    """Call a user's detector. If it raises, or returns something unusable, this raises DetectorError."""
+    try:
+        found = detector(image.copy())  # some normalise in place
         if isinstance(found, Detections):
             fits = found.shape is None and found.centre_px.shape[1] == image.ndim
             return replace(found, shape=image.shape) if fits else found
         # Cellpose and StarDist return the labels first, and more after them.
         return Detections.from_labels(found[0] if isinstance(found, tuple) else found, image)
+    except StreamtrackError as error:
+        raise DetectorError(str(error)) from error
+    except Exception as error:
+        raise DetectorError(f"Your detector raised {error!r}.") from error
 
 
 def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | StreamtrackError]:
@@ -184,5 +200,7 @@ def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | Streamt
 def _naming(frame: Frame) -> Iterator[None]:
     try:
         yield
+    except DetectorError as error:
+        raise DetectorError(f"Frame {frame.index}: {error}") from error.__cause__
     except StreamtrackError as error:
         raise StreamtrackError(f"Frame {frame.index}: {error}") from error

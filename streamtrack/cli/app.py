@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import signal
 import sys
 
 import typer
@@ -29,6 +30,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a log in a legacy code page
+    # Ending by an exception lets a command remove its unfinished output.
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="streamtrack")
     except (StreamtrackError, OSError) as error:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import astuple, fields
 from pathlib import Path
 
+from streamtrack.atomic import new_output
 from streamtrack.cli.comparing import run_ranking
 from streamtrack.cli.counting import note
 from streamtrack.cli.wording import count
@@ -15,7 +16,9 @@ from streamtrack.evaluation.mistakes import Mistake, stretches
 from streamtrack.evaluation.results import Result, judge_of, results_in
 from streamtrack.evaluation.tuning import influence, merit, trials
 from streamtrack.linking.weights import weights_of
+from streamtrack.pipeline.upgrade import weights_origin
 from streamtrack.runs.format import is_run
+from streamtrack.runs.origin import is_same
 from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
 from streamtrack.sources.challenge import Annotations
@@ -64,7 +67,7 @@ def run_evaluate(
     named = Result(path, position) if position else next(iter(results_in(path, truths).values()), Result(path))
     result = named.judged(judge_of(_only(truths, truth), margin_px), original)
     if errors:
-        with errors.open("x", newline="", encoding="utf-8") as file:
+        with new_output(errors) as draft, draft.open("x", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([[field.name for field in fields(Mistake)], *map(astuple, result.mistakes)])
     if as_json:
         print(json.dumps(result.scores))
@@ -96,9 +99,11 @@ def run_tune(
 ) -> None:
     require_new(output)
     origin, run = open_run(path).facts()["origin"], open_run(path, position).position()
-    base = Settings(**run.facts().get("settings", {})).changed({"method": method} if method else {})
-    weights = weights_of(load_model(model, "cpu").file.link_weights if model else None)
-    if base.method == origin.get("method") == "learned" and weights.sha256 != origin["link weights"]["sha256"]:
+    stored = {name: value for name, value in run.facts().get("settings", {}).items() if name in Settings.model_fields}
+    base = Settings(**stored).changed({"method": method} if method else {})
+    file = load_model(model, "cpu").file
+    weights = weights_of(file.link_weights)
+    if base.method == origin.get("method") == "learned" and not is_same(origin["link weights"], weights_origin(file)):
         raise StreamtrackError(f"{path} was linked with other weights. Give the --model that it was tracked with.")
     judge, done = judge_of(_only(_truths(truth, position or run.name), truth), margin_px), []
     for trial in trials(list(run.slices(masks=True)), judge, base, weights, number, seed=0):
@@ -117,7 +122,8 @@ def run_tune(
     text = best.settings.changed({name: origin[name] for name in CALIBRATION}).to_toml()
     print(text or "(the defaults)")
     if output:
-        output.write_text(text + "\n", "utf-8")
+        with new_output(output) as draft:
+            draft.write_text(text + "\n", "utf-8")
         print(f"Wrote {output}. Use it with: streamtrack track --settings {output}")
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.own_detector import describe_code
 from streamtrack.pipeline.stored_run import StoredRun
-from streamtrack.runs.origin import Origin, describe_path
+from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
@@ -98,7 +99,11 @@ class Job:
             "z": self.z,
             "measure": list(self.measure) or None,
         }
-        return paths | {"detector": self.detector and name_of(self.detector)} | choices | self.settings.model_dump()
+        detector = {
+            "detector": self.detector and name_of(self.detector),
+            DETECTOR_CODE: self.detector and describe_code(self.detector),
+        }
+        return paths | detector | choices | self.settings.model_dump()
 
     def following(self) -> Following | None:
         return Following(self.idle_timeout_s) if self.follow else None

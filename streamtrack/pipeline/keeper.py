@@ -11,7 +11,7 @@ from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.upgrade import plan_upgrade
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.writer import RunWriter
-from streamtrack.sources.source import Source, Watch
+from streamtrack.sources.source import Past, Source, Watch
 
 
 class Keeper:
@@ -42,9 +42,12 @@ class Keeper:
         own.watch = Watch(available=own.watch.available, planned=own.watch.planned)
         checkpoint = self._writer.checkpoint(every_frame=own.finished and not self._vouched)
         upgrade = None
+        past = Past()
         if checkpoint:
-            upgrade = plan_upgrade(self._run.reader(own.name), checkpoint, self._run.path, self._software)
-        return Assignment(ticket, own.name, checkpoint, own.finished, own.watch, self._software, upgrade)
+            stored = self._run.reader(own.name)
+            past = Past(stored.files(), stored.timestamps_s())
+            upgrade = plan_upgrade(stored, checkpoint, self._run.path, self._software)
+        return Assignment(ticket, own.name, checkpoint, own.finished, own.watch, self._software, upgrade, past)
 
     def store(self, reports: Sequence[Report]) -> None:
         """Reports that came while the disk was busy share one transaction."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import zlib
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -19,19 +18,22 @@ from streamtrack.linking.weights import are_outdated
 from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measuring import Channels, measured, preview
+from streamtrack.pipeline.own_detector import are_same_cells
 from streamtrack.pipeline.reports import Assignment, Description, Report, Tracked
 from streamtrack.pipeline.sizes import of_one_size
+from streamtrack.pipeline.timeline import Timeline, retimed
 from streamtrack.pipeline.upgrade import resumed_settings, upgraded_state
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.source import FrameFiles, Past, Source
-from streamtrack.tracker import Sighting, Tracker
+from streamtrack.sources.source import RECORDED, FrameFiles, Source
+from streamtrack.tracker import DetectorError, Sighting, Tracker, run_own_detector
 from streamtrack.units import Calibration
 from streamtrack.updates import Update
 
 DROPPED = "Some short-lived {} were judged false, and have no rows. drop_odds = 1e9 keeps them all."
+MOST_DETECTOR_ERRORS = 10
 OUTDATED = (
     "The link weights of {} were fitted for an earlier linker, so the bundled ones are used in their place. "
     "Its detector is used as before. Train the model again to tune the linker too."
@@ -50,6 +52,7 @@ class Parcel:
     ready_s: float = 0.0
     preview: bytes | None = None
     files: FrameFiles = field(default_factory=dict)
+    image_checksum: int = 0
     sighting: Sighting | None = None
     diameter_px: float | None = None
 
@@ -61,10 +64,14 @@ class Lane:
         self._checkpoint, self._finished = assignment.checkpoint, assignment.finished
         self._software = assignment.software
         self._upgrade = assignment.upgrade
+        self._past = assignment.past
         self._frames_done = max(self._checkpoint.checksums) + 1 if self._checkpoint else 0
         self._health, self._pace, self._said, self._described = Health(), Pace(), set[str](), False
         self._channels = Channels(self._checkpoint.facts if self._checkpoint else {})
         self._has_outdated_weights = job.settings.method == "learned" and are_outdated(model.file.link_weights)
+        self._timeline = Timeline.restored(section("timeline", self._checkpoint.state if self._checkpoint else {}))
+        self._detector_errors: list[DetectorError] = []
+        """Of the latest frames, since the last on which the user's detector worked."""
         self.tracker: Tracker | None = None
         self.closed = False
         """It has failed or was taken away, so that later frames are not worth any work."""
@@ -87,8 +94,14 @@ class Lane:
         """A frame that the linker refuses becomes the parcel's failure. At the end, the window is committed."""
         report, began = parcel.report, time.monotonic()
         try:
-            if self.tracker and parcel.sighting:
+            if isinstance(report.failure, DetectorError):
+                self._skip_frame(report, report.failure)
+            elif self.tracker and parcel.sighting:
+                parcel.sighting = self._retimed(parcel.sighting)
                 report.update, self._finished = self.tracker.link(parcel.sighting), False
+                self._detector_errors.clear()
+            elif report.ended and self._detector_errors and self.tracker and not self.tracker.linker.next_frame:
+                raise self._detector_errors[0]  # it has not worked on a single frame
             elif report.ended and not self._finished:
                 self.tracker = self.tracker or self._begin(bool(self._checkpoint))
                 report.update = replace(self.tracker.finish(), position=self._name)
@@ -96,8 +109,22 @@ class Lane:
             report.failure, report.ended = error, False
         if self.tracker and report.update:
             report.state = {name: np.array(array) for name, array in self.tracker.state().items()}
+            report.state |= prefixed("timeline", self._timeline.state())
             parcel.diameter_px, report.stage_s["link"] = self.tracker.linker.diameter_px, time.monotonic() - began
         self.closed |= report.failure is not None
+
+    def _skip_frame(self, report: Report, error: DetectorError) -> None:
+        """A frame on which the user's detector fails is missing. Only many in a row end the position."""
+        self._detector_errors.append(error)
+        if len(self._detector_errors) >= MOST_DETECTOR_ERRORS:
+            message = f"The detector failed on {MOST_DETECTOR_ERRORS} frames in a row. {error}"
+            raise StreamtrackError(message) from error.__cause__
+        report.failure = None
+        report.warnings.append(("detector", f"{error} {RECORDED}"))
+
+    def _retimed(self, sighting: Sighting) -> Sighting:
+        interval_s = self._job.settings.calibration.interval_s
+        return replace(sighting, time_s=self._timeline.time_s(sighting.index, sighting.time_s, interval_s))
 
     def measure(self, parcel: Parcel) -> None:
         """Completes the report."""
@@ -117,7 +144,8 @@ class Lane:
             report.tracked = self._track_record(parcel, frame, parcel.sighting, update, settings)
             self._frames_done, report.stage_s["measure"] = frame.index + 1, time.monotonic() - began
         else:
-            report.stack = self.watch.stack
+            if stack := self.watch.stack:
+                report.stack = replace(stack, times_s=retimed(stack.times_s, self._job.settings.calibration.interval_s))
             report.warnings += self._remarks(update, settings)
         report.state |= prefixed("health", self._health.state())
 
@@ -128,12 +156,13 @@ class Lane:
         jpeg, sharpness = parcel.preview or preview(frame.image, found), self._health.measure(frame.image, diameter_px)
         warnings = self._missing(frame.index) + [("device", message) for message in sighting.warnings]
         warnings += self._remarks(update, settings)
-        warnings += self._health.check(update, len(found), diameter_px or 0, sharpness, frame.time_s)
+        warnings += self._health.check(update, len(found), diameter_px or 0, sharpness, sighting.time_s)
         if live := self._job.follow or self._pushed:
             warnings += self._pace.check(frame.index, self.watch.available - frame.index - 1)
         lag_s = time.monotonic() - parcel.ready_s
-        facts = diameter_px, frame.time_s, frame.stage_um, sharpness, lag_s if live else None
-        note = FrameNote(parcel.checksum, sighting.device.split()[0], *facts, warnings, parcel.files)
+        facts = diameter_px, sighting.time_s, frame.stage_um, sharpness, lag_s if live else None
+        image_checksum = None if frame.image is None else parcel.image_checksum
+        note = FrameNote(parcel.checksum, sighting.device.split()[0], *facts, warnings, parcel.files, image_checksum)
         troubles = (*self._health.troubles(), *["lag"] * self._pace.behind)
         return Tracked(note, found, jpeg, sighting.device, lag_s, troubles)
 
@@ -148,14 +177,13 @@ class Lane:
         unchecked, changed = dict(checkpoint.checksums) if checkpoint and not self._pushed else {}, None
         newest_archived = -1
         start = 0 if len(unchecked) > 1 else min(unchecked, default=done + 1)
-        if checkpoint:
-            watch.past = Past(checkpoint.files, checkpoint.times_s)
+        watch.past = self._past
         with contextlib.closing(of_one_size(self._source.frames(start, watch), watch, max(limit, done + 1))) as frames:
             for frame in frames:
                 if frame is None:
                     yield None
                     continue
-                checksum = _checksum(frame)
+                image_checksum, checksum = frame.checksums()
                 while watch.archived:  # their files have been moved away, so there is nothing to compare
                     archived = watch.archived.pop()
                     unchecked.pop(archived, None)
@@ -163,13 +191,15 @@ class Lane:
                 if unchecked and frame.index > newest_archived and unchecked.pop(frame.index, None) != checksum:
                     changed = min(frame.index, min(unchecked, default=frame.index))
                     break
+                if frame.index == done:
+                    self._require_same_detector(frame)
                 if done < frame.index < limit:
                     self.tracker = self.tracker or self._begin(True)
                     ready_s = time.monotonic() - watch.read_s - watch.queued_s
                     report = Report(self.ticket, stage_s={"read": watch.read_s})
                     report.faults = [Fault(frame.index, what) for what in frame.faults]
                     named = replace(frame, position=self._name)
-                    yield Parcel(self, report, named, checksum, ready_s, watch.preview, watch.files)
+                    yield Parcel(self, report, named, checksum, ready_s, watch.preview, watch.files, image_checksum)
                 elif self.closed:
                     return
                 if frame.index + 1 >= limit and frame.index >= done:
@@ -178,6 +208,17 @@ class Lane:
             raise StreamtrackError(
                 f"The source has changed: its frame {min(unchecked) if changed is None else changed} is not the one "
                 f"that {self._job.run} was made from. To track it as it is now, choose a new folder with -o."
+            )
+
+    def _require_same_detector(self, frame: Frame) -> None:
+        """The user's detector has to find in the last stored frame what it found there before."""
+        if not (self._job.detector and self._checkpoint):
+            return
+        found = run_own_detector(self._job.detector, np.asarray(frame.image))
+        if not are_same_cells(found, self._checkpoint.last_detections):
+            raise StreamtrackError(
+                f"{self._job.run} was made differently: the detector now finds other cells in frame {frame.index}. "
+                "Use the first detector to resume it, or choose a new folder."
             )
 
     def _begin(self, linking: bool) -> Tracker:
@@ -232,10 +273,3 @@ class Lane:
         new = [remark for remark in remarks if remark[1] not in self._said]
         self._said.update(message for _, message in new)
         return new
-
-
-def _checksum(frame: Frame) -> int:
-    checksum, found = 0, frame.detections
-    for array in (frame.image, frame.labels, *((found.centre_px, found.covariance_px2) if found is not None else ())):
-        checksum = checksum if array is None else zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, checksum)
-    return checksum

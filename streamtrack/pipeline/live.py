@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.backlog import BACKLOG, fetch_left_frames, leave_for, refuse_others_frames
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Handlers, Session
 from streamtrack.runs.format import is_run
 from streamtrack.runs.log import Fault
 from streamtrack.runs.reader import Run, open_run
+from streamtrack.runs.writer import RunMovedError
 from streamtrack.sources.feed import Feed
 from streamtrack.sources.limits import MAX_FRAME
 
-BACKLOG = ".backlog"
 LOG = logging.getLogger("streamtrack")
 NOT_FOR_PUSHED = ("labels", "detections", "follow", "idle_timeout_s")
 
@@ -38,11 +39,15 @@ class Live:
         self.job = job = Job.of(None, run, **options)
         if not resume and is_run(job.run) and any(own.cell_counts() for own in open_run(run).positions().values()):
             raise StreamtrackError(f"{run} holds frames already. Choose a new folder, or go on with resume=True.")
+        refuse_others_frames(job.run)
         self.session = Session(job, on_event, pushed=True)
+        fetch_left_frames(job.run)
+        self._run_began_s: float = open_run(run).facts()["began_s"]
         stored = {own.name: own.frames_done for own in self.session.progress.positions}
         self.feed = Feed(job.run / BACKLOG, job.choice, stored, memory_mb)
+        self.session.on_stored = self.feed.release
         self._resumed = any(stored.values())
-        self.began_s: float = open_run(run).facts()["began_s"] if self._resumed else time.time()
+        self.began_s: float = self._run_began_s if self._resumed else time.time()
         """When the run began, by the computer's clock."""
         self._error: BaseException | None = None
         self._done = threading.Event()
@@ -105,6 +110,8 @@ class Live:
         except KeyboardInterrupt:
             self.stop()
             raise
+        if self.feed.closed:
+            self._shut()
         if self._error:
             raise self._error
         return open_run(self.job.run)
@@ -113,15 +120,21 @@ class Live:
         """Stop after the few frames under way. The last stay provisional, and the rest are kept for a resume."""
         self.session.stop()
         self._done.wait()
+        self._shut()
+
+    def _shut(self) -> None:
+        """Take no more frames, and keep on disk those that the run does not hold."""
+        atexit.unregister(self.stop)
+        if lost := self.feed.shut():
+            LOG.error("%d frames were not tracked, and the disk could not keep them.", lost)
 
     def _track(self) -> None:
         try:
             with self.session:
-                try:
-                    self.session.run(pushed=self.feed)
-                finally:
-                    if lost := self.feed.shut():
-                        LOG.error("%d frames were not tracked, and the disk could not keep them.", lost)
+                self.session.run(pushed=self.feed)
+                if self.session.progress.finished:
+                    self.feed.release_all()
+                self._shut()
             if self.feed.unseen and self.session.progress.finished and not self._resumed:
                 raise StreamtrackError(
                     f"No frame had the channel {min(self.feed.unseen)!r} to measure. Check its name. "
@@ -129,8 +142,11 @@ class Live:
                 )
         except BaseException as error:
             self._error = error
+            if isinstance(error, RunMovedError):
+                leave_for(self.job.run, self._run_began_s)
+                self._error = StreamtrackError(f"{error} That fetches the pushed frames, which wait in the old place.")
             # The acquisition goes on, perhaps for days before anyone calls `wait`.
-            LOG.error("Tracking has stopped: %s", error)
+            self.feed.keep_on_disk()
+            LOG.error("Tracking has stopped: %s", self._error)
         finally:
-            atexit.unregister(self.stop)
             self._done.set()

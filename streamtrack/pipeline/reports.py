@@ -10,7 +10,7 @@ from streamtrack.pipeline.upgrade import Upgrade
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
-from streamtrack.sources.source import Watch
+from streamtrack.sources.source import Past, Watch
 from streamtrack.updates import Update
 
 
@@ -27,6 +27,7 @@ class Assignment:
     software: dict[str, Any]
     """The version and the models that track it now."""
     upgrade: Upgrade | None
+    past: Past
 
 
 @dataclass(frozen=True, eq=False)

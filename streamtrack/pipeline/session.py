@@ -62,6 +62,8 @@ class Session:
         self._complaints: deque[tuple[str, str]] = deque()
         self._faults: deque[tuple[str, Fault]] = deque()
         self._couriers: list[Courier] = []
+        self.on_stored: Callable[[str, int], None] | None = None
+        """Is told a position's name, and how many of its frames the run now holds."""
         self._disks = [Disk(path) for path in (job.run, job.follow and job.source) if isinstance(path, Path)]
         with contextlib.ExitStack() as cleanup:
             self._writer = cleanup.enter_context(RunWriter(job.run, origin))
@@ -185,6 +187,8 @@ class Session:
             if not keeper or (self.progress.stopped and not self._pushed):
                 continue
             keeper.store(together)
+            if self.on_stored:
+                self.on_stored(keeper.own.name, keeper.own.frames_done)
             if tracked := next((report.tracked for report in reversed(together) if report.tracked), None):
                 del self._roster.losses[keeper]
                 self.progress.device = self.progress.device if self._job.cells_from else tracked.device

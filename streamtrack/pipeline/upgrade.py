@@ -47,13 +47,18 @@ class Upgrade:
 def models_origin(job: Job, file: ModelFile) -> Origin:
     """The model and the link weights, as a run's origin lists them. Bundled ones may change as the run goes on."""
     model = {"name": file.name, "sha256": file.sha256, "bundled": job.model is None or not job.model.is_file()}
+    return {
+        "model": None if job.cells_from else model,
+        "link weights": weights_origin(file) if job.settings.method == "learned" else None,
+    }
+
+
+def weights_origin(file: ModelFile) -> dict[str, Any]:
+    """The link weights that apply with a model file: its own, or the bundled ones."""
     weights = {"name": file.name, "sha256": weights_of(file.link_weights).sha256, "bundled": file.link_weights is None}
     if file.link_weights and are_outdated(file.link_weights):
         weights |= {"bundled": True, "in_place_of": hashlib.sha256(file.link_weights).hexdigest()}
-    return {
-        "model": None if job.cells_from else model,
-        "link weights": weights if job.settings.method == "learned" else None,
-    }
+    return weights
 
 
 def software_of(origin: Origin) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from streamtrack.atomic import new_output
 from streamtrack.report import cells, population
 from streamtrack.report.summary import Summary
+from streamtrack.runs.origin import DETECTOR_CODE
 from streamtrack.runs.reader import Run
 
 MOST_IN_DETAIL, MOST_COLOURS, MOST_WARNINGS = 3, 3, 12
@@ -36,12 +37,14 @@ def _content(run: Run, colour: str | None) -> dict[str, Any]:
     origin = {
         name: PureWindowsPath(value["path"]).name if "path" in value else f"{value['name']} ({value['sha256'][:12]})"
         for name, value in facts["origin"].items()
-        if isinstance(value, dict) and name != "paper"
+        if isinstance(value, dict) and value.keys() & {"path", "sha256"}
     }
     settings = {name: value for name, value in facts["origin"].items() if value is not None and name not in origin}
+    settings.pop(DETECTOR_CODE, None)
     if settings.get("method") == "learned":
         del settings["paper"]
-    versions = {"tracked with streamtrack": facts["version"], "reported with streamtrack": version("streamtrack")}
+    tracked_with = ", then ".join([facts["version"], *(upgrade["version"] for upgrade in facts.get("upgrades", ()))])
+    versions = {"tracked with streamtrack": tracked_with, "reported with streamtrack": version("streamtrack")}
     return {
         "title": run.path.resolve().name,
         "finished": run.finished(),

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from streamtrack.atomic import replace_file
 from streamtrack.columns import State
 from streamtrack.errors import StreamtrackError
 
@@ -84,18 +84,7 @@ def read_run_file(run: Path) -> dict[str, Any]:
 
 
 def write_json(file: Path, value: Any, durable: bool = False) -> None:
-    write_whole(file, json.dumps(value, indent=1).encode(), durable)
-
-
-def write_whole(file: Path, content: bytes, durable: bool) -> None:
-    """Or not at all."""
-    draft = file.with_name(f".{file.name}.draft")
-    with draft.open("wb") as opened:
-        opened.write(content)
-        if durable:
-            opened.flush()
-            os.fsync(opened.fileno())
-    draft.replace(file)
+    replace_file(file, json.dumps(value, indent=1).encode(), durable)
 
 
 def pack(arrays: State) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 from streamtrack.settings import Settings
 
 Origin = dict[str, Any]
+DETECTOR_CODE = "detector code"
 FIRST_BUNDLED = (
     "5c787dc6d4eb2deb338565be4950261167561c6615951af2fa680e597ca95b9c",
     "f1c849e63581dc47d303745106afa5951e5eb13b10ac9c6b243e07888dd1a938",
@@ -43,14 +44,19 @@ def differences(run_facts: dict[str, Any], now: Origin) -> list[str]:
     defaults_now = Settings().model_dump()
     changes = []
     for name, value in now.items():
+        if name == DETECTOR_CODE:
+            if _is_other_code(stored.get(name), value):
+                changes.append("the detector's code or arguments have changed")
+            continue
         was_default = name not in stored or stored[name] == defaults_then.get(name)
         is_default = name in defaults_now and value == defaults_now[name]
-        if not (was_default and is_default) and not _same(stored.get(name), value):
+        if not (was_default and is_default) and not is_same(stored.get(name), value):
             changes.append(f"{name} was {_words(stored.get(name))} and is now {_words(value)}")
     return changes
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
+    """Whether a run whose origin has the entry `a` may go on with `b`."""
     if isinstance(a, dict) and isinstance(b, dict):
         if b.get("bundled") and (a.get("bundled") or a.get("sha256") in FIRST_BUNDLED):
             return True
@@ -58,6 +64,11 @@ def _same(a: Any, b: Any) -> bool:
             return True
         return a == b or any(key in a and a[key] == b.get(key) for key in ("path", "from_run", "sha256"))
     return bool(a == b)
+
+
+def _is_other_code(stored: dict[str, str] | None, now: dict[str, str] | None) -> bool:
+    """Code can be compared only within one version of Python."""
+    return bool(stored and now and stored["python"] == now["python"] and stored["code"] != now["code"])
 
 
 def _words(value: Any) -> str:

@@ -229,6 +229,24 @@ class Position:
         placed = self._query("SELECT frame, stage_x_um, stage_y_um, stage_z_um FROM frames WHERE stage_x_um NOT NULL")
         return {frame: tuple(value for value in stage if value is not None) for frame, *stage in placed}
 
+    def image_checksums(self, frame: int) -> list[int]:
+        """Those that a frame's image may have: the frame's own, and the image's if it came with labels or a table."""
+        tables = ["frames", "images"] if self._has_table("images") else ["frames"]
+        rows = (self._query(f"SELECT checksum FROM {table} WHERE frame = ?", (frame,)) for table in tables)
+        return [checksum for found in rows for (checksum,) in found]
+
+    def files(self) -> dict[int, dict[str, list[str]]]:
+        """By frame, the names of the files that it was read from, if it came from a folder."""
+        rows = self._query("SELECT * FROM files") if self._has_table("files") else []
+        return {frame: json.loads(text) for frame, text in rows}
+
+    def timestamps_s(self) -> dict[int, float]:
+        """By frame, where it has one."""
+        return dict(self._query("SELECT frame, time_s FROM frames WHERE time_s IS NOT NULL"))
+
+    def _has_table(self, name: str) -> bool:
+        return bool(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
+
     def state(self) -> State:
         """The tracker's, as of the newest frame."""
         with explained(self.file):

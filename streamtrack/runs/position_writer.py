@@ -19,6 +19,8 @@ from streamtrack.updates import Update
 Connect = Callable[[], contextlib.AbstractContextManager[sqlite3.Connection]]
 FILES_TABLE = "CREATE TABLE IF NOT EXISTS files (frame INTEGER PRIMARY KEY, json TEXT NOT NULL)"
 """Only a run from a folder has it. Readers do without it."""
+IMAGES_TABLE = "CREATE TABLE IF NOT EXISTS images (frame INTEGER PRIMARY KEY, checksum INTEGER NOT NULL)"
+"""Only a run whose images came with labels or detections has it, since its frames' checksums cover those too."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class FrameNote:
     warnings: Sequence[log.Warning_] = ()
     files: Mapping[str, list[str]] = field(default_factory=dict)
     """The names of the files that it was read from, under "images" and "labels", if it came from a folder."""
+    image_checksum: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,8 @@ class Checkpoint:
     """By frame: of the last one stored, or of all."""
     state: State
     facts: dict[str, Any]
-    files: dict[int, dict[str, list[str]]] = field(default_factory=dict)
-    """By frame, as in `FrameNote`."""
-    times_s: dict[int, float] = field(default_factory=dict)
-    """By frame, where it has a timestamp."""
+    last_detections: Detections
+    """Without their masks."""
 
 
 class PositionWriter:
@@ -80,6 +81,9 @@ class PositionWriter:
             if note.files:
                 db.execute(FILES_TABLE)
                 db.execute("INSERT INTO files VALUES (?,?)", (update.frame, json.dumps(note.files)))
+            if note.image_checksum not in (None, note.checksum):
+                db.execute(IMAGES_TABLE)
+                db.execute("INSERT INTO images VALUES (?,?)", (update.frame, note.image_checksum))
             _set(db, shape=detections.shape, ndim=len(update.drift_px))
             logged = self._write_update(db, update, state, finished=False)
             return logged + log.append_warnings(db, note.warnings, update.frame)
@@ -142,8 +146,10 @@ class PositionWriter:
             if not checksums:
                 return None
             (blob,) = db.execute("SELECT arrays FROM latest WHERE name = 'state'").fetchone()
-            times_s = dict(db.execute("SELECT frame, time_s FROM frames WHERE time_s IS NOT NULL"))
-            return Checkpoint(checksums, unpack(blob), facts, _stored_files(db), times_s)
+            (last,) = db.execute("SELECT arrays FROM detections ORDER BY frame DESC LIMIT 1").fetchone()
+            return Checkpoint(
+                checksums, unpack(blob), facts, Detections(**unpack(last), shape=None, masks=None, measures=None)
+            )
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -163,12 +169,6 @@ class PositionWriter:
             finally:
                 self._db, self._latest = None, {}
         self._named = True
-
-
-def _stored_files(db: sqlite3.Connection) -> dict[int, dict[str, list[str]]]:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
-        return {}
-    return {frame: json.loads(text) for frame, text in db.execute("SELECT * FROM files")}
 
 
 def _set(db: sqlite3.Connection, **facts: Any) -> None:

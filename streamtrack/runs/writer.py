@@ -1,6 +1,7 @@
 """Creates a run or opens it to go on, and lends each position its file."""
 
 import contextlib
+import os
 import sqlite3
 import threading
 import time
@@ -28,6 +29,10 @@ OPEN_FILES = 48
 """Each takes three of the 256 descriptors that macOS allows. Any more positions take turns."""
 
 
+class RunMovedError(StreamtrackError):
+    """The run's files are no longer where they were opened."""
+
+
 class RunWriter:
     """Use it as a context manager. Its positions may be written from several threads."""
 
@@ -37,6 +42,7 @@ class RunWriter:
         self._lock = threading.RLock()
         self._open: dict[Path, sqlite3.Connection] = {}
         self._touched: set[Path] = set()
+        self._identities: dict[Path, os.stat_result] = {}
         if run.is_file() or (not layout.is_run(run) and any(run.glob("[!.]*"))):
             raise StreamtrackError(f"{run} exists and is not a streamtrack run. Choose a new folder with -o.")
         with contextlib.ExitStack() as cleanup:
@@ -108,12 +114,29 @@ class RunWriter:
     @contextlib.contextmanager
     def _connection(self, file: Path) -> Iterator[sqlite3.Connection]:
         with self._lock, layout.explained(file):
+            self._require_in_place(file)
             if file not in self._open:
                 if len(self._open) >= OPEN_FILES:
                     self._open.pop(next(iter(self._open))).close()
                 self._open[file] = self._connect(file)
+                self._identities[file] = file.stat()
             self._open[file] = self._open.pop(file)
             yield self._open[file]
+            self._require_in_place(file)
+
+    def _require_in_place(self, file: Path) -> None:
+        """An open file can still be written after it has been deleted, as by a move to another disk."""
+        try:
+            (self.path / layout.RUN_FILE).stat()
+            is_in_place = file not in self._identities or os.path.samestat(file.stat(), self._identities[file])
+        except (FileNotFoundError, NotADirectoryError):
+            is_in_place = False
+        if not is_in_place:
+            self._touched.clear()
+            raise RunMovedError(
+                f"{self.path} was moved, replaced or deleted while it was being written, so tracking has stopped. "
+                "Resume the run where it is now."
+            )
 
     def _connect(self, file: Path) -> sqlite3.Connection:
         with contextlib.ExitStack() as cleanup:

@@ -156,8 +156,20 @@ class Feed:
         self._error = error
         self.close()
 
+    def release(self, position: str, frames_stored: int) -> None:
+        """The run now holds so many frames of this position, so their images need no longer be kept."""
+        self._spill.release(lambda shot: shot.position == position and shot.index < frames_stored)
+
+    def release_all(self) -> None:
+        """The run is finished, so no image that the tracker has taken need be kept."""
+        self._spill.release(lambda _: True)
+
+    def keep_on_disk(self) -> None:
+        """The tracker has failed. Every frame that it has not stored, or that is still to come, goes to disk."""
+        self._spill.keep_on_disk()
+
     def shut(self) -> int:
-        """The tracker has stopped. What it has not taken is kept on disk for a resume. Returns how many are not."""
+        """The tracker has stopped. What it has not stored is kept on disk for a resume. Returns how many are not."""
         self.close()
         return self._spill.close()
 

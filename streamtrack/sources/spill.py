@@ -5,6 +5,7 @@ import json
 import shutil
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from streamtrack.columns import Array
 
 OVERDRAFT = 4
 """While the disk catches up, memory may hold this many times the budget. Beyond that, frames are given up."""
+LONGEST_WAIT_S = 5.0
+"""A backlog this old goes to disk however small it is, so that a kill does not lose it."""
 RESERVE_BYTES = 2**30
 """Left free, since the acquisition may be saving to the same disk."""
 
@@ -41,6 +44,9 @@ class Spill:
         self._folder, self._budget = folder, budget_bytes
         self._held: dict[Shot, int] = {}
         """The shots in memory, oldest first, and their sizes."""
+        self._taken: list[Shot] = []
+        """Those that the tracker is working on. They are kept until the run holds their frames."""
+        self._is_tracker_gone = False
         self._bytes, self._closing, self._changed = 0, False, threading.Condition()
         self._files = sorted(folder.glob("[0-9]" * 12 + ".frame"))
         self._count = int(self._files[-1].stem) + 1 if self._files else 0
@@ -63,24 +69,46 @@ class Spill:
             if self._held and self._bytes + size > OVERDRAFT * self._budget:
                 return False
             self._held[shot], self._bytes = size, self._bytes + size
-            if self._bytes > self._budget:
+            if self._must_write():
                 self._changed.notify()
         return True
 
     def take(self, shot: Shot) -> Array:
         with self._changed:
             self._bytes -= self._held.pop(shot, 0)
-            pixels, file, shot.pixels = shot.pixels, shot.file, None
+            pixels = shot.pixels
+            file = shot.file
         if pixels is None and file:
             try:
                 pixels = safetensors.numpy.load(file.read_bytes())["pixels"]
             except safetensors.SafetensorError as error:
                 raise OSError("its copy on disk is damaged") from error
             _discard(file)
+        with self._changed:
+            shot.pixels = pixels
+            self._taken.append(shot)
         return np.asarray(pixels)
+
+    def release(self, is_stored: Callable[[Shot], bool]) -> None:
+        """Let go of the pixels of the taken shots that are no longer needed."""
+        with self._changed:
+            for shot in filter(is_stored, self._taken):
+                shot.pixels = None
+            self._taken = [shot for shot in self._taken if shot.pixels is not None]
+
+    def keep_on_disk(self) -> None:
+        """Nothing will take any more shots. Move them to disk from now on, and those that were taken in vain too."""
+        with self._changed:
+            self._is_tracker_gone = True
+            while self._taken:
+                shot = self._taken.pop()
+                self._held[shot] = np.asarray(shot.pixels).nbytes
+                self._bytes += self._held[shot]
+            self._changed.notify()
 
     def close(self) -> int:
         """Moves all that is left to disk. Returns how many it could not."""
+        self.keep_on_disk()
         with self._changed:
             self._closing = True
             self._changed.notify()
@@ -89,10 +117,19 @@ class Spill:
             self._folder.rmdir()
         return len(self._held)
 
+    def _must_write(self) -> bool:
+        if self._is_tracker_gone:
+            return bool(self._held)
+        oldest = next(iter(self._held), None)
+        if oldest and time.monotonic() - oldest.arrived_s > LONGEST_WAIT_S:
+            return True
+        return self._bytes > self._budget and len(self._held) > 1
+
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._closing or (self._bytes > self._budget and len(self._held) > 1))
+                while not (self._closing or self._must_write()):
+                    self._changed.wait(LONGEST_WAIT_S / 5)
                 if not self._held:
                     return
                 shot = next(reversed(self._held))
@@ -116,7 +153,7 @@ class Spill:
             [shot.position, shot.index, shot.time_s, shot.stage_um, shot.channel, shot.plane, shot.plan, shot.tracked]
         )
         try:
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             if shutil.disk_usage(self._folder).free < RESERVE_BYTES + pixels.nbytes:
                 return None
             file.write_bytes(safetensors.numpy.save({"pixels": np.ascontiguousarray(pixels)}, {"shot": facts}))

@@ -22,13 +22,13 @@ import pyarrow as pa
 import pyarrow.csv
 import tifffile
 
+from streamtrack.atomic import replace_file
 from streamtrack.columns import Array, Ints
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.linking.motion import median
 from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
-from streamtrack.runs.format import write_whole
 from streamtrack.sources import listing, seqinfo
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
@@ -212,4 +212,4 @@ def _csv(columns: list[Array], separator: str = ",") -> bytes:
 
 def _replace(file: Path, content: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(file, content, durable=True)
+    replace_file(file, content, durable=True)

@@ -7,6 +7,7 @@ import pytest
 
 from streamtrack import Live, StreamtrackError, open_run, track
 from streamtrack.pipeline.live import BACKLOG
+from streamtrack.sources import spill
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr, until
 
 MOVIE = [discs(cells) for cells in division_at(8)]
@@ -59,6 +60,17 @@ def test_a_backlog_spills_to_disk_and_is_reported_and_nothing_is_lost(tmp_path):
     assert_same_runs(live.wait(), replay(tmp_path))
     assert live.wait().events("warning").reason.tolist() == ["lag"]
     assert not (tmp_path / "run" / BACKLOG).exists()
+
+
+def test_a_small_backlog_that_lasts_goes_to_disk_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "LONGEST_WAIT_S", 0.05)
+    gate = Gate()
+    with Live(tmp_path / "run", detector=gate) as live:
+        for image in MOVIE:
+            live.push(image)
+        until(lambda: len(list((tmp_path / "run" / BACKLOG).glob("*"))) >= 12)
+        gate.permits.release(99)
+    assert not live.wait().frames().missing.any()
 
 
 def test_with_a_full_disk_frames_are_given_up_on_record(tmp_path, monkeypatch):

@@ -1,0 +1,29 @@
+"""An interval that the user gives goes before timestamps that contradict it."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from streamtrack import Live, Settings, track
+from tests.scenes import discs, division_at
+
+MOVIE = [discs(cells) for cells in division_at(3, length=6)]
+
+
+def test_the_interval_overrules_a_file_that_is_wrongly_stamped_also_after_a_resume(tmp_path):
+    planes = {"DeltaT": [15.0 * t for t in range(6)], "DeltaTUnit": ["s"] * 6}
+    tifffile.imwrite(tmp_path / "m.ome.tif", np.array(MOVIE), metadata={"axes": "TYX", "Plane": planes})
+    assert track(None, tmp_path / "plain", labels=tmp_path / "m.ome.tif").frames().time_s.tolist()[-1] == 75
+    for frames in (3, 6):
+        settings = Settings(interval_min=15, pixel_size_um=1)
+        run = track(None, tmp_path / "run", labels=tmp_path / "m.ome.tif", settings=settings, frames=frames)
+    assert run.frames().time_s.tolist() == [900 * t for t in range(6)]
+    assert run.table().query("frame == 1").speed_um_per_min.max() == pytest.approx(2 / 15)
+
+
+def test_timestamps_that_agree_with_the_interval_keep_their_jitter_and_pauses(tmp_path):
+    stamps = [10, 912, 1809, 9000, 9903, 10800]
+    with Live(tmp_path / "run", detector=lambda image: image, settings=Settings(interval_min=15)) as live:
+        for image, stamp in zip(MOVIE, stamps, strict=True):
+            live.push(image, time_s=stamp)
+    assert live.wait().frames().time_s.tolist() == stamps
