@@ -131,6 +131,8 @@ class Tail:
             look = self._files.look(t)
             is_written_once = self._files.one_plane_per_file
             has_rested = rested_s >= sharing.QUIET_S if is_written_once else self._has_rested_long(rested_s)
+            if self._taken and self._taken[1].stamps == look.stamps:  # they did so for the frame before
+                has_rested = True
             if not has_rested or look.stamps != last.stamps:
                 return look
         return self._files.read(t, last)

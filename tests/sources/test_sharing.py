@@ -77,6 +77,15 @@ def test_a_writer_that_never_rests_is_followed_to_its_last_frame(frames_per_file
     np.testing.assert_array_equal([frame.image for frame in seen], MOVIE)
 
 
+def test_a_file_of_several_frames_has_to_rest_only_once(opened, tmp_path):
+    following = Following(60, poll_s=0.001, grace_s=0.05)
+    store = save_zarr(tmp_path / "a", MOVIE[:4], chunks=(4, 32, 48))
+    frames = waited(ZarrSource(store, Choice(), following).frames(0, Watch()))
+    next(frames)
+    following.grace_s = 600
+    assert [next(frames).index for _ in range(3)] == [1, 2, 3]
+
+
 def test_a_file_that_is_being_read_can_be_renamed_and_deleted(tmp_path):
     (tmp_path / "t0.tif").write_bytes(b"pixels")
     with sharing.open_shared(tmp_path / "t0.tif") as file:
