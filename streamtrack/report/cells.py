@@ -13,6 +13,7 @@ from streamtrack.report.colours import FAINT, MAIN, track_colours
 from streamtrack.report.pictures import STRIP_FRAMES, TILE_PX, film_strip
 from streamtrack.report.style import WIDTH_IN, literal, new_figure, say_instead, time_label
 from streamtrack.report.summary import Summary
+from streamtrack.runs.overlay import MID_FIELD_ENDS
 
 MOST_TRACED, MOST_PANELS, MOST_STRIPS = 3, 6, 12
 NO_TRACKS = "No track is committed yet."
@@ -51,7 +52,7 @@ def lineage_trees(summary: Summary, colour: str | None = None) -> Figure:
     if np.isfinite(values).any():
         lines.set_clim(*np.nanpercentile(values, [2, 98]))
         figure.colorbar(lines, ax=axes, label=literal(colour), shrink=min(1, 2.5 / figure.get_figheight()), pad=0.01)
-    lost = (tracks["end_reason"] == "lost").to_numpy()
+    lost = tracks["end_reason"].isin(MID_FIELD_ENDS).to_numpy()
     axes.plot(end[lost], y[lost], "x", color="0.3", markersize=4)
     roots = tracks["track_id"][~born].tolist()
     axes.set_yticks([height[root] for root in roots], list(map(str, roots)))

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Columns, Floats, Ints
 from streamtrack.runs.corrected import CorrectedPosition
-from streamtrack.runs.overlay import Record
+from streamtrack.runs.overlay import MID_FIELD_ENDS, Record
 from streamtrack.updates import Rows
 
 KINDS = ("division", "link", "start", "end")
@@ -99,7 +99,8 @@ class Doubts:
 def _told(record: Record) -> tuple[int, int, int, int]:
     """Its id, its first frame, the kind of doubt there or -1, and the frame in which it is lost or -1."""
     kind = {"born": DIVISION, "appeared": START}.get(record.start_reason, -1)
-    return record.track_id, record.first_frame, kind, record.last_frame or 0 if record.end_reason == "lost" else -1
+    lost_frame = (record.last_frame or 0) if record.end_reason in MID_FIELD_ENDS else -1
+    return record.track_id, record.first_frame, kind, lost_frame
 
 
 def _weigh(rows: Rows, tracks: Ints, shape: list[int] | None, diameter_px: float) -> tuple[Rows, _Weighed]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.overlay import OPEN, Mark, Overlay, Parts, Span, Track
+from streamtrack.runs.overlay import EXPLAINED_ENDS, OPEN, Mark, Overlay, Parts, Span, Track
 from streamtrack.runs.position import Position
 
 
@@ -167,7 +167,8 @@ class Draft:
             if daughters := self.daughters(name):
                 return self.accept(daughters[0], frame)
             ending = self._record(track.ends_as)
-            self.changes[name] = replace(track, ends_as=track.ends_as if ending and ending.end_reason == "left" else 0)
+            keeps_reason = ending and ending.end_reason in EXPLAINED_ENDS
+            self.changes[name] = replace(track, ends_as=track.ends_as if keeps_reason else 0)
             return None
         if not track.parts[0].first <= frame <= track.parts[-1].last:
             raise StreamtrackError(f"Track {name} lives in {self._life(track)}, so it has nothing in frame {frame}.")

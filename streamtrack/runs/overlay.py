@@ -16,6 +16,12 @@ HAND_IDS = 1_000_000
 """How many ids are kept for the tracks that corrections make."""
 
 
+EXPLAINED_ENDS = ("left", "died", "fused")
+"""The tracker's reasons that still hold after a correction, as long as the track ends in the same frame."""
+MID_FIELD_ENDS = ("lost", "died", "fused")
+"""The reasons of a track that ends away from the edge, without daughters, before the run does."""
+
+
 class Record(NamedTuple):
     """A row of the table of tracks."""
 
@@ -156,8 +162,8 @@ class Overlay:
             end = "divided" if name in mothers else "run ended" if last == final_frame else "lost"
             if start == "appeared" and origin and (origin.first_frame, origin.start_reason) == (first, "entered"):
                 start = "entered"
-            if end == "lost" and ending and (ending.last_frame, ending.end_reason) == (last, "left"):
-                end = "left"
+            if end == "lost" and ending and ending.last_frame == last and ending.end_reason in EXPLAINED_ENDS:
+                end = ending.end_reason
             records.append(Record(name, parent, first, start, last, None if last is None else end))
         return records
 

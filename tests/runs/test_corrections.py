@@ -299,3 +299,13 @@ def test_a_newer_or_damaged_file_of_corrections_is_named(run, ids):
         with pytest.raises(StreamtrackError, match=words):
             open_run(run.path).table()
     assert ids.early in open_run(run.path, original=True).tracks().track_id.tolist()
+
+
+@pytest.mark.parametrize("reason", ["died", "fused"])
+def test_a_death_or_a_fusion_outlasts_corrections(run, reason):
+    ending = at(run, 5, 60, 300)
+    with contextlib.closing(sqlite3.connect(run.path / "position-0.sqlite")) as db, db:
+        db.execute("UPDATE tracks SET end_reason = ? WHERE track_id = ?", (reason, ending))
+    later_part = run.corrections().cut(ending, 3)
+    reasons = run.tracks().set_index("track_id").end_reason
+    assert (reasons[ending], reasons[later_part]) == ("lost", reason)
