@@ -19,6 +19,19 @@ import zarr
 from streamtrack import Live, open_run
 
 COMMAND = [sys.executable, "-m", "streamtrack"]
+ON_A_SLOW_SHARE = """
+import builtins, io, runpy, time
+
+def slow_open(file, *arguments, usual_open=open, **options):
+    opened = usual_open(file, *arguments, **options)
+    if str(file).endswith("zarr.json"):
+        time.sleep(0.1)
+    return opened
+
+builtins.open = io.open = slow_open
+runpy.run_module("streamtrack", run_name="__main__")
+"""
+"""Runs streamtrack with each zarr.json staying open for a while, so that a clash with its writer is no rare chance."""
 TIME_LIMIT_S = 300
 CELLS = 4
 
@@ -56,7 +69,7 @@ def growing_store(name):
 
 
 def follow(store, run, frames):
-    command = [*COMMAND, "track", store, "-o", run, "--follow", "--frames", str(frames)]
+    command = [sys.executable, "-c", ON_A_SLOW_SHARE, "track", store, "-o", run, "--follow", "--frames", str(frames)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 

@@ -16,11 +16,11 @@ from tests.scenes import until
 THREE_FRAMES = useq.MDASequence(time_plan={"interval": 0.01, "loops": 3})
 QT_PROGRAM = """
 import useq
-from qtpy.QtWidgets import QApplication
+from qtpy.QtCore import QCoreApplication
 from pymmcore_plus import CMMCorePlus
 from streamtrack import attach
 
-application = QApplication([])
+application = QCoreApplication([])
 core = CMMCorePlus()
 core.loadSystemConfiguration()
 live = attach(core, "run", detector=lambda image: 0 * image)
@@ -44,7 +44,9 @@ class Recorder:
 
 
 def test_wait_returns_on_the_main_thread_of_a_qt_program(tmp_path):
-    environment = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
+    environment = os.environ | {
+        "PYMM_SIGNALS_BACKEND": "qt"
+    }  # as with a window, which would need a display's libraries
     command = [sys.executable, "-c", QT_PROGRAM]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["QMDASignaler", "3"], done.stderr
