@@ -25,12 +25,15 @@ class ZarrPositions:
     def __init__(self, root: Place, choice: Choice, following: Following | None) -> None:
         self._root, self._choice, self._following = root, choice, following
         self._found: set[str] = set()
+        self._undescribed: set[str] = set()
+        """The folders that had no metadata when their parent was judged, in this look."""
         self.settled = self.complete = False
         self.obstacle = ""
 
     def look(self) -> Iterator[tuple[str, Source]]:
         """The positions that are new since the last look."""
         self.settled, self.obstacle = True, ""
+        self._undescribed.clear()
         yield from self._walk(self._root, "", listed=False)
 
     def _walk(self, place: Place, name: str, listed: bool) -> Iterator[tuple[str, Source]]:
@@ -41,6 +44,8 @@ class ZarrPositions:
             node = None
             with contextlib.suppress(Undescribed):
                 node = open_node(place)
+            if isinstance(node, zarr.Array) and name in self._undescribed:
+                raise NotYet("it has only just been described")  # it may be a level of its parent, and no position
             if isinstance(node, zarr.Array) or (node is not None and "multiscales" in ome_attributes(node)):
                 yield from self._image(place, name, listed)
                 self.complete = not name
@@ -66,6 +71,7 @@ class ZarrPositions:
         for child in inside or ([] if isinstance(place, Path) else ["0"]):
             with contextlib.suppress(Undescribed):
                 nodes[child] = open_node(place / child)
+        self._undescribed |= {f"{name}/{child}".lstrip("/") for child in inside if child not in nodes}
         arrays = {child: own for child, own in nodes.items() if isinstance(own, zarr.Array)}
         if "0" in arrays and all(own.shape[-2:] != arrays["0"].shape[-2:] for k, own in arrays.items() if k != "0"):
             return None

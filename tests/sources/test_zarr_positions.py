@@ -9,6 +9,7 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError, track
+from streamtrack.sources import zarr_positions
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
 from streamtrack.sources.source import Following, Search, Watch
@@ -162,3 +163,20 @@ def test_a_file_that_is_locked_while_it_is_replaced_is_read_again(locked, tmp_pa
     frames = waited(ZarrSource(store, Choice(), Following()).frames(1, watch))
     np.testing.assert_array_equal(next(frames).image, MOVIES[0, 1, 0, 0])
     assert (refusals, watch.warnings) == ([], [])
+
+
+def test_an_array_that_gets_its_metadata_during_a_look_is_one_position(tmp_path, monkeypatch):
+    array = save_zarr(tmp_path / "a.zarr" / "site1" / "0", MOVIES[0, :, 0, 0])
+    hidden = (array / "zarr.json").rename(tmp_path / "zarr.json")
+    open_node = zarr_positions.open_node
+
+    def describe_after_asking(place):
+        try:
+            return open_node(place)
+        finally:
+            if place == array and hidden.exists():
+                hidden.rename(array / "zarr.json")
+
+    monkeypatch.setattr(zarr_positions, "open_node", describe_after_asking)
+    finder = zarr_positions.ZarrPositions(tmp_path / "a.zarr", Choice(), Following())
+    assert [name for _ in range(2) for name, _ in finder.look()] == ["site1"]
