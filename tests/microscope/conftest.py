@@ -11,3 +11,18 @@ def demo():
         core.setProperty("Camera", f"OnCameraCCD{side}Size", 64)
     core.setExposure(1)
     return core
+
+
+@pytest.fixture
+def two_cameras(demo):
+    """The demo core with a pair of cameras that snap together."""
+    demo.loadSystemConfiguration()
+    demo.loadDevice("Second", "DemoCamera", "DCam")
+    demo.loadDevice("Pair", "Utilities", "Multi Camera")
+    for device in ("Second", "Pair"):
+        demo.initializeDevice(device)
+    demo.setProperty("Second", "PixelType", "16bit")
+    for number, camera in enumerate(("Camera", "Second"), 1):
+        demo.setProperty("Pair", f"Physical Camera {number}", camera)
+    demo.setCameraDevice("Pair")
+    return demo

@@ -89,19 +89,10 @@ def test_attaching_in_the_middle_and_cancelling(demo, tmp_path):
     assert (len(frames), frames.missing[:3].all(), live.wait().finished()) == (len(taken), True, True)
 
 
-def test_grid_tiles_namesakes_and_two_cameras_are_kept_apart(demo, tmp_path):
-    demo.loadSystemConfiguration()
-    demo.loadDevice("Second", "DemoCamera", "DCam")
-    demo.loadDevice("Pair", "Utilities", "Multi Camera")
-    for device in ("Second", "Pair"):
-        demo.initializeDevice(device)
-    demo.setProperty("Second", "PixelType", "16bit")
-    for k, camera in enumerate(("Camera", "Second"), 1):
-        demo.setProperty("Pair", f"Physical Camera {k}", camera)
-    demo.setCameraDevice("Pair")
-    live = attach(demo, tmp_path / "run")
+def test_grid_tiles_namesakes_and_two_cameras_are_kept_apart(two_cameras, tmp_path):
+    live = attach(two_cameras, tmp_path / "run")
     wells = [{"x": 0, "y": 0, "name": "A1"}, {"x": 5, "y": 0, "name": "A1"}]
-    demo.mda.run(sequence(2, stage_positions=wells, channels=[], grid_plan={"rows": 1, "columns": 2}))
+    two_cameras.mda.run(sequence(2, stage_positions=wells, channels=[], grid_plan={"rows": 1, "columns": 2}))
     counts = live.wait().frames().groupby("position").size()
     assert (len(counts), set(counts), live.wait().warnings()) == (8, {2}, [])
     assert {"A1/tile 1/Second", "A1/tile 0/Camera (1)"} <= set(counts.index)

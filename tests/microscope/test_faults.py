@@ -185,3 +185,10 @@ def test_a_failed_snap_among_counted_events_is_a_gap(core, tmp_path):
     core.mda.run(useq.MDAEvent() for _ in range(4))
     assert faulty_frames(live.wait()) == [["0", 1, True]]
     assert len(live.wait().frames()) == 4
+
+
+def test_a_failed_snap_of_two_cameras_is_a_gap_for_both(two_cameras, tmp_path):
+    fail(two_cameras, "snapImage", 2)
+    live = attach(two_cameras, tmp_path / "run", detector=np.zeros_like)
+    two_cameras.mda.run(useq.MDASequence(time_plan={"interval": 0.01, "loops": 3}))
+    assert faulty_frames(live.wait()) == [["0/Camera", 1, True], ["0/Second", 1, True]]
