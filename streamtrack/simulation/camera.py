@@ -5,6 +5,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.simulation.culture import Cells
+from streamtrack.simulation.fields import smooth_noise, wide_blur
 from streamtrack.simulation.scene import Optics, Scene
 
 TEXTURE_PX = 192
@@ -30,9 +31,9 @@ class Camera:
         light, labels = self._draw(cells)
         self._debris_px += self._debris_floats[:, None] * rng.normal(0, diameter, self._debris_px.shape)
         light += self._draw_debris(stage_px)
-        spread = _wide_blur(light, 0.45 * diameter)
+        spread = wide_blur(light, 0.45 * diameter)
         light = cv2.GaussianBlur(light, (0, 0), max(optics.blur_diameters * diameter, 0.3))
-        light += optics.halo * (spread - light) + optics.cytoplasm * _wide_blur(spread, 0.5 * diameter) * 4
+        light += optics.halo * (spread - light) + optics.cytoplasm * wide_blur(spread, 0.5 * diameter) * 4
         light = light + self._haze
         bleached = 0.5 ** (index / optics.half_life_frames)
         photons = (optics.photons * bleached * light + optics.background_photons) * self._illumination
@@ -90,12 +91,6 @@ class Camera:
         return light
 
 
-def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], scale_px: float) -> Array:
-    """A random field of about unit variance whose features are `scale_px` across."""
-    coarse = rng.standard_normal([int(side / scale_px) + 2 for side in shape], "f4")
-    return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
-
-
 def _haze(rng: np.random.Generator, scene: Scene) -> Array:
     coarse, fine = (
         smooth_noise(rng, scene.shape, scene.diameter_px * rng.uniform(*span)) for span in ((1, 3), (0.5, 1))
@@ -109,9 +104,3 @@ def _outline(angle_rad: Floats, pattern: Floats, roughness: float) -> Floats:
     waves = np.cos(HARMONICS * turn[:, None] + 2 * np.pi * pattern[12:18]) * pattern[18:24] * 3 / HARMONICS
     radius: Floats = np.interp(angle_rad, turn, np.exp(roughness * waves.sum(axis=1)))
     return radius
-
-
-def _wide_blur(image: Array, sigma_px: float) -> Array:
-    shrink = max(1.0, min(sigma_px / 2, *image.shape))
-    small = cv2.resize(image, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    return cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma_px / shrink), image.shape[::-1])
