@@ -11,13 +11,16 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
 from streamtrack.runs.reader import open_run
+from streamtrack.simulation.demos import DEMOS
 from streamtrack.simulation.microscope import load_truth
 from streamtrack.simulation.score import score
 from streamtrack.updates import Rows
 
 
-def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
+def run_demo(output: Path | None, frames: int, seed: int, device: str, cells: str = "nuclei") -> int:
     """Returns the exit code."""
+    if cells not in DEMOS:
+        raise StreamtrackError(f"There is no demo of {cells!r}. Choose {', '.join(DEMOS)}.")
     names = (Path("demo-run" if k == 1 else f"demo-run-{k}") for k in itertools.count(1))
     run = output or next(name for name in names if not name.exists())
     if any(run.glob("*")):
@@ -32,6 +35,7 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str) -> int:
         str(truth),
         str(frames),
         str(seed),
+        cells,
     ]
     # The microscope runs for as long as its input stays open, so it cannot outlive this process.
     with Session(job) as session, subprocess.Popen(command, stdin=subprocess.PIPE) as microscope:

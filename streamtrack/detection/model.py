@@ -21,7 +21,6 @@ class Input:
     engine: Engine
     pixels: Plane
     shape: tuple[int, ...]
-    bright_share: float
 
 
 class Model:
@@ -46,8 +45,8 @@ class Model:
     def prepare(self, engine: Engine, image: Array, scale: float) -> Input:
         shape, (sizes, shrinks) = scaled_shape(image.shape, scale), resizings(image.shape, scale)
         engine, choices = engine.for_frame(shape), {"shrinks": shrinks, "light": self.card.light}
-        pixels, bright = engine.run(network_input, image, blank_level(image), *sizes, **choices)
-        return Input(engine, pixels, shape, float(engine.fetch(bright)))
+        (pixels,) = engine.run(network_input, image, blank_level(image), *sizes, **choices)
+        return Input(engine, pixels, shape)
 
     def look(self, given: Input, min_score: float) -> tuple[Peaks, Field]:
         """Uses the input up. Each tile is given all the context that the network can see, so tiles leave no seam."""

@@ -16,18 +16,15 @@ from streamtrack.detection.planes import HOST, Plane, Planes, Size
 BLOCK_PX = 8
 BACKGROUND_BLOCKS = 13
 """The background is what remains once everything narrower than this (four cells) is taken away."""
-BRIGHT = 0.7
-"""In the network's input."""
 LEAST_UNIT = 1e-37
 NOISE_SAMPLE = 30_000
 
 
 def network_input(
     ops: Planes, image: Plane, blank: Plane, *sizes: Size, shrinks: tuple[bool, ...], light: Light
-) -> tuple[Plane, Plane]:
-    """The step from a raw frame to the network's input, and the share of that which is BRIGHT."""
-    pixels = normalise(_resized(ops, image, blank, sizes, shrinks), light, ops)
-    return pixels, (pixels[::2, ::2] > BRIGHT).mean()
+) -> tuple[Plane]:
+    """The step from a raw frame to the network's input."""
+    return (normalise(_resized(ops, image, blank, sizes, shrinks), light, ops),)
 
 
 def rescale(image: Array, scale: float) -> Array:

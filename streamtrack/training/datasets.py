@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detections import Detections
-from streamtrack.ellipses import covariance_from_axes
+from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.runs.format import is_run, read_run_file
+from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import Annotations, born_in_division
 from streamtrack.sources.series import arrange
 from streamtrack.sources.tiff import SUFFIXES, tiff_files
+from streamtrack.training.reading import read_image, read_outlines
 from streamtrack.training.tables import read_table
 from streamtrack.truth import finding
 from streamtrack.truth.pictures import nearest_pixels, paint_overlapping, read_picture
@@ -41,6 +42,8 @@ class Annotated:
     """(N, 2): a point on every cell."""
     blind_border: bool = False
     """Cells near the edge may be unannotated."""
+    diameter_px: float | None = None
+    """Of the cells, where this picture's outlines do not tell it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,17 +63,21 @@ class DataSet:
     """Which frames were left out, in words."""
 
 
-def read_data(folder: Path) -> list[DataSet]:
+def read_data(folder: Path, choice: Choice | None = None) -> list[DataSet]:
+    """The annotated sets in a folder. `choice` picks the channel and the plane of its picture files."""
+    choice = choice or Choice()
     if folder.is_dir() and (whole := folder.resolve()).with_name(f"{whole.name}_GT").is_dir():
-        return [_from_challenge(Annotations.at(whole), 1, whole)]
+        return [_from_challenge(Annotations.at(whole), 1, choice, whole)]
     if (folder / "images").is_dir() and not finding.at(folder):
-        return [DataSet(_read_stills(folder))]
+        return [DataSet(_read_stills(folder, choice))]
     if not (found := finding.at(folder) or finding.below(folder)):
         raise StreamtrackError(f"{folder} holds nothing to train on. Give {LAYOUTS}.")
     sets, share = [], min(1, 2 / len(found))
     for read in found.values():
         truth = read()
-        sets.append(_from_challenge(truth, share) if isinstance(truth, Annotations) else _from_sequence(truth, share))
+        sets.append(
+            _from_challenge(truth, share, choice) if isinstance(truth, Annotations) else _from_sequence(truth, share)
+        )
     if not (sets := [one for one in sets if one.pictures]):
         raise StreamtrackError(
             f"{folder} has no annotated frame with its picture. A sequence needs gt/gt.txt and img1/, and a run "
@@ -89,7 +96,7 @@ def _step(frames: int, shape: tuple[int, ...], share: float) -> int:
     return max(1, math.ceil(frames / most))
 
 
-def _from_challenge(truth: Annotations, share: float, folder: Path | None = None) -> DataSet:
+def _from_challenge(truth: Annotations, share: float, choice: Choice, folder: Path | None = None) -> DataSet:
     beside = truth.markers[0].parents[1]
     folder = folder or beside.with_name(beside.name.removesuffix("_GT"))
     found = arrange(folder, [file.name for file in tiff_files(folder)], True)[0]
@@ -97,17 +104,34 @@ def _from_challenge(truth: Annotations, share: float, folder: Path | None = None
     if list(frames) != list(range(len(truth.markers))):
         raise StreamtrackError(f"{folder} has {len(frames)} frames, but its truth has {len(truth.markers)}.")
     pictures, outlined = [], truth.gold | truth.silver
-    step = _step(len(frames), read_picture(frames[0]).shape, share)
+    shape = read_image(frames[0], choice).shape
+    if len(shape) == 3:
+        return _from_challenge_volumes(frames, outlined, share, choice)
+    step = _step(len(frames), shape, share)
     for t in sorted({*range(0, len(frames), step), *truth.gold} & frames.keys()):
-        image = read_picture(frames[t])
+        image = read_image(frames[t], choice)
         outlines = read_picture(outlined[t], image.shape) if t in outlined else np.zeros(image.shape, np.uint16)
         clicks = Masks.encode(read_picture(truth.markers[t], image.shape))[0].moments(image.shape)[1]
         pictures.append(Annotated(image, outlines, clicks, blind_border=True))
 
     def movie() -> Iterator[tuple[Array, Array]]:
-        return ((read_picture(file), truth.read_markers(t)) for t, file in frames.items())
+        return ((read_image(file, choice), truth.read_markers(t)) for t, file in frames.items())
 
     return DataSet(pictures, Lineage(movie, truth.parents(), blind_border=True))
+
+
+def _from_challenge_volumes(
+    frames: dict[int, Path], outlined: dict[int, Path], share: float, choice: Choice
+) -> DataSet:
+    """Only volumes with whole masks are used, since a marker says nothing of the planes above and below it."""
+    if not outlined:
+        raise StreamtrackError(f"{frames[0].parent} holds volumes, and none has a mask. Add 3D masks to its truth.")
+    shape = read_image(frames[0], choice).shape
+    step = _step(len(outlined) * shape[0], shape[1:], share)
+    pictures = []
+    for t in sorted(outlined.keys() & frames.keys())[::step]:
+        pictures += _planes_of(read_image(frames[t], choice), read_outlines(outlined[t], shape, choice))
+    return DataSet(pictures)
 
 
 def _from_sequence(sequence: Sequence, share: float) -> DataSet:
@@ -162,7 +186,7 @@ def _lineage(sequence: Sequence, picture: Callable[[int], Array | None]) -> Line
     return Lineage(movie, dict((number(born[:, [0, 3]]) + 1).tolist()))
 
 
-def _read_stills(folder: Path) -> list[Annotated]:
+def _read_stills(folder: Path, choice: Choice) -> list[Annotated]:
     images, masks = _by_stem(folder / "images"), _by_stem(folder / "masks")
     boxes, clicks = (
         read_table(folder / name, columns, set(images)) if (folder / name).exists() else None
@@ -173,7 +197,12 @@ def _read_stills(folder: Path) -> list[Annotated]:
     pictures = []
     # A picture that no annotation mentions may simply not have been done yet, so it is left out.
     for name in sorted(masks.keys() | (boxes or {}).keys() if clicks is None else clicks.keys()):
-        image = read_picture(images[name])
+        image = read_image(images[name], choice)
+        if image.ndim == 3:
+            if name not in masks or clicks is not None:
+                raise StreamtrackError(f"{images[name]} is a stack. Give it a 3D mask, or choose its plane with --z.")
+            pictures += _planes_of(image, read_outlines(masks[name], image.shape, choice))
+            continue
         for table in (boxes, clicks):
             if table and name in table and ((table[name][:, :2] < -1) | (table[name][:, :2] > image.shape[::-1])).any():
                 raise StreamtrackError(
@@ -181,7 +210,7 @@ def _read_stills(folder: Path) -> list[Annotated]:
                 )
         outlines: Array = np.zeros(image.shape, np.int32)
         if name in masks:
-            outlines = _read_outlines(masks[name], image.shape)
+            outlines = read_outlines(masks[name], image.shape, choice)
         elif boxes and name in boxes:
             x, y, width, height, angle = boxes[name].T
             if (np.minimum(width, height) < 1).any():
@@ -199,14 +228,9 @@ def _by_stem(folder: Path) -> dict[str, Path]:
     return {file.stem.casefold(): file for file in files if file.suffix.lower() in (*SUFFIXES, ".png", ".jpg", ".jpeg")}
 
 
-def _read_outlines(file: Path, shape: tuple[int, ...]) -> Array:
-    labels = read_picture(file, shape)
-    try:
-        found = Detections.from_labels(labels)
-    except StreamtrackError as error:
-        raise StreamtrackError(f"{file}: {error}") from error
-    if len(found) > 2 and len(set(found.label)) == 1:
-        raise StreamtrackError(
-            f"{file} is a binary mask, so cells that touch would be learned as one. Give each cell its own number."
-        )
-    return labels.astype(np.int32)
+def _planes_of(volume: Array, outlines: Array) -> list[Annotated]:
+    """A volume is learned plane by plane. Its cells' width is that of their widest sections."""
+    areas = np.array([np.bincount(plane.ravel(), minlength=outlines.max() + 1)[1:] for plane in outlines])
+    widest = areas.max(axis=0, initial=0)
+    diameter_px = float(np.median(equivalent_diameter(widest[widest > 0], 2))) if widest.any() else None
+    return [Annotated(plane, labels, diameter_px=diameter_px) for plane, labels in zip(volume, outlines, strict=True)]

@@ -1,21 +1,43 @@
 """The training loop."""
 
+import io
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
+from streamtrack.atomic import replace_file
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
-from streamtrack.training.network import Network, loss
+from streamtrack.training.muon import Muon
+from streamtrack.training.network import loss
 
-BATCH = 6
-POOL = 1500
-"""Making an example costs about as much as learning from it, so each is used BATCH times, mirrored anew."""
-SCHEDULE_STEPS = 2000
+WARM_UP = 0.02
+COOL_DOWN = 0.7
+"""Both are shares of the whole training."""
+
+
+Example = tuple[Array, Array]
+"""A network's input, and its targets."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a network is to learn, and how its examples are used."""
+
+    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+    vary: Callable[[Array, Array, np.random.Generator], Example]
+    """Making an example costs about as much as learning from it, so each is used several times, varied by this."""
+    batch: int
+    new_per_step: int
+    pool: int
+    """How many of the latest examples a batch is drawn from."""
 
 
 def torch_device(name: str) -> torch.device:
@@ -30,47 +52,69 @@ class Trainer:
     """The caller says how far along it is, so the schedule can follow a count of steps or a clock."""
 
     def __init__(
-        self, network: Network, supply: Iterator[tuple[Array, Array]], rate: float, seed: int, device: torch.device
+        self, network: nn.Module, task: Task, supply: Iterator[Example], rate: float, seed: int, device: torch.device
     ) -> None:
-        self._supply, self._device, self._rng = supply, device, np.random.default_rng(seed)
+        self._task = task
+        self._supply = supply
+        self._device = device
+        self._rng = np.random.default_rng(seed)
         self._network = network.to(device=device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         # bfloat16 is several times faster where the hardware has it, and far slower where it is emulated.
         native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
         self._halve = bool(native)
-        self._optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-        self._schedule = torch.optim.lr_scheduler.OneCycleLR(self._optimiser, rate, SCHEDULE_STEPS, pct_start=0.05)
-        self._pool = deque(itertools.islice(supply, 4 * BATCH), POOL)
+        self._rate = rate
+        filters = [weights for weights in network.parameters() if _is_hidden_filter(weights)]
+        others = [weights for weights in network.parameters() if not _is_hidden_filter(weights)]
+        self._optimisers = {"muon": Muon(filters), "adam": torch.optim.AdamW(others, weight_decay=0, fused=True)}
+        self._pool = deque(itertools.islice(supply, 4 * task.batch), task.pool)
 
     def step(self, done: float) -> float:
         """Learn from one batch, with `done` (0 to 1) of the training behind. Returns the loss."""
-        pool, rng, device = self._pool, self._rng, self._device
-        pool.extend(itertools.islice(self._supply, 1 if len(pool) > POOL // 5 else 3))
-        batch = [_mirrored(*pool[k], rng) for k in rng.integers(len(pool), size=BATCH)]
+        task = self._task
+        pool = self._pool
+        device = self._device
+        is_filling = len(pool) < task.pool // 5
+        pool.extend(itertools.islice(self._supply, task.new_per_step * (3 if is_filling else 1)))
+        batch = [task.vary(*pool[k], self._rng) for k in self._rng.integers(len(pool), size=task.batch)]
         images, wanted = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*batch, strict=True))
         with torch.autocast(device.type, torch.bfloat16, enabled=self._halve):
             maps = self._network(images[:, None].contiguous(memory_format=torch.channels_last))
-        error = loss(maps.float().contiguous(), wanted)
-        self._optimiser.zero_grad()
+        error = task.loss(maps.float().contiguous(), wanted)
+        self._network.zero_grad()
         error.backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
-        self._optimiser.step()
-        while self._schedule.last_epoch < min(done, 1) * (SCHEDULE_STEPS - 1):
-            self._schedule.step()
+        for optimiser in self._optimisers.values():
+            optimiser.param_groups[0]["lr"] = self._rate * _share_of_rate(done)
+            optimiser.step()
         return error.item()
 
-    def state(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()}
+    def save(self, checkpoint: Path, **progress: float | str) -> None:
+        """Replaces the file with a dictionary of `progress`, and of the state under the key "trainer"."""
+        content = io.BytesIO()
+        torch.save({"trainer": {name: part.state_dict() for name, part in self._parts().items()}, **progress}, content)
+        replace_file(checkpoint, content.getvalue())
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Goes on from the state in a checkpoint."""
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 
-    def finish(self) -> Network:
-        network: Network = self._network.to(device="cpu", memory_format=torch.contiguous_format).eval()
-        return network
+    def finish(self) -> None:
+        """Leaves the network on the CPU, ready to be exported."""
+        self._network.to(device="cpu", memory_format=torch.contiguous_format).eval()
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self._network, "optimiser": self._optimiser, "schedule": self._schedule}
+        return {"network": self._network, **self._optimisers}
+
+
+def _is_hidden_filter(weights: torch.Tensor) -> bool:
+    """Whether they belong to a convolution that neither reads the image nor writes the maps."""
+    return weights.ndim == 4 and min(weights.shape[:2]) >= 16
+
+
+def _share_of_rate(done: float) -> float:
+    """The learning rate rises quickly, stays, and falls in a straight line to almost nothing."""
+    return max(min(done / WARM_UP, 1, (1 - done) / COOL_DOWN), 0.01)
 
 
 def _mirrored(image: Array, maps: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -78,3 +122,6 @@ def _mirrored(image: Array, maps: Array, rng: np.random.Generator) -> tuple[Arra
     y, x = rng.choice([-1, 1], 2)
     signs = np.array([1, 1, y, x, 1, y * x, 1, 1, 1, 1], np.float32)
     return image[::y, ::x] * np.float32(rng.uniform(0.85, 1.15)), maps[:, ::y, ::x] * signs[:, None, None]
+
+
+DETECTING = Task(loss, _mirrored, batch=6, new_per_step=1, pool=1500)

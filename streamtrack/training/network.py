@@ -1,5 +1,6 @@
 """A small U-Net that works at half resolution, and its loss."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -27,25 +28,35 @@ def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter
     )
 
 
-def _block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+def block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    """A convolution, a batch norm and a ReLU."""
     convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+def encoder(widths: Sequence[int]) -> nn.ModuleList:
+    """Four stages, each of which halves the picture."""
+    a, b, c, d = widths
+    return nn.ModuleList(
+        [
+            block(1, a, size=6, stride=2),
+            nn.Sequential(block(a, b, stride=2), block(b, b)),
+            nn.Sequential(block(b, c, stride=2), block(c, c)),
+            nn.Sequential(block(c, d, stride=2), block(d, d), block(d, d)),
+        ]
+    )
+
+
 class Network(nn.Module):
-    def __init__(self) -> None:
+    """Takes normalised pictures (N, 1, height, width), and gives the maps of `detection.contract`."""
+
+    def __init__(self, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
-        a, b, c, d = WIDTHS
-        self.down = nn.ModuleList(
-            [
-                _block(1, a, size=6, stride=2),
-                nn.Sequential(_block(a, b, stride=2), _block(b, b)),
-                nn.Sequential(_block(b, c, stride=2), _block(c, c)),
-                nn.Sequential(_block(c, d, stride=2), _block(d, d), _block(d, d)),
-            ]
-        )
-        self.narrow = nn.ModuleList([_block(d, c, size=1), _block(c, b, size=1), nn.Conv2d(b, a, 1)])
-        self.up = nn.ModuleList([nn.Sequential(_block(c, c), _block(c, c)), _block(b, b), _block(a, a)])
+        self.widths = tuple(widths)
+        a, b, c, d = widths
+        self.down = encoder(widths)
+        self.narrow = nn.ModuleList([block(d, c, size=1), block(c, b, size=1), nn.Conv2d(b, a, 1)])
+        self.up = nn.ModuleList([nn.Sequential(block(c, c), block(c, c)), block(b, b), block(a, a)])
         self.head = nn.Conv2d(a, CHANNELS, 1)
 
     def forward(self, image: Tensor) -> Tensor:
@@ -58,6 +69,17 @@ class Network(nn.Module):
             features = stage(functional.interpolate(narrow(features), scale_factor=2.0) + skips.pop())
         maps: Tensor = self.head(features)
         return maps
+
+
+def widened(network: Network, widths: Sequence[int]) -> Network:
+    """A network with more channels that computes the same, since no old channel reads a new one yet."""
+    wide = Network([max(pair) for pair in zip(network.widths, widths, strict=True)])
+    state = wide.state_dict()
+    for name, old in network.state_dict().items():
+        if old.ndim == 4:
+            state[name][: len(old)] = 0
+        state[name][tuple(slice(side) for side in old.shape)] = old
+    return wide
 
 
 def loss(maps: Tensor, targets: Tensor) -> Tensor:

@@ -16,12 +16,12 @@ from streamtrack.detection.contract import LINK_WEIGHTS_KEY, METADATA_KEY, Model
 from streamtrack.detection.loading import load_network
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking.weights import LinkWeights
-from streamtrack.training.network import MULTIPLE_PX, Network
+from streamtrack.training.network import MULTIPLE_PX, WIDTHS, Network
 
 TOLERANCE = 1e-2
 
 
-def to_onnx(network: Network) -> onnx.ModelProto:
+def to_onnx(network: nn.Module) -> onnx.ModelProto:
     sides = {axis: MULTIPLE_PX * torch.export.Dim(name) for axis, name in ((2, "rows"), (3, "columns"))}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it remarks on every optional package
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -80,7 +80,19 @@ def check(network: Network, path: Path, probe: Array) -> float:
 
 
 def from_onnx(path: Path, sample: Array) -> Network:
-    """A network that computes what the file does, and can be trained on.
+    """A network that computes what the model file does, and can be trained on. `sample` is as for `fill`."""
+    # Each level begins with a convolution that halves the picture.
+    graph = onnx.load(path, load_external_data=False).graph
+    outputs = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    halving = [node for node in graph.node if any(one.name == "strides" and 2 in one.ints for one in node.attribute)]
+    widths = [outputs[node.input[1]] for node in halving if node.op_type == "Conv" and node.input[1] in outputs]
+    network = Network(widths if len(widths) == len(WIDTHS) else WIDTHS)
+    fill(network, path, sample)
+    return network
+
+
+def fill(network: nn.Module, path: Path, sample: Array) -> None:
+    """Gives a network the weights of the file that was exported from one like it.
 
     The export folded each batch norm into its convolution. Each is set to undo its own normalising of a
     `sample` of inputs (N, height, width), so that training starts from the same function.
@@ -88,8 +100,9 @@ def from_onnx(path: Path, sample: Array) -> Network:
     graph = onnx.load(path, load_external_data=False).graph
     arrays = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
     stored = [[arrays.get(name) for name in node.input[1:]] for node in graph.node if node.op_type == "Conv"]
-    network, biases = Network().eval(), []
     foreign = StreamtrackError(f"{path} has another architecture than this streamtrack trains. Use --fresh.")
+    biases = []
+    network.eval()
 
     def fill_convolution(layer: nn.Module, _: object) -> None:
         assert isinstance(layer, nn.Conv2d)
@@ -121,4 +134,3 @@ def from_onnx(path: Path, sample: Array) -> Network:
         network(torch.from_numpy(sample)[:, None])
     for hook in hooks:
         hook.remove()
-    return network

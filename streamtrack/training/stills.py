@@ -34,8 +34,15 @@ class Still:
 
 
 def outlined_diameter(pictures: Sequence[Annotated]) -> float | None:
-    areas = np.concatenate([np.unique(p.outlines[p.outlines > 0], return_counts=True)[1] for p in pictures[:400]])
-    return float(np.median(equivalent_diameter(areas.astype(float), 2))) if len(areas) else None
+    """The typical width of the outlined cells, or None if there are none."""
+    outlines = [picture.outlines for picture in pictures[:400] if picture.outlines.any()]
+    return typical_diameter(outlines) if outlines else None
+
+
+def typical_diameter(label_images: Sequence[Array]) -> float:
+    """The diameter of a disc of the cells' median area."""
+    areas = np.concatenate([np.unique(labels[labels > 0], return_counts=True)[1] for labels in label_images])
+    return float(np.median(equivalent_diameter(areas.astype(float), 2)))
 
 
 def light_of(pictures: Sequence[Annotated]) -> Light:

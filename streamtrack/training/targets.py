@@ -25,7 +25,11 @@ def targets(labels: Array, trust: Array, typical_area_px: float) -> Array:
     cell = np.searchsorted(names, coarse[y, x])
     offset = centre[cell] - (np.stack([y, x], axis=1) * STRIDE_PX + (STRIDE_PX - 1) / 2)
     # Widened, so that even a thin metaphase plate has a map point near its peak.
-    maps[HEAT, y, x] = np.exp(-mahalanobis_squared(offset, covariance[cell] + 5 * np.eye(2)))
+    heat = np.exp(-mahalanobis_squared(offset, covariance[cell] + 5 * np.eye(2)))
+    # The centre of a bent cell may lie outside it. Its peak is then the point of it that is nearest.
+    highest = np.full(len(names), 1e-6)
+    np.maximum.at(highest, cell, heat)
+    maps[HEAT, y, x] = heat / np.minimum(highest / 0.9, 1)[cell]
     maps[OFFSET, y, x] = offset.T / OFFSET_UNIT_PX
     factor = np.linalg.cholesky(covariance + np.eye(2) / 4)[cell] / OFFSET_UNIT_PX
     maps[SHAPE, y, x] = np.log(factor[:, 0, 0]), factor[:, 1, 0], np.log(factor[:, 1, 1])

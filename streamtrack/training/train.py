@@ -1,7 +1,6 @@
 """`streamtrack train`: from annotated images to one model file, within a set time."""
 
 import hashlib
-import io
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -13,18 +12,20 @@ import numpy as np
 import torch
 
 from streamtrack.atomic import new_output, replace_file, scratch_folder
+from streamtrack.detection import scout
 from streamtrack.detection.contract import Light
 from streamtrack.detection.detector import Detector
-from streamtrack.detection.diameter import estimate_diameter
-from streamtrack.detection.loading import BUNDLED, load_network
+from streamtrack.detection.loading import load_network, model_path
 from streamtrack.detection.model import Model
+from streamtrack.detection.pyramid import pyramid_of
 from streamtrack.errors import StreamtrackError, require_new
 from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
-from streamtrack.training import holdout, onnx_file
+from streamtrack.sources.axes import Choice
+from streamtrack.training import holdout, layouts, nuclei, onnx_file, whole_cells
 from streamtrack.training.datasets import Annotated, DataSet, read_data
-from streamtrack.training.examples import DIAMETER_PX, Recipe, examples
-from streamtrack.training.fit import Trainer, torch_device
+from streamtrack.training.examples import Recipe, Source, each_of, examples, mixed
+from streamtrack.training.fit import DETECTING, Trainer, torch_device
 from streamtrack.training.link_tuning import tune_links
 from streamtrack.training.network import Network, new_card
 from streamtrack.training.stills import Still, complete, light_of, outlined_diameter
@@ -34,6 +35,8 @@ WIDEST_PX = 30.0
 """Larger cells are shrunk to this. It is more than the bundled model's, which gives finer outlines."""
 EXPORT_S, SAVE_EVERY_S, REPORT_EVERY_S = 12.0, 20.0, 10.0
 MOST_HELD_OUT = 12
+GENTLE_RATE = 1e-3
+FULL_RATE = 4e-3
 Say = Callable[[str], None]
 
 
@@ -47,6 +50,9 @@ class Plan:
     modality: str = "auto"
     diameter_px: float | None = None
     device: str = "auto"
+    channel: str | None = None
+    z: str | None = None
+    """Both pick from the picture files, as for `track`."""
 
     @property
     def checkpoint(self) -> Path:
@@ -68,14 +74,17 @@ def train(plan: Plan, say: Say = print) -> None:
     require_new(plan.output)
     if not plan.checkpoint.exists():  # else the picture is this training's, from just before an interruption
         require_new(plan.picture)
-    device, start = torch_device(plan.device), load_network(plan.model, "cpu")
-    sets = [one for folder in plan.data for one in read_data(folder)]
+    device = torch_device(plan.device)
+    sets = [one for folder in plan.data for one in read_data(folder, Choice(channel=plan.channel, z=plan.z))]
     for one in sets:
         if one.note:
             say(one.note)
     pictures = [picture for one in sets for picture in one.pictures]
     light = LIGHTS.get(plan.modality) or light_of(pictures)
-    stills = [still for one in sets for still in _stills(one, plan, start if light == start.card.light else None)]
+    start_file = model_path(plan.model or _bundled_for(pictures, light, plan))
+    start = load_network(start_file, "cpu")
+    familiar = light == start.card.light or start.card.light == "transmitted"
+    stills = [still for one in sets for still in _stills(one, plan, start if familiar else None)]
     diameter = float(np.median([still.diameter_px for still in stills]))
     held = _held_out(sets)
     used = [still for k, still in enumerate(stills) if k not in held]
@@ -90,16 +99,21 @@ def train(plan: Plan, say: Say = print) -> None:
         say(f"Held out, before: {results['before']}")
     scoring_s += time.monotonic()
 
-    width, real_share = float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)), 0.9 if light == "fluorescence" else 1
-    recipe = Recipe(light, width, real_share, disguised_share=0.25, min_score=0.25, faintest=0.01)
+    recipe = Recipe(
+        start.card.light if familiar else light,
+        diameter_px=float(np.clip(diameter, start.card.diameter_px, max(start.card.diameter_px, WIDEST_PX))),
+        min_score=start.card.min_score,
+        faintest=0.01,
+    )
     saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, pictures, start))
     seed = saved["steps"] if saved else 0
     torch.manual_seed(seed)
-    supply = examples(used, recipe, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    supply = examples(_source(used, recipe, rng), recipe, rng)
     sample = np.stack([pixels for pixels, _ in itertools.islice(supply, 24)])
-    network = Network() if plan.fresh else onnx_file.from_onnx(plan.model or BUNDLED, sample)
-    familiar = not plan.fresh and light == start.card.light
-    trainer = Trainer(network, supply, 1.5e-3 if familiar else 4e-3, seed, device)
+    network = Network() if plan.fresh else onnx_file.from_onnx(start_file, sample)
+    familiar = familiar and not plan.fresh
+    trainer = Trainer(network, DETECTING, supply, GENTLE_RATE if familiar else FULL_RATE, seed, device)
 
     sequences = [one.lineage for one in sets if one.lineage]
     links_s = min(60.0, 60 * plan.minutes * 0.12) * bool(sequences)
@@ -107,7 +121,7 @@ def train(plan: Plan, say: Say = print) -> None:
     say(f"Training on {device.type.upper()}" + (f", resumed at {saved['done']:.0%}." if saved else "."))
     steps = _learn(trainer, max(left_s, 6 * plan.minutes), saved, fingerprint, plan.checkpoint, say)
 
-    network = trainer.finish()
+    trainer.finish()
     card = new_card(plan.output.stem, recipe, {"pictures": len(used), "steps": steps}, round(diameter, 1))
     exported = onnx_file.to_onnx(network)
     weights = weights_of(start.file.link_weights)
@@ -120,7 +134,7 @@ def train(plan: Plan, say: Say = print) -> None:
             results["after"] = assess(trained)
         if held and familiar:
             # Halfway back to where it started, a model still knows the kinds of cell that the data happened to lack.
-            halfway = onnx_file.halfway(exported, plan.model or BUNDLED)
+            halfway = onnx_file.halfway(exported, start_file)
             onnx_file.write(halfway, card, weights, draft)
             tempered = load_network(draft, "cpu")
             if (score := assess(tempered)).is_as_good_as(results["after"]):
@@ -153,19 +167,43 @@ def _finish(plan: Plan, say: Say) -> None:
     say(f"Wrote {plan.output}. Use it with: streamtrack track SOURCE -o RUN --model {plan.output}")
 
 
+def _bundled_for(pictures: Sequence[Annotated], light: Light, plan: Plan) -> str:
+    """The name of the bundled model to start from."""
+    if light == "transmitted":
+        return "cells"
+    some = pictures[:: len(pictures) // 5 + 1]
+    diameter_px = plan.diameter_px or outlined_diameter(some)
+    kinds = [guess.kind for picture in some for guess in scout.guess(pyramid_of(picture.image), diameter_px)[:1]]
+    return "cells" if kinds.count("cells") > kinds.count("nuclei") else "nuclei"
+
+
+def _source(stills: Sequence[Still], recipe: Recipe, rng: np.random.Generator) -> Source:
+    """The user's pictures, with simulated ones that keep the model from forgetting what those happen to lack."""
+    as_they_are = each_of(stills, nuclei.piece_of)
+    if recipe.light == "fluorescence":
+        return mixed((0.4, as_they_are), (0.35, each_of(stills, nuclei.disguised)), (0.25, nuclei.simulated))
+    fields = [layouts.animal_cells(rng) for _ in range(20)]
+    return mixed(
+        (0.5, as_they_are), (0.4, each_of(stills, whole_cells.disguised)), (0.1, each_of(fields, whole_cells.rendered))
+    )
+
+
 def _stills(data: DataSet, plan: Plan, guide: Model | None) -> list[Still]:
     diameter = plan.diameter_px or outlined_diameter(data.pictures)
-    diameter = diameter or (estimate_diameter(guide, data.pictures[0].image) if guide else None)
+    if diameter is None and guide:
+        estimating = Detector(guide, Settings())
+        estimating.detect(data.pictures[0].image)
+        diameter = estimating.diameter_px
     if diameter is None:
         raise StreamtrackError("There is no outline to measure the cells by. Add a few masks, or give --diameter.")
     detector = Detector(guide, Settings(diameter_px=max(diameter, 4))) if guide else None
 
-    def own(picture: Annotated) -> float:
+    def diameter_of(picture: Annotated) -> float:
         """Stills may differ in magnification, and the frames of a sequence do not."""
         whole = picture.clicks is None and plan.diameter_px is None
-        return (outlined_diameter([picture]) if whole else None) or diameter
+        return ((picture.diameter_px or outlined_diameter([picture])) if whole else None) or diameter
 
-    return [complete(picture, own(picture), detector) for picture in data.pictures]
+    return [complete(picture, diameter_of(picture), detector) for picture in data.pictures]
 
 
 def _held_out(sets: Sequence[DataSet]) -> list[int]:
@@ -193,10 +231,7 @@ def _learn(trainer: Trainer, seconds: float, saved: Any, fingerprint: str, check
         now = time.monotonic()
         steps, done = steps + 1, (now - zero) / seconds
         if now - stored > min(SAVE_EVERY_S, seconds / 5) or done >= 1:
-            state = {"trainer": trainer.state(), "steps": steps, "done": done, "fingerprint": fingerprint}
-            content = io.BytesIO()
-            torch.save(state, content)
-            replace_file(checkpoint, content.getvalue())
+            trainer.save(checkpoint, steps=steps, done=done, fingerprint=fingerprint)
             stored = now
         if now - reported > min(max(REPORT_EVERY_S, seconds / 50), seconds / 4) or done >= 1:
             left = max(0, zero + seconds - now)

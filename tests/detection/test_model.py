@@ -14,8 +14,8 @@ from streamtrack.detection.loading import BUNDLED, load_model
 without_gpu = pytest.mark.skipif(not device.cuda_obstacle(), reason="this machine has a GPU")
 
 
-def test_the_bundled_model_is_small():
-    assert BUNDLED.stat().st_size <= 5e6
+def test_the_bundled_models_are_small():
+    assert sum(file.stat().st_size for file in BUNDLED.parent.glob("*.onnx")) <= 15e6
 
 
 @without_gpu

@@ -2,23 +2,28 @@ import itertools
 import re
 import types
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 
-from streamtrack import Frame, StreamtrackError, Tracker
-from streamtrack.detection.loading import BUNDLED, load_model
+from streamtrack import Frame, Settings, StreamtrackError, Tracker
+from streamtrack.detection import scout
+from streamtrack.detection.detector import Detector
+from streamtrack.detection.loading import BUNDLED_BY_NAME, load_model
 from streamtrack.linking.weights import shipped_weights
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 from tests.scenes import save_challenge, save_tiffs
 
 torch = pytest.importorskip("torch", reason="training needs the train extra")
-from streamtrack.training import onnx_file, rebuild, train  # noqa: E402
+from streamtrack.training import onnx_file, open_data, rebuild, train  # noqa: E402
+from streamtrack.training.network import Network, widened  # noqa: E402
 
 
 def dark_cells(shot):
-    """What the bundled model cannot see at all."""
+    """What the model for nuclei cannot see at all."""
     return replace(shot, image=(3000 - 1200 * np.tanh((shot.image - 140.0) / 300)).astype(np.uint16))
 
 
@@ -31,12 +36,16 @@ def ticking(monkeypatch):
 
 def test_a_model_read_back_from_onnx_computes_the_same(model):
     sample = np.random.default_rng(0).normal(0.5, 0.5, (4, 64, 64)).astype("f4")
-    assert onnx_file.check(onnx_file.from_onnx(BUNDLED, sample), BUNDLED, sample[0]) < 1e-3
+    assert (
+        onnx_file.check(onnx_file.from_onnx(BUNDLED_BY_NAME["nuclei"], sample), BUNDLED_BY_NAME["nuclei"], sample[0])
+        < 1e-3
+    )
 
 
 @pytest.mark.usefixtures("ticking")
 def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
-    plan = train.Plan((save_challenge(tmp_path, list(map(dark_cells, shots))),), tmp_path / "dark.onnx", minutes=1.2)
+    data = save_challenge(tmp_path, list(map(dark_cells, shots)))
+    plan = train.Plan((data,), tmp_path / "dark.onnx", minutes=1.2, model=Path("nuclei"))
     said = []
 
     def interrupting(line):
@@ -78,13 +87,41 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
         train.train(plan)
 
 
-def test_the_bundled_detector_can_be_rebuilt_from_a_folder(shots, tmp_path, capsys):
-    save_tiffs(tmp_path / "images", [shot.image for shot in shots])
-    save_tiffs(tmp_path / "masks", [shot.labels for shot in shots])
-    rebuild.detector(tmp_path, tmp_path / "new.onnx", steps=3)
-    assert load_model(tmp_path / "new.onnx").card.training == {"stills": 22, "steps": 3, "seed": 0}
-    assert "On 2 held-out stills" in capsys.readouterr().out
-    assert str(tmp_path.parents[1]).encode() not in (tmp_path / "new.onnx").read_bytes()
+@pytest.fixture
+def open_sets(shots, tmp_path, monkeypatch):
+    """Simulated pictures in the place of each open data set."""
+    monkeypatch.setattr(open_data, "SIMULATED_FIELDS", 1)
+    names = "nuclei-bbbc038/fluorescence nuclei-bbbc039 nuclei3d-bbbc050/train phase-usiigaci phase-yeast"
+    for name in f"{names} dic-bbbc009 dic-bbbc030 bacteria-fluorescent".split():
+        (tmp_path / name).mkdir(parents=True)
+        save_tiffs(tmp_path / name / "images", [shots[0].image])
+        save_tiffs(tmp_path / name / "masks", [shots[0].labels])
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", BUNDLED_BY_NAME)
+def test_a_rebuild_goes_on_from_the_shipped_weights(name, open_sets, shots):
+    output = open_sets / "new.onnx"
+    rebuild.detector(name, open_sets, output, steps=3, rate=1e-4)
+    shipped = load_model(name)
+    rebuilt = load_model(output)
+    assert rebuilt.card == shipped.card.model_copy(update={"training": {"steps": shipped.card.training["steps"] + 3}})
+    found = Detector(rebuilt, Settings(diameter_px=22)).detect(shots[0].image)
+    assert len(found) == pytest.approx(len(shots[0].truth), abs=3)
+    assert str(open_sets.parents[1]).encode() not in output.read_bytes()
+
+
+def test_a_rebuilt_scout_goes_on_from_the_shipped_one(open_sets):
+    rebuild.scout(open_sets, open_sets / "scout.onnx", steps=1, rate=1e-4)
+    image = {"image": np.random.default_rng(0).normal(0, 0.3, (1, 1, 64, 64)).astype("f4")}
+    shipped, rebuilt = (InferenceSession(file).run(None, image)[0] for file in (scout.FILE, open_sets / "scout.onnx"))
+    assert np.corrcoef(shipped.ravel(), rebuilt.ravel())[0, 1] > 0.95
+
+
+def test_a_widened_network_computes_the_same():
+    narrow = Network().eval()
+    image = torch.randn(1, 1, 32, 48)
+    torch.testing.assert_close(widened(narrow, (24, 48, 64, 96)).eval()(image), narrow(image))
 
 
 @pytest.mark.usefixtures("ticking")

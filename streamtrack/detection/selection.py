@@ -1,0 +1,146 @@
+"""Selects a position's model and cell diameter by a vote among its frames, so that no bad frame has a lasting effect.
+
+A frame is examined at the start, now and then, and whenever the pictures change their look. Each examined frame casts
+a vote, which weighs more the more cells it shows and fades as later votes come in.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, astuple, dataclass, replace
+
+import numpy as np
+
+from streamtrack.columns import Array, Floats, State
+from streamtrack.detection.planes import HOST
+
+EARLY_FRAMES = (1, 2, 4, 16, 64)
+RECHECK_FRAMES = 128
+"""Besides, a frame is examined at these counts, and from then on at this interval."""
+FOLLOW_UPS = 6
+"""After a frame that does not bear the selection out, up to this many more are examined until one does."""
+MOST_VOTES = 9
+FADING = 0.9
+LEAD = 1.2
+"""How much more support a rival needs than the present selection has."""
+ALIKE = 0.25
+STEADY = 0.15
+"""Differences of log diameter. Votes within the first support each other, and a change within the second is ignored."""
+SETTLING_FRAMES = 3
+"""During these, small changes are not ignored, so that the very first frame counts no more than the next two."""
+CHANGE_OF_LOOK = 0.3
+SAMPLE_POINTS = 20_000
+
+
+@dataclass(frozen=True)
+class Vote:
+    """What one frame says."""
+
+    model: int
+    """The model's place among those on offer."""
+    diameter_px: float
+    weight: float
+    unfamiliarity: float
+    """From 0 to 1: how unlike the frame is to all that the bundled models know."""
+
+    def is_like(self, other: "Vote", within: float = ALIKE) -> bool:
+        """Whether both are for the same model and about the same diameter."""
+        return self.model == other.model and bool(abs(np.log(self.diameter_px / other.diameter_px)) < within)
+
+
+NO_VOTE = Vote(model=0, diameter_px=0.0, weight=0.0, unfamiliarity=0.0)
+
+
+class Selector:
+    """Holds the votes of one position."""
+
+    def __init__(self) -> None:
+        self.selected: Vote | None = None
+        """The outcome of the vote. None until a frame has shown a cell."""
+        self._votes: list[Vote] = []
+        self._frames = 0
+        self._follow_ups = 0
+        self._look: Floats = np.zeros(4)
+
+    def see(self, image: Array, examine: Callable[[Array, Vote | None], Vote | None]) -> None:
+        """Takes the next frame into account.
+
+        `examine` takes it and the present selection, and gives its vote, or None if it shows no cell.
+        """
+        look = _look_of(image)
+        has_changed = np.abs(look - self._look).max() > CHANGE_OF_LOOK
+        is_due = self._frames in EARLY_FRAMES or self._frames % RECHECK_FRAMES == 0
+        if has_changed or is_due:
+            self._follow_ups = FOLLOW_UPS
+        if self._follow_ups or self.selected is None:
+            self._look = look
+            self._count(examine(image, self.selected))
+        if self.selected is not None:
+            self._frames += 1
+
+    def state(self) -> State:
+        """All that it remembers."""
+        return {
+            **{name: np.array(value) for name, value in asdict(self.selected or NO_VOTE).items()},
+            "votes": np.array([astuple(vote) for vote in self._votes], float),
+            "frames": np.array(self._frames),
+            "follow_ups": np.array(self._follow_ups),
+            "look": self._look,
+        }
+
+    def restore(self, state: State) -> None:
+        """Goes on from what `state` returned."""
+        selected = Vote(**{name: state[name].item() for name in asdict(NO_VOTE)})
+        self.selected = None if selected == NO_VOTE else selected
+        self._votes = [_vote_from(row) for row in state["votes"]]
+        self._frames = int(state["frames"])
+        self._follow_ups = int(state["follow_ups"])
+        self._look = state["look"]
+
+    def _count(self, vote: Vote | None) -> None:
+        self._follow_ups = max(self._follow_ups - 1, 0)
+        if vote is None:
+            return
+        votes = [replace(earlier, weight=FADING * earlier.weight) for earlier in self._votes] + [vote]
+        self._votes = sorted(votes, key=lambda one: one.weight, reverse=True)[:MOST_VOTES]
+        self.selected = self._outcome()
+        if vote.is_like(self.selected, within=STEADY):
+            self._follow_ups = 0
+
+    def _outcome(self) -> Vote:
+        leader = max(self._votes, key=self._support)
+        present = self.selected
+        if present and self._support(leader) < LEAD * self._support(present):
+            leader = present
+        backers = sorted((vote for vote in self._votes if vote.is_like(leader)), key=lambda vote: vote.diameter_px)
+        weights = np.array([vote.weight for vote in backers])
+        diameter_px = backers[np.searchsorted(weights.cumsum(), weights.sum() / 2)].diameter_px
+        is_settled = self._frames >= SETTLING_FRAMES
+        if present and is_settled and abs(np.log(diameter_px / present.diameter_px)) < STEADY:
+            diameter_px = present.diameter_px
+        unfamiliarity = np.average([vote.unfamiliarity for vote in backers], weights=weights)
+        return Vote(leader.model, diameter_px, float(weights.sum()), float(unfamiliarity))
+
+    def _support(self, candidate: Vote) -> float:
+        return sum(vote.weight for vote in self._votes if vote.is_like(candidate))
+
+
+def _vote_from(row: Array) -> Vote:
+    model, *numbers = row.tolist()
+    return Vote(int(model), *numbers)
+
+
+def _look_of(image: Array) -> Floats:
+    """Four logarithms that tell how fine, coarse, sparse and bright a picture's detail is, whatever its gain."""
+    step = max(1, int(np.sqrt(image.size / SAMPLE_POINTS)))
+    points = HOST.floats(image[::step, ::step])
+    spread = points.std(dtype=float)
+    if not 0 < spread < np.inf:
+        return np.zeros(4)
+    sizes = []
+    for distance_px in (3, 12):
+        neighbours = HOST.floats(image[::step, distance_px::step])
+        steps = np.abs(neighbours - points[:, : neighbours.shape[1]])
+        sizes.append(steps.mean() if steps.size else spread)
+    deviations = points - points.mean()
+    sizes.append(np.abs(deviations).mean())
+    sizes.append(np.sqrt(np.mean(np.maximum(deviations, 0) ** 2)))
+    return np.asarray(np.log(np.array(sizes) / spread + 0.01))

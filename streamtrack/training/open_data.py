@@ -1,0 +1,76 @@
+"""What the bundled models learn from: the openly licensed sets of the model card, and simulations."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from streamtrack.simulation.specimen import Build
+from streamtrack.training import layouts, nuclei, whole_cells
+from streamtrack.training.datasets import Annotated, read_data
+from streamtrack.training.examples import Source, each_of, mixed
+from streamtrack.training.layouts import Layout
+from streamtrack.training.stills import Still, complete, typical_diameter
+
+HOLD_OUT_EVERY = 12
+SIMULATED_FIELDS = 900
+
+
+def held_out(folder: Path) -> list[Annotated]:
+    """The pictures of a set that no bundled model learns from."""
+    return _pictures(folder)[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
+
+
+def stills_in(folder: Path) -> list[Still]:
+    """The pictures of a set that are learned from."""
+    used = [picture for number, picture in enumerate(_pictures(folder), start=1) if number % HOLD_OUT_EVERY]
+    with_cells = [picture for picture in used if picture.outlines.any()]
+    return [complete(one, one.diameter_px or typical_diameter([one.outlines]), None) for one in with_cells]
+
+
+def nucleus_pictures(data: Path, rng: np.random.Generator) -> Source:
+    """Fluorescent nuclei. `data` holds a folder for each set."""
+    stills = stills_in(data / "nuclei-bbbc038" / "fluorescence") + stills_in(data / "nuclei-bbbc039")
+    return mixed(
+        (0.12, each_of(stills, nuclei.piece_of)),
+        (0.31, each_of(stills, nuclei.disguised)),
+        (0.02, each_of(stills_in(data / "nuclei3d-bbbc050" / "train"), nuclei.piece_of)),
+        (0.47, nuclei.simulated),
+        (0.08, nuclei.faded),
+    )
+
+
+def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
+    """Whole cells in transmitted light and in fluorescence. `data` holds a folder for each set."""
+    fibroblasts = stills_in(data / "phase-usiigaci")
+    yeast = stills_in(data / "phase-yeast")
+    rods = stills_in(data / "bacteria-fluorescent")
+
+    def simulated(make: Callable[[np.random.Generator], Layout], share: float) -> tuple[float, Source]:
+        fields = [make(rng) for _ in range(math.ceil(share * SIMULATED_FIELDS))]
+        return share, each_of(fields, whole_cells.rendered)
+
+    def redrawn(stills: list[Still], build: Build) -> Source:
+        return each_of([Layout.of(still.labels, build) for still in stills], whole_cells.rendered)
+
+    return mixed(
+        (0.19, each_of(fibroblasts, whole_cells.disguised)),
+        (0.04, each_of(stills_in(data / "dic-bbbc030"), whole_cells.disguised)),
+        (0.02, each_of(stills_in(data / "dic-bbbc009"), whole_cells.disguised)),
+        (0.035, each_of(yeast, whole_cells.disguised)),
+        (0.015, each_of(rods, whole_cells.disguised)),
+        (0.07, redrawn(fibroblasts, "animal")),
+        (0.02, redrawn(yeast[::3], "yeast")),
+        (0.03, redrawn(rods, "rod")),
+        (0.015, whole_cells.empty_field),
+        simulated(layouts.animal_cells, 0.35),
+        simulated(layouts.epithelium, 0.04),
+        simulated(layouts.budding_yeast, 0.07),
+        simulated(layouts.rods_on_a_pad, 0.10),
+        simulated(layouts.rods_in_channels, 0.02),
+    )
+
+
+def _pictures(folder: Path) -> list[Annotated]:
+    return [picture for one in read_data(folder) for picture in one.pictures]
