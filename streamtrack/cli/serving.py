@@ -8,12 +8,12 @@ import threading
 import time
 import webbrowser
 from pathlib import Path
+from typing import Any
 
 from streamtrack.cli.wording import printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.review.desk import Subject
-from streamtrack.review.keyframes import Drawn
 from streamtrack.review.server import serving
 from streamtrack.runs.export import file_names
 from streamtrack.runs.format import is_run
@@ -22,6 +22,7 @@ from streamtrack.runs.origin import describe_path
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.places import locate
+from streamtrack.truth.keyframes import JOURNAL, Drawn
 
 
 def serve(subject: Subject, port: int, browser: bool) -> None:
@@ -46,14 +47,19 @@ def run_annotate(
     browser: bool,
 ) -> None:
     from streamtrack.review.annotation_desk import annotating
-    from streamtrack.review.annotation_folder import JOURNAL
 
     place, start = locate(source), None
     if isinstance(place, Path) and (place / JOURNAL).is_file():
         if not (was := Journal(place / JOURNAL, Drawn).read().facts.get("origin")) or output:
             raise StreamtrackError(f"{place} holds annotations. Go on with: streamtrack annotate MOVIE -o {place}")
-        output, place = place, (place / was["source"]).resolve()
-        choice, position = Choice(*was["choice"]), was["position"]
+        if choice not in (Choice(), Choice(*was["choice"])) or position not in (None, was["position"]):
+            raise StreamtrackError(
+                f"{place} keeps the position, channel and planes that it was begun with. Leave those options out."
+            )
+        output = place
+        place = _source_of(output, was)
+        choice = Choice(*was["choice"])
+        position = was["position"]
     if isinstance(place, Path) and is_run(place):
         if choice != Choice():
             raise StreamtrackError(
@@ -75,13 +81,32 @@ def run_annotate(
     if isinstance(place, Path) and output.resolve().is_relative_to(place.resolve()):
         raise StreamtrackError(f"{output} lies inside {place}. Choose a folder outside it with -o.")
     ways = describe_path(place, output) or {}
-    origin = {"source": ways.get("from_run", ways["path"]), "choice": [choice.axes, choice.channel, choice.z]}
-    kept = origin | {"position": position} if isinstance(place, Path) else None  # a URL may hold a password
+    origin = {
+        "source": ways.get("from_run", ways["path"]),
+        "path": ways["path"],
+        "choice": [choice.axes, choice.channel, choice.z],
+        "position": position,
+    }
+    kept = origin if isinstance(place, Path) else None  # a URL may hold a password
     with annotating(footage, output, start, frames, clicks, kept) as subject:
         print(printable(f"Annotating into {output}."))
         serve(subject, port, browser)
         state = subject.desk("0").state()
     if unfinished := len(state["unfinished"]):
-        print(f"{unfinished} of the {state['annotated']} annotated frames do not count: some cells are not placed.")
+        print(f"{unfinished} of the {state['annotated']} annotated frames do not count: they lack some of their cells.")
     if state["annotated"]:
         print(printable(f"Saved. Train on it with: streamtrack train {output} -o MODEL.onnx"))
+
+
+def _source_of(folder: Path, origin: dict[str, Any]) -> Path:
+    """Where an annotation folder's movie is now. The folder may have been moved with it, or without it."""
+    relative = Path(origin["source"])
+    places = [folder / relative, Path(origin.get("path", relative))]
+    places += [parent / relative.name for parent in folder.resolve().parents]
+    for place in places:
+        if place.exists():
+            return place.resolve()
+    raise StreamtrackError(
+        f"The movie of {folder}, {relative.name}, is no longer where it was. "
+        f"Say where it is: streamtrack annotate MOVIE -o {folder}"
+    )

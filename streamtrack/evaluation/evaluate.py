@@ -56,8 +56,7 @@ class Judge:
                 raise self._mismatch(f"a frame {whole.frame} of {whole.shape}")
             piece = whole.without_margin(self._margin_px)
             labels = stretches.label(piece.frame, piece.rows)
-            high = piece.rows.track_id > highest_id
-            renamed.update(zip(labels[high].tolist(), piece.rows.track_id[high].tolist(), strict=True))
+            renamed.update(zip(labels.tolist(), piece.rows.track_id.tolist(), strict=True))
             image = piece.paint(labels.astype(np.int32))
             matches.add(self._markers[piece.frame], image, labels)
             places.append((labels, piece.rows.centre_px))

@@ -27,29 +27,46 @@ class Pairs(Columns):
 
 
 def candidates(true: Cells, found: Sequence) -> Pairs:
-    """Boxes pair at an intersection over union of 0.5 or more, and a click with every cell that it lies in."""
+    """Boxes pair at an intersection over union of 0.5 or more, and a click of either side with the cells around it."""
     cells = found.cells
     if not len(true) or not len(cells):
         return Pairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
     own, other = half_extents(true.covariance_px2), half_extents(cells.covariance_px2)
-    # Either way the true centre lies in the found box. Frames are stacked further apart than any box reaches.
-    reach = other.max(axis=1) + 1
-    a, b = (np.column_stack([side.centre_px, side.frame * 2 * reach.max()]) for side in (true, cells))
-    near = KDTree(a).query_ball_point(b, reach, p=np.inf, return_sorted=False)
-    i: Ints = np.concatenate(near).astype(np.int64)
-    j: Ints = np.arange(len(cells)).repeat(list(map(len, near)))
+    j, i = _centres_within(cells, true)
+    if (is_found_click := cells.kind == CLICK).any():
+        around, clicks = _centres_within(true, cells)
+        clicked_pairs = np.array([around, clicks])[:, is_found_click[clicks]]
+        i, j = np.unique(np.hstack([[i, j], clicked_pairs]), axis=1)
     if found.outlines is not None:
         i, j = _by_outlines(true, found, i, j)
 
     offset = true.centre_px[i] - cells.centre_px[j]
     shared = np.clip(own[i] + other[j] - np.abs(offset), 0, 2 * np.minimum(own[i], other[j])).prod(axis=1)
     iou = shared / (4 * own[i].prod(axis=1) + 4 * other[j].prod(axis=1) - shared)
-    depth = mahalanobis_squared(offset, cells.covariance_px2[j])
-    inside = np.where(cells.kind[j] == BOX, (np.abs(offset) <= other[j]).all(axis=1), depth <= 4)
-    clicked = true.kind[i] == CLICK
-    kept = np.where(clicked, inside | (found.outlines is not None), iou >= LEAST_IOU - ROUNDING)
-    pairs = Pairs(i, j, np.where(clicked, 0.5 + 0.5 / (1 + depth), iou))[kept]
+    is_true_click = true.kind[i] == CLICK
+    has_click = is_true_click | is_found_click[j]
+    depth, inside = np.where(is_true_click, _lies_in(offset, cells[j]), _lies_in(offset, true[i]))
+    is_on_mask = is_true_click & (found.outlines is not None)
+    kept = np.where(has_click, (inside > 0) | is_on_mask, iou >= LEAST_IOU - ROUNDING)
+    pairs = Pairs(i, j, np.where(has_click, 0.5 + 0.5 / (1 + depth), iou))[kept]
     return pairs[np.lexsort((pairs.found, pairs.true))]
+
+
+def _centres_within(around: Cells, centres: Cells) -> tuple[Ints, Ints]:
+    """The pairs of a row of `around` and a row of `centres` that lies in the square around it, in the same frame."""
+    reach = half_extents(around.covariance_px2).max(axis=1) + 1
+    frame_spacing = 2 * reach.max()  # frames are stacked further apart than any box reaches
+    tree = KDTree(np.column_stack([centres.centre_px, centres.frame * frame_spacing]))
+    places = np.column_stack([around.centre_px, around.frame * frame_spacing])
+    near = tree.query_ball_point(places, reach, p=np.inf, return_sorted=False)
+    return np.arange(len(around)).repeat(list(map(len, near))), np.concatenate(near).astype(np.int64)
+
+
+def _lies_in(offset: Floats, shapes: Cells) -> tuple[Floats, Bools]:
+    """For points at these offsets from the shapes' centres: the squared Mahalanobis distance, and whether inside."""
+    depth = mahalanobis_squared(offset, shapes.covariance_px2)
+    in_box = (np.abs(offset) <= half_extents(shapes.covariance_px2)).all(axis=1)
+    return depth, np.where(shapes.kind == BOX, in_box, depth <= 4)
 
 
 def _by_outlines(true: Cells, found: Sequence, i: Ints, j: Ints) -> tuple[Ints, Ints]:

@@ -15,6 +15,7 @@ from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
 from streamtrack.sources.source import SOLE_POSITION
 from streamtrack.truth.ctmc import BOXES, read_ctmc, read_mot
+from streamtrack.truth.runs import read_run
 from streamtrack.truth.sequence import Sequence
 
 
@@ -39,8 +40,11 @@ class Result:
             return judge.score(read_mot(path, path.with_name(f"{path.stem}_track.txt")))
         if not is_run(path) and (exported := path / f"{SOLE_POSITION}.txt").is_file():
             return Result(exported).judged(judge)
-        own = open_run(path, self.position, original=original).position()
-        return judge.evaluate(own.slices(masks=judge.needs_masks), own.highest_id(), shapes)
+        run = open_run(path, self.position, original=original)
+        position = run.position()
+        if isinstance(judge, BoxJudge) and position.of_points():
+            return judge.score(read_run(run, position.name))
+        return judge.evaluate(position.slices(masks=judge.needs_masks), position.highest_id(), shapes)
 
 
 def results_in(path: Path, names: Collection[str]) -> dict[str, Result]:

@@ -13,12 +13,14 @@ from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import axes_from_covariance
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
-from streamtrack.review import annotation_folder, keyframes
+from streamtrack.review import annotation_folder
 from streamtrack.review.annotation_folder import AnnotationFolder
 from streamtrack.review.desk import BOX, CLICK, KEY, UNPLACED, Asked, Subject, Whole, edit_state
-from streamtrack.review.keyframes import Drawn, Key, Kind, Tracks
 from streamtrack.runs.journal import Edition
 from streamtrack.runs.position import Position
+from streamtrack.truth import keyframes
+from streamtrack.truth.completeness import declare_complete
+from streamtrack.truth.keyframes import JOURNAL, Drawn, Key, Kind, Tracks
 
 KIND_FLAGS = {"box": BOX, "ellipse": 0, "click": CLICK}
 CLICK_DIAMETER_PX = 20.0
@@ -46,13 +48,13 @@ class Place(Shaped):
 
 
 class AtFrame(Asked):
-    do: Literal["key", "remove_key", "split", "end"]
+    do: Literal["key", "remove_key", "split", "move_division", "end"]
     track: Whole
     frame: Whole
 
 
-class KeyAll(Asked):
-    do: Literal["key_all"]
+class WholeFrame(Asked):
+    do: Literal["key_all", "complete"]
     frame: Whole
 
 
@@ -61,7 +63,7 @@ class Delete(Asked):
     track: Whole
 
 
-Request = Draw | Place | AtFrame | KeyAll | Delete
+Request = Draw | Place | AtFrame | WholeFrame | Delete
 REQUESTS = pydantic.TypeAdapter[Request](Annotated[Request, pydantic.Field(discriminator="do")])
 
 
@@ -75,11 +77,13 @@ def annotating(
     origin: Mapping[str, Any] | None = None,
 ) -> Iterator[Subject]:
     """A new folder begins with the first `frames` of the run `start`, if there is one, and keeps the `origin`."""
-    begun = _tracks_of(start, frames) if start and not (path / annotation_folder.JOURNAL).exists() else None
+    begun = _tracks_of(start, frames) if start and not (path / JOURNAL).exists() else None
     with annotation_folder.opened(path, footage, {"from_run": start is not None, "origin": origin}) as folder:
         edition = folder.journal.read()
         if start and edition.facts["from_run"] and not edition.revision:
             folder.journal.append(lambda _: ("Began with the run's result", begun or _tracks_of(start, frames)), None)
+        elif start:
+            _require_same_start(path, edition, start, frames)
         folder.publish()
         desk = AnnotationDesk(folder, clicks)
         yield Subject("annotate", path.resolve().name, lambda: ["0"], lambda _: desk)
@@ -137,7 +141,7 @@ class AnnotationDesk:
         self._folder.publish()
         if isinstance(asked, Draw) or asked.do == "split":
             return max(made.tracks)
-        return 0 if isinstance(asked, KeyAll) or not made.tracks[asked.track] else asked.track
+        return 0 if isinstance(asked, WholeFrame) or not made.tracks[asked.track] else asked.track
 
     def undo(self, number: int) -> None:
         if number == 1 and self._folder.journal.read().facts["from_run"]:
@@ -153,7 +157,10 @@ class AnnotationDesk:
         tracks, new = edition.tracks, edition.unused_id(1)
         if isinstance(asked, Draw):
             return f"Drew track {new}", keyframes.draw(tracks, new, asked.kind, self._key(asked, asked.kind))
-        if isinstance(asked, KeyAll):
+        if isinstance(asked, WholeFrame) and asked.do == "complete":
+            drawn = {name: track for name, track in tracks.items() if track}
+            return f"Declared frame {asked.frame} complete", declare_complete(drawn, asked.frame)
+        if isinstance(asked, WholeFrame):
             return f"Placed the rest in frame {asked.frame}", keyframes.place_rest(tracks, asked.frame)
         name = asked.track
         if isinstance(asked, Delete):
@@ -166,6 +173,8 @@ class AnnotationDesk:
             return f"Placed {where}", keyframes.place(tracks, name, keyframes.existing(tracks, name).at(asked.frame))
         if asked.do == "split":
             return f"Split {where}", keyframes.split(tracks, name, asked.frame, new)
+        if asked.do == "move_division":
+            return f"Moved the division of {where}", keyframes.move_division(tracks, name, asked.frame)
         if asked.do == "end":
             return f"Ended {where}", keyframes.end(tracks, name, asked.frame)
         return f"Removed the key of {where}", keyframes.remove_key(tracks, name, asked.frame)
@@ -183,6 +192,21 @@ class AnnotationDesk:
         return Key(asked.frame, y, x, width, height, asked.angle_rad * (kind == "ellipse"))
 
 
+def _require_same_start(path: Path, edition: Edition[Drawn], start: Position, frames: int | None) -> None:
+    """Refuse to go on with a folder that would not hold what the command asks for."""
+    if not edition.facts["from_run"]:
+        raise StreamtrackError(
+            f"{path} was not begun with a run, so the run's cells cannot be added. Choose a new folder with -o, "
+            f"or go on with: streamtrack annotate {path}"
+        )
+    taken = 1 + max((track.last for track in edition.entries[0].tracks.values() if track), default=-1)
+    if frames and (frames < taken or len(start.rows(taken, min(frames, start.facts()["frontier"] + 1)))):
+        raise StreamtrackError(
+            f"{path} was begun with the run's first {taken} frames, which --frames {frames} cannot change. "
+            "Leave out --frames to go on with it, or choose a new folder with -o."
+        )
+
+
 def _tracks_of(position: Position, frames: int | None) -> Tracks:
     """Its committed rows, each as a key frame."""
     stop = min(position.facts()["frontier"] + 1, frames or 2**31)
@@ -197,4 +221,7 @@ def _tracks_of(position: Position, frames: int | None) -> Tracks:
     for track, frame, shape in zip(rows.track_id.tolist(), rows.frame.tolist(), shapes.tolist(), strict=True):
         keys[track].append(Key(frame, *shape))
     parents = dict(zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True))
-    return {k: Drawn("ellipse", tuple(own), parents[k], own[-1].frame < stop - 1) for k, own in keys.items()}
+    return {
+        name: Drawn("ellipse", tuple(placed), parents[name], ended=placed[-1].frame < stop - 1, entered=True)
+        for name, placed in keys.items()
+    }

@@ -15,12 +15,13 @@ from streamtrack.columns import Array
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
-from streamtrack.review.keyframes import Drawn, unfinished_frames
 from streamtrack.runs.journal import Journal
+from streamtrack.truth.completeness import unfinished_frames
 from streamtrack.truth.ctmc import picture_file, write_ctmc, write_picture
+from streamtrack.truth.keyframes import JOURNAL, Drawn
 from streamtrack.truth.sequence import KINDS, Cells, Sequence, tracks_of
 
-JOURNAL, LOCK = "annotations.sqlite", ".annotating.lock"
+LOCK = ".annotating.lock"
 
 
 class AnnotationFolder:
@@ -30,6 +31,7 @@ class AnnotationFolder:
         self._copier, self._copies, self._lock = copier, dict[int, Future[None]](), threading.Lock()
         self.annotated, self.unfinished = 0, list[int]()
         """How many frames have cells, and those of them that do not count."""
+        self._write_error: OSError | None = None
 
     def tracks(self) -> dict[int, Drawn]:
         return {name: track for name, track in sorted(self.journal.read().tracks.items()) if track}
@@ -42,7 +44,11 @@ class AnnotationFolder:
             table = tracks_of(cells, {name: track.parent for name, track in tracks.items()})
             name, unfinished = self.path.resolve().name, unfinished_frames(tracks)
             sequence = Sequence(name, self.length, self.shape, cells, table, partial=True, unfinished=unfinished)
-            write_ctmc(sequence, self.path)
+            try:
+                write_ctmc(sequence, self.path)
+                self._write_error = None
+            except OSError as error:  # the edit itself is safe in the journal
+                self._write_error = error
             frames = np.unique(cells.frame).tolist()
             self.annotated, self.unfinished = len(frames), unfinished.tolist()
             for frame in frames:
@@ -54,6 +60,9 @@ class AnnotationFolder:
         return sum(not copy.done() for copy in list(self._copies.values()))
 
     def trouble(self) -> str:
+        """Why the folder lags behind the journal, or nothing if it does not."""
+        if self._write_error:
+            return f"The files for training could not be written to {self.path}: {self._write_error}"
         errors = (copy.exception() for copy in list(self._copies.values()) if copy.done())
         return next((f"A frame could not be copied to {self.path}: {error}" for error in errors if error), "")
 
@@ -87,7 +96,7 @@ def opened(path: Path, footage: Footage, facts: Mapping[str, Any]) -> Iterator[A
                 )
             yield folder
         if trouble := folder.trouble():
-            raise StreamtrackError(f"{trouble}. Your edits are saved. Run the same command again to copy it.")
+            raise StreamtrackError(f"{trouble}. Your edits are saved. Run the same command again to finish the folder.")
 
 
 def _cells(tracks: Mapping[int, Drawn]) -> Cells:

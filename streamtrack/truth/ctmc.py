@@ -29,6 +29,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.linking.motion import median
 from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
+from streamtrack.runs.journal import Journal
 from streamtrack.sources import listing, seqinfo
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
@@ -37,6 +38,8 @@ from streamtrack.sources.seqinfo import SeqInfo, is_sequence
 from streamtrack.sources.sequence_listing import SequenceListing
 from streamtrack.sources.sheet import Sheet
 from streamtrack.sources.table_columns import MOT, Table
+from streamtrack.truth.completeness import unfinished_frames
+from streamtrack.truth.keyframes import JOURNAL, Drawn
 from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of
 from streamtrack.units import Calibration
 
@@ -165,7 +168,9 @@ def _unfinished(ours: dict[str, str], folder: Path, length: int) -> Ints:
         if not (ends := re.fullmatch(r"([1-9]\d{0,8})-(\d{1,9})", span)):
             raise StreamtrackError(f"{folder / seqinfo.NAME} gives {span[:40]!r} as unfinished. Give frames as 5-9.")
         flagged[int(ends[1]) - 1 : int(ends[2])] = True
-    return np.flatnonzero(flagged)
+    # The journal has the last word, since an earlier version may have listed too few.
+    drawn = Journal(folder / JOURNAL, Drawn).read().tracks
+    return np.union1d(np.flatnonzero(flagged), unfinished_frames({k: track for k, track in drawn.items() if track}))
 
 
 def _pictures(folder: Path, info: SeqInfo) -> Callable[[int], Array | None] | None:

@@ -78,7 +78,7 @@ class Sequence:
             return ""
         words = f"{self.name}: {used:,} of its {self.length:,} frames can be used."
         return words + (
-            f" Left out as unfinished: {len(left):,}, from frame {left.min()}. Place or end every cell there."
+            f" Left out as unfinished: {len(left):,}, from frame {left.min()}. Draw, place or end every cell there."
             if len(left)
             else " The others have no cell."
         )

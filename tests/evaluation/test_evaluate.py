@@ -114,3 +114,16 @@ def test_evaluate_and_tune_from_the_command_line(flawed, tmp_path):
     again = judged(track(None, tmp_path / "run", labels=run.parent / "masks", settings=best), flawed[1]).scores
     assert again["division_F1"] > scores["division_F1"]
     assert f"Best: division_F1 {again['division_F1']:.4f}" in report
+
+
+def test_mistakes_name_the_runs_own_tracks_after_one_returns_from_the_margin(tmp_path):
+    places = [30, 22, 14, 8, 14, 22, 30, 38]
+    labels = [discs([(50, x, 12), (20, 70, 12)], (100, 100)) for x in places]
+    run = track(None, tmp_path / "run", labels=save_tiffs(tmp_path / "masks", labels))
+    shots = [
+        Picture(frame, discs([(20, 70, 12)], (100, 100)), Truth(*np.array([[t], [1], [0]]), np.array([[20, 70]])))
+        for t, frame in enumerate(labels)
+    ]
+    mistakes = judged(run, save_challenge(tmp_path, shots), margin=20).mistakes
+    assert {mistake.frame for mistake in mistakes} >= {0, 7}
+    assert {mistake.track_id for mistake in mistakes} == {run.table().query("y_px > 40").track_id.iloc[0]}

@@ -1,11 +1,15 @@
 import contextlib
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from streamtrack import StreamtrackError, open_run
+from streamtrack.cli import serving
 from streamtrack.ellipses import axes_from_covariance
+from streamtrack.evaluation.boxes import BoxJudge
 from streamtrack.footage import Footage
 from streamtrack.review.annotation_desk import annotating
 from streamtrack.sources.axes import Choice
@@ -96,7 +100,8 @@ def test_frames_to_which_only_some_cells_were_followed_do_not_count(desk, tmp_pa
         do(desk, "draw", 0, (50, 51, 20, 20), kind="click")
     do(desk, "key", 4, track=one)
     do(desk, "key", 2, track=other)
-    do(desk, "draw", 9, (50, 50, 20, 20), kind="click")
+    for x in (50, 150):
+        do(desk, "draw", 9, (50, x, 20, 20), kind="click")
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 9]
     assert (desk.state()["unfinished"], desk.state()["annotated"]) == ([3, 4], 6)
     do(desk, "key_all", 4)
@@ -134,3 +139,77 @@ def test_it_can_begin_with_a_corrected_run_which_undo_does_not_take_away(opening
     cells, table = read_ctmc(tmp_path / "notes").cells, run.table(frames=range(10))
     assert cells.track_id.tolist() == table.track_id.tolist()
     np.testing.assert_allclose(cells.centre_px, table[["y_px", "x_px"]], atol=0.01)
+
+
+def follow(desk, count, first, last, y=50):
+    for x in range(30, 30 + 40 * count, 40):
+        track = do(desk, "draw", first, (y, x, 20, 20), kind="ellipse")
+        if last > first:
+            do(desk, "key", last, track=track)
+
+
+@pytest.mark.parametrize(
+    ("groups", "usable"),
+    [
+        ([(7, 0, 2), (1, 10, 12)], [0, 1, 2]),
+        ([(1, 0, 2), (7, 10, 12)], [10, 11, 12]),
+        ([(1, 0, 4), (3, 3, 4)], [3, 4]),
+        ([(3, 0, 0), (5, 10, 10)], [0, 10]),
+        ([(3, 0, 3), (1, 2, 3)], [0, 1, 2, 3]),
+    ],
+)
+def test_frames_that_lack_the_cells_of_other_frames_count_only_once_declared_complete(desk, tmp_path, groups, usable):
+    for row, group in enumerate(groups):
+        follow(desk, *group, y=50 + 50 * row)
+    assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == usable
+    for frame in desk.state()["unfinished"][:1]:
+        do(desk, "complete", frame)
+    assert not len(read_ctmc(tmp_path / "notes").unfinished)
+
+
+def test_a_folder_whose_text_files_list_too_few_unfinished_frames_is_read_by_its_journal(desk, tmp_path):
+    follow(desk, 3, 0, 1)
+    follow(desk, 1, 9, 9)
+    info = tmp_path / "notes/seqinfo.ini"
+    info.write_text(re.sub("unfinished=.*", "", info.read_text()))
+    assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("selected", "birth"), [(1, 4), (2, 7)])
+def test_a_division_moves_to_another_frame(desk, selected, birth):
+    do(desk, "split", 5, track=do(desk, "draw", 0, (50, 50, 20, 10), kind="box"))
+    do(desk, "key_all", 9)
+    do(desk, "move_division", birth, track=selected)
+    assert desk.tracks().tolist() == [[1, 0, 0, birth - 1], [2, 1, birth, 9], [3, 1, birth, 9]]
+
+
+def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(desk, tmp_path):
+    do(desk, "key", 3, track=do(desk, "draw", 0, (100, 100, 90, 50), kind="ellipse"))
+    ellipses = read_ctmc(tmp_path / "notes")
+    cells = ellipses.cells
+
+    def clicks(offset_px):
+        discs = np.tile(25 * np.eye(2), (4, 1, 1))
+        moved = replace(cells, centre_px=cells.centre_px + offset_px, covariance_px2=discs, kind=np.full(4, CLICK))
+        return replace(ellipses, cells=moved)
+
+    assert BoxJudge(ellipses).score(clicks(15)).scores["TRA"] == 1
+    assert BoxJudge(clicks(15)).score(ellipses).scores["TRA"] == 1
+    assert BoxJudge(ellipses).score(clicks(30)).scores["TRA"] == 0
+
+
+def test_a_moved_folder_goes_on_by_its_name_and_refuses_other_frames(tracked, tmp_path, monkeypatch):
+    states = []
+    monkeypatch.setattr(serving, "serve", lambda subject, *_: states.append(subject.desk("0").state()))
+
+    def annotate(source, output=None, position=None, frames=None):
+        serving.run_annotate(str(source), output, Choice(), position, frames, False, 0, False)
+
+    annotate(tracked / "run", tmp_path / "notes", "0", frames=3)
+    (tmp_path / "a/b").mkdir(parents=True)
+    moved = (tmp_path / "notes").rename(tmp_path / "a/b/renamed")
+    annotate(moved)
+    annotate(tracked / "run", moved, "0", frames=3)
+    assert [state["annotated"] for state in states] == [3, 3, 3]
+    with pytest.raises(StreamtrackError, match="first 3 frames, which --frames 9 cannot change"):
+        annotate(moved, frames=9)

@@ -64,6 +64,12 @@ class Tab:
         self.page.keyboard.press(key)
         self.settle()
 
+    def press_at_once(self, *keys):
+        """Faster than any picture can load."""
+        send = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        self.page.evaluate(f"keys => keys.forEach({send})", list(keys))
+        self.settle()
+
     def click(self, y, x):
         self.page.mouse.click(*self.on_screen(y, x))
         self.settle()
@@ -256,3 +262,14 @@ def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
             expect(one.page.locator("#tree .provisional")).to_have_count(4)
             assert one.page.locator("h1, #position option").all_text_contents() == ["a&lt;'b", hostile, "z"]
             assert one.page.locator("img").count() == 0
+
+
+def test_a_key_acts_on_the_frame_stepped_to_and_a_failed_save_shows(tab, tracked, tmp_path):
+    with command("annotate", tracked / "images.zarr", "--position", 0, "--channel", 0, "-o", tmp_path / "n") as address:
+        one = tab(address)
+        one.drag((90, 90), (110, 110))
+        one.press_at_once("ArrowRight", "k")
+        one.text("undo").to_contain_text("Placed track 1 in frame 1")
+        one.text("saved").to_have_text("Saved")
+    one.press("x")
+    one.text("saved").to_have_text("The last edit was not saved")

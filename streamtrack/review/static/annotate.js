@@ -131,17 +131,31 @@ player.onPaint = (chosen) => {
     `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}${left}`;
 };
 
-player.onState = async (old) => {
+function showWhetherSaved() {
   const { copying, trouble } = player.state;
+  let words = "Saved";
+  if (player.isSaving) words = "Saving…";
+  else if (player.lastEditFailed) words = "The last edit was not saved";
+  else if (trouble) words = "The folder is not up to date";
+  else if (copying) words = `Saved. Copying ${copying} more frames…`;
+  $("saved").textContent = words;
+  $("saved").classList.toggle("failed", player.lastEditFailed || Boolean(trouble));
+}
+
+player.onSaving = showWhetherSaved;
+player.onState = async (old) => {
   if (!old) document.querySelector(`[name=tool][value=${sessionStorage.tool ?? player.state.tool}]`).checked = true;
-  if (trouble) complain(new Error(trouble));
-  $("saved").textContent = copying ? `Saved. Copying ${copying} more frames…` : "Saved";
+  if (player.state.trouble) complain(new Error(player.state.trouble));
+  showWhetherSaved();
 };
 
-for (const id of ["key", "remove-key", "split", "end"]) {
-  $(id).onclick = () => player.edit({ do: id.replace("-", "_"), track: player.selected, frame: player.shown.frame });
+// Keys act on the frame that was stepped to, even if its picture is still on the way.
+for (const id of ["key", "remove-key", "split", "move-division", "end"]) {
+  $(id).onclick = () => player.edit({ do: id.replace("-", "_"), track: player.selected, frame: player.frame });
 }
-$("key-all").onclick = () => player.edit({ do: "key_all", frame: player.shown.frame });
+for (const id of ["key-all", "complete"]) {
+  $(id).onclick = () => player.edit({ do: id.replace("-", "_"), frame: player.frame });
+}
 $("tools").onchange = () => (sessionStorage.tool = tool());
 $("delete").onclick = () => player.edit({ do: "delete", track: player.selected });
 addEventListener("keydown", (event) => event.key === "Escape" && player.select(0));

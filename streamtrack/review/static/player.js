@@ -18,6 +18,9 @@ export class Player {
   /** Pages set these. The first is told of each new state, and the second draws over the movie. */
   onState = async () => {};
   onPaint = () => {};
+  /** Is told when an edit goes out, and when it has been answered. */
+  onSaving = () => {};
+  lastEditFailed = false;
   /** A cell that is being dragged, to be drawn in place of the stored one. */
   dragged = null;
   #editing = Promise.resolve();
@@ -39,6 +42,10 @@ export class Player {
 
   get cells() {
     return this.shown.frames.at(-1);
+  }
+
+  get isSaving() {
+    return this.#pending > 0;
   }
 
   /** Where cells overlap, the one after the selected one, so that clicking again goes through them. */
@@ -77,13 +84,16 @@ export class Player {
 
   #send(post) {
     document.body.dataset.pending = ++this.#pending;
+    this.onSaving();
     return (this.#editing = this.#editing.then(async () => {
       const selected = this.selected;
       const answer = await post().catch(complain);
+      this.lastEditFailed = !answer;
       if (answer) $("message").hidden = true;
       if (answer && selected === this.selected) this.selected = answer.track;
       await this.refresh().catch(() => {});
       document.body.dataset.pending = --this.#pending;
+      this.onSaving();
       return Boolean(answer);
     }));
   }

@@ -23,12 +23,12 @@ function stopWaiting() {
   player.stage.onClick = select;
 }
 
-$("cut").onclick = () => player.edit({ do: "cut", track: player.selected, frame: player.shown.frame });
+$("cut").onclick = () => player.edit({ do: "cut", track: player.selected, frame: player.frame });
 $("remove-parent").onclick = () => player.edit({ do: "remove_parent", track: player.selected });
 $("delete").onclick = () => player.edit({ do: "delete", track: player.selected });
 
 $("join").onclick = () => {
-  const own = { id: player.selected, frame: player.shown.frame };
+  const own = { id: player.selected, frame: player.frame };
   awaitClick(`Go to another frame, and click the cell that is also track ${own.id}.`, (_, cell) => {
     if (!cell) return false;
     const [early, late] = cell.frame < own.frame ? [cell, own] : [own, cell];

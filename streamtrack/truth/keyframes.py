@@ -11,10 +11,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
 
 Kind = Literal["box", "ellipse", "click"]
+JOURNAL = "annotations.sqlite"
+"""The file of an annotation folder that holds its edits."""
 
 
 class Key(NamedTuple):
@@ -36,6 +38,18 @@ class Drawn:
     parent: int = 0
     ended: bool = False
     """It is known not to go on, as opposed to not having been followed further."""
+    entered: bool = False
+    """It is known not to have been there earlier, as opposed to not having been followed back."""
+
+    @property
+    def first(self) -> int:
+        """Its first frame."""
+        return self.keys[0].frame
+
+    @property
+    def last(self) -> int:
+        """Its last frame."""
+        return self.keys[-1].frame
 
     @cached_property
     def shapes(self) -> Floats:
@@ -131,15 +145,27 @@ def delete(tracks: Tracks, name: int) -> Tracks:
     return changes | {k: replace(own, parent=0) for k, own in _daughters(tracks, name).items()}
 
 
-def unfinished_frames(tracks: Mapping[int, Drawn]) -> Ints:
-    """Those to which some cells have been followed, while others beside them were neither followed nor ended."""
-    stops = np.array(sorted(track.keys[-1].frame for track in tracks.values() if not track.ended), np.int64)
-    founded, frames = dict[int, int](), set[int]()
-    for name, track in sorted(tracks.items(), key=lambda item: item[1].keys[0].frame):
-        founded[name] = founded.get(track.parent, track.keys[0].frame)
-        for stop in stops[stops.searchsorted(founded[name]) :][:1].tolist():
-            frames.update(range(max(stop + 1, track.keys[0].frame), track.keys[-1].frame + 1))
-    return np.array(sorted(frames), np.int64)
+def move_division(tracks: Tracks, name: int, frame: int) -> Tracks:
+    """Make `frame` the children's first, in the nearer of this track's birth and its own division."""
+    track = existing(tracks, name)
+    births = {track.parent: track.first} if track.parent else {}
+    if _daughters(tracks, name):
+        births[name] = track.last + 1
+    if not births:
+        raise StreamtrackError(f"Track {name} has no parent and no children. Mark a division with S.")
+    mother_name = min(births, key=lambda candidate: abs(births[candidate] - frame))
+    mother = existing(tracks, mother_name)
+    if frame == births[mother_name]:
+        raise StreamtrackError(f"The children of {mother_name} begin in frame {frame} already. Go to another frame.")
+    if frame <= mother.first:
+        raise StreamtrackError(f"Track {mother_name} begins in frame {mother.first}. It must divide in a later one.")
+    changes = {mother_name: replace(mother, keys=mother.until(frame - 1))}
+    for child_name, child in _daughters(tracks, mother_name).items():
+        if child.ended and frame > child.last:
+            raise StreamtrackError(f"Track {child_name} ends in frame {child.last}. It cannot be born after that.")
+        later_keys = (key for key in child.keys if key.frame > frame)
+        changes[child_name] = replace(child, keys=(child.at(frame), *later_keys))
+    return changes
 
 
 def _halves(key: Key, kind: Kind) -> list[Key]:
