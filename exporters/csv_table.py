@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from streamtrack.runs.export import FORMULA
 from streamtrack.runs.reader import Run
 
 from .arrow_tables import arrow, batches
@@ -40,7 +41,7 @@ def _quoting(table: pa.Table) -> str:
 def _shortened(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Seven digits, but for sums and times, which can need more. A spreadsheet would run a name like a formula."""
     if name == "position":
-        return pc.replace_substring_regex(column, r"^(\s*[=+\-@])", r"'\1")
+        return pc.replace_substring_regex(column, FORMULA.pattern, r"'\1")
     return (
         column.cast(pa.float32()) if column.type == pa.float64() and not name.startswith(("sum_", "time_")) else column
     )

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamtrack.analysis.experiment import Analysis as Analysis
+    from streamtrack.analysis.export import export as export
     from streamtrack.cluster.tracking import track as track
     from streamtrack.detections import Detections as Detections
     from streamtrack.errors import StreamtrackError as StreamtrackError
@@ -12,7 +14,6 @@ if TYPE_CHECKING:
     from streamtrack.linking.linker import Linker as Linker
     from streamtrack.microscope.attachment import attach as attach
     from streamtrack.pipeline.live import Live as Live
-    from streamtrack.runs.export import export as export
     from streamtrack.runs.reader import open_run as open_run
     from streamtrack.settings import Settings as Settings
     from streamtrack.tracker import Tracker as Tracker
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` is quick and a Linker loads no onnxruntime.
 _HOMES = {
+    "Analysis": "analysis.experiment",
     "Detections": "detections",
     "Event": "events",
     "Frame": "frames",
@@ -30,7 +32,7 @@ _HOMES = {
     "Tracker": "tracker",
     "Update": "updates",
     "attach": "microscope.attachment",
-    "export": "runs.export",
+    "export": "analysis.export",
     "open_run": "runs.reader",
     "track": "cluster.tracking",
 }

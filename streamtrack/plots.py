@@ -1,43 +1,97 @@
 """The report's figures, one by one. Each is a Matplotlib Figure, which `savefig` writes as SVG or PNG.
 
-All but `comparison` show one position, so open a run of several with `open_run(path, position=...)`.
+Those of populations take a run, or an `Analysis` of it with conditions and filters. Those of single cells show one
+position, so open a run of several with `open_run(path, position=...)`.
 """
 
 from matplotlib.figure import Figure
 
-from streamtrack.report import cells, population
+from streamtrack.analysis.experiment import Analysis
+from streamtrack.analysis.position import PositionAnalysis
+from streamtrack.report import behaviour, cells, population, wells
+from streamtrack.report.health import health as health_chart
 from streamtrack.report.summary import Summary
 from streamtrack.runs.reader import Run
 
 
-def growth(run: Run) -> Figure:
-    return population.growth(Summary(run.position()))
+def growth(run: Run | Analysis) -> Figure:
+    """The cells in the field, and the growth that divisions and deaths alone give."""
+    return population.growth(_analysis(run)).figure
 
 
-def cycle_times(run: Run) -> Figure:
-    return population.cycle_times(Summary(run.position()))
+def cycle_times(run: Run | Analysis) -> Figure:
+    """The Kaplan-Meier curves, and the ages at which cells divided or were last seen."""
+    return population.cycle_times(_analysis(run)).figure
+
+
+def relatives(run: Run | Analysis) -> Figure:
+    """The cycle times of sisters, and of mothers and daughters."""
+    return population.relatives(_analysis(run)).figure
+
+
+def fates(run: Run | Analysis) -> Figure:
+    """The share of tracks that ended in each way."""
+    return population.fates(_analysis(run)).figure
+
+
+def motion(run: Run | Analysis) -> Figure:
+    """Histograms of the tracks' speed, persistence and directionality."""
+    return behaviour.motion(_analysis(run)).figure
+
+
+def msd(run: Run | Analysis) -> Figure:
+    """The mean squared displacement against the lag."""
+    return behaviour.msd(_analysis(run)).figure
+
+
+def aligned_traces(run: Run | Analysis) -> Figure:
+    """Each channel's mean level, and its ratio of nucleus to ring, before division and after birth."""
+    return behaviour.aligned_traces(_analysis(run)).figure
+
+
+def comparison(run: Run | Analysis) -> Figure:
+    """Each position's cells, doubling time and median cycle."""
+    return wells.comparison(_analysis(run)).figure
+
+
+def conditions(run: Run | Analysis) -> Figure:
+    """Each condition's wells, with their mean and its 95% confidence interval."""
+    return wells.conditions(_analysis(run)).figure
+
+
+def plate_map(run: Run | Analysis) -> Figure:
+    """Growth, cycle time, deaths and speed as heat maps of the plate."""
+    return wells.plate_map(_analysis(run)).figure
 
 
 def health(run: Run) -> Figure:
-    return population.health(Summary(run.position()))
-
-
-def comparison(run: Run) -> Figure:
-    return population.comparison([Summary(position) for position in run.positions().values() or [run.position()]])
+    """Signs of trouble over time."""
+    return health_chart(_summary(run)).figure
 
 
 def lineage_trees(run: Run, colour: str | None = None, lineages: list[int] | None = None) -> Figure:
-    """`colour` is a column of the table. By default the largest lineages are shown."""
-    return cells.lineage_trees(Summary(run.position(), lineages), colour)
+    """Family trees, coloured by a column of the table. By default the largest lineages are shown."""
+    return cells.lineage_trees(_summary(run, lineages), colour).figure
 
 
 def traces(run: Run, lineages: list[int] | None = None) -> Figure:
-    return cells.traces(Summary(run.position(), lineages))
+    """Each channel's level over time: a few lineages against the whole population."""
+    return cells.traces(_summary(run, lineages)).figure
 
 
 def trajectories(run: Run) -> Figure:
-    return cells.trajectories(Summary(run.position()))
+    """The cells' paths over the last picture."""
+    return cells.trajectories(_summary(run)).figure
 
 
 def division_gallery(run: Run) -> Figure:
-    return cells.division_gallery(Summary(run.position()))
+    """Film strips of divisions, spread evenly over the run."""
+    return cells.division_gallery(_summary(run)).figure
+
+
+def _analysis(run: Run | Analysis) -> Analysis:
+    return run if isinstance(run, Analysis) else Analysis(run)
+
+
+def _summary(run: Run, lineages: list[int] | None = None) -> Summary:
+    return Summary(PositionAnalysis(run.position()), lineages)

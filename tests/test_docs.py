@@ -69,6 +69,7 @@ def inputs(tmp_path_factory, shots, movie):
     run.table()[["frame", "y_px", "x_px", "major_px", "minor_px", "angle_deg"]].to_csv(
         folder / "spots.csv", index=False
     )
+    (folder / "plate.csv").write_text("well,drug\nA1,DMSO\n")
     streamtrack.export(run, "napari", folder / "tracks.npz")
     return folder
 

@@ -5,30 +5,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
 from streamtrack.report.colours import FAINT, MAIN, track_colours
 from streamtrack.report.pictures import STRIP_FRAMES, TILE_PX, film_strip
-from streamtrack.report.style import WIDTH_IN, literal, new_figure, say_instead, time_label
+from streamtrack.report.style import WIDTH_IN, Chart, literal, new_figure, note
 from streamtrack.report.summary import Summary
-from streamtrack.runs.overlay import MID_FIELD_ENDS
 
 MOST_TRACED, MOST_PANELS, MOST_STRIPS = 3, 6, 12
-NO_TRACKS = "No track is committed yet."
+NO_TRACKS = "There is no committed track."
+END_MARKERS = {"died": "+", "fused": "o", "lost": "x"}
 
 
-def lineage_trees(summary: Summary, colour: str | None = None) -> Figure:
-    tracks, rows, colour = summary.shown, summary.rows[0], colour or summary.colours[0]
+def lineage_trees(summary: Summary, colour: str | None = None) -> Chart:
+    """The lineages that are shown in detail, coloured by a column of the table."""
+    tracks = summary.shown
+    rows = summary.samples.lineages
+    colour = colour or summary.colours[0]
     if colour not in (numbers := list(rows.select_dtypes(["number", "bool"]))):
         raise StreamtrackError(f"There is no measurement {colour!r}. Choose from: {', '.join(map(str, numbers))}.")
+    shown = rows[list(dict.fromkeys(["track_id", "parent_id", "frame", "time_s", colour]))]
+    if not len(rows):
+        return note(NO_TRACKS, shown)
     height = _heights(tracks)
     leaves = max(height.values(), default=0) + 1
     figure, (axes,) = new_figure(float(np.clip(1.2 + 0.11 * leaves, 2.2, 9)))
-    if not len(rows):
-        say_instead(axes, NO_TRACKS)
-        return figure
     y, start, end = (
         tracks["track_id"].map(height),
         summary.at(tracks["first_frame"]),
@@ -52,24 +54,24 @@ def lineage_trees(summary: Summary, colour: str | None = None) -> Figure:
     if np.isfinite(values).any():
         lines.set_clim(*np.nanpercentile(values, [2, 98]))
         figure.colorbar(lines, ax=axes, label=literal(colour), shrink=min(1, 2.5 / figure.get_figheight()), pad=0.01)
-    lost = tracks["end_reason"].isin(MID_FIELD_ENDS).to_numpy()
-    axes.plot(end[lost], y[lost], "x", color="0.3", markersize=4)
+    for reason, marker in END_MARKERS.items():
+        ended = (tracks["end_reason"] == reason).to_numpy()
+        axes.plot(end[ended], y[ended], marker, color="0.2", markersize=5, fillstyle="none")
     roots = tracks["track_id"][~born].tolist()
     axes.set_yticks([height[root] for root in roots], list(map(str, roots)))
-    axes.set(xlabel=time_label(summary), ylabel="lineage", ylim=(leaves, -1))
+    axes.set(xlabel=summary.time_label, ylabel="lineage", ylim=(leaves, -1))
     axes.spines["left"].set_visible(False)
     axes.tick_params(left=False)
-    return figure
+    return Chart(figure, shown)
 
 
-def traces(summary: Summary) -> Figure:
+def traces(summary: Summary) -> Chart:
     """A few lineages against the whole population, for each channel."""
     channels = summary.channels[:MOST_PANELS]
-    figure, every = new_figure(0.6 + 2.1 * max(1, len(channels)), max(1, len(channels)), sharex=True)
-    rows, _, quartiles = summary.rows
+    rows, _, quartiles = summary.samples
     if not len(quartiles):
-        say_instead(every[0], "There were no images to measure." if not channels else NO_TRACKS)
-        return figure
+        return note(NO_TRACKS if channels else "There were no images to measure.", quartiles)
+    figure, every = new_figure(0.6 + 2.1 * len(channels), len(channels), sharex=True)
     lineages = summary.shown["lineage_id"].value_counts().index[:MOST_TRACED]
     lineage_of = rows["track_id"].map(summary.shown.set_index("track_id")["lineage_id"])
     for axes, channel in zip(every, channels, strict=True):
@@ -86,15 +88,18 @@ def traces(summary: Summary) -> Figure:
                 LineCollection(lines, colors=f"C{k}", linewidths=0.8, label=f"lineage {lineage}", rasterized=True)
             )
         axes.autoscale()
-        axes.set_ylabel(f"{literal(channel[:24])}\nmean above background")
+        axes.set_ylabel(f"{literal(channel, 24)}\nmean above background")
     every[0].legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
-    every[-1].set_xlabel(time_label(summary))
-    return figure
+    every[-1].set_xlabel(summary.time_label)
+    traced = rows.loc[lineage_of.isin(lineages), ["track_id", "frame", *quartiles.columns]]
+    spreads = quartiles.rename_axis(["frame", "quantile"]).reset_index()
+    return Chart(figure, pd.concat([spreads, traced]))
 
 
-def trajectories(summary: Summary) -> Figure:
+def trajectories(summary: Summary) -> Chart:
     """Over the last committed picture, in the colours of the lineages."""
-    paths, shape = summary.rows[1], summary.facts["shape"]
+    paths = summary.samples.paths
+    shape = summary.facts["shape"]
     height, width = shape[-2:] if shape else (np.append(paths[name], 1).max() for name in ("y_px", "x_px"))
     figure, (axes,) = new_figure(float(np.clip(WIDTH_IN * height / width, 2, 7.5)))
     pixel = summary.position.calibration().pixel_size_um
@@ -114,22 +119,22 @@ def trajectories(summary: Summary) -> Figure:
     )
     if len(lines) < len(summary.tracks):
         axes.set_title(f"{len(lines):,} of {len(summary.tracks):,} tracks, at random", loc="left", fontsize="medium")
-    return figure
+    return Chart(figure, paths)
 
 
-def division_gallery(summary: Summary) -> Figure:
+def division_gallery(summary: Summary) -> Chart:
     """Committed divisions, spread evenly over the run."""
     births = summary.tracks.query("parent_id > 0").groupby("parent_id")["first_frame"].min().sort_values(kind="stable")
     spread = np.unique(np.linspace(0, len(births) - 1, min(MOST_STRIPS, len(births))).round().astype(int))
     newborn = ((mother, summary.position.rows(frame, frame + 1)) for mother, frame in births.iloc[spread].items())
     chosen = [rows[rows.parent_id == mother] for mother, rows in newborn]
-    figure, every = new_figure(
-        0.35 + 0.98 * max(1, -(-len(chosen) // 2)), max(1, -(-len(chosen) // 2)), 2 - (not chosen)
-    )
+    shown = births.iloc[spread].reset_index()
+    if not chosen:
+        return note("There is no committed division.", shown)
+    lines = -(-len(chosen) // 2)
+    figure, every = new_figure(0.35 + 0.98 * lines, lines, 2)
     for axes in every:
         axes.set_axis_off()
-    if not chosen:
-        say_instead(every[0], "No cell divided.")
     diameter = float(summary.frames["diameter_px"].median())
     for axes, division in zip(every, chosen, strict=False):
         axes.imshow(film_strip(summary.position, division, diameter), interpolation="none")
@@ -142,7 +147,7 @@ def division_gallery(summary: Summary) -> Figure:
             fontsize="small",
             pad=2,
         )
-    return figure
+    return Chart(figure, shown)
 
 
 def _heights(tracks: pd.DataFrame) -> dict[int, float]:

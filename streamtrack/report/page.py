@@ -1,6 +1,7 @@
 """The report: one HTML file with no script, which loads nothing."""
 
 import base64
+import contextlib
 import io
 import warnings
 from datetime import datetime
@@ -10,29 +11,156 @@ from typing import Any
 
 import jinja2
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
 
+from streamtrack.analysis.experiment import Analysis
+from streamtrack.analysis.export import write_csv
+from streamtrack.analysis.position import PositionAnalysis
 from streamtrack.atomic import new_output
-from streamtrack.report import cells, population
+from streamtrack.errors import StreamtrackError
+from streamtrack.report import behaviour, cells, headlines, population, wells
+from streamtrack.report.health import health
+from streamtrack.report.scales import Scales
+from streamtrack.report.style import Chart
 from streamtrack.report.summary import Summary
+from streamtrack.runs.export import file_names
 from streamtrack.runs.origin import DETECTOR_CODE
 from streamtrack.runs.reader import Run
 
-MOST_IN_DETAIL, MOST_COLOURS, MOST_WARNINGS = 3, 3, 12
-LIBRARIES = ("numpy", "ortools", "zarr")
+MOST_IN_DETAIL = 3
+MOST_COLOURS = 3
+MOST_WARNINGS = 12
+LIBRARIES = ("numpy", "ortools", "scipy", "zarr")
 
 
-def write_report(run: Run, path: Path, colour: str | None = None) -> None:
-    with new_output(path) as draft:
+def write_report(subject: Run | Analysis, path: Path, colour: str | None = None, figures: Path | None = None) -> None:
+    """Write the report of a run. In the new folder `figures`, each figure is also saved as SVG with its CSV."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise StreamtrackError(
+            f"A report is a web page, so it cannot be called {path.name}. End the name in .html. "
+            "For a PDF, print that page from a browser. For single figures, add --figures FOLDER."
+        )
+    if figures and figures.resolve() in (path.resolve(), *path.resolve().parents):
+        raise StreamtrackError(f"The figures get a new folder to themselves, so {path} cannot lie in {figures}.")
+    analysis = subject if isinstance(subject, Analysis) else Analysis(subject)
+    with contextlib.ExitStack() as outputs:
+        draft = outputs.enter_context(new_output(path))
+        pictures = _Pictures(outputs.enter_context(new_output(figures)) if figures else None)
         templates = jinja2.Environment(loader=jinja2.PackageLoader("streamtrack.report", "."), autoescape=True)
-        draft.write_text(templates.get_template("page.html").render(_content(run, colour)), "utf-8", "backslashreplace")
+        page = templates.get_template("page.html").render(_content(analysis, colour, pictures))
+        draft.write_text(page, "utf-8", "backslashreplace")
 
 
-def _content(run: Run, colour: str | None) -> dict[str, Any]:
-    every = [Summary(position) for position in run.positions().values() or [run.position()]]
-    facts, several = run.facts(), len(every) > 1
-    corrected = any(summary.position.correction_count() for summary in every)
+class _Pictures:
+    """Turns charts into pictures for the page, and saves them with their numbers if there is a folder for that."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._names: list[str] = []
+        if folder:
+            folder.mkdir()
+
+    def add(self, name: str, chart: Chart) -> str:
+        svg = _svg(chart.figure)
+        if self._folder:
+            self._names.append(name)
+            *_, stem = file_names(self._names)
+            (self._folder / f"{stem}.svg").write_bytes(svg)
+            write_csv(chart.numbers, self._folder / f"{stem}.csv")
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _content(analysis: Analysis, colour: str | None, pictures: _Pictures) -> dict[str, Any]:
+    run = analysis.run
+    fields = analysis.fields
+    is_plate = len(fields) > 1
+    committed = max(len(field.frames) for field in fields)
+    charts = {}
+    if committed and analysis.group_by:
+        charts["conditions"] = wells.conditions
+    if committed and len(wells.wells_on_plates(analysis)) > 1:
+        charts["plate_map"] = wells.plate_map
+    if committed and is_plate:
+        charts["comparison"] = wells.comparison
+    if any(len(field.all_tracks) for field in fields):
+        for draw in (population.growth, population.cycle_times, population.relatives, population.fates):
+            charts[draw.__name__] = draw
+        charts |= {"motion": behaviour.motion, "msd": behaviour.msd}
+        if any(field.channels for field in fields):
+            charts["aligned_traces"] = behaviour.aligned_traces
+    return {
+        "title": run.path.resolve().name,
+        "finished": run.finished(),
+        "committed": committed,
+        "arrived": max(field.facts["newest"] + 1 - field.frames.start for field in fields),
+        "began": datetime.fromtimestamp(run.facts()["began_s"]).strftime("%Y-%m-%d %H:%M"),
+        "units": list(dict.fromkeys(headlines.units_words(field) for field in fields if len(field.times_min))),
+        "left_out": analysis.filters.words(),
+        "unlisted": analysis.unlisted,
+        "control": analysis.control,
+        "conditions": headlines.condition_rows(analysis) if "conditions" in charts else None,
+        "is_plate": is_plate,
+        "most_compared": wells.MOST_COMPARED,
+        "is_budding": any(field.position.is_budding() for field in fields),
+        "positions": _positions(analysis),
+        "figures": {name: pictures.add(name, draw(analysis)) for name, draw in charts.items()},
+        "details": [
+            _details(field, colour, 1 if is_plate else MOST_COLOURS, pictures)
+            for field in fields[:MOST_IN_DETAIL]
+            if len(field.times_min)
+        ],
+        "methods": _methods(run),
+    }
+
+
+def _positions(analysis: Analysis) -> list[dict[str, Any]]:
+    scales = Scales.of(analysis.fields)
+    is_corrected = any(field.position.correction_count() for field in analysis.fields)
+    positions = []
+    for field, numbers in zip(analysis.fields, analysis.position_numbers.to_dict("records"), strict=False):
+        position = field.position
+        values = headlines.position_words(numbers, scales)
+        if is_corrected:
+            values["corrections"] = f"{position.correction_count():,}"
+        positions.append(
+            {
+                "name": position.name,
+                "condition": analysis.labels[position.name],
+                "values": values,
+                "warned": len(position.log("warning")),
+            }
+        )
+    return positions
+
+
+def _details(field: PositionAnalysis, colour: str | None, most_colours: int, pictures: _Pictures) -> dict[str, Any]:
+    summary = Summary(field)
+    name = field.position.name
+    charts = {"health": health}
+    colours = []
+    if len(summary.tracks):
+        colours = list(dict.fromkeys([*filter(None, [colour]), *summary.colours]))[:most_colours]
+        charts["trajectories"] = cells.trajectories
+        if summary.channels:
+            charts["traces"] = cells.traces
+        if summary.tracks["parent_id"].any():
+            charts["division_gallery"] = cells.division_gallery
+    troubles = [event.message for event in field.position.log("warning").values()]
+    return {
+        "name": name,
+        "picked": summary.facts["layout"].get("picked", ""),
+        "committed": len(field.frames),
+        "lineages_shown": summary.shown["lineage_id"].nunique(),
+        "lineages": summary.tracks["lineage_id"].nunique(),
+        "trees": {by: pictures.add(f"lineage_trees-{name}-{by}", cells.lineage_trees(summary, by)) for by in colours},
+        "figures": {kind: pictures.add(f"{kind}-{name}", draw(summary)) for kind, draw in charts.items()},
+        "warnings": troubles[:MOST_WARNINGS],
+        "more_warnings": len(troubles[MOST_WARNINGS:]),
+    }
+
+
+def _methods(run: Run) -> dict[str, Any]:
+    facts = run.facts()
     # A reader's own folder names are nobody else's business.
     origin = {
         name: PureWindowsPath(value["path"]).name if "path" in value else f"{value['name']} ({value['sha256'][:12]})"
@@ -45,66 +173,13 @@ def _content(run: Run, colour: str | None) -> dict[str, Any]:
         del settings["paper"]
     tracked_with = ", then ".join([facts["version"], *(upgrade["version"] for upgrade in facts.get("upgrades", ()))])
     versions = {"tracked with streamtrack": tracked_with, "reported with streamtrack": version("streamtrack")}
-    return {
-        "title": run.path.resolve().name,
-        "finished": run.finished(),
-        "began": datetime.fromtimestamp(facts["began_s"]).strftime("%Y-%m-%d %H:%M"),
-        "numbers": [_numbers(summary, corrected) for summary in every],
-        "comparison": _embedded(population.comparison(every)) if several else None,
-        "details": [_details(summary, colour, 1 if several else MOST_COLOURS) for summary in every[:MOST_IN_DETAIL]],
-        "methods": origin | versions | {name: version(name) for name in LIBRARIES} | settings,
-    }
+    return origin | versions | {name: version(name) for name in LIBRARIES} | settings
 
 
-def _numbers(summary: Summary, corrected: bool) -> dict[str, Any]:
-    complete, unit = summary.lives[0], summary.unit
-    troubles = [event.message for event in summary.position.log("warning").values()]
-    values = {
-        "frames": f"{len(summary.frames) - summary.first:,}",
-        "cells, first and last": f"{summary.counts[summary.first]:,} → {summary.counts[-1]:,}"
-        if len(summary.counts) > summary.first
-        else "–",
-        "tracks": f"{len(summary.tracks):,}",
-        "divisions": f"{summary.divisions:,}",
-        "doubling time": f"{summary.doubling:.3g} {unit}" if summary.doubling else "–",
-        "median complete cycle": f"{np.median(complete):.3g} {unit}" if len(complete) else "–",
-    }
-    return {
-        "name": summary.position.name,
-        "values": values | ({"corrections": f"{summary.position.correction_count():,}"} if corrected else {}),
-        "warnings": troubles[:MOST_WARNINGS],
-        "warned": len(troubles),
-    }
-
-
-def _details(summary: Summary, colour: str | None, most_colours: int) -> dict[str, Any]:
-    known, colours = summary.position.calibration(), list(dict.fromkeys([*filter(None, [colour]), *summary.colours]))
-    units = [
-        f"{known.pixel_size_um:.4g} µm a pixel"
-        if known.pixel_size_um
-        else "the pixel size is unknown, so lengths are in pixels",
-        "the interval is unknown, so times are in frames" if summary.unit == "frames" else "",
-        summary.facts.get("layout", {}).get("picked", ""),
-    ]
-    figures = {
-        "growth": population.growth,
-        "cycles": population.cycle_times,
-        "trajectories": cells.trajectories,
-        "gallery": cells.division_gallery,
-        "health": population.health,
-    } | ({"traces": cells.traces} if summary.channels else {})
-    return {name: _embedded(draw(summary)) for name, draw in figures.items()} | {
-        "name": summary.position.name,
-        "units": "; ".join(filter(None, units)),
-        "lineages": (summary.shown["lineage_id"].nunique(), summary.tracks["lineage_id"].nunique()),
-        "trees": {name: _embedded(cells.lineage_trees(summary, name)) for name in colours[:most_colours]},
-    }
-
-
-def _embedded(figure: Figure) -> str:
-    """As an SVG whose text stays text, so that the browser's fonts draw any script."""
+def _svg(figure: Figure) -> bytes:
+    """Its text stays text, so that it can be edited, and the viewer's fonts draw any script."""
     content = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(content, format="svg", dpi=140, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+    return content.getvalue()

@@ -1,101 +1,135 @@
-"""Figures of whole populations: growth, cell cycles, health, and positions side by side."""
-
-from collections.abc import Sequence
+"""Figures of whole populations: growth, cell cycles, relatives and fates."""
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from streamtrack.report.colours import ALARM, FAINT, MAIN, SECOND
-from streamtrack.report.style import literal, new_figure, say_instead, time_label
-from streamtrack.report.summary import Summary
-
-MOST_COMPARED = 96
-TROUBLES = ("focus", "cell count", "jolt", "turnover", "timestamps", "lag", "disk")
-
-
-def growth(summary: Summary) -> Figure:
-    figure, (axes,) = new_figure(3.3, width_in=5)
-    times = summary.times[: len(summary.counts)]
-    axes.plot(times[summary.first :], summary.counts[summary.first :], color=MAIN, label="cells")
-    if summary.growth and summary.doubling:
-        axes.plot(*summary.growth, "--", color=SECOND, label=f"doubling in {summary.doubling:.3g} {summary.unit}")
-        axes.legend(frameon=False)
-    axes.set(xlabel=time_label(summary), ylabel="cells in the field", ylim=(0, 1.08 * summary.counts.max(initial=1)))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+from streamtrack.analysis.cycles import MOTHER_DAUGHTER, SISTERS, correlation
+from streamtrack.analysis.experiment import Analysis
+from streamtrack.analysis.position import FATES
+from streamtrack.report.colours import FAINT, FATE_COLOURS, MAIN
+from streamtrack.report.groups import Groups
+from streamtrack.report.scales import Scales
+from streamtrack.report.style import NO_FRAMES, Chart, literal, new_figure, note, say_instead
+from streamtrack.runs.reader import stacked
 
 
-def cycle_times(summary: Summary) -> Figure:
-    figure, (axes,) = new_figure(3.3, width_in=5)
-    complete, cut = summary.lives
-    if not len(complete) + len(cut):
-        say_instead(axes, "No cell divided.")
-        return figure
+def growth(analysis: Analysis) -> Chart:
+    """The cells in the field, and beside them the growth that divisions and deaths alone give."""
+    table = analysis.growth()
+    if not len(table):
+        return note(NO_FRAMES, table)
+    time = Scales.of(analysis.fields).time
+    groups = Groups(analysis)
+    figure, (counts, folds) = new_figure(3.3, columns=2, sharex=True)
+    groups.draw_curves(counts, table, time.of(table), table["cells"])
+    counts.set(xlabel=time.label, ylabel="cells in the field", ylim=(0, 1.08 * max(1, table["cells"].max())))
+    counts.yaxis.set_major_locator(MaxNLocator(integer=True))
+    groups.draw_curves(folds, table, time.of(table), table["fold_growth"])
+    folds.set_yscale("log", base=2)
+    folds.yaxis.set_major_formatter(StrMethodFormatter("{x:g}×"))
+    limits = min(0.8, table["fold_growth"].min() / 1.1), max(2.1, 1.1 * table["fold_growth"].max())
+    folds.set(xlabel=time.label, ylabel="growth by divisions and deaths", ylim=limits)
+    groups.add_legend(figure)
+    return Chart(figure, table)
+
+
+def cycle_times(analysis: Analysis) -> Chart:
+    """The Kaplan-Meier curves, and beside them the ages at which cells divided or were last seen."""
+    table = analysis.survival()
+    if not len(table):
+        return note(_why_no_cycles(analysis), table)
+    age = Scales.of(analysis.fields).duration("age", "age")
+    groups = Groups(analysis)
+    figure, (curves, histogram) = new_figure(3.3, columns=2, sharex=True)
+    # A step is drawn from the height before it to the height after it.
+    before = table.assign(undivided=table.groupby("position")["undivided"].shift(fill_value=1.0))
+    births = before.drop_duplicates("position").assign(**{age.column: 0})
+    steps = pd.concat([births, before, table]).sort_index(kind="stable").reset_index(drop=True)
+    groups.draw_curves(curves, steps, age.of(steps), steps["undivided"])
+    curves.axhline(0.5, color=FAINT, linewidth=0.8, linestyle=":")
+    curves.set(xlabel=age.label, ylabel="cells that have not divided", ylim=(0, 1.03))
+    curves.yaxis.set_major_formatter(PercentFormatter(1))
+
+    cycles = stacked(field.cycles for field in analysis.fields)
+    frames = cycles["age_frames"].sum()
+    _draw_ages(histogram, age.of(cycles), cycles["divided"], age.of(cycles).sum() / frames if frames else 1)
+    histogram.set_xlabel(age.label)
+    groups.add_legend(figure)
+    return Chart(figure, table)
+
+
+def relatives(analysis: Analysis) -> Chart:
+    """Each cell's cycle against that of her sister, and of her mother."""
+    table = analysis.relatives()
+    if not len(table):
+        return note("The movie holds too few complete cycles to compare relatives.", table)
+    scales = Scales.of(analysis.fields)
+    first = scales.duration("cycle")
+    second = scales.duration("other_cycle")
+    groups = Groups(analysis)
+    figure, every = new_figure(3.8, columns=2)
+    limits = 0, 1.08 * max(first.of(table).max(), second.of(table).max())
+    names = {SISTERS: ("one sister", "the other"), MOTHER_DAUGHTER: ("the mother", "her daughter")}
+    for axes, (relation, (x_name, y_name)) in zip(every, names.items(), strict=True):
+        pairs = table[table["relation"] == relation]
+        if not len(pairs):
+            say_instead(axes, f"There is no pair of the kind {relation}.")
+            continue
+        axes.plot(limits, limits, color="0.85", linewidth=1)
+        for name, rows in groups.split(pairs):
+            look = {"color": groups.colours[name], "alpha": 0.5, "markersize": 4, "rasterized": len(pairs) > 2000}
+            axes.plot(first.of(rows), second.of(rows), "o", markeredgewidth=0, **look)
+        axes.set(xlabel=f"cycle of {x_name} ({first.unit})", ylabel=f"of {y_name} ({first.unit})")
+        axes.set(xlim=limits, ylim=limits, aspect="equal")
+        # Over several positions, the differences between wells would pass for a likeness of relatives.
+        by_position = pd.Series([correlation(field.relatives, relation) for field in analysis.fields]).dropna()
+        title = f"{len(pairs):,} pairs"
+        if len(by_position):
+            title += f", {'median ' if len(by_position) > 1 else ''}correlation {by_position.median():.2f}"
+        axes.set_title(title, fontsize="medium")
+    groups.add_legend(figure)
+    return Chart(figure, table)
+
+
+def fates(analysis: Analysis) -> Chart:
+    """How tracks ended: for each group, the mean of its positions' shares."""
+    table = analysis.fates()
+    counted = table.dropna(subset="share")
+    if not len(counted):
+        return note("There is no committed track.", table)
+    shares = {name: rows.groupby("fate")["share"].mean() for name, rows in Groups(analysis).split(counted)}
+    labels = [literal(name) for name in shares]
+    figure, (axes,) = new_figure(1.0 + len(labels) * (0.15 + 0.2 * max(label.count("\n") + 1 for label in labels)))
+    left = np.zeros(len(shares))
+    for fate in FATES:
+        widths = np.array([share[fate] for share in shares.values()])
+        name = "there at the end" if fate == "run ended" else fate
+        axes.barh(range(len(shares)), widths, left=left, color=FATE_COLOURS[fate], label=name)
+        left = left + widths
+    axes.set_yticks(range(len(shares)), labels)
+    axes.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5), xlabel="tracks")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=len(FATES), frameon=False)
+    return Chart(figure, table)
+
+
+def _why_no_cycles(analysis: Analysis) -> str:
+    if not any(field.frames for field in analysis.fields):
+        return NO_FRAMES
+    if any((field.all_tracks["start_reason"] == "born").any() for field in analysis.fields):
+        return "The filters leave no cell whose birth was seen."
+    return "No cell divided." if analysis.run.finished() else "No cell has divided in the committed frames."
+
+
+def _draw_ages(axes: Axes, ages: "pd.Series[float]", divided: "pd.Series[bool]", interval: float) -> None:
     # Whole frames to a bin, or some bins would hold one frame more than others.
-    step, longest = float(np.median(np.diff(summary.times))), np.concatenate([complete, cut]).max()
-    width = step * np.ceil(longest / step / 25 + 1e-9)
-    bins = np.arange(-step / 2, longest + width, width).tolist()
-    median = f", median {np.median(complete):.3g} {summary.unit}" if len(complete) else ""
-    axes.hist(complete, bins, color=MAIN, label=f"{len(complete):,} complete{median}")
-    axes.hist(
-        cut, bins, histtype="step", color=FAINT, linewidth=1.5, label=f"{len(cut):,} cut short: at least this long"
-    )
-    axes.set(xlabel=f"from birth to division ({summary.unit})", ylabel="cells", ylim=(0, 1.3 * axes.get_ylim()[1]))
+    width = interval * np.ceil(ages.max() / interval / 25 + 1e-9)
+    bins = np.arange(-interval / 2, ages.max() + width, width).tolist()
+    axes.hist(ages[divided], bins, color=MAIN, label=f"{divided.sum():,} divided at this age")
+    label = f"{(~divided).sum():,} were last seen at this age"
+    axes.hist(ages[~divided], bins, histtype="step", color=FAINT, linewidth=1.5, label=label)
+    axes.set(ylabel="cells", ylim=(0, 1.3 * axes.get_ylim()[1]))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False, loc="upper left")
-    return figure
-
-
-def health(summary: Summary) -> Figure:
-    frames, tracks = summary.frames, summary.tracks
-    odd = [
-        tracks["first_frame"][tracks["start_reason"] == "appeared"],
-        tracks["last_frame"][tracks["end_reason"] == "lost"],
-    ]
-    panels = {
-        "detections": frames["cells"].to_numpy(float, na_value=np.nan),
-        "appeared\nor lost": np.bincount(np.concatenate(odd), minlength=len(frames)).astype(float),
-        "sharpness": frames["sharpness"].to_numpy(),
-        "drift (px)": np.hypot(*frames[["drift_y_px", "drift_x_px"]].to_numpy().T),
-        "lag (s)": frames["lag_s"].to_numpy(),
-    }
-    panels = {name: values for name, values in panels.items() if name == "detections" or not np.isnan(values).all()}
-    figure, every = new_figure(0.6 + 0.95 * len(panels), len(panels), sharex=True)
-    warned = [event.frame for event in summary.position.log("warning").values() if event.reason in TROUBLES]
-    for axes, (name, values) in zip(every, panels.items(), strict=True):
-        axes.plot(summary.times[summary.first :], values[summary.first :], color=MAIN, linewidth=1)
-        for marked, colour in (
-            (frames["frame"][frames["missing"] & (frames["frame"] > summary.first)], FAINT),
-            (np.array(warned, int), ALARM),
-        ):
-            if len(marked):
-                axes.vlines(summary.at(marked), 0, 1, color=colour, linewidth=0.8, transform=axes.get_xaxis_transform())
-        axes.set_ylabel(name, rotation=0, ha="right", va="center")
-        axes.set_ylim(0, 1.15 * np.nanmax(values, initial=0) or 1)
-    every[-1].set_xlabel(time_label(summary))
-    return figure
-
-
-def comparison(summaries: Sequence[Summary]) -> Figure:
-    """A row for each position. Times are in the first one's unit, and left out for any whose own is frames."""
-    summaries, unit = summaries[:MOST_COMPARED], summaries[0].unit
-    seconds = {"h": 3600, "min": 60, "s": 1}
-    figure, (cells, doubling, cycles) = new_figure(1 + 0.24 * len(summaries), columns=3, sharey=True)
-    for row, own in enumerate(summaries):
-        factor = 1 if own.unit == unit else seconds.get(own.unit, np.nan) / seconds.get(unit, np.nan)
-        if len(own.counts) > own.first:
-            cells.plot(own.counts[[own.first, -1]], [row, row], color=FAINT, marker="o", markevery=[0], markersize=4)
-            cells.plot(own.counts[-1], row, "o", color=MAIN)
-        doubling.plot((own.doubling or np.nan) * factor, row, "o", color=SECOND)
-        if len(own.lives[0]):
-            low, middle, high = np.percentile(own.lives[0] * factor, [25, 50, 75])
-            cycles.plot([low, middle, high], [row] * 3, color=MAIN, marker="o", markevery=[1])
-    cells.set_yticks(range(len(summaries)), [literal(own.position.name[-30:]) for own in summaries])
-    cells.set_ylim(len(summaries) - 0.5, -0.5)
-    labels = "cells, first and last", f"doubling time ({unit})", f"complete cycles: quartiles ({unit})"
-    for axes, label in zip((cells, doubling, cycles), labels, strict=True):
-        most = np.nanmax([0, *(x for line in axes.lines for x in np.ravel(line.get_xdata()))])
-        axes.set(xlabel=label, xlim=(0, 1.08 * most or 1), **({} if most else {"xticks": []}))
-        axes.grid(axis="y", color="0.93")
-    return figure

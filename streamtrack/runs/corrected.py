@@ -11,16 +11,17 @@ from streamtrack.runs.journal import Edition, Journal, Outdated
 from streamtrack.runs.overlay import OPEN, Overlay, Record, Track
 from streamtrack.runs.position import Position
 from streamtrack.runs.slices import FrameSlice, unshared
+from streamtrack.units import Calibration
 from streamtrack.updates import Rows
 
 
 class CorrectedPosition(Position):
     """Its rows and tracks are corrected. Its detections and its log of events are what the tracker stored."""
 
-    def __init__(self, file: Path, remote: bool) -> None:
-        super().__init__(file, remote)
+    def __init__(self, file: Path, remote: bool, given: Calibration | None = None) -> None:
+        super().__init__(file, remote, given)
         self._began_s = read_run_file(file.parent).get("began_s")
-        self.original = Position(file, remote)
+        self.original = Position(file, remote, given)
         self.journal = Journal(file.with_name(file.name.replace("position", "corrections")), Track)
         self._laid: tuple[Edition[Track] | None, Overlay] = None, Overlay({}, OPEN)
 

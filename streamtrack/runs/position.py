@@ -23,6 +23,7 @@ from streamtrack.events import Event
 from streamtrack.masks import Masks
 from streamtrack.measures import Measures
 from streamtrack.runs import log
+from streamtrack.runs.budding import BuddingMothers
 from streamtrack.runs.families import with_families
 from streamtrack.runs.field_moves import FieldMoves
 from streamtrack.runs.format import explained, has_schema, unpack
@@ -55,10 +56,24 @@ FRAME_COLUMNS = [
 ]
 
 
+class _RestatedTimes(Calibration):
+    """A calibration whose interval was given after tracking. It wins over the frames' timestamps."""
+
+    def time_s(self, frame: int, stamped_s: float | None) -> float | None:
+        return super().time_s(frame, None)
+
+
 class Position:
-    def __init__(self, file: Path | None, remote: bool) -> None:
-        """Without a file it is an empty one, whose tables have their columns and no rows."""
-        self.file, self._remote = file, remote
+    """One field of view of a run, as the tracker stored it."""
+
+    def __init__(self, file: Path | None, remote: bool, given: Calibration | None = None) -> None:
+        """Without a file it is an empty one, whose tables have their columns and no rows.
+
+        The units that are `given` replace the stored ones.
+        """
+        self.file = file
+        self._remote = remote
+        self._given = given or Calibration()
         self.on_frames: Callable[[int], object] = int
         """Is told how many more frames have been read, to show progress."""
         self.name: str = self.facts()["position"] or ""
@@ -68,11 +83,17 @@ class Position:
         return NO_FACTS | {name: json.loads(text) for name, text in self._query("SELECT * FROM facts")}
 
     def calibration(self) -> Calibration:
-        return Calibration(**self.facts().get("calibration", {}))
+        """The pixel size and the interval: as they were given on opening, and else as they were stored."""
+        calibration = self._given.over(Calibration(**self.facts().get("calibration", {})))
+        return _RestatedTimes(**vars(calibration)) if self._given.interval_s else calibration
 
     def of_points(self) -> bool:
         """Its cells came as bare centres. The run format says so only in the words of its layout."""
         return "table of points" in self.facts()["layout"].get("picked", "")
+
+    def is_budding(self) -> bool:
+        """Whether it was tracked with the setting `division = "budding"`."""
+        return bool(self.facts().get("settings", {}).get("division") == "budding")
 
     def table_parts(
         self,
@@ -82,6 +103,13 @@ class Position:
         covariance: bool = False,
     ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
+        mothers = BuddingMothers(self.rows) if self.is_budding() else None
+        for part in self._table_parts(margin_px, frames, lineages, covariance):
+            yield _with_mothers(part, "frame", mothers)
+
+    def _table_parts(
+        self, margin_px: int, frames: range | None, lineages: Collection[int] | None, covariance: bool
+    ) -> Iterator["pd.DataFrame"]:
         facts, wanted, frames = self.facts(), None, range(2**31) if frames is None else frames
         tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
         if lineages is not None:
@@ -112,16 +140,22 @@ class Position:
             yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None, self.field_moves(range(0))))
 
     def tracks(self) -> "pd.DataFrame":
+        """One row per track whose start is committed."""
         tracks = self._table(self.records(), list(Record._fields))
         kinds = dict.fromkeys(Record._fields, "int64") | {
             "last_frame": "Int64",
             "start_reason": "str",
             "end_reason": "str",
         }
-        frames, stamps = np.array(self._query("SELECT frame, time_s FROM frames"), float).reshape(-1, 2).T
-        times_s = np.arange(frames.max(initial=-1) + 1) * (self.calibration().interval_s or np.nan)
-        times_s[frames[~np.isnan(stamps)].astype(int)] = stamps[~np.isnan(stamps)]
-        return with_families(tracks.astype(kinds), times_s)
+        mothers = BuddingMothers(self.rows) if self.is_budding() else None
+        return _with_mothers(with_families(tracks.astype(kinds), self.times_s()), "first_frame", mothers)
+
+    def times_s(self) -> Floats:
+        """The time of each frame, or NaN where it is unknown."""
+        stamps_s = dict(self._query("SELECT frame, time_s FROM frames"))
+        calibration = self.calibration()
+        frames = range(max(stamps_s, default=-1) + 1)
+        return np.array([calibration.time_s(frame, stamps_s.get(frame)) for frame in frames], float)
 
     def records(self) -> list[Record]:
         """The committed tracks, in the order of their ids."""
@@ -218,7 +252,7 @@ class Position:
         """Events by their number in the log, which counts from 1."""
         rows = self._query(log.select(kind is not None, newest_first), (after, *filter(None, [kind]), limit))
         facts = self.facts() if rows else NO_FACTS
-        calibration = Calibration(**facts.get("calibration", {}))
+        calibration = self.calibration() if rows else Calibration()
         return {row[0]: log.event(row, self.name, calibration, facts["shape"]) for row in rows}
 
     def cell_counts(self) -> list[tuple[int, int]]:
@@ -322,6 +356,14 @@ class Position:
         with explained(self.file), contextlib.closing(sqlite3.connect(self.file, timeout=60)) as db:
             db.execute("PRAGMA query_only = ON")
             return db.execute(sql, values).fetchall() if has_schema(db, self.file) else []
+
+
+def _with_mothers(table: "pd.DataFrame", frame_column: str, mothers: BuddingMothers | None) -> "pd.DataFrame":
+    """Add the columns that follow a budding mother, if the cells bud."""
+    if mothers is None:
+        return table
+    last_frame = int(table[frame_column].to_numpy().max(initial=0))
+    return table.assign(**mothers.columns(table["track_id"].to_numpy(), last_frame))
 
 
 def _nothing(shape: tuple[int, ...] | None, ndim: int) -> FrameSlice:

@@ -1,5 +1,6 @@
 """Reads a run, finished or not: all its positions as one."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields
 from numbers import Integral
@@ -14,6 +15,7 @@ from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
 from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
+from streamtrack.units import Calibration
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -25,16 +27,32 @@ KINDS = ("division", "track_start", "track_end", "warning")
 NUMBERS: dict[object, str] = {int | None: "Int64", float | None: "float64"}
 
 
-def open_run(path: Path | str, position: str | None = None, original: bool = False) -> "Run":
+def open_run(
+    path: Path | str,
+    position: str | None = None,
+    original: bool = False,
+    interval_min: float | None = None,
+    pixel_size_um: float | None = None,
+) -> "Run":
     """Each call on the result shows the run as it stands at that moment. `position` narrows it to one.
 
-    Rows and tracks are read with their corrections, unless the `original` is asked for.
+    Rows and tracks are read with their corrections, unless the `original` is asked for. An interval or a pixel size
+    that is given here replaces the stored one in all tables. The run itself is not changed.
     """
-    return Run(Path(path), position, original)
+    for name, value in (("interval", interval_min), ("pixel size", pixel_size_um)):
+        if value is not None and not 0 < value < math.inf:
+            raise StreamtrackError(f"The {name} cannot be {value}. Give a number above 0.")
+    given = Calibration(pixel_size_um=pixel_size_um, interval_s=interval_min and 60 * interval_min)
+    return Run(Path(path), position, original, given)
 
 
 class Run:
-    def __init__(self, path: Path, only: str | None = None, original: bool = False) -> None:
+    """The results of tracking, as `open_run` returns them."""
+
+    def __init__(
+        self, path: Path, only: str | None = None, original: bool = False, given: Calibration | None = None
+    ) -> None:
+        self._given = given
         self.path, self._only, self._remote = path, None, on_network(path)
         self._kind = Position if original else CorrectedPosition
         self._known: dict[Path, Position] = {}
@@ -53,7 +71,7 @@ class Run:
         if (began_s := self.facts().get("began_s")) != self._began_s:  # the folder may hold another run by now
             self._began_s, self._known = began_s, {}
         for file in position_files(self.path).values():
-            if file not in self._known and (position := self._kind(file, self._remote)).name:
+            if file not in self._known and (position := self._kind(file, self._remote, self._given)).name:
                 self._known[file] = position
         every = natsorted(self._known.values(), key=lambda position: position.name)
         return {position.name: position for position in every if self._only in (None, position.name)}
@@ -86,7 +104,7 @@ class Run:
         self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
     ) -> "pd.DataFrame":
         """One row per cell per frame, committed and provisional. Only the frames that a selection needs are read."""
-        return _stacked(self.table_parts(margin_px, frames, lineages))
+        return stacked(self.table_parts(margin_px, frames, lineages))
 
     def table_parts(
         self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
@@ -113,11 +131,11 @@ class Run:
 
     def tracks(self) -> "pd.DataFrame":
         """One row per track whose start is committed. The end is empty until that is committed too."""
-        return _stacked(position.tracks() for position in self._each())
+        return stacked(position.tracks() for position in self._each())
 
     def frames(self) -> "pd.DataFrame":
         """One row per frame. A `missing` one had no image, which differs from having no cells."""
-        return _stacked(position.frames() for position in self._each())
+        return stacked(position.frames() for position in self._each())
 
     def events(self, kind: str | None = "division") -> "pd.DataFrame":
         """The log of one kind of event, or with None of all. Within a position the oldest come first."""
@@ -142,7 +160,8 @@ class Run:
         return list(self.positions().values()) or [Position(None, False)]
 
 
-def _stacked(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
+def stacked(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
+    """The rows of one or more tables, as one."""
     import pandas as pd
 
     every = list(tables)

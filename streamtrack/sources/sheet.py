@@ -36,6 +36,7 @@ class Sheet:
         needs: str,
         bare: Sequence[str] = (),
         holds_names: Callable[[str], bool] = lambda column: column in ("image", "position", "well"),
+        separators: str = ";\t|, ",
     ) -> None:
         """A file without a header is taken to have the columns `bare`, if it has that many.
 
@@ -44,6 +45,8 @@ class Sheet:
         self.file = file
         self.has_header = True
         self._holds_names = holds_names
+        self._separators = separators
+        self._headings: dict[str, str] = {}
         if file.stat().st_size > MAX_BYTES:
             raise StreamtrackError(f"{file} is over {MAX_BYTES >> 30} GB. Split it by position.")
         with file.open("rb") as start:
@@ -57,11 +60,17 @@ class Sheet:
 
     def text(self, name: str) -> Array:
         """A column's cells without the spaces around them. An empty one is ""."""
-        text = self._column(name).astype("string").fillna("").str.strip()
-        if (undecoded := text.str.contains(UNDECODED, regex=False)).any():
-            row = int(undecoded.argmax())
-            self.refuse(row, f"holds {text.iloc[row]!r}, which is not UTF-8. {SAVE_AS_UTF_8}")
-        return np.asarray(text, object)
+        return self._text(self._column(name))
+
+    def text_rows(self) -> list[list[str]]:
+        """Each row's cells as text, also those of columns without a name."""
+        return [list(row) for row in zip(*(self._text(column) for _, column in self._cells.items()), strict=True)]
+
+    def heading(self, name: str) -> str:
+        """A column's name as the file spells it."""
+        if UNDECODED in name:
+            raise StreamtrackError(f"The name of the column {name} of {self.file} is not UTF-8. {SAVE_AS_UTF_8}")
+        return self._headings.get(name, name)
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column holds plain numbers only."""
@@ -92,6 +101,13 @@ class Sheet:
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise StreamtrackError(f"Line {self._cells.index[row]} of {self.file} {problem}")
 
+    def _text(self, column: "pd.Series[Any]") -> Array:
+        text = column.astype("string").fillna("").str.strip()
+        if (undecoded := text.str.contains(UNDECODED, regex=False)).any():
+            row = int(undecoded.argmax())
+            self.refuse(row, f"holds {text.iloc[row]!r}, which is not UTF-8. {SAVE_AS_UTF_8}")
+        return np.asarray(text, object)
+
     def _column(self, name: str) -> "pd.Series[Any]":
         if self.names.count(name) > 1:
             raise StreamtrackError(f"{self.file} has the column {name} twice. Keep it once.")
@@ -118,22 +134,21 @@ class Sheet:
             cells = pd.read_parquet(self.file)
         cells = cells.reset_index(drop=not any(cells.index.names))
         names = [_plain(str(name)) for name in cells]
+        self._headings = dict(zip(names, map(str, cells), strict=True))
         return names, cells.set_axis(range(len(names)), axis=1).set_axis(range(1, len(cells) + 1))
 
     def _read_text(self, is_header: Callable[[list[str]], bool], bare: Sequence[str]) -> tuple[list[str], pd.DataFrame]:
         with self.file.open(encoding="utf-8-sig", errors="replace") as file:
             lines = [line.replace("\0", "?") for line in itertools.islice(iter(lambda: file.readline(50_000), ""), 50)]
         tries = [
-            (
-                number,
-                separator,
-                [_plain(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])],
-            )
+            (number, separator, [_plain(cell) for cell in _split(line, separator)])
             for number, line in enumerate(lines, 1)
-            for separator in ";\t|, "
+            for separator in self._separators
         ]
         skipped, separator, names = next((one for one in tries if is_header(one[2])), (0, "", []))
-        if not names:
+        if names:
+            self._headings = {_plain(cell): _trimmed(cell) for cell in _split(lines[skipped - 1], separator)}
+        else:
             numeric = (one for one in tries if bare and _mostly_numbers(one[2], len(bare)))
             skipped, separator, names = next(numeric, (0, "", []))
             # A line of names above the numbers is a header, whatever it lacks.
@@ -165,19 +180,25 @@ class Sheet:
         cells = cells.iloc[:, : len(names)].dropna(how="all")
         # Files that were joined end to end repeat their header, which leaves no column of plain numbers.
         if self.has_header and cells.dropna(axis=1, how="all").select_dtypes("number").columns.empty:
-            named = next(k for k, name in enumerate(names) if name)
-            cells = cells[cells[named].astype("string").fillna("").map(_plain) != names[named]]
+            repeats = cells
+            for k, name in enumerate(names):
+                repeats = repeats[repeats[k].astype("string").fillna("").map(_plain) == name]
+            cells = cells.drop(repeats.index)
         while len(cells) and re.fullmatch(SUMMARY, str(cells.iloc[-1].dropna().iloc[0]).strip()):
             cells = cells[:-1]
         return names, cells
 
 
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _trimmed(name: str) -> str:
+    return name.strip().strip('\ufeff#"').strip()
+
+
 def _plain(name: str) -> str:
-    return (
-        re.sub(r"[\s_-]+", "_", name.strip().strip('\ufeff#"').strip().casefold())
-        if not _is_number(name)
-        else name.strip()
-    )
+    return name.strip() if _is_number(name) else re.sub(r"[\s_-]+", "_", _trimmed(name).casefold())
 
 
 def _is_number(text: str) -> bool:

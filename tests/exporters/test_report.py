@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamtrack import StreamtrackError, open_run, plots, track
 from streamtrack.report.page import write_report
-from streamtrack.report.summary import Summary
 from tests.scenes import discs, division_at, save_zarr, streamtrack
 
 
@@ -33,11 +33,14 @@ class Page(HTMLParser):
 
 
 def test_the_report_is_one_file_in_which_names_stay_text(plate, tmp_path):
-    done = streamtrack("report", plate.path, "-o", tmp_path / "r.html")
+    done = streamtrack("report", plate.path, "-o", tmp_path / "r.html", "--figures", tmp_path / "figures")
     assert (done.returncode, done.stderr) == (0, "")
     page, channel = Page(tmp_path / "r.html"), plate.positions()["=cmd()"].facts()["channels"][1]
     assert not page.tags & {"script", "link", "i"}
-    assert len(page.sources) == 15
+    saved = sorted((tmp_path / "figures").glob("*.svg"))
+    assert len(page.sources) == len(saved) == 18
+    assert all(file.with_suffix(".csv").exists() for file in saved)
+    assert len(pd.read_csv(tmp_path / "figures" / "growth.csv")) == 40
     for name in (*plate.positions(), f"mean_{channel}"):
         assert name in page.text
         assert name in page.figure_text
@@ -51,7 +54,8 @@ def test_a_run_without_cells_or_in_3d_is_reported(name, request, tmp_path):
     write_report(request.getfixturevalue(name), tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     assert "times are in frames" in page.text
-    assert ("No cell divided" in page.figure_text) == (name == "blank")
+    assert ("No cell was tracked here" in page.text) == (name == "blank")
+    assert "0 of 0" not in page.text
 
 
 def test_a_run_is_reported_at_any_stage(tmp_path):
@@ -60,15 +64,31 @@ def test_a_run_is_reported_at_any_stage(tmp_path):
             write_report(open_run(tmp_path / "run"), tmp_path / f"{update.frame}.html")
 
     track(None, tmp_path / "run", midway, labels=save_zarr(tmp_path / "l.zarr", list(map(discs, division_at(8)))))
-    assert "No track is committed yet" in Page(tmp_path / "0.html").figure_text
-    assert re.search(r"not finished.*2 → 3cells", Page(tmp_path / "15.html").text, re.DOTALL)
+    early = Page(tmp_path / "0.html")
+    assert "No frame is committed yet" in early.text
+    assert "No cell" not in early.text + early.figure_text
+    later = Page(tmp_path / "15.html").text
+    assert re.search(r"not finished.*the 10 committed of the 16 frames.*10frames2 → 3cells", later, re.DOTALL)
 
 
-def test_the_doubling_time_of_a_known_growth(tmp_path):
-    lines = [f"{t},{t / 2},{50 * k},0,20" for t in range(61) for k in range(round(20 * 2 ** (t / 30)))]
-    (tmp_path / "d.csv").write_text("\n".join(["frame,time_h,x,y,diameter", *lines]))
-    summary = Summary(track(None, tmp_path / "run", detections=tmp_path / "d.csv").position())
-    assert (summary.doubling, summary.unit) == (pytest.approx(15, rel=0.02), "h")
+def test_a_report_names_its_position_and_interval(plate, tmp_path):
+    write_report(open_run(plate.path, "=cmd()", interval_min=7.5), tmp_path / "r.html")
+    text = Page(tmp_path / "r.html").text
+    assert "run, position =cmd()" in text
+    assert "Frames are 7.5 min apart" in text
+
+
+def test_a_report_is_not_written_under_the_name_of_another_format(plate, tmp_path):
+    with pytest.raises(StreamtrackError, match=r"End the name in \.html"):
+        write_report(plate, tmp_path / "r.pdf")
+    assert not list(tmp_path.iterdir())
+
+
+def test_long_names_stay_whole_in_figures(tmp_path):
+    names = [f"{word} at 37 degrees in the left incubator, second passage" for word in ("control", "treated")]
+    (tmp_path / "d.csv").write_text("\n".join(["position,frame,x,y", *(f'"{name}",0,5,5' for name in names)]))
+    figure = plots.comparison(track(None, tmp_path / "run", detections=tmp_path / "d.csv"))
+    assert [label.get_text().replace("\n", " ") for label in figure.axes[0].get_yticklabels()] == names
 
 
 def test_each_figure_is_a_function_that_saves_as_png_or_svg(plate, tmp_path):
@@ -76,6 +96,8 @@ def test_each_figure_is_a_function_that_saves_as_png_or_svg(plate, tmp_path):
     for draw in (plots.growth, plots.cycle_times, plots.health, plots.trajectories, plots.division_gallery):
         draw(run).savefig(tmp_path / "figure.png")
         assert cv2.imread(tmp_path / "figure.png").std() > 5
+    for draw in (plots.relatives, plots.fates, plots.motion, plots.msd, plots.aligned_traces, plots.conditions):
+        assert draw(plate).axes
     figure = plots.lineage_trees(run, "area_um2", lineages=[2])
     figure.savefig(tmp_path / "figure.svg")
     drawn = figure.axes[0].collections[-1].get_array()

@@ -1,0 +1,177 @@
+"""The tables of a whole run, with each position's well and conditions."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from streamtrack.analysis import comparison
+from streamtrack.analysis.conditions import conditions_of
+from streamtrack.analysis.filters import Filters
+from streamtrack.analysis.numbers import COUNTS, numbers_of
+from streamtrack.analysis.position import PositionAnalysis
+from streamtrack.errors import StreamtrackError
+from streamtrack.runs.reader import Run, some_of, stacked
+
+NOT_A_CONDITION = re.compile(
+    r"(?i)((bio|tech)\w*\W?)?(rep(licate|eat)?|note|comment|remark|site|field|fov)s?(\W|_|$).*"
+)
+UNLISTED = "not listed"
+
+
+class Analysis:
+    """Growth, cycles, fates, motion and reporters of a run's committed frames. Each method returns a table.
+
+    `conditions` is a CSV file that says what was done to each well. Wells that agree in the columns `group_by` are
+    replicates. By default those are all columns but notes and replicate numbers. `control` names the condition that
+    the others are compared with. The remaining arguments leave out tracks by their length and their median area.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        conditions: Path | str | None = None,
+        *,
+        group_by: Sequence[str] | str | None = None,
+        control: str | None = None,
+        min_frames: int = 0,
+        min_area_px: float = 0,
+        max_area_px: float = math.inf,
+    ) -> None:
+        self.run = run
+        self.filters = Filters(min_frames, min_area_px, max_area_px)
+        positions = run.positions()
+        self.layout, self.unlisted = conditions_of(list(positions), Path(conditions) if conditions else None)
+        """Each position's well and conditions, and the positions that the conditions do not list."""
+        self.group_by = _grouping(list(self.layout.columns[2:]), group_by)
+        self.labels = self._labels()
+        """Each position's condition in words."""
+        self.control = comparison.choose_control(list(dict.fromkeys(self.labels.values())), control)
+        self.fields = [PositionAnalysis(position, self.filters) for position in positions.values() or [run.position()]]
+
+    def summary(self) -> pd.DataFrame:
+        """One row per position, with its headline numbers."""
+        return self._with_conditions([self.position_numbers])
+
+    def wells(self) -> pd.DataFrame:
+        """The same numbers for each well, from all its positions together."""
+        return self._with_conditions([self.well_numbers]).drop(columns="position")
+
+    def conditions(self) -> pd.DataFrame:
+        """One row per condition and measure: the mean of the wells, its uncertainty, and the control's difference."""
+        table = self._with_conditions([self.condition_numbers], self.group_by)
+        return table.drop(columns="position")
+
+    def growth(self) -> pd.DataFrame:
+        """One row per frame: the cells, their divisions and deaths, and the growth that those alone give."""
+        return self._with_conditions(field.growth for field in self.fields)
+
+    def cycles(self) -> pd.DataFrame:
+        """One row per cell whose birth was seen, with its age when it divided or was last seen."""
+        return self._with_conditions(field.cycles for field in self.fields)
+
+    def survival(self) -> pd.DataFrame:
+        """Each position's Kaplan-Meier curve: the share of cells that have not divided, by age."""
+        return self._with_conditions(field.survival for field in self.fields)
+
+    def relatives(self) -> pd.DataFrame:
+        """The cycle times of each pair of sisters, and of each mother and daughter."""
+        return self._with_conditions(field.relatives for field in self.fields)
+
+    def fates(self) -> pd.DataFrame:
+        """How many tracks of each position ended in each way."""
+        return self._with_conditions(field.fates for field in self.fields)
+
+    def motion(self) -> pd.DataFrame:
+        """One row per track, with its size, speed, persistence, directionality and reporter levels."""
+        return self._with_conditions(field.measured_tracks for field in self.fields)
+
+    def msd(self) -> pd.DataFrame:
+        """The mean squared displacement of each track at each lag."""
+        return self._with_conditions(field.msd for field in self.fields)
+
+    def traces(self) -> pd.DataFrame:
+        """Each position's mean reporter levels, aligned to birth and to division."""
+        return self._with_conditions(field.traces for field in self.fields)
+
+    def cells(self) -> pd.DataFrame:
+        """One row per cell per frame, with its reporter levels and its time since birth and division."""
+        return self._with_conditions(field.cells for field in self.fields)
+
+    @cached_property
+    def position_numbers(self) -> pd.DataFrame:
+        """`summary` without the wells and conditions."""
+        table = pd.DataFrame([{"position": field.position.name} | numbers_of([field]) for field in self.fields])
+        return table[table["position"] != ""]
+
+    @cached_property
+    def well_numbers(self) -> pd.DataFrame:
+        """`wells` without the conditions. Each well stands under the name of its first position."""
+        fields_of: dict[tuple[str, str], list[PositionAnalysis]] = {}
+        for field, well in zip(self.fields, self.layout["well"], strict=False):
+            fields_of.setdefault((well, self.labels[field.position.name]), []).append(field)
+        if len(fields_of) in (0, len(self.fields)):
+            table = self.position_numbers.copy()
+        else:
+            rows = [{"position": fields[0].position.name} | numbers_of(fields) for fields in fields_of.values()]
+            table = pd.DataFrame(rows)
+        table.insert(1, "positions", [len(fields) for fields in fields_of.values()])
+        return table
+
+    @cached_property
+    def condition_numbers(self) -> pd.DataFrame:
+        """`conditions` without their columns. Each condition stands under the name of its first position."""
+        wells = self.well_numbers
+        labels = wells["position"].map(self.labels)
+        measures = wells.select_dtypes("number").drop(columns=["positions", *COUNTS]).dropna(axis=1, how="all")
+        rows = []
+        for label in labels.unique():
+            first_position = wells["position"][labels == label].iloc[0]
+            for measure, values in measures.items():
+                known = values[labels == label].dropna().to_numpy(float)
+                row = {"position": first_position, "measure": measure} | comparison.describe(known)
+                if self.control not in (None, label):
+                    row |= comparison.difference(known, values[labels == self.control].dropna().to_numpy(float))
+                rows.append(row)
+        return pd.DataFrame(rows, columns=["position", "measure", *comparison.STATISTICS, *comparison.DIFFERENCES])
+
+    def _labels(self) -> dict[str, str]:
+        labels = {}
+        for row in self.layout.to_dict("records"):
+            words = [_in_words(name, row[name]) for name in self.group_by if not pd.isna(row[name])]
+            labels[row["position"]] = ", ".join(words) or (UNLISTED if self.group_by else "all wells")
+        return labels
+
+    def _with_conditions(self, tables: Iterable[pd.DataFrame], names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Put the well and the conditions, or only the columns `names`, after each row's position."""
+        table = stacked(tables)
+        layout = self.layout.set_index("position")
+        for place, name in enumerate(layout.columns if names is None else names, 1):
+            heading = f"condition_{name}" if name in table else name
+            table.insert(place, heading, table["position"].map(layout[name]))
+        return table
+
+
+def _grouping(columns: list[str], wanted: Sequence[str] | str | None) -> list[str]:
+    if not wanted:
+        return [name for name in columns if not NOT_A_CONDITION.fullmatch(name)]
+    spelled = {name.casefold(): name for name in columns}
+    names = [wanted] if isinstance(wanted, str) else wanted
+    for name in names:
+        if name.casefold() not in spelled:
+            remedy = f"Choose from: {some_of(columns)}." if columns else "Give the conditions with --conditions."
+            raise StreamtrackError(f"There is no column {name!r} to group by. {remedy}")
+    return list(dict.fromkeys(spelled[name.casefold()] for name in names))
+
+
+def _in_words(name: str, value: object) -> str:
+    """A bare number would not say what it is. So a 5 under "dose (µM)" becomes "dose 5 µM"."""
+    if not isinstance(value, int | float | np.number):
+        return str(value)
+    if with_unit := re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", name):
+        return f"{with_unit[1]} {value:.12g} {with_unit[2]}"
+    return f"{name} {value:.12g}"

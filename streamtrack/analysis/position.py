@@ -1,0 +1,199 @@
+"""The analysis of one position, as it stood at one moment. Only committed frames count."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from streamtrack.analysis import cycles, growth, motion, reporters
+from streamtrack.analysis.filters import Filters
+from streamtrack.columns import Floats
+from streamtrack.errors import StreamtrackError
+from streamtrack.runs.position import Position
+
+FATES = ("divided", "died", "fused", "left", "lost", "run ended")
+SPEEDS = ["speed_px_per_frame", "speed_um_per_min"]
+
+
+class _Measured(NamedTuple):
+    """What one pass over the rows finds. `by_track` also has the tracks that the filters leave out."""
+
+    by_track: pd.DataFrame
+    msd: pd.DataFrame
+    traces: pd.DataFrame
+
+
+class PositionAnalysis:
+    """Each table is worked out when it is first asked for. Rows are held only until their track has ended."""
+
+    def __init__(self, position: Position, filters: Filters | None = None) -> None:
+        self.position = position
+        self.filters = filters or Filters()
+        self.facts = position.facts()
+        self.channels: list[str] = self.facts["channels"]
+        self.frames = range(position.first_frame(), self.facts["frontier"] + 1)
+        """The committed ones."""
+        self.times_min = _times_min(position.times_s())
+        """Of each frame. All are NaN if the interval is unknown."""
+        self.all_tracks = _as_of(position.tracks(), self.facts["frontier"])
+        """Before any filter."""
+        if self.filters.limits_size and position.of_points():
+            raise StreamtrackError("The cells were tracked as bare points, which have no area. Leave out the limits.")
+
+    @property
+    def interval_min(self) -> float:
+        """The usual time between frames, or NaN."""
+        if len(self.times_min) < 2:
+            return (self.position.calibration().interval_s or np.nan) / 60
+        return float(np.median(np.diff(self.times_min)))
+
+    @cached_property
+    def tracks(self) -> pd.DataFrame:
+        """Those that pass the filters."""
+        tracks = self._tracks_of_right_size
+        return tracks[tracks["frames"] >= self.filters.min_frames]
+
+    @cached_property
+    def measured_tracks(self) -> pd.DataFrame:
+        """`tracks`, with the size, motion and reporter levels of each."""
+        return self.tracks.join(self._measured.by_track, on="track_id")
+
+    @cached_property
+    def growth(self) -> pd.DataFrame:
+        """One row per frame. Short tracks count too, or the divisions in the first frames would be missed."""
+        return self._named(growth.growth_of(self._tracks_of_right_size, self.times_min, self.frames))
+
+    @cached_property
+    def cycles(self) -> pd.DataFrame:
+        """One row per track whose birth was seen."""
+        return cycles.cycles_of(self.tracks, self.times_min)
+
+    @cached_property
+    def survival(self) -> pd.DataFrame:
+        """The Kaplan-Meier curve of the cycles."""
+        curve = cycles.kaplan_meier(self.cycles["age_frames"].to_numpy(), self.cycles["divided"].to_numpy())
+        curve.insert(1, "age_min", curve["age"] * self.interval_min)
+        return self._named(curve.rename(columns={"age": "age_frames"}))
+
+    @cached_property
+    def relatives(self) -> pd.DataFrame:
+        """The pairs of sisters, and of mother and daughter."""
+        return cycles.relatives_of(self.tracks, self.frames.stop - 1)
+
+    @property
+    def fates(self) -> pd.DataFrame:
+        """How many tracks ended in each way."""
+        counts = self.tracks["end_reason"].value_counts().reindex(FATES, fill_value=0).to_numpy()
+        return self._named(pd.DataFrame({"fate": FATES, "tracks": counts, "share": counts / (counts.sum() or np.nan)}))
+
+    @property
+    def msd(self) -> pd.DataFrame:
+        """Each track's mean squared displacement at each lag."""
+        return self._measured.msd
+
+    @property
+    def traces(self) -> pd.DataFrame:
+        """The mean reporter levels after birth and before division."""
+        return self._measured.traces
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The rows of `tracks`, with reporter levels and ages."""
+        parts = [part[part["track_id"].isin(self.tracks["track_id"])] for part in self._parts()]
+        return pd.concat(parts, ignore_index=True)
+
+    @cached_property
+    def _tracks_of_right_size(self) -> pd.DataFrame:
+        if not self.filters.limits_size:
+            return self.all_tracks
+        area_px = self.all_tracks["track_id"].map(self._measured.by_track["area_px"])
+        return self.all_tracks[self.filters.right_size(area_px)]
+
+    @cached_property
+    def _measured(self) -> _Measured:
+        axes = "zyx"[-self.facts["ndim"] :]
+        calibration = self.position.calibration()
+        voxel_um = np.array([calibration.step_um(axis) for axis in axes], float)
+        # Without units, directions are still known if a plane is taken to be as deep as a pixel is wide.
+        is_calibrated = not np.isnan(voxel_um).any()
+        field_moves = self.position.field_moves()
+        lengths = self.all_tracks.set_index("track_id")["frames"]
+        by_track = []
+        msd = []
+        trace_sums = []
+        for rows in self._whole_tracks():
+            places_px = rows[[f"{axis}_px" for axis in axes]].to_numpy() - field_moves.known_at(
+                rows["frame"].to_numpy()
+            )
+            in_px = motion.paths_of(rows, places_px)
+            in_um = motion.paths_of(rows, places_px * voxel_um)
+            shape_of_path = (in_um if is_calibrated else in_px)[["directionality", "persistence"]]
+            sizes = rows.filter(["area_px", "area_um2", "volume_um3"]).groupby(rows["track_id"]).median()
+            columns = [
+                sizes,
+                rows.groupby("track_id")[SPEEDS].mean(),
+                in_px[["path", "displacement"]].add_suffix("_px"),
+                in_um[["path", "displacement"]].add_suffix("_um"),
+                shape_of_path,
+                reporters.levels_by_track(rows, self.channels),
+            ]
+            by_track.append(pd.concat(columns, axis=1))
+
+            passes = self.filters.right_size(sizes["area_px"]) & (lengths[sizes.index] >= self.filters.min_frames)
+            kept = rows["track_id"].isin(sizes.index[passes]).to_numpy()
+            msd.append(motion.squared_displacements(rows[kept], places_px[kept], voxel_um, self.times_min))
+            trace_sums += reporters.trace_sums(rows[kept], self.channels)
+        return _Measured(
+            by_track=pd.concat(by_track),
+            msd=self._named(pd.concat(msd).sort_values(["track_id", "lag_frames"])),
+            traces=self._named(reporters.aligned_traces(trace_sums)),
+        )
+
+    def _parts(self) -> Iterator[pd.DataFrame]:
+        for part in self.position.table_parts(frames=range(self.frames.stop)):
+            yield reporters.with_ages(reporters.with_reporters(part, self.channels), self.all_tracks, self.times_min)
+
+    def _whole_tracks(self) -> Iterator[pd.DataFrame]:
+        """The rows in which cells were seen, a few whole tracks at a time, sorted by track and frame."""
+        last_frames = self.all_tracks.set_index("track_id")["last_frame"]
+        waiting = list[pd.DataFrame]()
+        for part in self._parts():
+            seen = part[~part["estimated"] & part["track_id"].isin(last_frames.index)]
+            waiting.append(seen.select_dtypes("number"))
+            ended = last_frames.index[last_frames <= part["frame"].to_numpy().max(initial=-1)]
+            whole = pd.concat([rows[rows["track_id"].isin(ended)] for rows in waiting])
+            waiting = [rows[~rows["track_id"].isin(ended)] for rows in waiting]
+            waiting = [rows for rows in waiting if len(rows)]
+            yield whole.sort_values(["track_id", "frame"], ignore_index=True)
+
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.reset_index(drop=True)
+        table.insert(0, "position", pd.Series(self.position.name, table.index, str))
+        return table
+
+
+def _times_min(times_s: Floats) -> Floats:
+    """Frames without a time get one from their neighbours. Times that do not advance are of no use."""
+    known = np.flatnonzero(~np.isnan(times_s))
+    if len(known) == len(times_s) == 1:
+        return times_s / 60
+    if len(known) < 2 or (np.diff(times_s[known]) <= 0).any():
+        return np.full(len(times_s), np.nan)
+    return np.interp(np.arange(len(times_s)), known, times_s[known]) / 60
+
+
+def _as_of(tracks: pd.DataFrame, last_frame: int) -> pd.DataFrame:
+    """The tracks as if the run had ended with this frame, and the number of `frames` of each."""
+    tracks = tracks[tracks["first_frame"] <= last_frame]
+    ends = tracks["last_frame"].fillna(last_frame).astype(int).clip(upper=last_frame)
+    goes_on = ends == last_frame
+    return tracks.assign(
+        last_frame=ends,
+        end_reason=tracks["end_reason"].mask(goes_on, "run ended"),
+        complete_cycle=tracks["complete_cycle"] & ~goes_on,
+        cycle_frames=tracks["cycle_frames"].mask(goes_on),
+        cycle_min=tracks["cycle_min"].mask(goes_on),
+        frames=ends - tracks["first_frame"] + 1,
+    )

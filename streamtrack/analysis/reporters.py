@@ -1,0 +1,85 @@
+"""Reporter levels: above background, as a ratio of nucleus to ring, and aligned to birth and division."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from streamtrack.columns import Floats
+
+DARK_QUANTILE = 0.05
+"""The pixels around most nuclei are cytoplasm, so a ratio takes its zero from the darkest surroundings in a frame."""
+ALIGNMENTS = {"birth": "since_birth", "division": "since_division"}
+TRACE_KEYS = ["channel", "aligned_to", "offset_frames"]
+TRACE_COLUMNS = [*TRACE_KEYS, "offset_min", "cells", "signal", "ratio"]
+
+
+def with_reporters(rows: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
+    """Add each channel's `signal_`, `dark_` and `ratio_` to rows of whole frames.
+
+    signal = mean - background,  ratio = (mean - dark) / (ring - dark)
+    """
+    columns = {}
+    for channel in channels:
+        mean = rows[f"mean_{channel}"]
+        background = rows[f"background_{channel}"]
+        dark = rows["frame"].map(background.groupby(rows["frame"]).quantile(DARK_QUANTILE))
+        columns[f"signal_{channel}"] = mean - background
+        columns[f"dark_{channel}"] = dark
+        columns[f"ratio_{channel}"] = _ratio(mean - dark, rows[f"ring_{channel}"] - dark)
+    return rows.assign(**columns)
+
+
+def with_ages(rows: pd.DataFrame, tracks: pd.DataFrame, times_min: Floats) -> pd.DataFrame:
+    """Add the time since the track's birth, and since its division, which is negative. Both are empty if not seen."""
+    by_id = tracks.set_index("track_id")
+    moments = {
+        "since_birth": by_id["first_frame"][by_id["start_reason"] == "born"],
+        "since_division": by_id["last_frame"][by_id["end_reason"] == "divided"] + 1,
+    }
+    columns = {}
+    for name, frames in moments.items():
+        moment_min = pd.Series(times_min[frames], frames.index)
+        columns[f"{name}_frames"] = rows["frame"] - rows["track_id"].map(frames).astype(float)
+        columns[f"{name}_min"] = rows["track_id"].map(moment_min).rsub(times_min[rows["frame"]])
+    return rows.assign(**columns)
+
+
+def levels_by_track(rows: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
+    """By track id: the median `signal_` and `ratio_` of each channel."""
+    names = [f"{kind}_{channel}" for channel in channels for kind in ("signal", "ratio")]
+    return rows[names].groupby(rows["track_id"]).median()
+
+
+def trace_sums(rows: pd.DataFrame, channels: Sequence[str]) -> list[pd.DataFrame]:
+    """Sums over cells of one age, which `aligned_traces` turns into means."""
+    sums = []
+    for channel in channels:
+        measured = rows[rows[f"signal_{channel}"].notna()]
+        dark = measured[f"dark_{channel}"]
+        ring = measured[f"ring_{channel}"] - dark
+        nucleus = (measured[f"mean_{channel}"] - dark).where(ring.notna())
+        levels = pd.DataFrame({"cells": 1, "signal": measured[f"signal_{channel}"], "nucleus": nucleus, "ring": ring})
+        for moment, name in ALIGNMENTS.items():
+            aligned = levels.assign(offset_frames=measured[f"{name}_frames"], offset_min=measured[f"{name}_min"])
+            totals = aligned.groupby("offset_frames", as_index=False).sum(min_count=1)
+            sums.append(totals.assign(channel=channel, aligned_to=moment))
+    return sums
+
+
+def aligned_traces(sums: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """For each channel, and each frame after birth or before division: the mean `signal`, and the `ratio` of means."""
+    if not sums:
+        return pd.DataFrame(columns=TRACE_COLUMNS)
+    totals = pd.concat(sums).groupby(TRACE_KEYS, as_index=False).sum(min_count=1)
+    means = totals.assign(
+        offset_frames=totals["offset_frames"].astype(int),
+        offset_min=totals["offset_min"] / totals["cells"],
+        signal=totals["signal"] / totals["cells"],
+        ratio=_ratio(totals["nucleus"], totals["ring"]),
+    )
+    return means[TRACE_COLUMNS]
+
+
+def _ratio(nucleus: "pd.Series[float]", ring: "pd.Series[float]") -> "pd.Series[float]":
+    return nucleus / ring.where(ring > 0, np.nan)
