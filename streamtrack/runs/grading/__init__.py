@@ -1,0 +1,1 @@
+"""Grades a position without ground truth. It is pure computation."""

@@ -1,0 +1,80 @@
+"""Weighs the signs of mistakes against their limits, and puts the worst into words."""
+
+import math
+from dataclasses import dataclass
+
+from streamtrack.runs.grading.signs import Signs
+
+CHANCE_COUNT = 2
+"""So many mistakes of a kind are forgiven, since among few cells they may come by chance."""
+GROWTH_FRAMES = 50
+"""Growth without divisions is measured over at most this many frames."""
+USUAL_DOUBT = 0.15
+USUAL_UNFAMILIARITY = 0.45
+"""Movies that are tracked well reach these, so only the excess counts."""
+
+CHECK_MODEL = (
+    "Look at the outlines with streamtrack preview. If they are wrong, check --channel, try another --model, "
+    "--diameter or --detector, or make a model with streamtrack annotate and streamtrack train."
+)
+CHECK_OWN_CELLS = "Check that your masks, table or detector give every cell once in every frame."
+CHECK_LINKS = "Check the links with streamtrack review, and take frames more often if you can."
+CHECK_FRAMES = "Check the focus, the light and --channel in those frames."
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """One kind of trouble, as it stands in a position."""
+
+    severity: float
+    """Its measure over its limit. At 1 it alone makes the position doubtful."""
+    words: str
+    advice: str
+
+
+def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
+    """Every symptom, the worst first. With `has_own_cells`, the cells were not found by a streamtrack model."""
+    check_cells = CHECK_OWN_CELLS if has_own_cells else CHECK_MODEL
+    most_overlooked = 0.28 if has_own_cells else 0.17  # users may leave some objects out on purpose
+
+    def among_cells(count: float, limit: float, words: str, advice: str) -> Symptom:
+        severity = _share(count - CHANCE_COUNT, signs.cells) / limit
+        return Symptom(severity, f"In each frame, {_share(count, signs.cells):.0%} of the {words}.", advice)
+
+    breaks = min(signs.starts, signs.ends)
+    growth = _share(signs.starts - signs.ends - CHANCE_COUNT, signs.cells) * min(signs.linked_frames, GROWTH_FRAMES)
+    blind = _share(signs.blind_frames, signs.frames)
+    overlooked = _share(signs.overlooked, signs.searched_frames)
+    doubt = _share(signs.doubt, signs.scored_cells)
+    unfamiliarity = _share(signs.unfamiliarity, signs.scored_cells)
+    symptoms = [
+        among_cells(signs.flickers, 0.09, "cells flicker: they are missed, merged, split or false", check_cells),
+        among_cells(breaks, 0.04, "tracks end in mid-field and as many begin, so tracks are short", check_cells),
+        among_cells(signs.resizes, 0.10, "outlines jump in size", check_cells),
+        among_cells(signs.unsure_links, 0.25, "links are unsure", CHECK_LINKS),
+        Symptom(growth / 1.0, f"The cell count grows by {growth:.0%} without divisions.", check_cells),
+        Symptom(blind / 0.15, f"In {blind:.0%} of the frames, most or all cells are not found.", CHECK_FRAMES),
+        Symptom(
+            overlooked / most_overlooked, f"Of what looks like cells, {overlooked:.0%} has no outline.", check_cells
+        ),
+        Symptom(
+            max(0, doubt - USUAL_DOUBT) / 0.15,
+            f"The model is unsure of its cells: their mean score is {1 - doubt:.2f}.",
+            check_cells,
+        ),
+        Symptom(
+            max(0, unfamiliarity - USUAL_UNFAMILIARITY) / 0.3,
+            "The pictures are unlike those that the model knows.",
+            check_cells,
+        ),
+    ]
+    return sorted(symptoms, key=lambda symptom: symptom.severity, reverse=True)
+
+
+def severity_of(symptoms: list[Symptom]) -> float:
+    """Of all together: the root of the sum of their squares. So several mild ones count like one clear one."""
+    return math.hypot(*(symptom.severity for symptom in symptoms))
+
+
+def _share(part: float, whole: float) -> float:
+    return max(0, part) / whole if whole else 0.0

@@ -1,0 +1,38 @@
+"""Reads a position's grade from a run."""
+
+import numpy as np
+
+from streamtrack.runs.format import read_run_file
+from streamtrack.runs.grading.grader import TOO_FEW_FRAMES, Grader, Quality
+from streamtrack.runs.position import Position
+
+
+def quality_of(position: Position) -> Quality:
+    """The grade of the tracker's own result, whatever has been corrected since.
+
+    Version 0.2.0 and earlier stored none, so their runs are graded now, without their pictures.
+    """
+    if stored := stored_quality(position):
+        return stored
+    grader = regraded(position)
+    return grader.judge() if grader.is_ready() or position.facts()["finished"] else TOO_FEW_FRAMES
+
+
+def stored_quality(position: Position) -> Quality | None:
+    """The grade as of the position's newest frame, if it has been given one."""
+    stored = position.facts().get("quality")
+    return Quality(**stored) if stored else None
+
+
+def regraded(position: Position) -> Grader:
+    """A grader that has taken in all that the position holds."""
+    if position.file is None:
+        return Grader(has_own_cells=False)
+    grader = Grader(has_own_cells=read_run_file(position.file.parent)["origin"]["model"] is None)
+    for piece in Position.slices(position, start=position.first_frame()):  # without corrections
+        if not piece.missing:
+            grader.see(piece.detections)
+        if piece.committed:
+            used = np.unique(piece.rows.detections[piece.rows.detections >= 0])
+            grader.commit(piece.rows, len(piece.detections) - len(used))
+    return grader
