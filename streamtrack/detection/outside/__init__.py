@@ -1,0 +1,1 @@
+"""Segmenters from outside streamtrack: Cellpose, StarDist, and users' own functions."""
