@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from streamtrack.analysis.experiment import Analysis as Analysis
     from streamtrack.analysis.export import export as export
     from streamtrack.cluster.tracking import track as track
+    from streamtrack.detection.protocol import CellDetector as CellDetector
     from streamtrack.detections import Detections as Detections
     from streamtrack.errors import StreamtrackError as StreamtrackError
     from streamtrack.events import Event as Event
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` is quick and a Linker loads no onnxruntime.
 _HOMES = {
     "Analysis": "analysis.experiment",
+    "CellDetector": "detection.protocol",
     "Detections": "detections",
     "Event": "events",
     "Frame": "frames",

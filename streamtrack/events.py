@@ -11,7 +11,7 @@ class Event:
 
     id: str
     """Unique in the run. An event that is delivered again has the same one."""
-    kind: Literal["division", "track_start", "track_end", "warning"]
+    kind: Literal["division", "track_start", "track_end", "warning", "quality"]
     position: str
     frame: int
     """Where it happened. For a division that is the daughters' first frame."""
@@ -27,7 +27,7 @@ class Event:
     track_id: int | None = None
     parent_id: int | None = None
     reason: str | None = None
-    """Why a track starts or ends, or what a warning is about."""
+    """Why a track starts or ends, what a warning is about, or a position's new grade."""
     message: str | None = None
     confidence: float | None = None
     x_px: float | None = None

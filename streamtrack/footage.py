@@ -59,6 +59,13 @@ class Footage:
 
     def image(self, t: int, channel: str | None = None) -> Array | None:
         """By default of the tracked channel."""
+        frame = self.frame(t)
+        if frame is None:
+            return None
+        return frame.image if channel is None else (frame.channels or {}).get(channel)
+
+    def frame(self, t: int) -> Frame | None:
+        """None if it is missing."""
         with self._lock:
             frame = self._kept.pop(t, None) or self._read(t)
             if frame is None and self._source and t >= self.watch.available:
@@ -71,14 +78,19 @@ class Footage:
             size = np.asarray(frame.image).nbytes * max(1, len(frame.channels or ()))
             while len(self._kept) > max(1, KEPT_BYTES // size):
                 del self._kept[next(iter(self._kept))]
-        return frame.image if channel is None else (frame.channels or {}).get(channel)
+        return frame
 
     def first_image(self) -> Array:
+        """That of the first frame that can be read."""
+        return np.asarray(self.first_frame().image)
+
+    def first_frame(self) -> Frame:
+        """The first that can be read."""
         t = 0
-        while (image := self.image(t)) is None:
+        while (frame := self.frame(t)) is None:
             if (t := t + 1) >= self.watch.available:
                 raise StreamtrackError("No frame of the movie can be read. Check it with: streamtrack inspect")
-        return image
+        return frame
 
     def close(self) -> None:
         if self._reading:

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from streamtrack.columns import Array, State, prefixed, section
 from streamtrack.detection.boxes import BoxModel
-from streamtrack.detection.detector import Detector
 from streamtrack.detection.loading import load_model
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_detector import ModelDetector
+from streamtrack.detection.outside.opening import GivenDetector, open_detector
+from streamtrack.detection.protocol import DetectorError, Finding
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
@@ -22,13 +24,6 @@ from streamtrack.linking.thumbnails import ThumbnailPair, thumbnail
 from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
 from streamtrack.updates import Update
-
-OwnDetector = Callable[[Array], Detections | ArrayLike]
-"""Takes an image, and returns its detections or its label image."""
-
-
-class DetectorError(StreamtrackError):
-    """A user's own detector has failed on one frame. Its `__cause__` is what was raised."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +40,9 @@ class Sighting:
     """Changes that the device forced, such as smaller tiles. Each comes once for a position."""
     thumbnail: Array | None = None
     """Of the frame's image, if it has one. It serves to confirm a jump of the field."""
+    model_name: str | None = None
+    unfamiliarity: float | None = None
+    """Both as in the detector's Finding."""
 
 
 class Tracker:
@@ -55,14 +53,17 @@ class Tracker:
         settings: Settings | None = None,
         model: Model | BoxModel | Path | str | None = None,
         device: str = "auto",
-        detector: OwnDetector | None = None,
+        detector: GivenDetector | None = None,
     ) -> None:
+        """A `detector` finds the cells in place of the model, whose link weights still apply."""
         self.settings = (settings or Settings()).in_pixels()
         self.model = model if isinstance(model, Model | BoxModel) else load_model(model, device)
         self.weights = weights_of(self.model.file.link_weights)
         self.linker = Linker(self.settings, self.weights)
-        self._detector, self._own_detector = Detector(self.model, self.settings), detector
-        self._detector_state = self._detector.state()
+        if detector is None:
+            detector = ModelDetector(self.model, self.settings)
+        self._detector = open_detector(detector, device).for_position(self.settings)
+        self._detector_state = self._copied_detector_state()
         self._position: str | None = None
         self._changes_told = 0
         self._thumbnail: Array | None = None
@@ -114,10 +115,16 @@ class Tracker:
         """Go on from what `state` returned. The detector starts afresh if its part is from another version."""
         self.linker.restore(section("linker", state))
         self._thumbnail = state.get("thumbnail")
-        detector_state = section("detector", state)
-        if detector_state.keys() == self._detector.state().keys():
+        if detector_state := section("detector", state):
             self._detector.restore(detector_state)
-            self._detector_state = detector_state
+            self._detector_state = self._copied_detector_state()
+
+    def _copied_detector_state(self) -> State:
+        """A user's detector may change its arrays in place at the next frame."""
+        state = {name: np.array(array) for name, array in self._detector.state().items()}
+        if unfit := [name for name, array in state.items() if array.dtype.kind not in "buif"]:
+            raise StreamtrackError(f"The detector's state {unfit[0]!r} cannot be stored. Give an array of numbers.")
+        return state
 
     def _begin(self, frame: Frame) -> Callable[[], Sighting]:
         """Does what has to be done in order. The rest may be done in any thread."""
@@ -129,16 +136,16 @@ class Tracker:
         self._position = frame.position
         with _naming(frame):
             given = self._given(frame)
-            pending = self._detector.begin(np.asarray(frame.image)) if given is None else lambda: (given, self.device)
-        state = self._detector.state()
+            pending = self._detector.begin(frame) if given is None else lambda: Finding(given, self.device)
+        state = self._copied_detector_state()
 
         def finish() -> Sighting:
             with _naming(frame):
-                detections, device = pending()
+                finding = pending()
             small = None
-            if frame.image is not None and np.shape(frame.image) == detections.shape:
+            if frame.image is not None and np.shape(frame.image) == finding.detections.shape:
                 small = thumbnail(np.asarray(frame.image))
-            return Sighting(frame.index, frame.time_s, detections, state, device, thumbnail=small)
+            return Sighting(frame.index, frame.time_s, detector_state=state, thumbnail=small, **vars(finding))
 
         return finish
 
@@ -148,30 +155,13 @@ class Tracker:
         return replace(sighting, warnings=news)
 
     def _given(self, frame: Frame) -> Detections | None:
-        """The frame's cells, unless they are for the model to find."""
+        """The frame's cells, unless they are for the detector to find."""
         if frame.detections is not None:
             given, least = frame.detections, self.settings.min_score
             return given if least is None else given.subset(np.flatnonzero(given.score >= least))
         if frame.labels is not None:
             return Detections.from_labels(frame.labels, frame.image)
-        if self._own_detector is None:
-            return None
-        return run_own_detector(self._own_detector, np.asarray(frame.image))
-
-
-def run_own_detector(detector: OwnDetector, image: Array) -> Detections:
-    """Call a user's detector. If it raises, or returns something unusable, this raises DetectorError."""
-    try:
-        found = detector(image.copy())  # some normalise in place
-        if isinstance(found, Detections):
-            fits = found.shape is None and found.centre_px.shape[1] == image.ndim
-            return replace(found, shape=image.shape) if fits else found
-        # Cellpose and StarDist return the labels first, and more after them.
-        return Detections.from_labels(found[0] if isinstance(found, tuple) else found, image)
-    except StreamtrackError as error:
-        raise DetectorError(str(error)) from error
-    except Exception as error:
-        raise DetectorError(f"Your detector raised {error!r}.") from error
+        return None
 
 
 def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | StreamtrackError]:

@@ -16,10 +16,11 @@ from streamtrack.sources.source import Search, Source, Watch
 MOST_DESCRIBED = 100
 
 
-def run_inspect(source: str, axes: str | None, channel: str | None, z: str | None) -> None:
+def run_inspect(source: str, axes: str | None, channels: list[str], z: str | None) -> None:
     """Positions that are alike are described once."""
     place, search = locate(source), Search()
-    found = [one for one in Stored(place, Choice(axes, channel, z)).positions(search) if one]
+    choice = Choice(axes, channels[0] if channels else None, z and z.lower(), merge=tuple(channels[1:]))
+    found = [one for one in Stored(place, choice).positions(search) if one]
     say(f"{place}: {count(len(found), 'position')}")
     groups: dict[tuple[str, ...], list[str]] = {}
     samples: dict[tuple[str, ...], list[str]] = {}

@@ -9,18 +9,21 @@ from rich.table import Table
 from rich.text import Text
 
 from streamtrack.cli.plots import CELL_COLOURS, NEWBORN_COLOUR, count_chart, field_map
-from streamtrack.cli.position_table import position_table
+from streamtrack.cli.position_table import GRADE_STYLES, position_table
 from streamtrack.cli.wording import (
     about,
     count,
     describe_delay,
     describe_device,
     describe_layout,
+    describe_models,
+    describe_quality,
     describe_stages,
     duration,
     printable,
 )
 from streamtrack.pipeline.progress import PositionProgress, Progress
+from streamtrack.runs.grading.grader import GRADES
 
 COMMITTED, PROVISIONAL = CELL_COLOURS[0], "#ffaf00"
 MARKS = {"confirmed": ("✔", COMMITTED), "provisional": ("?", PROVISIONAL), "retracted": ("✘", "dim")}
@@ -45,6 +48,7 @@ class LiveView:
         ]
         if len(progress.warnings) > shown:
             footer.append(Text("  Earlier warnings are kept in the run.", "dim"))
+        footer += self._grades(console, width)
         height = console.height - len(header) - len(footer) - 1
         if len(positions) > 1 or self._outside:
             body = self._rows(width, len(positions) + 12 if self._whole else height)
@@ -53,6 +57,20 @@ class LiveView:
             own = positions[0] if positions else PositionProgress("")
             body = [self._panels(own, width, min(height, MAX_HEIGHT))] if fits else []
         yield Group(*header, *body, *footer)
+
+    def _grades(self, console: Console, width: int) -> list[Text]:
+        """The reason for the only position's grade, or for the worst of several. `status` gives more."""
+        progress = self._progress
+        graded = [(position.name, position.quality) for position in progress.positions if position.quality]
+        graded.sort(key=lambda entry: GRADES.index(entry[1].grade), reverse=True)
+        if len(progress.positions) > 1:
+            graded = [(name, quality) for name, quality in graded if quality.grade != "good"]
+        lines: list[Text] = []
+        for name, quality in graded if self._whole else graded[:1]:
+            words = printable(about(name, progress) + describe_quality(quality))
+            wrapped = Text(words, GRADE_STYLES[quality.grade]).wrap(console, width)
+            lines += wrapped if self._whole else wrapped[: max(1, console.height // 8)]
+        return lines
 
     def _heading(self) -> RenderableType:
         progress, positions = self._progress, self._progress.positions
@@ -94,7 +112,9 @@ class LiveView:
             f"  {progress.total('frames_waiting'):,} waiting  lag {duration(lag_s)}" * bool(progress.device),
         )
         delay = Text(f"delay {describe_delay(positions[0])}" if positions else "", "dim")
-        machine = _ends(Text(describe_device(progress), "dim"), Text(describe_stages(progress), "dim"))
+        models = describe_models(progress)
+        running = printable(describe_device(progress) + (f", model {models}" if models else ""))
+        machine = _ends(Text(running, "dim"), Text(describe_stages(progress), "dim"))
         return [_ends(frames, delay), *[machine] * bool(progress.device)]
 
     def _rows(self, width: int, height: int) -> list[RenderableType]:

@@ -9,6 +9,7 @@ from streamtrack.cli.wording import (
     describe_delay,
     describe_device,
     describe_layout,
+    describe_quality,
     describe_stages,
     duration,
 )
@@ -23,6 +24,7 @@ class PlainLog:
         self._said: set[str] = set()
         self._status_at_s, self._status_frames = 0.0, dict[str, int]()
         self._waiting_since_s: dict[str, float] = {}
+        self._grades: dict[str, str] = {}
 
     def news(self, last: bool = False) -> Iterator[str]:
         """The lines that have become due since the call before."""
@@ -33,6 +35,7 @@ class PlainLog:
             for own in progress.positions
             if own.layout
         ]
+        notes += [f"model: {position.model_name}" for position in progress.positions if position.model_name]
         # Positions that wait for the same thing share a line.
         waits = filter(None, (progress.search.waiting_for, *(own.watch.waiting_for for own in progress.positions)))
         self._waiting_since_s = {what: self._waiting_since_s.get(what, now) for what in waits}
@@ -52,6 +55,7 @@ class PlainLog:
                 f"{event.daughter_ids[0]} and {event.daughter_ids[1]}, frame {event.frame}, "
                 f"x {x:.0f} y {y:.0f}, confidence {event.confidence:.2f}"
             )
+        yield from self._new_grades()
         if last or now - self._status_at_s > STATUS_EVERY_S:
             for own in progress.positions:
                 if (done := own.frames_now + own.frames_committed) > self._status_frames.get(
@@ -59,6 +63,13 @@ class PlainLog:
                 ) and own.frames_now:
                     self._status_at_s, self._status_frames[own.name] = now, done
                     yield f"{about(own.name, progress)}{describe_position(own)}; {describe_stages(progress)}"
+
+    def _new_grades(self) -> Iterator[str]:
+        for position in self._progress.positions:
+            quality = position.quality
+            if quality and quality.grade != self._grades.get(position.name):
+                self._grades[position.name] = quality.grade
+                yield f"{about(position.name, self._progress)}{describe_quality(quality)}"
 
 
 def describe_position(own: PositionProgress) -> str:

@@ -10,6 +10,13 @@ from streamtrack.cli.plots import CELL_COLOURS, sparkline
 from streamtrack.cli.wording import duration, printable
 from streamtrack.pipeline.progress import PositionProgress
 
+GRADE_STYLES = {"good": "green", "doubtful": "yellow", "poor": "bold red"}
+
+
+def is_in_trouble(position: PositionProgress) -> bool:
+    """Whether it has a health warning that has not cleared, or a grade below good."""
+    return bool(position.troubles or (position.quality and position.quality.grade != "good"))
+
 
 def describe_state(own: PositionProgress) -> str:
     if own.troubles:
@@ -25,12 +32,12 @@ def position_table(positions: Sequence[PositionProgress], width: int, height: in
     """If not all fit, those in trouble come first, and then those with frames waiting."""
     shown = list(positions)
     if len(shown) >= height:
-        urgent = sorted(shown, key=lambda own: (not own.troubles, own.finished, not own.frames_waiting))
+        urgent = sorted(shown, key=lambda own: (not is_in_trouble(own), own.finished, not own.frames_waiting))
         names = {own.name for own in urgent[: height - 2]}
         shown = [own for own in shown if own.name in names]
     table = Table(box=None, pad_edge=False, header_style="dim", expand=True)
     table.add_column("position", no_wrap=True, max_width=max(8, width // 4), overflow="ellipsis")
-    for name in ("frames", "cells", "", "divisions", "lag"):
+    for name in ("frames", "cells", "", "divisions", "lag", "grade"):
         table.add_column(name, no_wrap=True, justify="right")
     table.add_column("", no_wrap=True, ratio=1)
     for own in shown:
@@ -41,6 +48,7 @@ def position_table(positions: Sequence[PositionProgress], width: int, height: in
             Text(sparkline(own.counts[:], width // 8), CELL_COLOURS[0]),
             f"{own.statuses['confirmed']:,}",
             duration(own.lag_s) if own.lag_s else "",
+            Text(own.quality.grade, GRADE_STYLES[own.quality.grade]) if own.quality else "",
             Text(printable(describe_state(own)), "yellow" if own.troubles else "dim"),
         )
     hidden = len(positions) - len(shown)

@@ -12,7 +12,7 @@ from rich.live import Live
 from streamtrack.cli.live_view import LiveView
 from streamtrack.cli.position_table import describe_state
 from streamtrack.cli.watching import can_draw, say
-from streamtrack.cli.wording import about, count, describe_device, duration
+from streamtrack.cli.wording import about, count, describe_device, describe_quality, duration
 from streamtrack.pipeline.heartbeat import look_in_on
 from streamtrack.pipeline.progress import Progress
 from streamtrack.runs.reader import Run, open_run
@@ -52,6 +52,10 @@ def _lines(progress: Progress, path: Path) -> list[str]:
         lines.append(
             f"position {own.name}: {', '.join(str(part) for part in (*counts, *rest, describe_state(own)) if part)}"
         )
+        if own.model_name:
+            lines[-1] += f", model {own.model_name}"
+        if own.quality:
+            lines.append(f"  {describe_quality(own.quality)}")
     return lines + [f"warning: {about(position, progress)}{message}" for position, message in progress.warnings[-20:]]
 
 
@@ -60,6 +64,7 @@ def _facts(progress: Progress) -> dict[str, Any]:
         {"name": own.name, "frames": own.frames_done, "committed": own.frames_committed, "waiting": own.frames_waiting}
         | {"cells": own.cells, "divisions": own.statuses["confirmed"], "lag_s": own.lag_s or None}
         | {"waiting_for": own.watch.waiting_for, "troubles": own.troubles, "finished": own.finished}
+        | {"model": own.model_name, **(vars(own.quality) if own.quality else {"grade": None, "reason": None})}
         for own in progress.positions
     ]
     warnings = [{"position": position, "message": message} for position, message in progress.warnings]

@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from rich.console import Console
 from rich.live import Live
 
 from streamtrack.cli.live_view import LiveView
 from streamtrack.cli.plain_log import PlainLog
-from streamtrack.cli.wording import count, duration, printable
+from streamtrack.cli.wording import count, describe_models, describe_quality, duration, printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.alongside import alongside
 from streamtrack.pipeline.process import ZARR_THREADS
 from streamtrack.pipeline.progress import Progress
-from streamtrack.runs.position import Position
+from streamtrack.runs.grading.grader import GRADES
+from streamtrack.runs.quality import quality_of
 from streamtrack.runs.reader import open_run
 
 if TYPE_CHECKING:  # `status` needs no tracker
@@ -30,10 +30,7 @@ if TYPE_CHECKING:  # `status` needs no tracker
 
 REFRESH_S, IDLE_S = 0.25, 5.0
 INTERRUPTED = 130
-TRANSMITTED = (
-    "The background is not dark, and the bundled model knows fluorescent nuclei only. If this is phase contrast, DIC "
-    "or bright field, make a model for it with streamtrack annotate and streamtrack train."
-)
+MOST_GRADES_SHOWN = 12
 
 
 def run_watched(session: "Session", job: "Job", resumable: bool = True) -> int:
@@ -65,6 +62,7 @@ def sum_up(progress: Progress, job: "Job", resumable: bool) -> int:
         say(f"Stopped after {count(frames, 'frame')}.{resuming}")
         if resumable and job.follow and frames:
             say("If the acquisition is over, run it without --follow to commit the last frames.")
+        _say_grades(progress)
         return INTERRUPTED
     say(
         f"Tracked {count(new, 'frame')} in {duration(time.monotonic() - progress.began_s)}."
@@ -78,24 +76,35 @@ def sum_up(progress: Progress, job: "Job", resumable: bool) -> int:
     )
     divisions = count(progress.confirmed, "division")
     say(f"{job.run} holds {several}{count(frames, 'frame')}, {count(tracks, 'track')} and {divisions}.")
-    if frames and not job.cells_from and not tracks:
-        say("No cell was found. Check --channel and --diameter, or train a model if these are not fluorescent nuclei.")
-    elif new and not (job.cells_from or job.model) and _looks_transmitted(next(iter(positions))):
-        say(TRANSMITTED)
+    stored = {position.name: position for position in positions}
+    for position in progress.positions:
+        if position.name in stored:
+            position.quality = quality_of(stored[position.name])
+    _say_grades(progress)
     earlier = open_run(job.detections).positions() if job.detections and job.detections.is_dir() else {}
     if edits := sum(own.correction_count() for own in earlier.values()):
         say(f"{job.detections} has {count(edits, 'correction')}, which this run does not carry over.")
     return 0
 
 
-def _looks_transmitted(position: Position) -> bool:
-    """In fluorescence most pixels are background, and that is about the darkest there is."""
-    cells = position.cell_counts()
-    picture = position.preview(max(cells, key=lambda frame: frame[1])[0]) if cells else None
-    if picture is None:
-        return False
-    low, usual, high = np.percentile(picture, [0.2, 50, 99.8])
-    return bool(usual - low > 0.25 * (high - low))
+def _say_grades(progress: Progress) -> None:
+    """Of several positions, only those that are not good are listed, the worst first."""
+    graded = [(position.name, position.quality) for position in progress.positions if position.quality]
+    if models := describe_models(progress):
+        say(f"Model: {models}.")
+    if len(progress.positions) == 1:
+        for _, quality in graded:
+            say(describe_quality(quality))
+    elif graded:
+        grades = [quality.grade for _, quality in graded]
+        say(f"Grades: {', '.join(f'{grades.count(grade)} {grade}' for grade in GRADES if grade in grades)}.")
+        listed = [
+            (name, quality) for grade in ("poor", "doubtful") for name, quality in graded if quality.grade == grade
+        ]
+        for name, quality in listed[:MOST_GRADES_SHOWN]:
+            say(f"{name} is {quality.grade}. {quality.reason}")
+        if len(listed) > MOST_GRADES_SHOWN:
+            say("streamtrack status lists the rest.")
 
 
 def can_draw(console: Console) -> bool:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamtrack.pipeline.progress import PositionProgress, Progress
+    from streamtrack.runs.grading.grader import Quality
     from streamtrack.sources.axes import Layout
     from streamtrack.units import Calibration
 
@@ -56,6 +57,16 @@ def describe_device(progress: "Progress") -> str:
 def describe_stages(progress: "Progress") -> str:
     stages = ", ".join(f"{name} {seconds * 1000:.0f}" for name, seconds in progress.stage_s.items())
     return stages and f"{stages} ms"
+
+
+def describe_models(progress: "Progress") -> str:
+    """The names of the models or detectors in use, or nothing if the cells were given."""
+    return ", ".join(sorted({position.model_name for position in progress.positions if position.model_name}))
+
+
+def describe_quality(quality: "Quality") -> str:
+    """The grade, why, and what to do."""
+    return f"Grade: {quality.grade}. {quality.reason}"
 
 
 def about(position: str, progress: "Progress") -> str:

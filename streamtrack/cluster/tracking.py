@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamtrack.errors import require_extra
+from streamtrack.pipeline.grading import log_doubts
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Handlers, OnUpdate, Session
 from streamtrack.runs.reader import Run, open_run
@@ -27,6 +28,7 @@ def track(
     """
     with open_session(Job.of(source, run, **options), on_event, scheduler) as session:
         session.run(on_update)
+    log_doubts(session.progress)
     return open_run(run)
 
 

@@ -187,13 +187,14 @@ class _Pusher:
         """Take an image whose event does not say what else its frame has, as from a queue or a generator."""
         event = exposure.event
         number = self._channels.index(channel)
-        if channel != self._tracked and not any(is_named(wanted, channel, number) for wanted in self._choice.measure):
+        others = (*self._choice.measure, *self._choice.merge)
+        if channel != self._tracked and not any(is_named(wanted, channel, number) for wanted in others):
             for fault in exposure.faults:
                 self._live.feed.complain(f"In the channel {channel}, which is not tracked: {fault}")
             return
         plane = event.index.get("z", event.z_pos if self._choice.z else None)
         self._collector.add(exposure, site_of(event), position, channel, plane or 0)
-        if plane is None and not self._choice.measure:
+        if plane is None and not others:
             self._collector.close_all()
 
     def _push_collected(self, collected: OpenFrame) -> None:

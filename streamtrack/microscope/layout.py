@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.axes import MEASURING, Choice, choose_channel
+from streamtrack.sources.axes import MEASURING, Choice, choose_channel, choose_channels
 
 
 def tracked_channel(sequence: Any, choice: Choice) -> str | None:
@@ -12,6 +12,8 @@ def tracked_channel(sequence: Any, choice: Choice) -> str | None:
     plans = [sequence, *(position.sequence for position in sequence.stage_positions if position.sequence)]
     names = list(dict.fromkeys(channel.config for plan in plans for channel in plan.channels))
     name = names[choose_channel("The acquisition", len(names), choice.channel, names)] if names else None
+    if choice.merge:
+        choose_channels("The acquisition", len(names) or 1, choice, names)
     for measured in choice.measure:
         choose_channel("The acquisition", len(names) or 1, measured, names, MEASURING)
 
@@ -20,7 +22,7 @@ def tracked_channel(sequence: Any, choice: Choice) -> str | None:
     no_such_plane = choice.z is None or (choice.z.isdecimal() and int(choice.z) >= depth)
     if depth > 1 and stacked and no_such_plane:
         raise StreamtrackError(
-            f"The acquisition has {depth} z planes. Choose with --z: max, mean, or 0 to {depth - 1}."
+            f"The acquisition has {depth} z planes. Choose with --z: max, mean, 3d, or 0 to {depth - 1}."
         )
     return name
 

@@ -18,9 +18,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from streamtrack.detection.outside.function import name_of
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
-from streamtrack.pipeline.job import name_of
 from streamtrack.runs.format import write_json
 from streamtrack.runs.position import Position
 from streamtrack.runs.writer import DELIVERED, EVENT_STREAM

@@ -16,6 +16,7 @@ import psutil
 from streamtrack.pipeline.alongside import alongside
 from streamtrack.pipeline.progress import RECENT_DIVISIONS, RECENT_WARNINGS, PositionProgress, Progress
 from streamtrack.runs.format import write_json
+from streamtrack.runs.quality import quality_of
 from streamtrack.runs.reader import Run
 from streamtrack.runs.writer import HEARTBEAT
 from streamtrack.updates import Division
@@ -62,6 +63,9 @@ def look_in_on(run: Run) -> Progress:
         own = positions.setdefault(name, PositionProgress(name))
         own.watch.available, own.watch.planned, own.watch.waiting_for, own.lag_s, troubles = facts
         own.troubles = tuple(troubles)
+    if not alive:
+        for name, position in stored.items():
+            positions[name].quality = quality_of(position)
     progress.add(*positions.values())
     progress.finished = not alive and run.finished()
     progress.stopped = not alive and not progress.finished

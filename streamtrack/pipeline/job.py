@@ -1,13 +1,16 @@
 """What to track, where to put it, and how."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
+from streamtrack.detection.loading import BUNDLED_BY_NAME
+from streamtrack.detection.outside.opening import open_detector
+from streamtrack.detection.protocol import CellDetector
 from streamtrack.errors import StreamtrackError
+from streamtrack.pipeline.cores import allowed_threads
 from streamtrack.pipeline.own_detector import describe_code
 from streamtrack.pipeline.stored_run import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
@@ -17,7 +20,6 @@ from streamtrack.sources.opening import Stored
 from streamtrack.sources.pairing import Paired
 from streamtrack.sources.places import Place, is_zarr_store, locate
 from streamtrack.sources.source import Acquisition, Following
-from streamtrack.tracker import OwnDetector
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,12 @@ class Job:
     """A table, or a run whose detections are to be linked again."""
     settings: Settings = field(default_factory=Settings)
     model: Path | None = None
-    detector: OwnDetector | None = None
+    """A model's file, or the name of a bundled one."""
+    detector: CellDetector | None = None
     device: str = "auto"
     axes: str | None = None
-    channel: str | None = None
+    channel: Sequence[str] = ()
+    """The channel to track. Several are merged."""
     z: str | None = None
     measure: Sequence[str] = ()
     """The channels to measure beside the tracked one. By default all are."""
@@ -55,12 +59,15 @@ class Job:
             "labels": locate,
             "detections": Path,
             "model": Path,
-            "channel": str,
             "z": lambda z: str(z).lower(),
         }
-        converters |= dict.fromkeys(("positions", "measure"), _names)
+        converters |= dict.fromkeys(("positions", "measure", "channel"), _names)
         given = {name: converters.get(name, lambda own: own)(v) for name, v in options.items() if v is not None}
-        return cls(None if source is None else locate(source), Path(run), **given)
+        job = cls(None if source is None else locate(source), Path(run), **given)
+        if job.detector is None:
+            return job
+        threads = allowed_threads(job.threads, beside_camera=job.follow or source is None)
+        return replace(job, detector=open_detector(job.detector, job.device, threads))
 
     def __post_init__(self) -> None:
         if self.frames is not None and self.frames < 1:
@@ -82,7 +89,10 @@ class Job:
 
     @property
     def choice(self) -> Choice:
-        return Choice(self.axes, self.channel, self.z, measure=tuple(self.measure))
+        tracked = self.channel[0] if self.channel else None
+        merge = tuple(self.channel[1:])
+        measure = (*self.measure, *merge) if self.measure else ()
+        return Choice(self.axes, tracked, self.z, measure=measure, merge=merge)
 
     @property
     def cells_from(self) -> str | None:
@@ -95,12 +105,14 @@ class Job:
         paths = {name: describe_path(getattr(self, name), self.run) for name in ("source", "labels", "detections")}
         choices = {
             "axes": self.axes and self.axes.lower(),
-            "channel": self.channel,
+            "channel": self.choice.channel,
+            "merged channels": list(self.choice.merge) or None,
+            "model name": str(self.model) if str(self.model) in BUNDLED_BY_NAME else None,
             "z": self.z,
             "measure": list(self.measure) or None,
         }
         detector = {
-            "detector": self.detector and name_of(self.detector),
+            "detector": self.detector and self.detector.identity,
             DETECTOR_CODE: self.detector and describe_code(self.detector),
         }
         return paths | detector | choices | self.settings.model_dump()
@@ -135,11 +147,4 @@ class Job:
 
 
 def _names(names: Any) -> tuple[str, ...]:
-    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))
-
-
-def name_of(function: object) -> str:
-    """The same in every process."""
-    with contextlib.suppress(AttributeError):
-        function = function.func  # type: ignore[attr-defined]  # a partial
-    return str(getattr(function, "__qualname__", type(function).__qualname__))
+    return (str(names),) if isinstance(names, str | Integral) else tuple(map(str, names))

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamtrack.columns import prefixed, section
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.upgrade import plan_upgrade
 from streamtrack.runs.log import Warning_
+from streamtrack.runs.quality import regraded
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.source import Past, Source, Watch
 
@@ -47,12 +49,15 @@ class Keeper:
             stored = self._run.reader(own.name)
             past = Past(stored.files(), stored.timestamps_s())
             upgrade = plan_upgrade(stored, checkpoint, self._run.path, self._software)
+            if not section("grader", checkpoint.state):  # an earlier version tracked it so far
+                checkpoint = replace(checkpoint, state=checkpoint.state | prefixed("grader", regraded(stored).state()))
         return Assignment(ticket, own.name, checkpoint, own.finished, own.watch, self._software, upgrade, past)
 
     def store(self, reports: Sequence[Report]) -> None:
         """Reports that came while the disk was busy share one transaction."""
         began, done = time.monotonic(), self.own.frames_done
-        with self._writer.transaction() if len(reports) > 1 or reports[0].upgraded else contextlib.nullcontext():
+        is_compound = len(reports) > 1 or reports[0].upgraded or reports[0].quality
+        with self._writer.transaction() if is_compound else contextlib.nullcontext():
             for report in reports:
                 self._write(report, done)
                 done = report.update.frame + 1 if report.update and report.tracked else done
@@ -86,6 +91,8 @@ class Keeper:
             if report.stack:
                 writer.relabel(report.stack.times_s, report.stack.stage_um)
             self._events += writer.write_finish(update, report.state)
+        if update and report.quality:
+            self._events += writer.write_quality(report.quality, update.frame)
 
     def _show(self, report: Report, waited_s: float, store_s: float) -> None:
         own, progress, update, tracked = self.own, self._progress, report.update, report.tracked
@@ -97,9 +104,12 @@ class Keeper:
             progress.time_stages(**report.stage_s, store=store_s)
             own.lag_s, own.frames_now, own.finished = tracked.lag_s + waited_s, own.frames_now + 1, False
             own.diameter_px, own.troubles = tracked.note.diameter_px, tracked.troubles
+            own.model_name = tracked.note.model_name
             own.count(update.frame, len(tracked.detections))
         if update:
             progress.show(own, update)
+        if report.quality:
+            own.quality = report.quality
         if report.last:
             own.watch = replace(own.watch, waiting_for="", stack=None)
         if report.ended:

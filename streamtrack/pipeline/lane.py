@@ -11,24 +11,29 @@ import numpy as np
 from streamtrack.columns import prefixed, section
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.model import Model
+from streamtrack.detection.outside.function import FunctionDetector
+from streamtrack.detection.protocol import DetectorError
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import are_outdated
+from streamtrack.pipeline.grading import take_step
 from streamtrack.pipeline.health import Health, Pace
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measuring import Channels, measured, preview
+from streamtrack.pipeline.merging import with_merged_image
 from streamtrack.pipeline.own_detector import are_same_cells
 from streamtrack.pipeline.reports import Assignment, Description, Report, Tracked
 from streamtrack.pipeline.sizes import of_one_size
 from streamtrack.pipeline.timeline import Timeline, retimed
 from streamtrack.pipeline.upgrade import resumed_settings, upgraded_state
+from streamtrack.runs.grading.grader import Grader
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.source import RECORDED, FrameFiles, Source
-from streamtrack.tracker import DetectorError, Sighting, Tracker, run_own_detector
+from streamtrack.tracker import Sighting, Tracker
 from streamtrack.units import Calibration
 from streamtrack.updates import Update
 
@@ -70,6 +75,9 @@ class Lane:
         self._channels = Channels(self._checkpoint.facts if self._checkpoint else {})
         self._has_outdated_weights = job.settings.method == "learned" and are_outdated(model.file.link_weights)
         self._timeline = Timeline.restored(section("timeline", self._checkpoint.state if self._checkpoint else {}))
+        self._grader = Grader(has_own_cells=job.cells_from is not None)
+        if self._checkpoint:
+            self._grader.restore(section("grader", self._checkpoint.state))
         self._detector_errors: list[DetectorError] = []
         """Of the latest frames, since the last on which the user's detector worked."""
         self.tracker: Tracker | None = None
@@ -147,7 +155,10 @@ class Lane:
             if stack := self.watch.stack:
                 report.stack = replace(stack, times_s=retimed(stack.times_s, self._job.settings.calibration.interval_s))
             report.warnings += self._remarks(update, settings)
-        report.state |= prefixed("health", self._health.state())
+        take_step(self._grader, update, parcel.sighting, frame.image if frame else None)
+        if report.ended or self._grader.is_ready():
+            report.quality = self._grader.judge(update.provisional)
+        report.state |= prefixed("health", self._health.state()) | prefixed("grader", self._grader.state())
 
     def _track_record(
         self, parcel: Parcel, frame: Frame, sighting: Sighting, update: Update, settings: Settings
@@ -163,6 +174,7 @@ class Lane:
         facts = diameter_px, sighting.time_s, frame.stage_um, sharpness, lag_s if live else None
         image_checksum = None if frame.image is None else parcel.image_checksum
         note = FrameNote(parcel.checksum, sighting.device.split()[0], *facts, warnings, parcel.files, image_checksum)
+        note = replace(note, model_name=sighting.model_name)
         troubles = (*self._health.troubles(), *["lag"] * self._pace.behind)
         return Tracked(note, found, jpeg, sighting.device, lag_s, troubles)
 
@@ -198,7 +210,7 @@ class Lane:
                     ready_s = time.monotonic() - watch.read_s - watch.queued_s
                     report = Report(self.ticket, stage_s={"read": watch.read_s})
                     report.faults = [Fault(frame.index, what) for what in frame.faults]
-                    named = replace(frame, position=self._name)
+                    named = self._as_tracked(frame)
                     yield Parcel(self, report, named, checksum, ready_s, watch.preview, watch.files, image_checksum)
                 elif self.closed:
                     return
@@ -210,11 +222,14 @@ class Lane:
                 f"that {self._job.run} was made from. To track it as it is now, choose a new folder with -o."
             )
 
+    def _as_tracked(self, frame: Frame) -> Frame:
+        return with_merged_image(replace(frame, position=self._name), self.watch.layout)
+
     def _require_same_detector(self, frame: Frame) -> None:
-        """The user's detector has to find in the last stored frame what it found there before."""
-        if not (self._job.detector and self._checkpoint):
+        """The user's function has to find in the last stored frame what it found there before."""
+        if not (isinstance(self._job.detector, FunctionDetector) and self._checkpoint):
             return
-        found = run_own_detector(self._job.detector, np.asarray(frame.image))
+        found = self._job.detector.begin(self._as_tracked(frame))().detections
         if not are_same_cells(found, self._checkpoint.last_detections):
             raise StreamtrackError(
                 f"{self._job.run} was made differently: the detector now finds other cells in frame {frame.index}. "

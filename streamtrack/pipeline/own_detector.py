@@ -7,6 +7,8 @@ from types import CodeType
 
 import numpy as np
 
+from streamtrack.detection.outside.function import FunctionDetector
+from streamtrack.detection.protocol import CellDetector
 from streamtrack.detections import Detections
 
 PLAIN_TYPES = (bool, int, float, str, bytes, type(None))
@@ -15,13 +17,19 @@ AREA_TOLERANCE = 0.002
 """A network on a GPU may decide a few pixels differently each time."""
 
 
-def describe_code(detector: object) -> dict[str, str]:
-    """A checksum of a detector's code and fixed arguments. It holds for one version of Python, which it names."""
+def describe_code(detector: CellDetector) -> dict[str, str] | None:
+    """A checksum of a function's code and fixed arguments. It holds for one version of Python, which it names.
+
+    Any other detector is known by its identity alone.
+    """
+    if not isinstance(detector, FunctionDetector):
+        return None
     parts = []
-    while isinstance(detector, functools.partial):
-        parts.append(_plain((detector.args, tuple(sorted(detector.keywords.items())))))
-        detector = detector.func
-    function = detector if hasattr(detector, "__code__") else type(detector).__call__
+    function: object = detector.function
+    while isinstance(function, functools.partial):
+        parts.append(_plain((function.args, tuple(sorted(function.keywords.items())))))
+        function = function.func
+    function = function if hasattr(function, "__code__") else type(function).__call__
     keyword_defaults = getattr(function, "__kwdefaults__", None) or {}
     parts.append(_plain(getattr(function, "__code__", None)))
     parts.append(_plain((getattr(function, "__defaults__", None), tuple(keyword_defaults.values()))))

@@ -9,7 +9,9 @@ from natsort import natsort_key
 
 from streamtrack.columns import section
 from streamtrack.pipeline.health import Health
+from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.position import Position
+from streamtrack.runs.quality import stored_quality
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.source import Search, Watch
 from streamtrack.updates import Division, Update
@@ -41,6 +43,9 @@ class PositionProgress:
     """Cells in every `count_stride`th frame. The stride doubles whenever the list is full."""
     count_stride: int = 1
     troubles: tuple[str, ...] = ()
+    model_name: str | None = None
+    quality: Quality | None = None
+    """None during its first frames."""
     finished: bool = False
 
     @classmethod
@@ -51,6 +56,8 @@ class PositionProgress:
             own.count(frame, cells)
         own.frames_committed, own.statuses = facts["frontier"] + 1, Counter(stored.event_counts())
         own.troubles = tuple(Health.restored(section("health", stored.state())).troubles())
+        own.model_name = facts.get("model")
+        own.quality = stored_quality(stored)
         return own
 
     @property

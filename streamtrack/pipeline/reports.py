@@ -7,6 +7,7 @@ from streamtrack.columns import State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.upgrade import Upgrade
+from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
@@ -67,6 +68,8 @@ class Report:
     upgraded: bool = False
     """This is the position's first result since an upgrade."""
     faults: list[Fault] = field(default_factory=list)
+    quality: Quality | None = None
+    """The position's grade after the update, once it has one."""
 
     @property
     def last(self) -> bool:

@@ -55,6 +55,8 @@ class Session:
         origin = job.origin() | models_origin(job, file)
         self._software = software_of(origin)
         self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
+        if job.detector:
+            self.progress.device = job.detector.device
         self.threads = self._staffing.threads
         self._roster, self._keepers = self._staffing.roster, dict[str, Keeper]()
         self._searching, self._working, self._sealed, self._busy_s = True, True, False, time.monotonic()

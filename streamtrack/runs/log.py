@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamtrack.events import Event
+from streamtrack.runs.grading.grader import Quality
 from streamtrack.units import Calibration
 from streamtrack.updates import Update
 
@@ -66,6 +67,12 @@ def append_fault(db: sqlite3.Connection, fault: Fault, at_frame: int) -> int:
     """Log an acquisition fault as a warning about its own frame. Returns 0 if it was logged before."""
     entry = _warning_entry(ACQUISITION, fault.message, fault.frame)
     return _insert(db, [entry], max(at_frame, fault.frame))
+
+
+def append_quality(db: sqlite3.Connection, quality: Quality, frame: int) -> int:
+    """Log a position's first grade, or a change of it. Returns 1, or 0 if it was logged before."""
+    entry = {"id": f"quality/{frame}/{quality.grade}", "kind": "quality", "frame": frame}
+    return _insert(db, [entry | {"reason": quality.grade, "message": quality.reason}], frame)
 
 
 def faults_by_frame(warnings: Iterable[Event]) -> dict[int, str]:

@@ -14,6 +14,7 @@ from streamtrack.columns import State
 from streamtrack.detections import Detections
 from streamtrack.runs import log
 from streamtrack.runs.format import pack, unpack
+from streamtrack.runs.grading.grader import Quality
 from streamtrack.updates import Update
 
 Connect = Callable[[], contextlib.AbstractContextManager[sqlite3.Connection]]
@@ -38,6 +39,8 @@ class FrameNote:
     files: Mapping[str, list[str]] = field(default_factory=dict)
     """The names of the files that it was read from, under "images" and "labels", if it came from a folder."""
     image_checksum: int | None = None
+    model_name: str | None = None
+    """Of the model or detector that found its cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class PositionWriter:
     def __init__(self, name: str, connect: Connect, exists: bool) -> None:
         self._name, self._connect, self._named = name, connect, exists
         self._finished, self._highest_id = False, 0
+        self._grade: str | None = None
         self._db: sqlite3.Connection | None = None
         self._latest: dict[str, State] = {}
 
@@ -84,13 +88,21 @@ class PositionWriter:
             if note.image_checksum not in (None, note.checksum):
                 db.execute(IMAGES_TABLE)
                 db.execute("INSERT INTO images VALUES (?,?)", (update.frame, note.image_checksum))
-            _set(db, shape=detections.shape, ndim=len(update.drift_px))
+            _set(db, shape=detections.shape, ndim=len(update.drift_px), model=note.model_name)
             logged = self._write_update(db, update, state, finished=False)
             return logged + log.append_warnings(db, note.warnings, update.frame)
 
     def write_finish(self, update: Update, state: State) -> int:
         with self.transaction() as db:
             return self._write_update(db, update, state, finished=True)
+
+    def write_quality(self, quality: Quality, frame: int) -> int:
+        """Store the position's present grade. It becomes an event only if the grade has changed."""
+        with self.transaction() as db:
+            _set(db, quality=vars(quality))
+            is_new = quality.grade != self._grade
+            self._grade = quality.grade
+            return log.append_quality(db, quality, max(0, frame)) if is_new else 0
 
     def note(self, **facts: Any) -> None:
         with self.transaction() as db:
@@ -141,6 +153,7 @@ class PositionWriter:
         with self._connect() as db:
             facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
             self._finished, self._highest_id = facts.get("finished", False), facts.get("highest_id", 0)
+            self._grade = facts.get("quality", {}).get("grade")
             newest_first = "SELECT frame, checksum FROM frames ORDER BY frame DESC LIMIT ?"
             checksums = dict(db.execute(newest_first, (-1 if every_frame else 1,)))
             if not checksums:

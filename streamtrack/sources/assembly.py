@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import PROJECTIONS, Choice, Planes, Stack, choose_planes
+from streamtrack.sources.axes import PROJECTIONS, Choice, Planes, Stack, choose_channels, choose_planes
 from streamtrack.sources.source import Watch
 from streamtrack.sources.spill import Shot
 from streamtrack.units import Calibration
@@ -57,13 +58,27 @@ class Assembly:
         name, own = f"The movie of position {shot.position}", (shot.tracked,) * bool(shot.tracked)
         watch.stack = stack = Stack(name, pixels.shape, str(pixels.dtype), axes, own, calibration)
         choice = replace(choice, axes=choice.axes and "t" + choice.axes.lower().removeprefix("t"))
-        choice = replace(choice, channel=None, measure=()) if own else choice
+        merged = _merged_names(shot, choice) if own else ()
+        choice = replace(choice, channel=None, measure=(), merge=()) if own else choice
         layout = choose_planes(stack, choice).layout
-        watch.layout = replace(layout, picked=", ".join(filter(None, (*(f"channel {k}" for k in own), layout.picked))))
+        channels = " merged with ".join(f"channel {name}" for name in (*own, *merged))
+        picked = ", ".join(filter(None, (channels, layout.picked)))
+        watch.layout = replace(layout, picked=picked, merged=merged or layout.merged)
         self._planes = {
             label: choose_planes(stack, replace(choice, beside=(k, label))) for k, label in layout.channels.items()
         }
         self._shape, self.begun = pixels.shape, True
+
+
+def _merged_names(shot: Shot, choice: Choice) -> tuple[str, ...]:
+    """Of the channels to merge with the tracked one, where each comes as an image of its own."""
+    if not choice.merge:
+        return ()
+    names = list(shot.plan)
+    if choice.measure and any(word.isdecimal() and word not in names for word in choice.merge):
+        raise StreamtrackError("Beside measure=, give the channels to merge by their names.")  # some are left out
+    chosen = choose_channels("The first frame", len(names), replace(choice, channel=shot.tracked), names)
+    return tuple(names[number] for number in chosen[1:])
 
 
 def _stacked(parts: Parts, planes: int) -> Array | None:

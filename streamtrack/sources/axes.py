@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ LETTERS = "ptczyxs"
 NAMES = {"position": "p", "time": "t", "frame": "t", "channel": "c", "row": "y", "column": "x"}
 COLOURS = ("red", "green", "blue")
 PROJECTIONS = ("max", "mean")
+VOLUME = "3d"
 MEASURING = "those to measure with --measure"
 Index = tuple[int | slice, ...]
 
@@ -41,10 +42,12 @@ class Choice:
     """The channels to measure beside the tracked one. By default all are."""
     beside: tuple[int, str] | None = None
     """Read this channel in place of the tracked one: by its label or, if that has changed since, by its number."""
+    merge: tuple[str, ...] = ()
+    """Further channels that show the cells, and are merged with `channel` for tracking."""
 
     def __post_init__(self) -> None:
-        if self.z is not None and self.z not in PROJECTIONS and not self.z.isdecimal():
-            raise StreamtrackError(f"--z cannot be {self.z!r}. Give a plane's number from 0, max or mean.")
+        if self.z is not None and self.z not in (*PROJECTIONS, VOLUME) and not self.z.isdecimal():
+            raise StreamtrackError(f"--z cannot be {self.z!r}. Give a plane's number from 0, max, mean or 3d.")
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Layout:
     tracked: int = 0
     cells: str = ""
     """What gives the cells, if no pixels do, such as "a table of boxes"."""
+    merged: tuple[str, ...] = ()
+    """The names of the further channels that are merged with the tracked one."""
 
     @property
     def words(self) -> str:
@@ -94,6 +99,8 @@ class Planes:
     projection: str | None
     labels: bool
     name: str
+    colours: tuple[int, ...] = ()
+    """If several colours of an RGB pixel were chosen, the brightest of them counts."""
     _seen_grey: bool = False
 
     @property
@@ -107,7 +114,9 @@ class Planes:
         """From what `index` picks."""
         kept = [axis for axis in self.axes if axis != "t" and axis not in self.fixed]
         pixels = pixels.transpose([kept.index(axis) for axis in "zyxs" if axis in kept])
-        if "s" in kept:
+        if self.colours:
+            pixels = pixels[..., self.colours].max(axis=-1)
+        elif "s" in kept:
             pixels = self._grey(pixels[..., : 3 if pixels.shape[-1] > 2 else 1])
         if self.projection:
             pixels = pixels.max(axis=0) if self.projection == "max" else pixels.mean(axis=0, dtype=np.float32)
@@ -139,23 +148,33 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
     if np.dtype(stack.dtype).kind not in "buif":
         raise StreamtrackError(f"{name} holds {stack.dtype}, not pixels. Give an image.")
     fixed, picked = {"p": position, "-": 0}, []
+    colours: tuple[int, ...] = ()
+    merged: list[int] = []
     if "s" in size and "c" not in size and choice.channel is not None:
-        fixed["s"] = choose_channel(name, size["s"], choice.channel, COLOURS)
-        picked.append(f"colour {fixed['s']}")
+        chosen = choose_channels(name, size["s"], choice, COLOURS)
+        if choice.merge:
+            colours = tuple(chosen)
+        else:
+            fixed["s"] = chosen[0]
+        picked.append(" merged with ".join(f"colour {colour}" for colour in chosen))
     else:
-        fixed["c"] = channel = choose_channel(name, size.get("c", 1), choice.channel, stack.channel_names)
-        named = stack.channel_names[channel : channel + 1]
-        picked += [" ".join([f"channel {channel}", *(f"({label})" for label in named if label)])] * ("c" in size)
+        chosen = choose_channels(name, size.get("c", 1), choice, stack.channel_names)
+        fixed["c"], *merged = chosen
+        if "c" in size:
+            picked.append(" merged with ".join(_channel_words(stack, channel) for channel in chosen))
 
     depth, projection = size.get("z", 1), None
     if depth == 1 or (choice.z and choice.z.isdecimal()):
         fixed["z"] = 0 if depth == 1 else int(choice.z or 0)
         picked += [f"z plane {fixed['z']} of 0 to {depth - 1}"] * (depth > 1)
+    elif choice.z == VOLUME:
+        picked.append(f"{depth} z planes in 3D")
     elif choice.z and choice.kind != "labels":
         projection = choice.z
         picked.append(f"{projection} of {depth} z planes")
-    if "z" in size and not ("z" in fixed or projection) and (choice.z or choice.kind == "images"):
-        how = "Labels cannot be projected. Give --z" if choice.z else "Choose with --z: max, mean, or"
+    is_volume = choice.z == VOLUME or (choice.z is None and choice.kind != "images")
+    if not ("z" in fixed or projection or is_volume):
+        how = "Labels cannot be projected. Give --z" if choice.z else "Choose with --z: max, mean, 3d, or"
         raise StreamtrackError(f"{name} has {depth} z planes. {how} a plane's number from 0 to {depth - 1}.")
     if fixed.get("z", 0) >= depth:
         raise StreamtrackError(f"{name} has no z plane {choice.z}. Give --z a number from 0 to {depth - 1}.")
@@ -169,6 +188,7 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
     shape = tuple(size[axis] for axis in ("yx" if "z" in fixed or projection else "zyx"))
     count, tracked = size.get("c", 1), fixed.get("c", 0)
     wanted = {tracked, *(choose_channel(name, count, own, stack.channel_names, MEASURING) for own in choice.measure)}
+    wanted.update(merged)
     labels = enumerate(channel_labels(count, stack.channel_names) if choice.kind != "labels" else ())
     channels = {k: label for k, label in labels if k in wanted or not choice.measure}
     if len(channels) > MAX_MEASURED:
@@ -176,7 +196,13 @@ def choose_planes(stack: Stack, choice: Choice, position: int = 0) -> Planes:
     if choice.beside:
         fixed["c"] = next((k for k, label in channels.items() if label == choice.beside[1]), choice.beside[0])
     layout = Layout(shape, stack.dtype, axes, ", ".join(picked), stack.calibration, channels, tracked)
-    return Planes(layout, fixed, projection, choice.kind == "labels", name)
+    layout = replace(layout, merged=tuple(channels[k] for k in merged if k in channels))
+    return Planes(layout, fixed, projection, choice.kind == "labels", name, colours)
+
+
+def _channel_words(stack: Stack, channel: int) -> str:
+    label = stack.channel_names[channel] if channel < len(stack.channel_names) else ""
+    return f"channel {channel} ({label})" if label else f"channel {channel}"
 
 
 def choose_axes(stack: Stack, choice: Choice) -> str:
@@ -222,6 +248,14 @@ def channel_labels(count: int, names: Sequence[str]) -> list[str]:
     """For column names. One that is absent or repeated gives way to the channel's number."""
     own = [*names[:count], *[""] * (count - len(names))]
     return [name if name and own.count(name) == 1 else f"{name or 'c'}{k}" for k, name in enumerate(own)]
+
+
+def choose_channels(name: str, count: int, choice: Choice, names: Sequence[str]) -> list[int]:
+    """The numbers of the tracked channel, and of those that are merged with it."""
+    chosen = [choose_channel(name, count, channel, names) for channel in (choice.channel, *choice.merge)]
+    if len(set(chosen)) < len(chosen):
+        raise StreamtrackError(f"--channel names one channel of {name} twice. Give each once.")
+    return chosen
 
 
 def choose_channel(

@@ -31,7 +31,9 @@ class Video:
             sizes = (cv2.CAP_PROP_FRAME_COUNT, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
             count, height, width = (max(0, int(capture.get(size))) for size in sizes)
             watch.stack = Stack(str(self.file), (count, height, width, 3), "uint8", "tyxs")
-            planes = choose_planes(watch.stack, Choice(None, self.choice.channel, None, self.choice.kind))
+            planes = choose_planes(
+                watch.stack, Choice(channel=self.choice.channel, kind=self.choice.kind, merge=self.choice.merge)
+            )
             watch.layout, watch.available, watch.planned = planes.layout, count, count or None
             # The count is only an estimate, and seeking is inexact, so every frame is decoded in turn.
             failures = 0

@@ -9,13 +9,6 @@ def said(*arguments):
     return CliRunner().invoke(app, ["track", *map(str, arguments)], catch_exceptions=False).stdout
 
 
-def test_pictures_without_a_dark_background_get_a_hint(movie, tmp_path):
-    dark = save_tiffs(tmp_path / "dark", movie[:3])
-    relief = save_tiffs(tmp_path / "relief", 5000 + movie[:3, :, 12:].astype("f4") - movie[:3, :, :-12])
-    assert "streamtrack annotate" not in said(dark, "-o", tmp_path / "one")
-    assert "streamtrack annotate" in said(relief, "-o", tmp_path / "other", "--diameter", 20)
-
-
 def test_linking_a_corrected_run_again_says_that_the_corrections_stay_behind(tmp_path):
     said("--labels", save_tiffs(tmp_path / "masks", map(discs, division_at(2, 4))), "-o", run := tmp_path / "run")
     assert "correction" not in said("--detections", run, "-o", tmp_path / "a").replace(str(tmp_path), "")

@@ -11,9 +11,9 @@ import pytest
 import zarr
 from pandas.testing import assert_frame_equal
 
-from streamtrack import Settings, StreamtrackError, Tracker, open_run, track
+from streamtrack import Frame, Settings, StreamtrackError, Tracker, open_run, track
 from streamtrack.detection.loading import BUNDLED
-from streamtrack.pipeline import lane, seal
+from streamtrack.pipeline import seal
 from streamtrack.pipeline.ahead import ahead
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
@@ -172,9 +172,9 @@ def test_labels_are_dropped_only_if_fleeting_and_never_silently(frames, odds, ke
 
 
 def test_a_finished_run_reads_its_frames_again_only_if_a_file_was_touched(tmp_path, monkeypatch):
-    labels, read, checksum = [discs(frame) for frame in division_at(8)], [], lane._checksum
+    labels, read, checksum = [discs(frame) for frame in division_at(8)], [], Frame.checksums
     source = save_tiffs(tmp_path / "labels", labels)
-    monkeypatch.setattr(lane, "_checksum", lambda frame: read.append(frame.index) or checksum(frame))
+    monkeypatch.setattr(Frame, "checksums", lambda frame: read.append(frame.index) or checksum(frame))
 
     def frames_read(coarse_s):
         monkeypatch.setattr(seal, "COARSE_S", coarse_s)

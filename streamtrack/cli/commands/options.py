@@ -19,11 +19,24 @@ Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The
 OnePosition = Annotated[str | None, typer.Option(metavar="NAME", help="Only this position.")]
 Axes = Annotated[str | None, typer.Option(help="The order of the axes, such as tcyx.")]
 Channel = Annotated[str | None, typer.Option(help="The channel to track: its name, or its number from 0.")]
-Planes = Annotated[str | None, typer.Option("--z", metavar="N|max|mean", help="Of z stacks: a plane, or a projection.")]
+Channels = Annotated[
+    list[str] | None,
+    typer.Option("--channel", help="The channel to track: its name, or its number from 0. Repeat it to merge several."),
+]
+Planes = Annotated[
+    str | None, typer.Option("--z", metavar="N|max|mean|3d", help="Of z stacks: a plane, a projection, or the volume.")
+]
 Measured = Annotated[
     list[str] | None, typer.Option(metavar="CHANNEL", help="Measure this beside the tracked one.  [default: all]")
 ]
-Model = Annotated[Path | None, typer.Option(help="An ONNX model.  [default: fluorescent nuclei]")]
+Model = Annotated[
+    Path | None,
+    typer.Option(metavar="NAME", help="nuclei, cells, or an ONNX file.  [default: chosen from the first frames]"),
+]
+OutsideDetector = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Your own segmenter: cellpose[:MODEL], stardist[:MODEL] or FILE.py:FUNCTION."),
+]
 Diameter = Annotated[
     str | None, typer.Option(metavar="PX", help="Width of a typical cell, as 22 or 14um.  [default: estimated]")
 ]

@@ -9,12 +9,13 @@ from streamtrack.cli.commands.options import (
     METHODS,
     Assignments,
     Axes,
-    Channel,
+    Channels,
     Device,
     Diameter,
     Measured,
     Model,
     Output,
+    OutsideDetector,
     Planes,
     RunFolder,
     SettingsFile,
@@ -23,6 +24,9 @@ from streamtrack.cli.commands.options import (
 from streamtrack.errors import require_extra
 
 app = typer.Typer()
+PixelSize = Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")]
+ZStep = PixelSize
+Interval = Annotated[float | None, typer.Option(metavar="MINUTES", help="[default: from the metadata]")]
 
 
 @app.command()
@@ -32,12 +36,13 @@ def demo(
     ] = None,
     frames: Annotated[int, typer.Option(min=1, help="How long the movie is.")] = 120,
     seed: Annotated[int, typer.Option(min=0, help="Another number gives other cells.")] = 0,
+    cells: Annotated[str, typer.Option(metavar="nuclei|phase|bacteria|tissue", help="What to simulate.")] = "nuclei",
     device: Device = "auto",
 ) -> None:
     """Track a simulated microscope live, and score the result."""
     from streamtrack.cli.demo import run_demo
 
-    raise typer.Exit(run_demo(output, frames, seed, device))
+    raise typer.Exit(run_demo(output, frames, seed, device, cells))
 
 
 @app.command()
@@ -61,19 +66,20 @@ def track(
         list[str] | None, typer.Option(metavar="NAME", help="Track only this position. May be repeated.")
     ] = None,
     axes: Axes = None,
-    channel: Channel = None,
+    channel: Channels = None,
     z: Planes = None,
     measure: Measured = None,
     model: Model = None,
+    detector: OutsideDetector = None,
     device: Device = "auto",
     threads: Threads = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread the positions over this Dask scheduler's workers.")
     ] = None,
     diameter: Diameter = None,
-    pixel_size: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
-    z_step: Annotated[float | None, typer.Option(metavar="UM", help="[default: from the metadata]")] = None,
-    interval: Annotated[float | None, typer.Option(metavar="MINUTES", help="[default: from the metadata]")] = None,
+    pixel_size: PixelSize = None,
+    z_step: ZStep = None,
+    interval: Interval = None,
     method: Annotated[str | None, typer.Option(metavar=METHODS, help="How to link.  [default: learned]")] = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
@@ -92,6 +98,7 @@ def track(
         detections=detections,
         settings=settings_from(settings, assignments, diameter, method=method, **units),
         model=model,
+        detector=detector,
         device=device,
         axes=axes,
         channel=channel,
@@ -115,9 +122,10 @@ def acquire(
     save: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Where the images go.  [default: RUN.ome.zarr]")
     ] = None,
-    channel: Channel = None,
+    channel: Channels = None,
     z: Planes = None,
     model: Model = None,
+    detector: OutsideDetector = None,
     device: Device = "auto",
     threads: Threads = None,
     diameter: Diameter = None,
@@ -131,20 +139,53 @@ def acquire(
 
     chosen = settings_from(settings, assignments, diameter)
     options = {"channel": channel, "z": z, "model": model, "device": device, "threads": threads, "settings": chosen}
-    raise typer.Exit(run_acquire(sequence, config, output, save, options))
+    raise typer.Exit(run_acquire(sequence, config, output, save, options | {"detector": detector}))
+
+
+@app.command()
+def preview(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Anything that track takes.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PICTURE.png", help="A new picture file.")],
+    position: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The position to show.  [default: the first]")
+    ] = None,
+    axes: Axes = None,
+    channel: Channels = None,
+    z: Planes = None,
+    model: Model = None,
+    detector: OutsideDetector = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    diameter: Diameter = None,
+    pixel_size: PixelSize = None,
+    z_step: ZStep = None,
+    interval: Interval = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Draw the cells found in the first, a middle and the last frame, and grade them."""
+    from streamtrack.cli.flags import settings_from
+    from streamtrack.cli.previewing import run_preview
+    from streamtrack.pipeline.job import Job
+
+    units = {"pixel_size_um": pixel_size, "z_step_um": z_step, "interval_min": interval}
+    chosen = settings_from(settings, assignments, diameter, **units)
+    pixels = {"positions": position, "axes": axes, "channel": channel, "z": z}
+    finding = {"model": model, "detector": detector, "device": device, "threads": threads}
+    run_preview(Job.of(source, output, settings=chosen, **pixels, **finding), output)
 
 
 @app.command()
 def inspect(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="Anything that track takes.")],
     axes: Axes = None,
-    channel: Channel = None,
+    channel: Channels = None,
     z: Planes = None,
 ) -> None:
     """Show what is understood of a source, and what tracking it would need."""
     from streamtrack.cli.inspecting import run_inspect
 
-    run_inspect(source, axes, channel, z)
+    run_inspect(source, axes, channel or [], z)
 
 
 @app.command()

@@ -1,0 +1,91 @@
+"""Tracks a few frames at the start, middle and end of a movie, to show quickly what a run would give."""
+
+import contextlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamtrack.columns import Array
+from streamtrack.errors import StreamtrackError
+from streamtrack.footage import Footage
+from streamtrack.pipeline.cores import allowed_threads
+from streamtrack.pipeline.crew import Kit
+from streamtrack.pipeline.grading import take_step
+from streamtrack.pipeline.job import Job
+from streamtrack.pipeline.merging import with_merged_image
+from streamtrack.runs.grading.grader import Grader, Quality
+from streamtrack.runs.reader import some_of
+from streamtrack.sources.source import Search
+from streamtrack.tracker import Sighting, Tracker, detect_all
+
+STRETCH_FRAMES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """One frame's image, and what was found in it."""
+
+    image: Array
+    sighting: Sighting
+    diameter_px: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What a few frames of one position say about tracking all of it."""
+
+    position: str
+    position_count: int
+    """Of the whole source."""
+    shown: list[Shown]
+    """The first, a middle and the last frame."""
+    quality: Quality
+
+
+def sample(job: Job) -> Sample:
+    """Of the job's first position. Nothing is written."""
+    sources = dict(filter(None, job.acquisition(None).positions(Search())))
+    position = next(iter(job.positions or sources))
+    if position not in sources:
+        raise StreamtrackError(f"{job.source} has no position {position!r}. It has: {some_of(sources)}.")
+    with contextlib.closing(Footage(lambda: sources[position])) as footage:
+        shown, quality = _track_stretches(job, footage)
+    return Sample(position, len(sources), shown, quality)
+
+
+def _track_stretches(job: Job, footage: Footage) -> tuple[list[Shown], Quality]:
+    """One detector sees every stretch, as in a run. Each stretch is linked on its own."""
+    first = footage.first_frame().index
+    layout = footage.watch.layout
+    assert layout
+    last = next(t for t in reversed(range(max(footage.watch.available, first + 1))) if footage.frame(t))
+    middle = next(t for t in range((first + last) // 2, last + 1) if footage.frame(t))
+    settings = job.settings.calibrated(layout.calibration)
+    model = Kit.of(job, allowed_threads(job.threads, beside_camera=False)).model
+    detecting = Tracker(settings, model, detector=job.detector)
+    grader = Grader(has_own_cells=job.detector is not None)
+    shown = []
+    for stretch in _stretches(first, middle, last):
+        linking = Tracker(settings, model)
+        grader.skip()
+        for stored in filter(None, map(footage.frame, stretch)):
+            frame = with_merged_image(replace(stored, time_s=None), layout)
+            (sighting,) = detect_all([(detecting, frame)])
+            if isinstance(sighting, StreamtrackError):
+                raise sighting
+            take_step(grader, linking.link(sighting), sighting, frame.image)
+            if frame.index in (first, middle, last):
+                shown.append(Shown(np.asarray(frame.image), sighting, linking.linker.diameter_px))
+        take_step(grader, linking.finish(), None, None)
+    return shown, grader.judge()
+
+
+def _stretches(first: int, middle: int, last: int) -> list[range]:
+    """Runs of consecutive frames that hold these three. Runs that touch are joined."""
+    stretches: list[range] = []
+    for start in sorted((first, middle, max(first, last + 1 - STRETCH_FRAMES))):
+        stop = min(start + STRETCH_FRAMES, last + 1)
+        if stretches and start <= stretches[-1].stop:
+            start = stretches.pop().start
+        stretches.append(range(start, stop))
+    return stretches
