@@ -27,6 +27,7 @@ def test_the_view_fits_the_terminal_at_every_frame(width, height, tmp_path):
     if width >= 80:
         for words in ("17 of 20 frames", "11 committed", "3 waiting", "lag", "link", "CPU", "3 cells", "1 → 3+4"):
             assert words in screens[17]
+        assert "Grade: good" in screens[10]
         assert sum("\u2801" <= character <= "\u28ff" for character in screens[17]) > 5
 
 
