@@ -3,7 +3,6 @@ from pymmcore_plus import find_micromanager
 from streamtrack import open_run
 from tests.scenes import streamtrack
 
-
 DETECTOR = """
 import numpy as np
 
