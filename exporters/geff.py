@@ -39,7 +39,8 @@ def _write(position: Position, store: Path, margin_px: int) -> None:
     for part in spots(position, margin_px):
         append("nodes/ids", part["node"].to_numpy(np.uint64))
         append("edges/ids", part.loc[part["before"] >= 0, ["before", "node"]].to_numpy(np.uint64))
-        names = [name for name in part if name not in LEFT_OUT and not str(name).startswith("covariance_")]
+        numeric = part.select_dtypes(["number", "bool"])
+        names = [name for name in numeric if name not in LEFT_OUT and not str(name).startswith("covariance_")]
         props = {RENAMED.get(str(name), str(name)): part[name].to_numpy() for name in names}
         # Its eigenvalues are the squared semi-axes.
         entries = [part[f"covariance_{max(a, b)}{min(a, b)}"] for a in axes for b in axes]

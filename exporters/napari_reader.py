@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from streamtrack.columns import Array
 from streamtrack.footage import Recall
@@ -58,8 +59,9 @@ def _layers(position: Position, recall: Recall) -> list[Layer]:
         )
     if shape:
         layers.append((movie(painted, np.uint32), {"name": "cells"}, "labels"))
-    if len(rows := np.concatenate(list(track_rows(position, 0, graph)))):  # napari refuses an empty one
-        layers.append(
-            (rows, {"name": "tracks", "graph": {child: [parent] for child, parent in graph.items()}}, "tracks")
-        )
+    data, features = zip(*track_rows(position, 0, graph), strict=True)
+    if len(rows := np.concatenate(data)):  # napari refuses an empty one
+        mothers = {child: [parent] for child, parent in graph.items()}
+        measured = pd.concat(features, ignore_index=True).dropna(axis=1, how="all")
+        layers.append((rows, {"name": "tracks", "graph": mothers, "features": measured}, "tracks"))
     return layers

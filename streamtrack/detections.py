@@ -1,7 +1,7 @@
 """The cells seen in one frame."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from streamtrack.ellipses import determinant, ellipse_area
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks, without_specks
 from streamtrack.measures import Measures, background_level
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 UNSCORED = 0.95
 """The score of a detection that came without one."""
@@ -49,6 +52,8 @@ class Detections:
     """Of the frame. Without it the linker cannot tell where cells may enter and leave."""
     masks: Masks | None = None
     measures: Measures | None = None
+    carried: "pa.Table | None" = None
+    """The further columns of the table that they came from, with a row for each."""
 
     def __post_init__(self) -> None:
         for array in self.arrays().values():
@@ -70,7 +75,8 @@ class Detections:
             masks = Masks(masks.start, masks.length, owner[masks.owner])[owner[masks.owner] >= 0]
         arrays = {name: array[index] for name, array in self.arrays().items()}
         measures = None if self.measures is None else self.measures[index]
-        return type(self)(**arrays, shape=self.shape, masks=masks, measures=measures)
+        carried = None if self.carried is None else self.carried.take(np.arange(len(self))[index])
+        return type(self)(**arrays, shape=self.shape, masks=masks, measures=measures, carried=carried)
 
     @classmethod
     def from_ellipses(

@@ -11,7 +11,7 @@ import pandas as pd
 from streamtrack.analysis.wells import ROWS, Well, parse_well, well_of_position
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.reader import some_of
-from streamtrack.sources.sheet import Sheet
+from streamtrack.sources.sheet import SAVE_AS_UTF_8, UNDECODED, Sheet
 
 KEY = re.compile(r"(?:metadata_)?(position|well|plate|row|col)(?:umn|s|_?(?:id|name|position))?")
 NEEDS = "a column position or well and at least one other, or the numbers of a plate's columns"
@@ -75,6 +75,8 @@ def _read(file: Path) -> list[_Entry]:
     if not file.is_file():
         raise StreamtrackError(f"{file} does not exist. Give the conditions as a CSV file.")
     sheet = Sheet(file, _is_header, NEEDS, holds_names=lambda column: True, separators=";\t|,")
+    if UNDECODED in "".join(sheet.names):
+        raise StreamtrackError(f"The header of {file} is not UTF-8. {SAVE_AS_UTF_8}")
     return _read_layout(sheet) if _is_layout(sheet.names) else _read_list(sheet)
 
 

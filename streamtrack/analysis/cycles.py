@@ -61,7 +61,7 @@ def relatives_of(tracks: pd.DataFrame, last_frame: int) -> pd.DataFrame:
     """
     columns = ["position", "track_id", "parent_id", "cycle_frames", "cycle_min"]
     complete = tracks[tracks["complete_cycle"]]
-    long_cycle = complete["cycle_frames"].quantile(LONG_CYCLE_QUANTILE)
+    long_cycle = float(complete["cycle_frames"].quantile(LONG_CYCLE_QUANTILE))
     complete = complete.loc[complete["first_frame"] + long_cycle <= last_frame, columns]
     others = complete.drop(columns="position").add_prefix("other_")
     sisters = complete.merge(others, left_on="parent_id", right_on="other_parent_id")

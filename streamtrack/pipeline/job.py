@@ -136,13 +136,16 @@ class Job:
         return Paired(self._detections(), images, True)
 
     def _detections(self) -> Acquisition:
-        from streamtrack.sources.detection_table import DetectionTable  # pandas is slow to import
+        from streamtrack.sources.detection_table import DetectionTable, TrackMateSpots  # pandas is slow to import
+        from streamtrack.sources.trackmate import is_trackmate
 
         assert self.detections
         if self.detections.is_dir():
             return StoredRun(self.detections)
         if not self.detections.is_file():
             raise StreamtrackError(f"{self.detections} does not exist. Give a CSV or Parquet table, or a run.")
+        if is_trackmate(self.detections):
+            return TrackMateSpots(self.detections)
         return DetectionTable(self.detections, self.settings)
 
 

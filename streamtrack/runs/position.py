@@ -5,7 +5,6 @@ detections never change, which keeps the many queries of one call consistent wit
 """
 
 import contextlib
-import itertools
 import json
 import sqlite3
 from bisect import bisect_left
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamtrack.columns import Array, Floats, State
+from streamtrack.columns import Array, Floats, Ints, State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
@@ -36,6 +35,7 @@ from streamtrack.updates import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 BATCH_ROWS, PART_ROWS, PART_FRAMES = 50_000, 100_000, 2000
 NO_FACTS: dict[str, Any] = {
@@ -103,41 +103,51 @@ class Position:
         covariance: bool = False,
     ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
-        mothers = BuddingMothers(self.rows) if self.is_budding() else None
-        for part in self._table_parts(margin_px, frames, lineages, covariance):
-            yield _with_mothers(part, "frame", mothers)
-
-    def _table_parts(
-        self, margin_px: int, frames: range | None, lineages: Collection[int] | None, covariance: bool
-    ) -> Iterator["pd.DataFrame"]:
-        facts, wanted, frames = self.facts(), None, range(2**31) if frames is None else frames
-        tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
+        facts = self.facts()
+        frames = range(2**31) if frames is None else frames
+        wanted = None
         if lineages is not None:
             tracks = self.tracks()
             tracks = tracks[tracks["lineage_id"].isin(tracks["lineage_id"][tracks["track_id"].isin(lineages)])]
-            wanted, ends = tracks["track_id"].to_numpy(), tracks["last_frame"].to_numpy(float, na_value=np.inf)
+            wanted = tracks["track_id"].to_numpy()
+            ends = tracks["last_frame"].to_numpy(float, na_value=np.inf)
             span = range(int(tracks["first_frame"].min()), int(min(ends.max(), 2**31)) + 1) if len(tracks) else range(0)
             frames = frames[bisect_left(frames, span.start) : bisect_left(frames, span.stop)]
-        pieces, before, count, empty = list[FrameSlice](), None, 0, True
+        tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
+        mothers = BuddingMothers(self.rows) if self.is_budding() else None
+        checked = self.checked()
+        carried = self.carried_sample()
+
+        def tabulate(pieces: list[FrameSlice], before: FrameSlice | None) -> "pd.DataFrame":
+            moves = self.field_moves(range(pieces[0].frame, pieces[-1].frame + 1))
+            columns = tabulator.columns(pieces, before, moves)
+            columns["checked"] = _are_checked(columns["frame"], columns["track_id"], checked)
+            if mothers:
+                columns |= mothers.columns(columns["track_id"], pieces[-1].frame)
+            if carried is not None:
+                from streamtrack.runs.carried import carried_columns  # pyarrow is slow to import
+
+                columns |= carried_columns(pieces, carried.schema, taken=["position", *columns])
+            return self._table(columns)
+
+        # Speeds need the frame before the first.
         every = self.slices(margin_px, start=max(0, frames.start - 1), stop=frames.stop if frames else 0)
-        for piece in itertools.chain(every, [None]):
-            if piece and wanted is not None:
-                rows = piece.rows
-                if not piece.committed:  # daughters that are still provisional are not among the tracks yet
-                    wanted = np.union1d(wanted, rows.track_id[np.isin(rows.parent_id, wanted)])
-                piece = replace(piece, rows=rows[np.isin(rows.track_id, wanted)])
-            if pieces and (piece is None or len(pieces) >= PART_FRAMES or count >= PART_ROWS):
-                moves = self.field_moves(range(pieces[0].frame, pieces[-1].frame + 1))
-                part = self._table(tabulator.columns(pieces, before, moves))
-                if frames.step > 1 or pieces[0].frame < frames.start:
-                    part = part[(part["frame"] >= frames.start) & ((part["frame"] - frames.start) % frames.step == 0)]
-                yield part
-                pieces, before, empty = [], pieces[-1], False
-            if piece:
-                count = len(piece.rows) + (count if pieces else 0)
-                pieces.append(piece)
-        if empty:
-            yield self._table(tabulator.columns([_nothing(None, facts["ndim"])], None, self.field_moves(range(0))))
+        before = None
+        for pieces in _batches(every if wanted is None else _of_tracks(every, wanted)):
+            part = tabulate(pieces, before)
+            if frames.step > 1 or pieces[0].frame < frames.start:
+                part = part[(part["frame"] >= frames.start) & ((part["frame"] - frames.start) % frames.step == 0)]
+            yield part
+            before = pieces[-1]
+        if before is None:
+            yield tabulate([_nothing(None, facts["ndim"])], None)
+
+    def checked(self) -> Ints:
+        """What a person has confirmed or corrected, each as (frame << 32) + track id.
+
+        The frame after a track's last stands for its end.
+        """
+        return np.zeros(0, np.int64)
 
     def tracks(self) -> "pd.DataFrame":
         """One row per track whose start is committed."""
@@ -147,8 +157,16 @@ class Position:
             "start_reason": "str",
             "end_reason": "str",
         }
-        mothers = BuddingMothers(self.rows) if self.is_budding() else None
-        return _with_mothers(with_families(tracks.astype(kinds), self.times_s()), "first_frame", mothers)
+        tracks = with_families(tracks.astype(kinds), self.times_s())
+        ids = tracks["track_id"].to_numpy()
+        first_frames = tracks["first_frame"].to_numpy()
+        frames_after = tracks["last_frame"].to_numpy(np.int64, na_value=-2) + 1
+        checked = self.checked()
+        tracks["start_checked"] = _are_checked(first_frames, ids, checked)
+        tracks["end_checked"] = _are_checked(frames_after, ids, checked)
+        if self.is_budding():
+            return tracks.assign(**BuddingMothers(self.rows).columns(ids, int(first_frames.max(initial=0))))
+        return tracks
 
     def times_s(self) -> Floats:
         """The time of each frame, or NaN where it is unknown."""
@@ -278,6 +296,19 @@ class Position:
         """By frame, where it has one."""
         return dict(self._query("SELECT frame, time_s FROM frames WHERE time_s IS NOT NULL"))
 
+    def carried_sample(self) -> "pa.Table | None":
+        """The further columns of the user's table in the first frame, if it had any."""
+        return next(iter(self._carried("LIMIT 1").values()), None)
+
+    def _carried(self, which: str) -> dict[int, "pa.Table"]:
+        """By frame, the further columns of the user's table, for the frames that an SQL clause picks."""
+        if not self._has_table("carried"):
+            return {}
+        from streamtrack.runs.carried import unpack_columns  # pyarrow is slow to import
+
+        with explained(self.file):
+            return {frame: unpack_columns(blob) for frame, blob in self._query(f"SELECT * FROM carried {which}")}
+
     def _has_table(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
 
@@ -326,6 +357,7 @@ class Position:
             span = f"WHERE frame BETWEEN {own[0]} AND {own[-1]}"
             lineage = dict(self._query(f"SELECT * FROM lineage {span}"))
             stored = {row[0]: row[1:] for row in self._query(f"SELECT {columns} FROM {tables} {span}")}
+            carried = self._carried(span)
             for frame in own:
                 rows = Rows(**unpack(lineage[frame])) if frame in lineage else blank.rows
                 if frame not in stored:
@@ -333,7 +365,9 @@ class Position:
                     continue
                 time_s, *drift, arrays, measures, runs = stored[frame]
                 more = Masks(**unpack(runs)) if runs else None, Measures(**unpack(measures)) if measures else None
-                found = Detections(**unpack(arrays), shape=shape, masks=more[0], measures=more[1])
+                found = Detections(
+                    **unpack(arrays), shape=shape, masks=more[0], measures=more[1], carried=carried.get(frame)
+                )
                 yield FrameSlice(frame, True, rows, found, False, time_s, tuple(drift[-ndim:]))
             self.on_frames(len(own))
 
@@ -358,12 +392,32 @@ class Position:
             return db.execute(sql, values).fetchall() if has_schema(db, self.file) else []
 
 
-def _with_mothers(table: "pd.DataFrame", frame_column: str, mothers: BuddingMothers | None) -> "pd.DataFrame":
-    """Add the columns that follow a budding mother, if the cells bud."""
-    if mothers is None:
-        return table
-    last_frame = int(table[frame_column].to_numpy().max(initial=0))
-    return table.assign(**mothers.columns(table["track_id"].to_numpy(), last_frame))
+def _of_tracks(pieces: Iterator[FrameSlice], wanted: Ints) -> Iterator[FrameSlice]:
+    """With only the rows of the wanted tracks, and of their daughters that are still provisional."""
+    for piece in pieces:
+        rows = piece.rows
+        if not piece.committed:
+            wanted = np.union1d(wanted, rows.track_id[np.isin(rows.parent_id, wanted)])
+        yield replace(piece, rows=rows[np.isin(rows.track_id, wanted)])
+
+
+def _batches(pieces: Iterator[FrameSlice]) -> Iterator[list[FrameSlice]]:
+    """As many consecutive frames at a time as make one part of the table."""
+    batch: list[FrameSlice] = []
+    row_count = 0
+    for piece in pieces:
+        batch.append(piece)
+        row_count += len(piece.rows)
+        if len(batch) >= PART_FRAMES or row_count >= PART_ROWS:
+            yield batch
+            batch = []
+            row_count = 0
+    if batch:
+        yield batch
+
+
+def _are_checked(frames: Ints, track_ids: Ints, checked: Ints) -> Array:
+    return np.isin((frames.astype(np.int64) << 32) + track_ids, checked)
 
 
 def _nothing(shape: tuple[int, ...] | None, ndim: int) -> FrameSlice:

@@ -22,6 +22,8 @@ FILES_TABLE = "CREATE TABLE IF NOT EXISTS files (frame INTEGER PRIMARY KEY, json
 """Only a run from a folder has it. Readers do without it."""
 IMAGES_TABLE = "CREATE TABLE IF NOT EXISTS images (frame INTEGER PRIMARY KEY, checksum INTEGER NOT NULL)"
 """Only a run whose images came with labels or detections has it, since its frames' checksums cover those too."""
+CARRIED_TABLE = "CREATE TABLE IF NOT EXISTS carried (frame INTEGER PRIMARY KEY, columns BLOB NOT NULL)"
+"""Only a run from a table with further columns has it."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ class PositionWriter:
             db.execute(f"INSERT INTO frames VALUES ({','.join('?' * len(facts))})", facts)
             db.execute("INSERT INTO detections VALUES (?,?,?)", (update.frame, pack(detections.arrays()), measures))
             db.execute("INSERT INTO pixels VALUES (?,?,?)", (update.frame, preview, masks))
+            if detections.carried is not None:
+                from streamtrack.runs.carried import pack_columns  # pyarrow is slow to import
+
+                db.execute(CARRIED_TABLE)
+                db.execute("INSERT INTO carried VALUES (?,?)", (update.frame, pack_columns(detections.carried)))
             if note.files:
                 db.execute(FILES_TABLE)
                 db.execute("INSERT INTO files VALUES (?,?)", (update.frame, json.dumps(note.files)))

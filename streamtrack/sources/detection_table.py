@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from natsort import natsorted
 from scipy.spatial import cKDTree
 
@@ -19,6 +21,7 @@ from streamtrack.sources.source import SOLE_POSITION, Found, Frames, Search, Wat
 from streamtrack.sources.table_columns import Table, balls
 from streamtrack.sources.table_frames import frames_and_times
 from streamtrack.sources.table_positions import positions_of
+from streamtrack.sources.trackmate import read_trackmate
 from streamtrack.units import Calibration
 
 SAMPLE_FRAMES = 50
@@ -62,6 +65,7 @@ class DetectionTable:
         shape = info.shape if info else None
         found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings), shape)
         found = replace(found, label=_row_numbers(table) if self.label_rows else _labels(table))
+        found = replace(found, carried=_carried(table.further_columns()))
         layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells)
         length = info.length if info else None
         rows_of = np.split(order, position[order].searchsorted(range(1, len(names))))
@@ -78,6 +82,32 @@ class DetectionTable:
             diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame)
             warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
         return balls(np.full(len(frame), diameter), ndim, depth)
+
+
+@dataclass(frozen=True)
+class TrackMateSpots:
+    """The spots of a TrackMate file, without its links. It also gives the size of the frames and the units."""
+
+    file: Path
+
+    def positions(self, search: Search) -> Found:
+        """Its only one."""
+        session = read_trackmate(self.file)
+        found = Detections.from_ellipses(session.centre_px, session.covariance_px2, shape=session.shape)
+        found = replace(found, label=session.spot_id, carried=_carried(session.features))
+        # A file that streamtrack wrote also has the cells that were not seen.
+        seen = np.flatnonzero(session.features.get("ESTIMATED", np.zeros(len(found))) != 1)
+        axes = "t" + "zyx"[-session.centre_px.shape[1] :]
+        layout = Layout(session.shape or (), "", axes, "TrackMate's spots", session.calibration)
+        times_s = np.full(len(seen), np.nan)
+        yield SOLE_POSITION, _Rows(found.subset(seen), session.frame[seen], times_s, layout, session.length)
+
+
+def _carried(columns: pd.DataFrame) -> pa.Table | None:
+    if columns.empty:
+        return None
+    kinds = {name: pa.float64() if column.dtype.kind == "f" else pa.string() for name, column in columns.items()}
+    return pa.table({name: pa.array(columns[name], kind, from_pandas=True) for name, kind in kinds.items()})
 
 
 def _require_no_leap(table: Table, frame: Ints, position: Ints, order: Ints) -> None:
@@ -108,7 +138,7 @@ class _Rows:
         time_of = dict(zip(frames.tolist(), times_s.tolist(), strict=True))
         intervals = np.diff(times_s) / np.diff(frames)
         usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
-        watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s))
+        watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
         watch.available = watch.planned = self.length or int(self.frame[-1]) + 1
         for t in range(max(start, 0 if self.length else int(self.frame[0])), watch.available):
             rows = np.arange(*self.frame.searchsorted([t, t + 1]))

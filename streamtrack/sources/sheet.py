@@ -1,5 +1,6 @@
 """A table as spreadsheets save it: any separator, decimal commas, title rows, empty rows."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -68,8 +69,6 @@ class Sheet:
 
     def heading(self, name: str) -> str:
         """A column's name as the file spells it."""
-        if UNDECODED in name:
-            raise StreamtrackError(f"The name of the column {name} of {self.file} is not UTF-8. {SAVE_AS_UTF_8}")
         return self._headings.get(name, name)
 
     def is_numeric(self, name: str) -> bool:
@@ -94,6 +93,16 @@ class Sheet:
         if np.isinf(values).any():
             self.refuse(int(np.isinf(values).argmax()), f"holds no finite number in {name}. Correct it.")
         return values
+
+    def values(self, name: str, as_text: bool = False) -> "pd.Series[Any]":
+        """The first column of this name as numbers if it holds nothing else, or as text. Nothing in it is refused."""
+        column = self._cells[self.names.index(name)].reset_index(drop=True)
+        if pd.api.types.is_numeric_dtype(column):
+            return column.astype(float)
+        if not as_text and not pd.api.types.is_datetime64_any_dtype(column):
+            with contextlib.suppress(StreamtrackError):
+                return pd.Series(self.numbers(name))
+        return column.astype("string").str.strip()
 
     def drop(self, rows: Array | slice) -> None:
         self._cells = self._cells.drop(self._cells.index[rows])

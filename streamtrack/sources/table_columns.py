@@ -12,7 +12,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.sources import seqinfo
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.sheet import SAVE_AS_UTF_8, UNDECODED, Sheet
-from streamtrack.sources.table_positions import may_name_positions
+from streamtrack.sources.table_positions import ALWAYS_NAMED, may_name_positions
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 FRAME_WORDS = "frame frame_id frame_index frame_number frame_no timepoint time_point t slice time timestamp imagenumber"
@@ -121,6 +121,16 @@ class Table:
     def frame_word(self) -> str:
         """What the column of frames is called, such as "frame" or "time"."""
         return _word(self._columns["frame"][0])
+
+    def further_columns(self) -> pd.DataFrame:
+        """The columns that play no part in tracking, under the names that the file gives them."""
+        roles = dict(self._columns)
+        if {"major", "minor"} <= roles.keys() or {"width", "height"} <= roles.keys():
+            roles.pop("area", None)  # an ellipse's area is not the one that was measured
+        used = {"", *ALWAYS_NAMED, *(column for column, _ in roles.values())}
+        sheet = self.sheet
+        names = [name for name in sheet.names if name not in used and sheet.has_header]
+        return pd.DataFrame({sheet.heading(name): sheet.values(name, may_name_positions(name)) for name in names})
 
     def moments(self) -> Floats:
         """Each row's frame as the table states it or, if it has no frames, its time."""

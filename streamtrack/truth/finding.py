@@ -13,13 +13,17 @@ from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.seqinfo import is_sequence
+from streamtrack.sources.trackmate import is_trackmate
 from streamtrack.truth.ctmc import BOXES, read_ctmc
 from streamtrack.truth.runs import read_run
 from streamtrack.truth.sequence import CLICK, Cells, Sequence
+from streamtrack.truth.trackmate import read_trackmate_truth
 
 Readers = dict[str, Callable[[], Sequence | Annotations]]
 """By the names of the sequences. Nothing is read until it is asked for."""
-LAYOUTS = "a CTMC sequence or the annotation tool's folder, a challenge's 01_GT, a run, or a folder of such"
+LAYOUTS = (
+    "a CTMC sequence or the annotation tool's folder, a challenge's 01_GT, TrackMate's XML, a run, or a folder of such"
+)
 MAX_DEPTH = 2
 
 
@@ -35,6 +39,8 @@ def at(path: Path) -> Readers:
     if is_run(whole):
         run = open_run(path)
         return {f"{whole.name}/{name}": partial(read_run, run, name) for name in run.positions()}
+    if is_trackmate(whole):
+        return {whole.stem: partial(read_trackmate_truth, path)}
     part = whole.parent if whole.is_file() else whole
     folder = part.parent if part.name in ("gt", "TRA", "img1") else part
     if path.exists() and (is_sequence(folder) or (folder / BOXES).is_file()):

@@ -164,6 +164,7 @@ def test_napari_takes_the_export_and_opens_the_run(name, request, tmp_path):
     image, labels, tracks = ViewerModel().open(run.path, plugin="streamtrack")[:3]
     row = table.iloc[-1]
     place = tuple(row.filter(["frame", "z_px", "y_px", "x_px"]).astype(float).round().astype(int))
+    assert "area_px" in tracks.features
     assert (int(labels.data[place]), tracks.graph) == (row.track_id, mothers)
     assert float(image.data[place]) == row.mean_c0 if name == "volume" else float(image.data[place]) > 50
 

@@ -8,7 +8,7 @@ import typer
 from streamtrack.cli.commands.options import Margin, OnePosition, RunFolder
 
 app = typer.Typer()
-FORMATS = "csv, parquet, tracks, ctc, mot, geff, trackmate, napari, labels, movie"
+FORMATS = "csv, parquet, tracks, ctc, mot, geff, trackmate, imagej, napari, labels, movie"
 TABLES = "summary, wells, conditions, growth, cycles, survival, relatives, fates, motion, msd, traces, cells"
 Format = Annotated[
     str, typer.Option("--format", metavar="FORMAT", help=f"One of: {FORMATS}. Or a table of the analysis: {TABLES}.")

@@ -1,0 +1,48 @@
+"""The tracked images as an ImageJ hyperstack, for Fiji to show under TrackMate's tracks."""
+
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from streamtrack.errors import StreamtrackError
+from streamtrack.footage import Recall
+from streamtrack.runs.export import each_position
+from streamtrack.runs.reader import Run
+from streamtrack.runs.slices import SHAPELESS
+
+IMAGEJ_TYPES = ("uint8", "uint16")
+"""Any other is written as float32."""
+
+
+def write(run: Run, path: Path, margin_px: int) -> None:
+    """Write each position's channels from its source, or else its previews. A frame without an image is black."""
+    for position, file in each_position(run, path, ".tif"):
+        facts = position.facts()
+        if not facts["shape"]:
+            raise StreamtrackError(SHAPELESS)
+        recall = Recall(run, position.name)
+        channels = recall.channels()
+        if not channels:
+            raise StreamtrackError(f"Position {position.name} has no images. Track it with the images as SOURCE.")
+        stored_type = facts["layout"].get("dtype") if recall.footage.at_hand else "uint8"
+        dtype = stored_type if stored_type in IMAGEJ_TYPES else "float32"
+        planes, height, width = (1, *facts["shape"])[-3:]
+        frames = range(facts["newest"] + 1)
+        stacks = (np.stack([recall.image(channel, t) for channel in channels], axis=-3) for t in frames)
+        pages = (page for stack in stacks for page in stack.astype(dtype).reshape(-1, height, width))
+
+        calibration = position.calibration()
+        depth, pixel = calibration.voxel_size()
+        metadata = {"axes": "TZCYX", "spacing": depth, "unit": "um" if calibration.pixel_size_um else "pixel"}
+        if calibration.interval_s:
+            metadata["finterval"] = calibration.interval_s
+        tifffile.imwrite(
+            file,
+            pages,
+            shape=(len(frames), planes, len(channels), height, width),
+            dtype=dtype,
+            imagej=True,
+            resolution=(1 / pixel, 1 / pixel),
+            metadata=metadata,
+        )
