@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.footage import Recall
+from streamtrack.footage import PREVIEW, Recall
 from streamtrack.runs.export import each_position
 from streamtrack.runs.reader import Run
 from streamtrack.runs.slices import SHAPELESS
@@ -22,15 +22,14 @@ def write(run: Run, path: Path, margin_px: int) -> None:
         if not facts["shape"]:
             raise StreamtrackError(SHAPELESS)
         recall = Recall(run, position.name)
-        channels = recall.channels()
-        if not channels:
-            raise StreamtrackError(f"Position {position.name} has no images. Track it with the images as SOURCE.")
+        channels = recall.channels() or [PREVIEW]
         stored_type = facts["layout"].get("dtype") if recall.footage.at_hand else "uint8"
         dtype = stored_type if stored_type in IMAGEJ_TYPES else "float32"
         planes, height, width = (1, *facts["shape"])[-3:]
         frames = range(facts["newest"] + 1)
         stacks = (np.stack([recall.image(channel, t) for channel in channels], axis=-3) for t in frames)
-        pages = (page for stack in stacks for page in stack.astype(dtype).reshape(-1, height, width))
+        # As bytes, because NumPy's own writing does not say when the disk is full.
+        pages = (page.tobytes() for stack in stacks for page in stack.astype(dtype).reshape(-1, height, width))
 
         calibration = position.calibration()
         depth, pixel = calibration.voxel_size()

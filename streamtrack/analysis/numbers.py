@@ -9,6 +9,7 @@ import pandas as pd
 from streamtrack.analysis.cycles import MOTHER_DAUGHTER, SISTERS, correlation, median_cycle
 from streamtrack.analysis.growth import growth_numbers
 from streamtrack.analysis.position import SPEEDS, PositionAnalysis
+from streamtrack.runs.grading.grader import GRADES
 
 MEDIANS = ["area_px", "area_um2", "volume_um3", *SPEEDS, "persistence", "directionality"]
 COUNTS = ("frames", "interval_min", "tracks", "complete_cycles", "cut_short_cycles", "sister_pairs")
@@ -23,6 +24,7 @@ def numbers_of(fields: Sequence[PositionAnalysis]) -> dict[str, Any]:
     counts = [field.growth["cells"] for field in fields if len(field.growth)]
     interval_min = float(np.min([field.interval_min for field in fields]))
     numbers = {
+        "grade": max((field.quality.grade for field in fields), key=GRADES.index),
         "frames": max(len(field.frames) for field in fields),
         "interval_min": interval_min,
         "cells_first": sum(int(cells.iloc[0]) for cells in counts),

@@ -11,7 +11,9 @@ from streamtrack.analysis import cycles, growth, motion, reporters
 from streamtrack.analysis.filters import Filters
 from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
+from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.position import Position
+from streamtrack.runs.quality import quality_of
 
 FATES = ("divided", "died", "fused", "left", "lost", "run ended")
 SPEEDS = ["speed_px_per_frame", "speed_um_per_min"]
@@ -48,6 +50,11 @@ class PositionAnalysis:
         if len(self.times_min) < 2:
             return (self.position.calibration().interval_s or np.nan) / 60
         return float(np.median(np.diff(self.times_min)))
+
+    @cached_property
+    def quality(self) -> Quality:
+        """How far its tracking can be trusted."""
+        return quality_of(self.position)
 
     @cached_property
     def tracks(self) -> pd.DataFrame:

@@ -24,6 +24,7 @@ from streamtrack.report.scales import Scales
 from streamtrack.report.style import Chart
 from streamtrack.report.summary import Summary
 from streamtrack.runs.export import file_names
+from streamtrack.runs.grading.grader import GRADES
 from streamtrack.runs.origin import DETECTOR_CODE
 from streamtrack.runs.reader import Run
 
@@ -95,6 +96,7 @@ def _content(analysis: Analysis, colour: str | None, pictures: _Pictures) -> dic
         "arrived": max(field.facts["newest"] + 1 - field.frames.start for field in fields),
         "began": datetime.fromtimestamp(run.facts()["began_s"]).strftime("%Y-%m-%d %H:%M"),
         "units": list(dict.fromkeys(headlines.units_words(field) for field in fields if len(field.times_min))),
+        "grades": _grades(analysis),
         "left_out": analysis.filters.words(),
         "unlisted": analysis.unlisted,
         "control": analysis.control,
@@ -126,11 +128,22 @@ def _positions(analysis: Analysis) -> list[dict[str, Any]]:
             {
                 "name": position.name,
                 "condition": analysis.labels[position.name],
+                "grade": field.quality.grade,
                 "values": values,
                 "warned": len(position.log("warning")),
             }
         )
     return positions
+
+
+def _grades(analysis: Analysis) -> list[dict[str, Any]]:
+    """The positions by grade, the worst first, each with its reason."""
+    fields = [field for field in analysis.fields if field.position.name]
+    grades = []
+    for grade in reversed(GRADES):
+        if reasons := {field.position.name: field.quality.reason for field in fields if field.quality.grade == grade}:
+            grades.append({"name": grade, "reasons": reasons})
+    return grades
 
 
 def _details(field: PositionAnalysis, colour: str | None, most_colours: int, pictures: _Pictures) -> dict[str, Any]:
@@ -173,6 +186,8 @@ def _methods(run: Run) -> dict[str, Any]:
         del settings["paper"]
     tracked_with = ", then ".join([facts["version"], *(upgrade["version"] for upgrade in facts.get("upgrades", ()))])
     versions = {"tracked with streamtrack": tracked_with, "reported with streamtrack": version("streamtrack")}
+    if models := {position.facts().get("model") for position in run.positions().values()} - {None}:
+        origin["cells found by"] = ", ".join(sorted(map(str, models)))
     return origin | versions | {name: version(name) for name in LIBRARIES} | settings
 
 

@@ -15,6 +15,7 @@ from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
 from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
+from streamtrack.runs.quality import quality_of
 from streamtrack.units import Calibration
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from streamtrack.runs.corrections import Corrections
 
-KINDS = ("division", "track_start", "track_end", "warning")
+KINDS = ("division", "track_start", "track_end", "warning", "quality")
 NUMBERS: dict[object, str] = {int | None: "Int64", float | None: "float64"}
 
 
@@ -146,6 +147,14 @@ class Run:
         events = [vars(event) for position in self._each() for event in position.log(kind).values()]
         kinds = {f.name: NUMBERS.get(f.type) for f in fields(Event)}
         return pd.DataFrame(events, columns=list(kinds)).astype({name: own for name, own in kinds.items() if own})
+
+    def quality(self) -> "pd.DataFrame":
+        """One row per position: its grade (good, doubtful or poor), and the reason with what to do about it."""
+        import pandas as pd
+
+        grades = {name: quality_of(position) for name, position in self.positions().items()}
+        rows = [(name, quality.grade, quality.reason) for name, quality in grades.items()]
+        return pd.DataFrame(rows, columns=["position", "grade", "reason"], dtype="str")
 
     def warnings(self) -> list[str]:
         """With several positions, each begins with the name of its own."""

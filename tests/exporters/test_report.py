@@ -75,6 +75,8 @@ def test_a_report_names_its_position_and_interval(plate, tmp_path):
     write_report(open_run(plate.path, "=cmd()", interval_min=7.5), tmp_path / "r.html")
     text = Page(tmp_path / "r.html").text
     assert "run, position =cmd()" in text
+    quality = plate.quality().set_index("position").loc["=cmd()"]
+    assert f"Tracking is {quality['grade']}. {quality['reason']}" in text
     assert "Frames are 7.5 min apart" in text
 
 
