@@ -1,6 +1,7 @@
 """Reads what was done to each well, from a list or from a plate's layout, and gives each position its conditions."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,7 @@ def conditions_of(positions: Sequence[str], file: Path | None) -> tuple[pd.DataF
     names = list(dict.fromkeys(name for entry in entries for name in entry.values))
     table = pd.DataFrame(rows, columns=["position", "well", *names])
     for name in names:
-        table[name] = _typed(table[name])
+        table[name] = _typed(_one_spelling(table[name], file))
     return table, unlisted
 
 
@@ -164,9 +165,26 @@ def _plain(name: str) -> str:
     return " ".join(word.lstrip("0") or "0" for word in words).replace("plate ", "plate") or name
 
 
+def _one_spelling(column: "pd.Series[Any]", file: Path | None) -> "pd.Series[Any]":
+    """Give values that only look different the first one's spelling, so that they are one condition."""
+    first_by_look: dict[str, str] = {}
+    first_by_letters: dict[str, str] = {}
+    spellings = {}
+    for value in column.dropna().unique():
+        look = " ".join(unicodedata.normalize("NFKC", value).split()).removesuffix(".")
+        spellings[value] = first = first_by_look.setdefault(look, unicodedata.normalize("NFC", value))
+        # Case may be a slip, as in dmso, or tell a mutant from the wild type, as in cdc28.
+        if (other := first_by_letters.setdefault(look.casefold(), first)) != first:
+            raise StreamtrackError(
+                f"{file} has both {other!r} and {value!r} under {column.name}. "
+                "Spell them alike if they are one condition, and else let them differ in more than case."
+            )
+    return column.map(spellings)
+
+
 def _typed(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """As numbers if all values plainly are, and else as text. Either way an empty cell has no value."""
-    text = column.astype("string").fillna("")
+    text = column.astype("string").fillna("").str.normalize("NFKC")
     given = text[~text.str.casefold().isin(NO_VALUE)]
     if len(given) and given.str.fullmatch(NUMBER).all() and not given.str.fullmatch(GROUPED_OR_DECIMAL).any():
         return pd.to_numeric(given.str.replace(",", ".").astype(object)).reindex(column.index)

@@ -41,6 +41,11 @@ def test_a_layout_without_a_name_keeps_values_that_look_like_its_header(tmp_path
     assert table["condition"].tolist() == [1, 2, 7]
 
 
+def test_values_that_only_look_different_are_one_condition(tmp_path):
+    table, _ = read("well,drug\nA1,é 5 µM\nA2,e\u0301  ５ μM.\n", tmp_path, ["A1", "A2"])
+    assert table["drug"].tolist() == ["é 5 µM"] * 2
+
+
 def test_plates_are_told_apart(tmp_path):
     table, _ = read("plate,well,drug\n1,A1,x\n2,A1,y\n", tmp_path, ["plate1_A01", "plate2_A01"])
     assert table[["well", "drug"]].to_numpy().tolist() == [["plate1 A01", "x"], ["plate2 A01", "y"]]
@@ -57,6 +62,7 @@ def test_the_file_can_put_positions_in_one_well(tmp_path):
     ("text", "message"),
     [
         (LIST + "B02,taxol,5\n", "gives B/2/0 two different conditions"),
+        (LIST + "C3,Taxol,1\n", "both 'taxol' and 'Taxol' under Drug"),
         ("well,drug\nH1,x\n", "names none of the positions. It names H1"),
         ("drug,dose\nx,1\n", "needs a header with a column position or well"),
         (LIST + ",taxol,5\n", "Line 5 .* names no position or well"),
@@ -65,7 +71,7 @@ def test_the_file_can_put_positions_in_one_well(tmp_path):
 )
 def test_an_unclear_file_is_refused(text, message, tmp_path):
     with pytest.raises(StreamtrackError, match=message):
-        read(text, tmp_path)
+        read(text, tmp_path, [*POSITIONS, "C/3/0"])
 
 
 @pytest.mark.parametrize("name", ["B03", "b3", "B/3/fov0", "B3-Site_1", "P01_B03_s2", "B03f01", "WellB03"])
