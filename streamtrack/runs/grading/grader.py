@@ -31,7 +31,9 @@ SETTLING = 0.02
 """The usual number of cells follows a fall by this share each frame."""
 WORTH_NAMING = 0.6
 MOST_NAMED = 3
+EARLY_SEARCHES = (2, 6)
 SEARCH_EVERY_FRAMES = 16
+"""Pictures are searched for overlooked cells after these counts of frames, and then at this interval."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Grader:
 
     def wants_search(self) -> bool:
         """Whether the next frame's picture should be searched for overlooked cells."""
-        return self._whole.frames % SEARCH_EVERY_FRAMES in (0, SEARCH_EVERY_FRAMES // 4)
+        return self._whole.frames in EARLY_SEARCHES or self._whole.frames % SEARCH_EVERY_FRAMES == 0
 
     def see(self, found: Detections, unfamiliarity: float | None = None, overlooked: float | None = None) -> None:
         """Take in a frame's detections. `unfamiliarity` is given only if a streamtrack model found them."""
