@@ -25,7 +25,7 @@ from streamtrack.pipeline.grading import take_step
 from streamtrack.runs.grading.grader import GRADES, Grader
 from streamtrack.simulation.demos import DEMOS
 from streamtrack.simulation.kinds import KINDS
-from streamtrack.simulation.movie import Population, label_images, observations
+from streamtrack.simulation.movie import Population, label_images, observations, snapshots
 from streamtrack.simulation.scene import Flaws
 from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.tiff import read_tiff, tiff_files
@@ -41,7 +41,8 @@ MOVIES = {
     "development": [HELA[0], GOWT1[0], SIM[0], U373[0], DIC[0], PSC, MSC],
     "held-out": [HELA[1], GOWT1[1], SIM[1], U373[1], DIC[1]],
 }
-SEEDS = {"development": (0, 1), "held-out": (2, 3)}
+SEEDS = {"development": 0, "held-out": 1}
+MOST_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,20 @@ def real_cases(movies: list[Movie], kept: Path) -> Iterator[Case]:
         yield from with_wrong_options(Case(str(movie), frames, movie.truth, movie.margin_px), kept)
 
 
-def simulated_cases(seeds: tuple[int, ...], kept: Path, scratch: Path) -> Iterator[Case]:
+def small_population(kind: str, rng: np.random.Generator) -> Population:
+    """The first one drawn that begins with few enough cells to be quick."""
+    while True:
+        population = KINDS[kind](rng)
+        if len(next(snapshots(population)).bodies) <= MOST_CELLS:
+            return population
+
+
+def simulated_cases(seed: int, kept: Path, scratch: Path) -> Iterator[Case]:
     for name, demo in DEMOS.items():
-        truth = written(((picture.labels, picture.truth) for picture in demo(seeds[0])), scratch)
-        yield from with_wrong_options(Case(f"demo {name} {seeds[0]}", partial(rendered, name, seeds[0]), truth), kept)
-    for seed, (number, kind) in itertools.product(seeds, enumerate(KINDS)):
-        population = KINDS[kind](np.random.default_rng([seed, number]))
+        truth = written(((picture.labels, picture.truth) for picture in demo(seed)), scratch)
+        yield from with_wrong_options(Case(f"demo {name} {seed}", partial(rendered, name, seed), truth), kept)
+    for number, kind in enumerate(KINDS):
+        population = small_population(kind, np.random.default_rng([seed, number]))
         truth = written(label_images(population), scratch)
         yield Case(f"{kind} {seed}, true masks", partial(true_masks, truth), truth)
         for words, flaws in FLAWS.items():

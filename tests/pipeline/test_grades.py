@@ -133,6 +133,7 @@ def test_each_position_shows_its_grade_in_the_closing_lines_and_status(tmp_path,
     run = tmp_path / "run"
     closing = said("track", "--labels", tmp_path / "Pos*", "-o", run)
     assert "Grades: 1 good, 1 poor.\nPos2 is poor. " in closing
+    assert open_run(run).quality().grade.tolist() == ["good", "poor"]
     assert "Check that your masks" in closing
     assert "Grade: poor" in said("status", run)
     assert [one["grade"] for one in json.loads(said("status", run, "--json"))["positions"]] == ["good", "poor"]

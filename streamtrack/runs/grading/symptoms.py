@@ -14,7 +14,7 @@ USUAL_UNFAMILIARITY = 0.45
 """Movies that are tracked well reach these, so only the excess counts."""
 
 CHECK_MODEL = (
-    "Look at the outlines with streamtrack preview. If they are wrong, check --channel, try another --model, "
+    "Check the outlines, which streamtrack preview draws. If they are wrong, check --channel, try another --model, "
     "--diameter or --detector, or make a model with streamtrack annotate and streamtrack train."
 )
 CHECK_OWN_CELLS = "Check that your masks, table or detector give every cell once in every frame."
@@ -52,7 +52,7 @@ def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
         among_cells(breaks, 0.04, "tracks end in mid-field and as many begin, so tracks are short", check_cells),
         among_cells(signs.resizes, 0.10, "outlines jump in size", check_cells),
         among_cells(signs.unsure_links, 0.25, "links are unsure", CHECK_LINKS),
-        Symptom(growth / 1.0, f"The cell count grows by {growth:.0%} without divisions.", check_cells),
+        Symptom(growth, f"The cell count grows by {growth:.0%} without divisions.", check_cells),
         Symptom(blind / 0.15, f"In {blind:.0%} of the frames, most or all cells are not found.", CHECK_FRAMES),
         Symptom(
             overlooked / most_overlooked, f"Of what looks like cells, {overlooked:.0%} has no outline.", check_cells
