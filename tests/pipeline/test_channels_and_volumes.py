@@ -7,6 +7,7 @@ import tifffile
 from scipy import ndimage
 
 from streamtrack import Live, StreamtrackError, track
+from streamtrack.cli.commands.pages import annotate
 from tests.scenes import discs
 
 PLACES = [(y, x, 22) for y in (40, 90, 140) for x in (40, 100, 160)]
@@ -80,3 +81,8 @@ def test_z_3d_tells_apart_nuclei_that_lie_above_each_other(tmp_path, is_pushed):
         run = track(save(tmp_path / "m.ome.tif", stacks, "TZYX"), tmp_path / "run", z="3D")
     found = run.table().groupby("track_id")[["z_px", "y_px", "x_px"]].mean().to_numpy()
     np.testing.assert_allclose(sorted(found.round().tolist()), sorted(centres), atol=1)
+
+
+def test_volumes_are_not_annotated():
+    with pytest.raises(StreamtrackError, match="flat pictures"):
+        annotate("movie.tif", z="3D")

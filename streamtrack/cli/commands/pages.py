@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from streamtrack.cli.commands.options import Axes, Channel, OnePosition, Planes, RunFolder
+from streamtrack.cli.commands.options import Axes, Channel, OnePosition, RunFolder
+from streamtrack.errors import StreamtrackError
 
 app = typer.Typer()
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", show_default=False, help="[default: any free one]")]
@@ -34,13 +35,15 @@ def annotate(
     position: OnePosition = None,
     axes: Axes = None,
     channel: Channel = None,
-    z: Planes = None,
+    z: Annotated[str | None, typer.Option(metavar="N|max|mean", help="Of z stacks: a plane, or a projection.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of a run, take only the first N.")] = None,
     port: Port = 0,
     browser: Browser = True,
 ) -> None:
     """Draw cells and their lineage in the browser. The same command again goes on."""
     from streamtrack.cli.serving import run_annotate
-    from streamtrack.sources.axes import Choice
+    from streamtrack.sources.axes import VOLUME, Choice
 
+    if z and z.lower() == VOLUME:
+        raise StreamtrackError("Cells are drawn on flat pictures. Give --z a plane's number, max or mean.")
     run_annotate(source, output, Choice(axes, channel, z and z.lower()), position, frames, clicks, port, browser)
