@@ -98,7 +98,7 @@ def run_tune(
     output: Path | None,
 ) -> None:
     require_new(output)
-    origin, run = open_run(path).facts()["origin"], open_run(path, position).position()
+    origin, run = open_run(path).facts()["origin"], open_run(path, position, original=True).position()
     stored = {name: value for name, value in run.facts().get("settings", {}).items() if name in Settings.model_fields}
     base = Settings(**stored).changed({"method": method} if method else {})
     file = load_model(model, "cpu").file

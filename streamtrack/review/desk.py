@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 
 from streamtrack.columns import Array, Floats, Ints
+from streamtrack.errors import StreamtrackError
 from streamtrack.runs.families import ancestry
 from streamtrack.runs.journal import Edition
 
@@ -51,6 +52,8 @@ class Subject:
     title: str
     positions: Callable[[], Sequence[str]]
     desk: Callable[[str], Desk]
+    overview: Callable[[], list[dict[str, Any]]] = list
+    """For each position, its grade and how far it has been reviewed."""
 
 
 def edit_state(edition: Edition[Any], kept: int = 0) -> dict[str, Any]:
@@ -58,6 +61,13 @@ def edit_state(edition: Edition[Any], kept: int = 0) -> dict[str, Any]:
     stacks = {"undo": edition.standing[kept:], "redo": edition.undone}
     last = {name: {"number": own[-1].number, "said": own[-1].said} if own else None for name, own in stacks.items()}
     return {"revision": edition.revision, **last}
+
+
+def life_of(tracks: Ints, track: int) -> list[int]:
+    """A track's first and last frame."""
+    if track not in tracks[:, 0]:
+        raise StreamtrackError(f"There is no track {track} in this position. It may have been joined to another.")
+    return [int(frame) for frame in tracks[tracks[:, 0].searchsorted(track), 2:]]
 
 
 def family_tree(tracks: Ints, selected: int) -> Ints:

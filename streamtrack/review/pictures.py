@@ -28,10 +28,14 @@ class Window(Asked):
     white: float
     brighten: bool = False
     """If its middle is faint, by up to MOST_GAIN."""
+    z: Annotated[int, Field(ge=-1)] = -1
+    """The plane of a volume, or -1 for its brightest projection."""
 
 
 def encode(plane: Array, window: Window) -> tuple[bytes, str, list[float]]:
     """The file, its media type, and the edges that it really has: those of whole pixels."""
+    if plane.ndim == 3 and window.z >= 0:
+        plane = plane[min(window.z, len(plane) - 1)]
     size = np.array(plane.shape[:-3:-1])
     low = np.minimum(np.floor(size * (window.left, window.top)), size - 1).astype(int)
     high = np.maximum(np.ceil(size * (window.right, window.bottom)), low + 1).astype(int)

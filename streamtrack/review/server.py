@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.review import pictures
-from streamtrack.review.desk import Asked, Desk, Subject, Whole, family_tree
+from streamtrack.review.desk import Asked, Desk, Subject, Whole, family_tree, life_of
 from streamtrack.review.run_desk import RunDesk
 from streamtrack.runs.journal import Outdated
 
@@ -175,7 +175,19 @@ def _routes(subject: Subject) -> flask.Blueprint:
 
     @routes.get("/queue")
     def queue() -> Any:
-        return [doubt._asdict() for doubt in reviewed(asked(At)).queue()]
+        return reviewed(asked(At)).queue()
+
+    @routes.get("/life")
+    def life() -> Any:
+        return life_of(desk(at := asked(Numbered)).tracks(), at.number)
+
+    @routes.get("/depths")
+    def depths() -> Any:
+        return reviewed(at := asked(Numbered)).depths(at.number)
+
+    @routes.get("/overview")
+    def overview() -> Any:
+        return subject.overview()
 
     @routes.get("/fixes")
     def fixes() -> Any:

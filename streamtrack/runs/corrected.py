@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from streamtrack.columns import Ints
 from streamtrack.runs.format import read_run_file
 from streamtrack.runs.journal import Edition, Journal, Outdated
+from streamtrack.runs.outlines import with_outlines
 from streamtrack.runs.overlay import OPEN, Overlay, Record, Track
 from streamtrack.runs.position import Position
 from streamtrack.runs.slices import FrameSlice, unshared
@@ -16,7 +18,7 @@ from streamtrack.updates import Rows
 
 
 class CorrectedPosition(Position):
-    """Its rows and tracks are corrected. Its detections and its log of events are what the tracker stored."""
+    """Its rows, tracks and outlines are corrected. Its log of events is what the tracker stored."""
 
     def __init__(self, file: Path, remote: bool, given: Calibration | None = None) -> None:
         super().__init__(file, remote, given)
@@ -39,6 +41,9 @@ class CorrectedPosition(Position):
     def correction_count(self) -> int:
         return len(self.journal.read().standing)
 
+    def checked(self) -> Ints:
+        return self.overlay().checked()
+
     def rows(self, start: int, stop: int) -> Rows:
         return self.overlay().rows(super().rows(start, stop), start, stop)
 
@@ -52,10 +57,21 @@ class CorrectedPosition(Position):
     ) -> Generator[FrameSlice, None, None]:
         overlay = self.overlay()
         for piece in super().slices(0, masks or margin_px > 0, start, stop):
-            rows = overlay.rows(piece.rows, piece.frame, piece.frame + 1)
-            yield replace(piece, rows=_heirs_to_detections(rows, piece) if overlay.tracks else rows).without_margin(
-                margin_px
-            )
+            if overlay.tracks:
+                piece = replace(piece, rows=overlay.rows(piece.rows, piece.frame, piece.frame + 1))
+                piece = _with_edited_outlines(piece, overlay.outlines(piece.frame))
+                piece = replace(piece, rows=_heirs_to_detections(piece.rows, piece))
+            yield piece.without_margin(margin_px)
+
+
+def _with_edited_outlines(piece: FrameSlice, outlines: dict[int, str]) -> FrameSlice:
+    """Each outline becomes a further detection of the frame, and its track's row stands for that."""
+    if not outlines:
+        return piece
+    members = piece.rows.detections.copy()
+    members[piece.rows.track_id.searchsorted(list(outlines)), 0] = len(piece.detections) + np.arange(len(outlines))
+    found = with_outlines(piece.detections, list(outlines.values()))
+    return replace(piece, rows=replace(piece.rows, detections=members), detections=found)
 
 
 def _heirs_to_detections(rows: Rows, piece: FrameSlice) -> Rows:

@@ -1,5 +1,6 @@
 """Corrections to one position of a run, as the review page and Python make them."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -7,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamtrack.columns import Array
 from streamtrack.detections import Detections
 from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.errors import StreamtrackError
+from streamtrack.runs import relinking
 from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.doubts import Doubt, Doubts
 from streamtrack.runs.draft import Draft, mark_of
 from streamtrack.runs.journal import Edition
 from streamtrack.runs.overlay import HAND_IDS, Mark, Overlay, Track
+from streamtrack.runs.reshaping import ReadImage, Reshaper
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,14 +27,22 @@ MIDDLE = 0.5
 """As a squared Mahalanobis distance: about a third of a cell's radius."""
 FARTHEST_PX = 1e7
 """Where the size of the frames is not known."""
+END_REASONS = ("died", "fused", "left", "lost")
 
 
 class Corrections:
     """Each edit is stored at once, also while tracking goes on. One that is refused raises and changes nothing."""
 
-    def __init__(self, position: CorrectedPosition, seen: int | None = None) -> None:
-        """With `seen`, an edit is refused if its tracks have changed since that revision."""
-        self._position, self._seen = position, seen
+    def __init__(
+        self, position: CorrectedPosition, seen: int | None = None, read_image: ReadImage | None = None
+    ) -> None:
+        """With `seen`, an edit is refused if its tracks have changed since that revision.
+
+        New outlines are measured on what `read_image` gives, and by default on the run's source.
+        """
+        self._position = position
+        self._seen = seen
+        self._read_image = read_image or _source_images(position)
 
     def cut(self, track: int, frame: int) -> int:
         """The track ends before `frame`. What follows becomes a new track, whose id is returned."""
@@ -58,6 +70,66 @@ class Corrections:
         track = _whole(track)
         self._edit(f"Removed the parent of track {track}", lambda draft: draft.remove_parent(track))
 
+    def swap(self, track: int, other: int, frame: int) -> None:
+        """From `frame` on, each of two cells gets the other's past: its earlier rows, its mother, or nothing."""
+        track, other, frame = map(_whole, (track, other, frame))
+        said = f"Swapped tracks {track} and {other} at frame {frame}"
+        self._edit(said, lambda draft: relinking.swap(draft, track, other, frame))
+
+    def divide(self, mother: int, daughter: int, frame: int, sister: int | None = None) -> None:
+        """The cell that `daughter` has from `frame` on is born from `mother`, whatever it came from before.
+
+        The sister is the mother's own later part, unless another is given.
+        """
+        mother, frame = map(_whole, (mother, frame))
+        daughters = [_whole(name) for name in (daughter, sister) if name is not None]
+        said = f"Divided track {mother} at frame {frame}"
+        self._edit(said, lambda draft: relinking.divide(draft, mother, daughters, frame))
+
+    def move_division(self, track: int, frame: int) -> int:
+        """Make `frame` the daughters' first, in the nearer of this track's birth and its division. Returns the mother.
+
+        In the frames between, the mother's outline is split or the daughters' outlines are merged.
+        """
+        track, frame = map(_whole, (track, frame))
+        said = f"Moved the division of track {track} to frame {frame}"
+        return self._edit(said, lambda draft: self._reshaper(draft).move_division(track, frame))
+
+    def split(
+        self, track: int, frame: int, until: int | None = None, y_px: float | None = None, x_px: float | None = None
+    ) -> int:
+        """The track's outline holds two cells, from `frame` to `until`. Returns the track of the second cell.
+
+        `y_px` and `x_px` may say where either cell is in `frame`. Both are measured again from the pixels. The second
+        is joined to a track that was lost beside it just before, and to one that appears beside it just after.
+        """
+        track, frame, until = map(_whole, (track, frame, frame if until is None else until))
+        place = None if y_px is None and x_px is None else np.array([y_px, x_px], float)
+        if place is not None and not np.isfinite(place).all():
+            raise StreamtrackError("Give both y_px and x_px as numbers, or neither.")
+        said = f"Split track {track} in {frames_in_words(frame, until)}"
+        return self._edit(said, lambda draft: self._reshaper(draft).split(track, frame, until, place))
+
+    def merge(self, track: int, other: int, frame: int, until: int | None = None) -> int:
+        """Two tracks are pieces of one cell, from `frame` to `until`. Returns the track that has the whole cell.
+
+        It is measured again from the pixels.
+        """
+        track, other, frame, until = map(_whole, (track, other, frame, frame if until is None else until))
+        said = f"Merged track {other} into {track} in {frames_in_words(frame, until)}"
+        return self._edit(said, lambda draft: self._reshaper(draft).merge(track, other, frame, until))
+
+    def set_end(self, track: int, reason: str, frame: int | None = None) -> None:
+        """Say why a track ends: died, fused, left or lost. With `frame`, that is its last, and later rows go."""
+        track = _whole(track)
+        if reason not in END_REASONS:
+            raise StreamtrackError(f"{reason!r} is no reason for an end. Choose from: {', '.join(END_REASONS)}.")
+
+        def work(draft: Draft) -> None:
+            draft.set_end(track, reason, draft.last(track) if frame is None else _whole(frame))
+
+        self._edit(f"Ended track {track} as {reason}" + ("" if frame is None else f" in frame {frame}"), work)
+
     def delete(self, track: int, descendants: bool = False) -> None:
         """With any rows that the tracker still adds to it. Its daughters stay, unless `descendants` go too."""
         track = _whole(track)
@@ -75,14 +147,15 @@ class Corrections:
     ) -> int:
         """A missed cell, as part of `track` or as a new one. Returns the track's id.
 
-        If a detection there belongs to no track, the cell gets its outline and measurements. Else it is a disc.
+        If a detection there belongs to no track, the cell gets its outline and measurements. If the place lies on
+        another track's mask, that is split. Else the cell is a disc.
         """
         frame, track = _whole(frame), None if track is None else _whole(track)
         centre = [own for own in (z_px, y_px, x_px) if own is not None]
 
         def work(draft: Draft) -> int:
             draft.require_committed(frame)
-            return draft.add(self._mark(draft.overlay, frame, centre, diameter_px), track)
+            return draft.add(self._mark(draft, frame, centre, diameter_px), track)
 
         return self._edit(f"Added a cell in frame {frame}" + f" to track {track}" * bool(track), work)
 
@@ -129,7 +202,7 @@ class Corrections:
             overlay = position.overlay(edition)
             draft = Draft(position.original, overlay, edition.unused_id(overlay.first_id, overlay.first_id + HAND_IDS))
             made.append(change(draft) or 0)
-            return said, draft.changes
+            return said, draft.result()
 
         if not position.journal.read().facts:
             facts = {"first_id": first_hand_id(position.highest_id())}
@@ -138,7 +211,10 @@ class Corrections:
         position.journal.append(work, self._seen)
         return made[-1]
 
-    def _mark(self, overlay: Overlay, frame: int, centre: list[float], diameter_px: float | None) -> Mark:
+    def _reshaper(self, draft: Draft) -> Reshaper:
+        return Reshaper(self._position, draft, self._read_image)
+
+    def _mark(self, draft: Draft, frame: int, centre: list[float], diameter_px: float | None) -> Mark:
         stored, facts = self._position.original, self._position.facts()
         far = np.array(facts["shape"] or [FARTHEST_PX] * facts["ndim"])
         if len(centre) != len(far):
@@ -150,8 +226,9 @@ class Corrections:
             )
         if diameter_px is not None and not 1 <= diameter_px <= far.max():
             raise StreamtrackError(f"A cell cannot be {diameter_px} px wide. Give its diameter in pixels.")
-        (piece,) = stored.slices(start=frame, stop=frame + 1)
-        found, rows = piece.detections, overlay.rows(piece.rows, frame, frame + 1)
+        (piece,) = self._position.slices(masks=True, start=frame, stop=frame + 1)
+        found = piece.detections
+        rows = piece.rows
         there = (mahalanobis_squared(rows.centre_px - point, rows.covariance_px2) < MIDDLE) & ~rows.estimated
         if there.any():
             raise StreamtrackError(
@@ -160,11 +237,58 @@ class Corrections:
         used = rows.detections
         depth = mahalanobis_squared(found.centre_px - point, found.covariance_px2)
         depth[used[used >= 0]] = math.inf
+        if found.masks is not None:
+            pixel = tuple(np.minimum(point.round(), far - 1).astype(int))
+            under = found.masks.paint(np.arange(1, len(found) + 1), piece.shape)[pixel] - 1
+            covering = rows[(used == under).any(axis=1) & ~rows.estimated]
+            if under >= 0 and len(covering) and diameter_px is None:
+                return self._reshaper(draft).split_off(int(covering.track_id[0]), frame, point[-2:])
+            has_lost_pixels = found.masks.total(found.masks.length, len(found)) < found.area_px
+            if draft.overlay.outlines(frame):
+                depth[has_lost_pixels] = math.inf
         if diameter_px is None and depth.min(initial=math.inf) <= len(point) + 2:
             k = int(depth.argmin())
             return mark_of(frame, found.centre_px[k], found.covariance_px2[k], False, k)
         disc = Detections.from_points([point], diameter_px or stored.scale_px(frame))
         return mark_of(frame, point, disc.covariance_px2[0], False)
+
+
+class Trial(Corrections):
+    """The same edits, tried without being stored or measured. `outcome` is what the last one would give."""
+
+    def __init__(self, position: CorrectedPosition) -> None:
+        super().__init__(position, read_image=lambda frame, channel: None)
+        self.outcome = position.overlay()
+
+    def _edit(self, said: str, change: Callable[[Draft], int | None]) -> int:
+        edition = self._position.journal.read()
+        first_id = edition.facts.get("first_id") or first_hand_id(self._position.highest_id())
+        overlay = Overlay(edition.tracks, first_id)
+        draft = Draft(self._position.original, overlay, edition.unused_id(first_id, first_id + HAND_IDS))
+        made = change(draft)
+        self.outcome = Overlay({**edition.tracks, **draft.changes}, first_id)
+        return made or 0
+
+
+def _source_images(position: CorrectedPosition) -> ReadImage:
+    """Reads the images that a position was tracked from. The source is opened when the first is wanted."""
+
+    @functools.cache
+    def open_source() -> ReadImage:
+        from streamtrack.footage import Footage
+        from streamtrack.runs.reader import open_run
+
+        return Footage.of_run(open_run(position.journal.file.parent), position.name).image
+
+    def read_image(frame: int, channel: str) -> Array | None:
+        return open_source()(frame, channel)
+
+    return read_image
+
+
+def frames_in_words(frame: int, until: int) -> str:
+    """A span of frames, whichever of its ends comes first."""
+    return f"frame {frame}" if frame == until else f"frames {min(frame, until)} to {max(frame, until)}"
 
 
 def first_hand_id(highest_id: int) -> int:

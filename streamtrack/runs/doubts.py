@@ -1,29 +1,37 @@
-"""The review queue: the committed decisions that are likeliest to be wrong.
+"""The review queue: the committed decisions, ranked by the whole cell cycles that an answer is expected to put right.
 
-    doubt = weight(kind) · (1 - confidence)^power(kind),   a tenth of that at the frame's edge
+    doubt = weight(kind) · (1 - confidence)^power(kind),   less at the frame's edge and for specks
+    gain  = doubt · cycles at stake
 
 One mistake of the detector leaves several doubtful decisions around it. So the worst of them stands for its neighbours,
-and is ranked by the sum of their doubts.
+and is ranked by the sum of their gains. The loose ends that the last edit has left come before all others.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from streamtrack.columns import Columns, Floats, Ints
+from streamtrack.columns import Bools, Columns, Floats, Ints
+from streamtrack.ellipses import ellipse_area, equivalent_diameter
 from streamtrack.runs.corrected import CorrectedPosition
 from streamtrack.runs.overlay import MID_FIELD_ENDS, Record
+from streamtrack.runs.stakes import Stakes
 from streamtrack.updates import Rows
 
 KINDS = ("division", "link", "start", "end")
 DIVISION, LINK, START, END = range(4)
-WEIGHT, POWER = np.array([1.5, 0.25, 0.3, 0.5]), np.array([0.25, 0.3, 0, 0])
+WEIGHT, POWER = np.array([0.8, 0.35, 0.3, 0.12]), np.array([0.65, 0.65, 0, 0])
 """A track that starts or ends in mid-field is suspect however sure the linker was."""
 AT_EDGE = 0.1
+WHOLE_CELL_DIAMETERS = 0.85
+SIZE_POWER = 4
+"""A start or an end that is smaller than a whole cell is likely debris, so its doubt falls steeply with its size."""
 NEAR_FRAMES, NEAR_DIAMETERS = 1, 1.0
 MOST_KEPT, MOST_RANKED, SCAN_ROWS = 50_000, 5000, 200_000
+KEPT_FRAMES = 200
 
 
 class Doubt(NamedTuple):
@@ -50,33 +58,77 @@ class Doubts:
 
     def __init__(self, position: CorrectedPosition) -> None:
         self._position, self._frontier = position, -1
-        self._rows, self._weighed = (
-            position.original.rows(0, 0),
-            _Weighed(np.zeros(0, int), np.zeros(0), np.zeros((0, 2))),
-        )
+        self._rows = position.original.rows(0, 0)
+        self._weighed = _Weighed(np.zeros(0, int), np.zeros(0), np.zeros((0, 2)))
+        self._stored_rows = functools.lru_cache(KEPT_FRAMES)(lambda frame: position.original.rows(frame, frame + 1))
+        self.count = 0
+        """How many items the whole queue had when it was last asked for."""
 
     def first(self, most: int) -> list[Doubt]:
+        """The first items of the queue as it stands now."""
         self._catch_up()
-        if not len(self._rows):
+        rows, weighed, follows_edit = self._unanswered()
+        if not len(rows):
+            self.count = 0
             return []
-        overlay, ends = self._position.overlay(), self._weighed.kind == END
-        rows, standing = overlay.follow(self._rows)
-        unsettled = np.where(ends, overlay.heirs(self._rows.track_id) > 0, ~overlay.decided(self._rows))
-        standing &= (self._weighed.kind != DIVISION) | (rows.parent_id > 0)  # the mother may have been deleted
-        left = np.flatnonzero(standing & unsettled)
-        left = np.sort(left[np.argsort(-self._weighed.doubt[left], kind="stable")[: max(MOST_RANKED, 10 * most)]])
-        rows, weighed = rows[left], self._weighed[left]
         frames = rows.frame + (weighed.kind == END)
-        reach = NEAR_DIAMETERS * self._position.scale_px(self._frontier)
-        places = np.column_stack([frames / (NEAR_FRAMES + 0.5), weighed.centre_px / reach])
-        near, told, heads = KDTree(places).query_ball_point(places, 1, np.inf), np.zeros(len(rows), bool), []
-        for k in np.argsort(-weighed.doubt, kind="stable"):
-            if not told[k]:
-                heads.append((-weighed.doubt[near[k]][~told[near[k]]].sum(), k))
-                told[near[k]] = True
-        first, kinds = [k for _, k in sorted(heads)[:most]], np.array(KINDS)[weighed.kind]
+        kinds = np.array(KINDS)[weighed.kind]
+        gain = weighed.doubt * self._stakes(rows, weighed)
+        # A doubt that follows from the last edit stands for its neighbours, whatever their gains.
+        ranked = np.lexsort((-gain, ~follows_edit))[: max(MOST_RANKED, 10 * most)]
+        reach_px = NEAR_DIAMETERS * self._position.scale_px(self._frontier)
+        places = np.column_stack([frames / (NEAR_FRAMES + 0.5), weighed.centre_px / reach_px])[ranked]
+        is_told = np.zeros(len(ranked), bool)
+        heads = []
+        for place, near in enumerate(KDTree(places).query_ball_point(places, 1, np.inf)):
+            if not is_told[place]:
+                total_gain = gain[ranked[near]][~is_told[near]].sum()
+                heads.append((not follows_edit[ranked[place]], -total_gain, ranked[place]))
+                is_told[near] = True
+        self.count = len(heads)
+        first = [index for *_, index in sorted(heads)[:most]]
         columns = kinds, frames, rows.track_id, rows.parent_id, *weighed.centre_px.round(1).T, rows.confidence
         return list(map(Doubt._make, zip(*(column[first].tolist() for column in columns), strict=True)))
+
+    def _stakes(self, rows: Rows, weighed: _Weighed) -> Floats:
+        """The cycles that hang on each doubt."""
+        is_link = weighed.kind == LINK
+        records = self._position.records()
+        stakes = Stakes(records, self._frontier, rows.track_id[is_link], weighed.doubt[is_link])
+        return np.select(
+            [weighed.kind == DIVISION, is_link],
+            [stakes.of_divisions(rows.parent_id), stakes.of_links(rows.track_id)],
+            stakes.of_loose_ends(rows.track_id),
+        )
+
+    def _unanswered(self) -> tuple[Rows, _Weighed, Bools]:
+        """The tracker's doubts that still stand, then the loose ends of edits, and which of all the last edit left."""
+        edition = self._position.journal.read()
+        overlay = self._position.overlay(edition)
+        rows, is_standing = overlay.follow(self._rows)
+        is_open_end = overlay.heirs(self._rows.track_id) == rows.track_id
+        is_standing &= np.where(self._weighed.kind == END, is_open_end, ~overlay.decided(self._rows))
+        is_standing &= (self._weighed.kind != DIVISION) | (rows.parent_id > 0)  # the mother may have been deleted
+        all_rows = [rows[is_standing]]
+        all_weighed = [self._weighed[is_standing]]
+        follows_edit = [False] * len(all_rows[0])
+        first_frame = self._position.first_frame()
+        for name, track in overlay.tracks.items():
+            if not track:
+                continue
+            loose_ends = []
+            if track.open_start and track.parts[0].first > first_frame:
+                loose_ends.append((START, track.parts[0].first))
+            if track.open_end and track.parts[-1].last < self._frontier:
+                loose_ends.append((END, track.parts[-1].last))
+            for kind, frame in loose_ends:
+                row = overlay.rows(self._stored_rows(frame), frame, frame + 1)
+                row = row[row.track_id == name]
+                all_rows.append(row)
+                all_weighed.append(_Weighed(np.array([kind]), WEIGHT[[kind]], row.centre_px[:, -2:]))
+                follows_edit.append(name in edition.standing[-1].tracks)
+        rows = Rows.concat([part for part in all_rows if len(part)] or all_rows)
+        return rows, _Weighed.concat(all_weighed), np.array(follows_edit, bool)
 
     def _catch_up(self) -> None:
         stored = self._position.original
@@ -113,6 +165,11 @@ def _weigh(rows: Rows, tracks: Ints, shape: list[int] | None, diameter_px: float
     index = np.concatenate([np.flatnonzero(kind >= 0), np.flatnonzero(rows.frame == lost)])
     kind, centre = np.append(kind[kind >= 0], np.full((rows.frame == lost).sum(), END)), centre[index]
     doubt = WEIGHT[kind] * (1 - rows.confidence[index].clip(0, 1)) ** POWER[kind]
+    if diameter_px:
+        covariances = rows.covariance_px2[index]
+        sizes = equivalent_diameter(ellipse_area(covariances), covariances.shape[-1]) / diameter_px
+        is_loose_end = np.isin(kind, (START, END))
+        doubt[is_loose_end] *= np.minimum(1, sizes[is_loose_end] / WHOLE_CELL_DIAMETERS) ** SIZE_POWER
     if shape:
         doubt[((centre < diameter_px) | (centre > np.array(shape[-2:]) - 1 - diameter_px)).any(axis=1)] *= AT_EDGE
     return rows[index], _Weighed(kind, doubt, centre)

@@ -6,6 +6,7 @@ rows that no longer lead anywhere are taken away.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,64 @@ class Draft:
         self._yet = "" if facts["finished"] else " What is provisional cannot be corrected yet."
         self._rows_at = functools.cache(lambda frame: stored.rows(frame, frame + 1))
         self._record = functools.cache(lambda name: stored.record(overlay.stored(name)))
+        self._is_finished: bool = facts["finished"]
         self.changes: dict[int, Track | None] = {}
+        self._answered_starts: set[int] = set()
+        self._answered_ends: set[int] = set()
+
+    def result(self) -> dict[int, Track | None]:
+        """The changed tracks. A loose start or end is open if this edit made it, and else stays as it was."""
+        earlier = Draft(self._stored, self.overlay, self._unused_id)
+        former = {name: earlier.track(name) for name in self.changes if earlier.exists(name)}
+        starts = {_start_of(track): track for track in former.values() if not track.parent}
+        ends = {_end_of(track): track for name, track in former.items() if not earlier.daughters(name)}
+        result = dict(self.changes)
+        for name, track in self.changes.items():
+            if not track:
+                continue
+            same_start = starts.get(_start_of(track))
+            same_end = ends.get(_end_of(track))
+            has_loose_start = not track.parent and name not in self._answered_starts
+            track = replace(track, open_start=has_loose_start and (not same_start or same_start.open_start))
+            if name in self._answered_ends:
+                result[name] = replace(track, open_end=False)
+            elif track.parts[-1].last == OPEN or self.daughters(name):
+                result[name] = replace(track, open_end=False, end_reason="")
+            elif same_end and same_end.ends_as == track.ends_as:
+                result[name] = replace(track, open_end=same_end.open_end, end_reason=same_end.end_reason)
+            else:
+                result[name] = replace(track, open_end=True, end_reason="")
+        return result
+
+    def exists(self, name: int) -> bool:
+        """Whether there is a committed track of this id."""
+        edited = {**self.overlay.tracks, **self.changes}
+        return bool(edited[name] if name in edited else self._record(name))
+
+    def first(self, name: int) -> int:
+        """A track's first frame."""
+        return self.track(name).parts[0].first
+
+    def last(self, name: int) -> int:
+        """A track's last committed frame."""
+        return min(self.track(name).parts[-1].last, self._frontier)
+
+    def life(self, name: int) -> str:
+        """A track's frames, in words."""
+        return self._life(self.track(name))
+
+    def centre_px(self, name: int, frame: int) -> Floats:
+        """Where a track is in this frame, or in the nearest of its frames."""
+        nearest = min(max(frame, self.first(name)), self.last(name))
+        return np.array(self.cell(self.track(name).parts, nearest).centre_px)
+
+    def is_seen_before(self, name: int, frame: int) -> bool:
+        """Whether a track has a row before this frame that is no estimate."""
+        return bool(self._seen_end(_within(self.track(name).parts, 0, frame - 1)))
+
+    def is_seen_from(self, name: int, frame: int) -> bool:
+        """Whether a track has a row in this frame or later that is no estimate."""
+        return bool(self._seen_start(_within(self.track(name).parts, frame, OPEN)))
 
     def track(self, name: int) -> Track:
         if name in self.changes or name in self.overlay.tracks:
@@ -159,17 +217,62 @@ class Draft:
         )
         return name
 
+    def new_track(self, marks: Sequence[Mark]) -> int:
+        """Make a track of these rows, with any gaps bridged. Returns its id."""
+        return self._new(Track(self._chained(marks)))
+
+    def put(self, name: int, marks: Sequence[Mark]) -> None:
+        """These rows replace a track's own, from the first of their frames to the last."""
+        track = self.track(name)
+        before = _within(track.parts, 0, marks[0].frame - 1)
+        after = _within(track.parts, marks[-1].frame + 1, OPEN)
+        self.changes[name] = replace(track, parts=before + self._chained(marks) + _decided(after))
+
+    def take_out(self, name: int, first: int, last: int) -> int:
+        """Remove a track's rows in these frames. Returns the id of what follows them, or 0 if nothing does."""
+        goes_on = not (self._is_finished and last >= self._frontier) and self.is_seen_from(name, last + 1)
+        if self.is_seen_before(name, first):
+            if not self.is_seen_from(name, first):
+                return 0
+            name = self.cut(name, first)
+        if not goes_on:
+            self.delete(name, descendants=False)
+            return 0
+        if self.track(name).parent:
+            self.remove_parent(name)
+        track = self.track(name)
+        rest = self._seen_start(_within(track.parts, last + 1, OPEN))
+        self.changes[name] = Track(_decided(rest), 0, track.ends_as)
+        return name
+
+    def set_end(self, name: int, reason: str, frame: int) -> None:
+        """A track ends in this frame, for this reason. Any later rows are removed."""
+        self.require_committed(frame)
+        if self.daughters(name):
+            raise StreamtrackError(f"Track {name} divides. Cut it first, or remove its daughters' parent.")
+        if not self.first(name) <= frame <= self.last(name):
+            raise StreamtrackError(f"Track {name} lives in {self.life(name)}, so it cannot end in frame {frame}.")
+        track = self.track(name)
+        parts = _within(track.parts, 0, frame)
+        self.changes[name] = Track(self._seen_end(parts) or parts, track.parent, end_reason=reason)
+        self._answered_ends.add(name)
+
     def accept(self, name: int, frame: int) -> None:
         """A division is accepted for both daughters. The frame after a track's last stands for its end."""
-        self.require_committed(frame)
         track = self.track(name)
-        if frame == track.parts[-1].last + 1:
+        is_end = frame == track.parts[-1].last + 1
+        self.require_committed(frame - 1 if is_end else frame)
+        if is_end:
             if daughters := self.daughters(name):
                 return self.accept(daughters[0], frame)
             ending = self._record(track.ends_as)
-            keeps_reason = ending and ending.end_reason in EXPLAINED_ENDS
-            self.changes[name] = replace(track, ends_as=track.ends_as if keeps_reason else 0)
+            is_explained = ending and ending.last_frame == frame - 1 and ending.end_reason in EXPLAINED_ENDS
+            reason = ending.end_reason if ending and is_explained else track.end_reason
+            self.changes[name] = replace(track, ends_as=0, end_reason=reason or "")
+            self._answered_ends.add(name)
             return None
+        if frame == track.parts[0].first:
+            self._answered_starts.add(name)
         if not track.parts[0].first <= frame <= track.parts[-1].last:
             raise StreamtrackError(f"Track {name} lives in {self._life(track)}, so it has nothing in frame {frame}.")
         born = track.parent and not self._seen_end(_within(track.parts, 0, frame - 1))
@@ -254,12 +357,27 @@ class Draft:
         between = tuple(mark_of(*own, True) for own in zip(frames, centres, shapes, strict=True))[1:-1]
         return before + between + _decided(after)
 
+    def _chained(self, marks: Sequence[Mark]) -> Parts:
+        return functools.reduce(self._bridged, [(mark,) for mark in marks], ())
+
     def _life(self, track: Track) -> str:
         return f"frames {track.parts[0].first} to {min(track.parts[-1].last, self._frontier)}"
 
 
 def mark_of(frame: int, centre: Floats, covariance: Floats, estimated: bool, detection: int = -1) -> Mark:
     return Mark(frame, tuple(centre.tolist()), tuple(map(tuple, covariance.tolist())), estimated, detection)
+
+
+def _start_of(track: Track) -> tuple[int, object]:
+    """What identifies a track's first row, whichever track it belongs to."""
+    head = track.parts[0]
+    return head.first, head.source if isinstance(head, Span) else head.centre_px
+
+
+def _end_of(track: Track) -> tuple[int, object]:
+    """What identifies a track's last row, whichever track it belongs to."""
+    tail = track.parts[-1]
+    return tail.last, tail.source if isinstance(tail, Span) else tail.centre_px
 
 
 def _within(parts: Parts, first: int, last: int) -> Parts:
@@ -277,4 +395,4 @@ def _decided(parts: Parts) -> Parts:
 
 
 def _held(cell: Mark, frames: range) -> Parts:
-    return tuple(replace(cell, frame=frame, estimated=True, detection=-1) for frame in frames)
+    return tuple(replace(cell, frame=frame, estimated=True, detection=-1, outline="") for frame in frames)

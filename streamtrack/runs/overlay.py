@@ -53,6 +53,8 @@ class Mark:
     covariance_px2: tuple[tuple[float, ...], ...]
     estimated: bool
     detection: int = -1
+    outline: str = ""
+    """Its own mask and measurements, as `outlines.encode` writes them, if it was split or merged."""
 
     @property
     def first(self) -> int:
@@ -73,6 +75,11 @@ class Track:
     parent: int = 0
     ends_as: int = 0
     """The stored track whose end this one has, and with it any daughters that the tracker finds later."""
+    open_start: bool = False
+    open_end: bool = False
+    """An edit left this end loose, and nobody has looked at it yet."""
+    end_reason: str = ""
+    """Why it ends, if a person has said so."""
 
 
 class Overlay:
@@ -117,6 +124,26 @@ class Overlay:
             confidence=np.where(self.decided(stored), 1, stored.confidence),
         )
         return rows, taken | ~self._among_touched(ids)[0]
+
+    def outlines(self, frame: int) -> dict[int, str]:
+        """By track, the outlines that were split or merged in this frame."""
+        first, last = self._mark_frames.searchsorted([frame, frame + 1])
+        return {name: mark.outline for _, name, _, mark in self._marks[first:last] if mark.outline}
+
+    def checked(self) -> Ints:
+        """What a person has confirmed or corrected, as (frame << 32) + track id. An end is in the frame after it."""
+        places = []
+        for name, track in self.tracks.items():
+            if not track:
+                continue
+            for part in track.parts[1:] if track.open_start else track.parts:
+                if part.decided if isinstance(part, Span) else not part.estimated or part is track.parts[0]:
+                    places.append((part.first, name))
+                    if track.parent and part is track.parts[0]:
+                        places.append((part.first, track.parent))
+            if not track.ends_as and not track.open_end:
+                places.append((track.parts[-1].last + 1, name))
+        return np.array([(frame << 32) + name for frame, name in places], np.int64)
 
     def rows(self, stored: Rows, start: int, stop: int) -> Rows:
         """From all the stored rows of these frames."""
@@ -164,6 +191,8 @@ class Overlay:
                 start = "entered"
             if end == "lost" and ending and ending.last_frame == last and ending.end_reason in EXPLAINED_ENDS:
                 end = ending.end_reason
+            if track and track.end_reason and name not in mothers:
+                end = track.end_reason
             records.append(Record(name, parent, first, start, last, None if last is None else end))
         return records
 

@@ -1,4 +1,4 @@
-"""The pages in real Chromium, worked by mouse and keys."""
+"""The pages in real Chromium and Firefox, worked by mouse and keys."""
 
 import contextlib
 import importlib.util
@@ -12,22 +12,39 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from streamtrack import Live, open_run
+from streamtrack import Live, open_run, track
 from streamtrack.ellipses import axes_from_covariance
 from streamtrack.review.run_desk import review_of
 from streamtrack.review.server import serving
+from streamtrack.runs.quality import quality_of
 from streamtrack.truth.ctmc import read_ctmc
 from tests.scenes import COMMAND, discs, division_at, save_zarr, streamtrack, until
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+PROGRAMS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.trr.mode": 5,
+    "app.update.enabled": False,
+    "app.normandy.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "toolkit.telemetry.enabled": False,
+}
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=PROGRAMS)
+def browser(request):
+    program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
+    if not program:
+        pytest.skip(f"there is no {request.param} on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=program)
+        else:  # this channel drives an ordinary Firefox, by WebDriver BiDi
+            options = {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_OFFLINE}
+            yield playwright.firefox.launch(executable_path=program, **options)
 
 
 @pytest.fixture
@@ -35,12 +52,12 @@ def tab(browser):
     """Opens an address. No page may raise, open a dialog, or ask for anything outside its own address."""
     context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
 
-    def opened(address):
+    def opened(address, place=""):
         page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("request", lambda own: own.url.startswith(address) or faults.append(own.url))
-        page.goto(address)
+        page.goto(address + place)
         page.wait_for_selector("body[data-frame]")
         return Tab(page)
 
@@ -69,6 +86,11 @@ class Tab:
         send = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
         self.page.evaluate(f"keys => keys.forEach({send})", list(keys))
         self.settle()
+
+    def search(self, words):
+        self.page.keyboard.press("/")
+        self.page.keyboard.type(words)
+        self.page.keyboard.press("Enter")
 
     def click(self, y, x):
         self.page.mouse.click(*self.on_screen(y, x))
@@ -113,7 +135,7 @@ def command(*arguments):
     assert process.returncode == 0 or sys.platform == "win32"
 
 
-def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path):
+def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path, request):
     frames = [[(50, 50, 24)] if t < 4 else [(50, 41 - t, 18), (50, 59 + t, 18)] for t in range(10)]
     pixels = np.array([discs([*cells, (100, 30 + 4 * t, 22)], (128, 128)) > 0 for t, cells in enumerate(frames)])
     pixels = np.random.default_rng(0).poisson(100 + 400 * pixels).astype(np.uint16)
@@ -151,7 +173,7 @@ def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path
     np.testing.assert_allclose(between.centre_px, [(100, 54), (50, 35), (50, 65)], atol=0.6)
     np.testing.assert_allclose(axes_from_covariance(between.covariance_px2)[:2], [[22, 18, 18]] * 2, atol=1)
 
-    if importlib.util.find_spec("torch"):  # else the bundled model tracks
+    if importlib.util.find_spec("torch") and "chromium" in request.node.name:  # else the bundled model tracks
         streamtrack("train", notes, "-o", tmp_path / "m.onnx", "--minutes", 0.05, check=True)
         model = ["--model", tmp_path / "m.onnx"]
     streamtrack("track", movie, "-o", tmp_path / "run", *model, check=True)
@@ -205,18 +227,28 @@ def test_the_controls_change_what_is_drawn_and_the_tree_is_linked(tab, run):
 def test_the_queue_is_worked_with_one_key_an_item(tab, run):
     with serving(review_of(run)) as address:
         one = tab(address)
-        one.text("question").to_contain_text("vanish after frame 5")
+        one.page.set_viewport_size({"width": 1024, "height": 700})
+        for _ in range(3):
+            one.text("accept").to_be_enabled()
+            if "after frame 5" not in one.page.inner_text("#question"):
+                one.press("s")
+        one.text("question").to_contain_text("after frame 5")
         expect(one.page.locator("#strip canvas")).to_have_count(7)
-        one.text("fixes").to_contain_text("It goes on as")
-        one.press("2")
+        for button in one.page.locator("#doubt button").all():
+            expect(button).to_be_in_viewport(ratio=1)
+        asked = one.page.inner_text("#question").split()[1]
+        one.press("d")
+        one.text("progress").to_contain_text("1 done")
         one.press("z")
-        one.text("question").to_contain_text("vanish after frame 5")
+        one.text("question").to_contain_text("after frame 5")
+        one.text("selection").to_contain_text(f"Track {asked}")
         one.text("accept").to_be_enabled()
         one.press("1")
         one.text("question").to_contain_text("divide at frame 8")
         one.text("accept").to_be_enabled()
         one.press("a")
         one.text("question").to_contain_text("Nothing doubtful")
+        one.text("progress").to_have_text("2 done, 0 left")
     assert open_run(run.path, "0").table().query("y_px < 70").groupby("track_id").size().tolist() == [20]
 
 
@@ -252,7 +284,8 @@ def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
         until(lambda: (live.job.run / "run.json").exists() and len(open_run(live.job.run).positions()) == 2)
         with serving(review_of(open_run(live.job.run))) as address:
             one = tab(address)
-            one.page.fill("#tails", "0")
+            one.page.press("#tails", "ControlOrMeta+a")
+            one.page.keyboard.type("0")
             for labels in list(frames)[1:12]:
                 live.push({hostile: labels}, hostile)
             one.text("where").to_have_text("Frame 11 (0–11) · provisional")
@@ -273,3 +306,63 @@ def test_a_key_acts_on_the_frame_stepped_to_and_a_failed_save_shows(tab, tracked
         one.text("saved").to_have_text("Saved")
     one.press("x")
     one.text("saved").to_have_text("The last edit was not saved")
+
+
+def test_a_search_and_a_shared_address_lead_to_a_place(tab, run):
+    walker = open_run(run.path, "1").table().query("frame == 12 and y_px > 200").iloc[0]
+    with serving(review_of(run)) as address:
+        one = tab(address)
+        one.press("v")
+        grades = [quality_of(position).grade for position in run.positions().values()]
+        expect(one.page.locator("#overview-rows td:nth-child(2)")).to_have_text(grades)
+        one.page.click("#overview-rows tr:nth-child(2)")
+        until(lambda: "position=1" in one.page.evaluate("location.hash"))
+        one.page.focus("#channel")
+        one.search(f"frame 12, x {walker.x_px:.0f}, y {walker.y_px:.0f}")
+        one.text("selection").to_contain_text(f"Track {walker.track_id}")
+        one.page.mouse.move(*one.on_screen(210, 300))
+        one.text("pointer").to_have_text("x 300, y 210")
+        until(lambda: "track=" in one.page.evaluate("location.hash"))
+        two = tab(address, one.page.evaluate("location.hash"))
+        two.text("where").to_contain_text("Frame 12")
+        two.text("selection").to_contain_text(f"Track {walker.track_id}")
+        np.testing.assert_allclose(two.on_screen(210, 300), one.on_screen(210, 300), atol=1)
+        two.search("4321")
+        two.text("message").to_contain_text("no track 4321")
+
+
+def test_outlines_divisions_and_deaths_are_corrected_by_key(tab, run):
+    with serving(review_of(run)) as address:
+        one = tab(address)
+        one.click(100, 100)
+        one.press_at_once(*["ArrowRight"] * 6, "m")
+        one.text("undo").to_contain_text("to frame 6")
+        one.go(2)
+        one.click(60, 300)
+        one.press("x")
+        one.go(3)
+        one.click(60, 305)
+        one.text("undo").to_contain_text("in frames 2 to 3")
+        one.press("z")
+        one.click(60, 300)
+        one.press("k")
+        one.go(15)
+        one.press("n")
+        one.click(250, 350)
+        one.text("undo").to_have_text("Z Undo: Added a cell in frame 15")
+    tracks = open_run(run.path, "0").tracks()
+    assert tracks.query("parent_id > 0").first_frame.tolist() == [6, 6]
+    assert tracks.query("end_reason == 'died'").last_frame.tolist() == [3]
+
+
+def test_a_volume_is_shown_plane_by_plane(tab, tmp_path):
+    labels = np.zeros((3, 8, 64, 64), np.uint16)
+    labels[:, 0:3, 10:20, 10:20] = 1
+    labels[:, 5:8, 40:50, 40:50] = 2
+    masks = save_zarr(tmp_path / "volume.zarr", labels, dimension_names=list("tzyx"))
+    with serving(review_of(track(None, tmp_path / "run", labels=masks))) as address:
+        one = tab(address)
+        until(lambda: one.colours(15, 17).min() > 100 and one.colours(45, 47).min() > 100)
+        one.press("]")
+        one.text("plane-number").to_have_text("0")
+        until(lambda: one.colours(15, 17).min() > 100 and one.colours(45, 47, 60).max() == 0)

@@ -66,7 +66,7 @@ def lives(run):
     born = seen[seen.p > 0]
     assert (seen.b[born.p].to_numpy() == born.a - 1).all() and (born.p.value_counts() <= 2).all()
     assert set(tracks.index[tracks.end_reason == "divided"]) == set(born.p)
-    assert not table.dropna(subset="area_px").duplicated(["frame", "label"]).any()
+    assert not table.dropna(subset="area_px").query("label > 0").duplicated(["frame", "label"]).any()
     return {k: (row.a, row.b, row.p) for k, row in seen.iterrows()}
 
 

@@ -3,6 +3,7 @@
 import { BOX, CLICK, ESTIMATED, KEY, PROVISIONAL, UNPLACED } from "./cells.js";
 
 const HUES = 12;
+const LABEL_PX = 11;
 const SHORTEST_STEP = 1.5;
 
 export const colourOf = (id) => `hsl(${Math.floor(((id * 0.618034) % 1) * HUES) * (360 / HUES)} 90% 64%)`;
@@ -48,10 +49,31 @@ export function paintCell(context, view, cell, { colour, thickness, halo } = {})
   context.stroke();
 }
 
-export function paintLabel(context, view, cell, colour) {
-  const above = cell.flags & CLICK ? 6 : (Math.max(cell.flags & BOX ? 0 : cell.width, cell.height) / 2) * view.scale;
-  Object.assign(context, { font: "11px system-ui", textAlign: "center", fillStyle: colour });
-  context.fillText(cell.id, (cell.x - view.x) * view.scale, (cell.y - view.y) * view.scale - above - 4);
+/** Writes the ids of some {cell, colour} beside their cells. One that finds no free place is left out. */
+export function paintLabels(context, view, labels) {
+  const width = context.canvas.clientWidth || context.canvas.width;
+  const height = context.canvas.clientHeight || context.canvas.height;
+  Object.assign(context, { font: "11px system-ui", textAlign: "center", strokeStyle: "#000c", lineWidth: 3 });
+  context.setLineDash([]);
+  const written = [];
+  for (const { cell, colour } of labels) {
+    const centreX = (cell.x - view.x) * view.scale;
+    const centreY = (cell.y - view.y) * view.scale;
+    if (centreX < 0 || centreY < 0 || centreX > width || centreY > height) continue;
+    const half = context.measureText(cell.id).width / 2 + 1;
+    const x = Math.min(Math.max(centreX, half), width - half);
+    const radius = cell.flags & CLICK ? 6 : (Math.max(cell.flags & BOX ? 0 : cell.width, cell.height) / 2) * view.scale;
+    const above = centreY - radius - 4;
+    const below = centreY + radius + LABEL_PX;
+    const isFree = (y) => written.every((at) => Math.abs(at.x - x) > at.half + half || Math.abs(at.y - y) >= LABEL_PX);
+    const places = [above, below, above - LABEL_PX, below + LABEL_PX];
+    const y = places.map((place) => Math.min(Math.max(place, LABEL_PX), height - 2)).find(isFree);
+    if (y === undefined) continue;
+    written.push({ x, y, half });
+    context.fillStyle = colour;
+    context.strokeText(cell.id, x, y);
+    context.fillText(cell.id, x, y);
+  }
 }
 
 /** `frames` end with the one that is shown. A daughter's tail goes on as her mother's. */

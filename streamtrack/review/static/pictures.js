@@ -55,6 +55,7 @@ export class Pictures {
       black,
       white,
       brighten,
+      z: $("planes").hidden ? -1 : $("plane").valueAsNumber,
     };
     const key = JSON.stringify(query);
     if (!this.#kept.has(key)) this.#kept.set(key, fetchPicture(query, [across, down]));

@@ -2,16 +2,20 @@
 
 import { $, coalesced, complain, json } from "./api.js";
 import { Cells, UNPLACED, cellsAt } from "./cells.js";
-import { colourOf, paintCell, paintLabel, paintPicture, paintTails } from "./paint.js";
+import { pressControl } from "./keys.js";
+import { colourOf, paintCell, paintLabels, paintPicture, paintTails } from "./paint.js";
 import { Pictures } from "./pictures.js";
+import { keepInAddress, placeInAddress, placeInWords } from "./places.js";
 import { Stage } from "./stage.js";
 import { Tree } from "./tree.js";
 
 const [POLL_MS, PLAY_MS, HIT_PX, LABELLED_PX, HALOED_CELLS] = [700, 100, 7, 45, 600];
+const CLOSE_UP_PX = 48; // of a cell, when the page goes to a place
+const SELECTED = "#ffe45c";
 
 export class Player {
   state = null;
-  frame = Number(sessionStorage.frame ?? 0);
+  frame = 0;
   selected = 0;
   /** What is on the screen: its frame, its picture, and the cells of that frame and of those before it. */
   shown = { frame: -1, picture: null, frames: [new Map()] };
@@ -25,17 +29,30 @@ export class Player {
   dragged = null;
   #editing = Promise.resolve();
   #pending = 0;
+  /** Until the page has gone to the place in its address, the address must be left as it is. */
+  #hasArrived = false;
+  #wantedPosition;
 
   constructor() {
     this.stage = new Stage($("movie"), () => (this.paint(), this.load()));
     this.stage.onClick = (point) => this.select(this.cellAt(point)?.id ?? 0);
     this.tree = new Tree($("tree"), (track, frame) => this.visit(track, frame));
+    this.stage.onPointer = (point) => {
+      $("pointer").textContent = point ? `x ${Math.round(point.x)}, y ${Math.round(point.y)}` : "";
+    };
     this.#wire();
   }
 
   async start() {
+    const place = placeInAddress(location.hash);
+    this.#wantedPosition = place.position;
     for (;;) {
       await this.refresh().catch(complain);
+      if (this.state && !this.#hasArrived) {
+        await this.goTo(place).catch(complain);
+        this.#hasArrived = true;
+        this.paint();
+      }
       await new Promise((wake) => setTimeout(wake, POLL_MS));
     }
   }
@@ -59,7 +76,6 @@ export class Player {
   go(frame, following = false) {
     if (!this.state) return;
     this.frame = Math.min(Math.max(frame, this.state.first), this.state.newest);
-    sessionStorage.frame = this.frame; // a reload stays here
     [$("frame").value, $("follow").checked] = [this.frame, following];
     return this.load();
   }
@@ -73,6 +89,69 @@ export class Player {
   async visit(track, frame) {
     await Promise.all([this.go(frame), this.select(track)]);
     if (this.cells.has(track)) this.stage.reveal(this.cells.get(track));
+  }
+
+  /** Centres the movie on a point, near enough to see single cells. */
+  lookAt(point, zoom = Math.max(this.stage.view.scale, CLOSE_UP_PX / this.state.diameter)) {
+    this.stage.centre(point, zoom);
+  }
+
+  /** Goes to a place, as places.js describes them. */
+  async goTo({ position = this.position, track, frame, x, y, z, zoom }) {
+    if (position !== this.position) {
+      if (!this.#positions().includes(position)) throw new Error(`There is no position ${position}.`);
+      $("position").value = position;
+      await this.refresh();
+    }
+    const { first, newest } = this.state;
+    if (frame < first || frame > newest) throw new Error(`There is no frame ${frame}. Choose ${first} to ${newest}.`);
+    if (z !== undefined) $("plane").value = z;
+    const hasPoint = x !== undefined && y !== undefined;
+    if (hasPoint) this.lookAt({ x, y }, zoom > 0 ? zoom : undefined);
+    if (frame !== undefined) await this.go(Math.round(frame));
+    if (!track) return hasPoint && !zoom ? this.select(this.cellAt({ x, y }, 0)?.id ?? 0) : this.load();
+    const [born, last] = await json("life", { position, number: track });
+    await this.select(track);
+    if (frame === undefined) await this.go(Math.min(Math.max(this.frame, born), last));
+    if (!hasPoint && this.cells.has(track)) this.lookAt(this.cells.get(track));
+  }
+
+  /** The plane of a volume that is shown, or null for all of them at once. */
+  get plane() {
+    return this.state.planes && $("plane").valueAsNumber >= 0 ? $("plane").valueAsNumber : null;
+  }
+
+  #positions() {
+    return [...$("position").options].map((option) => option.value);
+  }
+
+  #place() {
+    const place = { position: this.position };
+    if (!$("follow").checked) place.frame = this.frame;
+    if (this.selected) place.track = this.selected;
+    if (this.plane !== null) place.z = this.plane;
+    if (this.stage.whole) return place;
+    const { x, y, scale } = this.stage.view;
+    const [width, height] = this.stage.size();
+    place.x = (x + width / 2 / scale).toFixed(1);
+    place.y = (y + height / 2 / scale).toFixed(1);
+    place.zoom = scale.toPrecision(3);
+    return place;
+  }
+
+  async #search(event) {
+    event.preventDefault();
+    await this.goTo(placeInWords($("search").value, this.#positions()));
+    $("search").value = "";
+    $("search").blur();
+  }
+
+  /** Of a frame's cells, those that reach the plane that is shown. */
+  async #inPlane(cells, frame) {
+    const { plane } = this;
+    if (plane === null) return cells;
+    const depths = await json("depths", { position: this.position, number: frame });
+    return new Map([...cells].filter(([id]) => depths[id]?.[0] <= plane && plane <= depths[id][1]));
   }
 
   /** Edits go out one at a time, in order. Resolves to whether it was made. */
@@ -102,12 +181,12 @@ export class Player {
     const names = await json("positions");
     if (names.length !== $("position").length) {
       $("position").replaceChildren(
-        ...names.map((name) => new Option(name, name, false, name === sessionStorage.position)),
+        ...names.map((name) => new Option(name, name, false, name === (this.position ?? this.#wantedPosition))),
       );
     }
     $("positions").hidden = names.length < 2;
     if (!names.length) return;
-    const position = (sessionStorage.position = $("position").value);
+    const position = $("position").value;
     const state = await json("state", { position });
     if (state.newest < 0) return;
     const old = position === this.position ? this.state : null;
@@ -132,6 +211,7 @@ export class Player {
       pictureOf(frame).catch((error) => (complain(error), null)),
       this.store.between(Math.max(0, frame - tail), frame),
     ]);
+    frames.push(await this.#inPlane(frames.pop(), frame));
     const next = frame + (frame < this.shown.frame ? -1 : 1);
     const stepped = Math.abs(frame - this.shown.frame) === 1;
     this.shown = { frame, picture, frames };
@@ -146,16 +226,17 @@ export class Player {
     const chosen = this.dragged ?? this.cells.get(this.selected);
     const halo = this.cells.size < HALOED_CELLS;
     paintPicture(context, view, picture);
+    const labels = chosen?.id ? [{ cell: chosen, colour: SELECTED }] : [];
     if ($("outlines").checked) {
+      const others = [...this.cells.values()].filter((cell) => cell.id !== chosen?.id);
       paintTails(context, view, frames);
-      for (const cell of this.cells.values()) if (cell.id !== chosen?.id) paintCell(context, view, cell, { halo });
+      for (const cell of others) paintCell(context, view, cell, { halo });
       if (this.state.diameter * view.scale > LABELLED_PX) {
-        for (const cell of this.cells.values())
-          if (cell.id !== chosen?.id) paintLabel(context, view, cell, colourOf(cell.id));
+        for (const cell of others) labels.push({ cell, colour: colourOf(cell.id) });
       }
     }
-    if (chosen) paintCell(context, view, chosen, { colour: "#ffe45c", thickness: 2.5, halo: true });
-    if (chosen?.id) paintLabel(context, view, chosen, "#ffe45c");
+    if (chosen) paintCell(context, view, chosen, { colour: SELECTED, thickness: 2.5, halo: true });
+    paintLabels(context, view, labels);
     this.onPaint(chosen);
     this.#describe(frame, picture, chosen);
   }
@@ -170,7 +251,7 @@ export class Player {
     $("where").textContent = [`Frame ${frame} (${first}–${newest})`, ...notes.filter(Boolean)].join(" · ");
     $("where").classList.toggle("provisional", frame > frontier);
     const facts = !cell
-      ? ["not in this frame"]
+      ? [this.plane === null ? "not in this frame" : "not in this plane"]
       : [
           cell.flags & UNPLACED && "not placed here yet",
           cell.parent && `born from ${cell.parent}`,
@@ -181,6 +262,9 @@ export class Player {
       : "Click a cell to select it";
     for (const button of document.querySelectorAll(".of-track")) button.disabled = !this.selected;
     this.tree.mark(frame);
+    $("plane-number").textContent = this.plane ?? "all";
+    if (!this.#hasArrived) return;
+    keepInAddress(this.#place());
     document.body.dataset.frame = frame;
   }
 
@@ -192,6 +276,8 @@ export class Player {
     }
     this.state = state;
     $("channels").hidden = !state.channels.length;
+    $("planes").hidden = !state.planes;
+    $("plane").max = (state.planes ?? 0) - 1;
     $("following").hidden = state.finished;
     Object.assign($("frame"), { min: state.first, max: state.newest });
     $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;
@@ -221,6 +307,12 @@ export class Player {
     }
   }
 
+  #stepPlane(step) {
+    $("plane").valueAsNumber += step;
+    $("plane").dispatchEvent(new Event("change"));
+    return this.load();
+  }
+
   #wire() {
     const relevel = (anew) => this.pictures.level(this.frame, anew).then(this.load);
     $("back").onclick = (event) => this.go(this.frame - (event.shiftKey ? 10 : 1));
@@ -233,6 +325,13 @@ export class Player {
     $("auto").onclick = () => relevel(true);
     $("black").oninput = $("white").oninput = () => (this.pictures.slid(), this.load());
     $("tails").oninput = this.load;
+    $("plane").oninput = this.load;
+    $("plane-down").onclick = () => this.#stepPlane(-1);
+    $("plane-up").onclick = () => this.#stepPlane(1);
+    $("find").onsubmit = (event) => this.#search(event).catch(complain);
+    $("search").onclick = () => $("search").focus();
+    $("search").addEventListener("keyup", (event) => event.key === "Escape" && $("search").blur());
+    addEventListener("hashchange", (event) => this.goTo(placeInAddress(event.newURL)).catch(complain));
     $("outlines").onchange = () => this.paint();
     $("zoom-in").onclick = () => this.stage.zoom(1.5);
     $("zoom-out").onclick = () => this.stage.zoom(1 / 1.5);
@@ -244,27 +343,8 @@ export class Player {
           return { track: this.selected };
         });
     }
-    addEventListener("change", (event) => event.target.blur());
+    addEventListener("change", (event) => event.target.matches("[type=search]") || event.target.blur());
     addEventListener("beforeunload", (event) => this.#pending && event.preventDefault());
-    addEventListener("keydown", pressButton);
+    addEventListener("keydown", pressControl);
   }
-}
-
-/** A key works the control that names it in `data-key`. A capital there stands for Shift. */
-function pressButton(event) {
-  const key = event.key === " " ? "Space" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if (
-    event.target.matches("select, [type=number]") ||
-    event.altKey ||
-    ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key))
-  )
-    return;
-  const named = (name) =>
-    [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key.split(" ").includes(name));
-  const control = (event.shiftKey && named(key.toUpperCase())) || named(key);
-  if (!control) return;
-  event.preventDefault();
-  // A key that is held down must not accept or delete one thing after another.
-  if (control.disabled || (event.repeat && !key.startsWith("Arrow"))) return;
-  control.dispatchEvent(new MouseEvent("click", { shiftKey: event.shiftKey }));
 }

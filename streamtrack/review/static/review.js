@@ -2,6 +2,7 @@
 
 import { $, complain } from "./api.js";
 import { ESTIMATED } from "./cells.js";
+import { showOverview } from "./overview.js";
 import { Player } from "./player.js";
 import { Queue } from "./queue.js";
 
@@ -49,16 +50,55 @@ $("set-parent").onclick = () => {
   );
 };
 
-$("add").onclick = () => {
-  const cell = player.cells.get(player.selected);
-  const track = cell && !(cell.flags & ESTIMATED) ? null : player.selected || null;
+$("swap").onclick = () => {
+  const track = player.selected;
   awaitClick(
-    `Click the middle of the missed cell. It ${track ? `joins track ${track}` : "becomes a new track"}.`,
-    ({ x, y }) => player.edit({ do: "add", frame: player.shown.frame, y_px: y, x_px: x, track }),
+    `In the first frame where they are confused, click the cell that track ${track} was swapped with.`,
+    (_, cell) => cell && player.edit({ do: "swap", track, other: cell.id, frame: cell.frame }),
   );
 };
 
+$("split").onclick = () => {
+  const { selected: track, frame: until } = player;
+  awaitClick(
+    `Click the middle of one of the two cells in track ${track}. To split several frames, go to the last of them first.`,
+    ({ x, y }) => player.edit({ do: "split", track, frame: player.shown.frame, until, y_px: y, x_px: x }),
+  );
+};
+
+$("merge").onclick = () => {
+  const { selected: track, frame } = player;
+  awaitClick(
+    `Click the other piece of track ${track}. To merge several frames, go to the last of them first.`,
+    (_, cell) => cell && player.edit({ do: "merge", track, other: cell.id, frame, until: cell.frame }),
+  );
+};
+
+$("move-division").onclick = () => player.edit({ do: "move_division", track: player.selected, frame: player.frame });
+$("died").onclick = () => player.edit({ do: "set_end", track: player.selected, reason: "died", frame: player.frame });
+
+$("add").onclick = () => {
+  const candidate = player.selected;
+  awaitClick("Click the middle of the missed cell. It joins the selected track if that is missing nearby.", (point) => {
+    const cell = player.cells.get(candidate);
+    const isMissing = candidate && (!cell || cell.flags & ESTIMATED);
+    const place = { frame: player.shown.frame, z_px: player.plane, y_px: point.y, x_px: point.x };
+    return player.edit({ do: "add", ...place, track: isMissing ? candidate : null });
+  });
+};
+
+$("show-overview").onclick = () => showOverview((position) => player.goTo({ position }));
 addEventListener("keydown", (event) => event.key === "Escape" && ($("hint").hidden ? player.select(0) : stopWaiting()));
-for (const id of ["channel", "black", "white"]) $(id).addEventListener("change", () => player.load().then(queue.show));
-player.onState = (old) => (old || stopWaiting(), queue.refresh());
+for (const id of ["channel", "black", "white", "plane"]) {
+  $(id).addEventListener("change", () => player.load().then(queue.show));
+}
+
+player.onState = (old) => {
+  const isAnotherPosition = !old;
+  if (isAnotherPosition) {
+    stopWaiting();
+    queue.reset();
+  }
+  return queue.refresh();
+};
 player.start();

@@ -5,6 +5,8 @@ export class Stage {
   /** Is given the image point and the event of a press. It may return a drag: {move(point), drop(point, moved)}. */
   onPress = () => null;
   onClick = () => {};
+  /** Is given the image point under the pointer, or null once that has left. */
+  onPointer = () => {};
 
   constructor(canvas, onView) {
     Object.assign(this, { canvas, onView, context: canvas.getContext("2d", { alpha: false }) });
@@ -14,6 +16,8 @@ export class Stage {
     }).observe(canvas);
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
+    canvas.addEventListener("pointermove", (event) => this.onPointer(this.pointOf(event)));
+    canvas.addEventListener("pointerleave", () => this.onPointer(null));
     canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
       this.zoom(Math.exp(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 200, 0.3)), [
