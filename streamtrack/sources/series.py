@@ -56,6 +56,10 @@ def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[
         warnings.append(f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all).")
     words = _differing_words(kinds)
     counters = {kind: _counters([names[file].rest for file in own]) for kind, own in kinds.items() if len(kinds) > 1}
+    usual = max(kinds, key=lambda kind: len(kinds[kind]), default="")
+    for kind in counters:
+        if len(kinds[kind]) == 1 < len(kinds[usual]):
+            counters[kind] = _borrowed_counters(kind, words[kind], counters[usual])
     sorted_files: dict[str, dict[str, dict[tuple[str, str], str]]] = defaultdict(lambda: defaultdict(dict))
     for kind, members in kinds.items():
         for file in members:
@@ -126,6 +130,13 @@ def _differing_words(kinds: Collection[str]) -> dict[str, set[str]]:
 def _counters(rests: list[str]) -> list[bool]:
     """Which of a pattern's numbers change from file to file."""
     return [len(set(numbers)) > 1 for numbers in zip(*map(DIGITS.findall, rests), strict=True)]
+
+
+def _borrowed_counters(kind: str, channel_words: set[str], usual_counters: list[bool]) -> list[bool]:
+    """A sole file does not show which of its numbers count. Outside its channel's name, they are the usual ones."""
+    usual = iter(usual_counters)
+    words = re.findall(r"[^\W_]+", kind.rpartition(".")[0].replace("0ms", "0"))
+    return [word not in channel_words and next(usual, False) for word in words for _ in DIGITS.findall(word)]
 
 
 def _split(rest: str, own_words: set[str], counters: list[bool]) -> tuple[str, str]:
