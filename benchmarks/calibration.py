@@ -58,7 +58,7 @@ def real_lesson(movie) -> Lesson:
 
 
 if __name__ == "__main__":
-    model = load_network()
+    model = load_network("nuclei")
     simulated = reliability(pictured_lesson(s, model) if s % 8 == 3 else observed_lesson(s) for s in UNSEEN_SEEDS)
     columns = [*simulated.values(), *reliability(map(real_lesson, HELA)).values()]
     print_table(

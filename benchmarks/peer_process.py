@@ -2,13 +2,14 @@
 
 In: frame, centre and area of every detection, in frame order. Out: the linked pairs of detections, and the CPU
 seconds of linking alone, from detections in the peer's own form to its tracks.
-Every peer may reach 1.5 diameters, bridge missed frames and split tracks.
+Every peer may reach a given number of diameters, bridge missed frames and split tracks.
 """
 
 import itertools
 import logging
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
@@ -23,10 +24,10 @@ def byotrack(frame, centre, area, shape, reach):
     torch.set_num_threads(1)
     offsets = frame.searchsorted(np.arange(frame[-1] + 2))
     spans = [slice(a, b) for a, b in itertools.pairwise(offsets)]
-    radii = torch.from_numpy(np.sqrt(area / np.pi).astype("f4")).repeat(2, 1).T
+    radii = torch.from_numpy(radii_of(area, len(shape)).astype("f4")).repeat(len(shape), 1).T
     frames = [PointDetections(torch.from_numpy(centre[span]), radius=radii[span], shape=shape) for span in spans]
     gaps = [np.median(KDTree(c).query(c, [2])[0]) for c in map(centre.__getitem__, spans) if len(c) > 1]
-    radius = float(np.sqrt(area.mean() / np.pi))
+    radius = float(radii_of(area.mean(), len(shape)))
     parameters = KalmanLinkerParameters(
         association_threshold=float(max(reach, np.mean(gaps))),
         association_method="sparse_opt_smooth",
@@ -87,12 +88,31 @@ def laptrack(frame, centre, area, shape, reach):
 
     limits = dict.fromkeys(("cutoff", "splitting_cutoff", "gap_closing_cutoff"), reach**2)
     tracker = LapTrack(gap_closing_max_frame_count=3, **limits)
-    points = pd.DataFrame({"frame": frame, "y": centre[:, 0], "x": centre[:, 1], "number": range(len(frame))})
-    (linked, splits, _), seconds = timed(
-        lambda: tracker.predict_dataframe(points, ["y", "x"], only_coordinate_cols=False)
-    )
-    members = {track: sorted(own) for track, own in linked.groupby("track_id")["number"]}
-    return members, [(split.parent_track_id, split.child_track_id) for split in splits.itertuples()], seconds
+    axes = list("zyx"[-len(shape) :])
+    points = pd.DataFrame(centre, columns=axes).assign(frame=frame, number=range(len(frame)))
+    (linked, splits, _), seconds = timed(lambda: tracker.predict_dataframe(points, axes, only_coordinate_cols=False))
+    return *laptrack_lineage(linked, splits), seconds
+
+
+def laptrack_overlap(frame, centre, area, shape, reach, labels):
+    """Its cost is the share of a mask that is not covered. `labels` number each frame's detections from 1."""
+    from laptrack import OverLapTrack
+
+    costs = dict.fromkeys(("metric_coefs", "gap_closing_metric_coefs", "splitting_metric_coefs"), (1, 0, 0, 0, -1))
+    limits = dict.fromkeys(("cutoff", "splitting_cutoff", "gap_closing_cutoff"), 0.9)
+    tracker = OverLapTrack(gap_closing_max_frame_count=2, **costs, **limits)
+    (linked, splits, _), seconds = timed(lambda: tracker.predict_overlap_dataframe(labels))
+    linked["number"] = [frame.searchsorted(t) + label - 1 for t, label in linked.index]
+    return *laptrack_lineage(linked, splits), seconds
+
+
+def laptrack_lineage(linked, splits):
+    members = {track: sorted(numbers) for track, numbers in linked.groupby("track_id")["number"]}
+    return members, [(split.parent_track_id, split.child_track_id) for split in splits.itertuples()]
+
+
+def radii_of(area, ndim):
+    return np.sqrt(area / np.pi) if ndim == 2 else np.cbrt(area * 0.75 / np.pi)
 
 
 def timed(work):
@@ -103,8 +123,13 @@ def timed(work):
 if __name__ == "__main__":
     given = np.load(sys.argv[2])
     frame, area = given["frame"], given["area"]
-    reach = 1.5 * np.sqrt(4 / np.pi * np.median(area))
-    link = {"ByoTrack": byotrack, "btrack": btrack, "laptrack": laptrack}[sys.argv[1]]
+    reach = float(given["reach"]) * 2 * radii_of(np.median(area), len(given["shape"]))
+    link = {
+        "ByoTrack": byotrack,
+        "btrack": btrack,
+        "laptrack": laptrack,
+        "laptrack, overlap": partial(laptrack_overlap, labels=given.get("labels")),
+    }[sys.argv[1]]
     arguments = frame, given["centre"], area, tuple(given["shape"].tolist()), reach
     members, families, seconds = min((link(*arguments) for _ in range(int(sys.argv[4]))), key=lambda run: run[2])
     pairs = [pair for own in members.values() for pair in itertools.pairwise(own)]

@@ -17,14 +17,20 @@ from streamtrack.updates import Rows
 PEERS = ("ByoTrack", "laptrack")
 
 
-def link(peer: str, frames: Sequence[Detections], repeats: int = 1) -> tuple[np.ndarray, float]:
+def link(
+    peer: str, frames: Sequence[Detections], repeats: int = 1, reach_diameters: float = 1.5
+) -> tuple[np.ndarray, float]:
     """Pairs of detections, numbered through the movie, and the CPU seconds of the quickest linking."""
     python = folder_from("STREAMTRACK_PEER_PYTHON", "a Python that has btrack, byotrack and laptrack")
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
     with tempfile.TemporaryDirectory() as scratch:
         given, result = Path(scratch, "in.npz"), Path(scratch, "out.npz")
         centre, area = (np.concatenate([getattr(f, name) for f in frames]) for name in ("centre_px", "area_px"))
-        np.savez(given, frame=_frame_numbers(frames), centre=centre, area=area, shape=frames[0].shape)
+        arrays = {"frame": _frame_numbers(frames), "centre": centre, "area": area, "reach": reach_diameters}
+        arrays["shape"] = frames[0].shape or np.ceil(centre.max(axis=0)).astype(int) + 1
+        if "overlap" in peer:
+            arrays["labels"] = [f.masks.paint(np.arange(1, len(f) + 1, dtype=np.uint16), f.shape) for f in frames]
+        np.savez(given, **arrays)
         command = [python, "-P", "-W", "ignore", Path(__file__).with_name("peer_process.py"), peer, given, result]
         subprocess.run([*command, str(repeats)], check=True, env=os.environ | one_thread)
         with np.load(result) as arrays:

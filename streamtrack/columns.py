@@ -73,6 +73,11 @@ def renumber(values: Ints) -> tuple[Ints, Ints]:
     return distinct, number[values]
 
 
+def add_up(index: Ints, values: Array, count: int = 0) -> Floats:
+    """For each number from 0, the sum of the values that have it as their index. There are at least `count` sums."""
+    return np.bincount(index, values, count).astype(float, copy=False)
+
+
 def where(mask: Bools) -> Ints:
     """np.flatnonzero of one axis, at a fifth of its cost per call."""
     return mask.nonzero()[0]

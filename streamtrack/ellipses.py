@@ -54,6 +54,13 @@ def hellinger(d: Floats, a: Floats, b: Floats) -> Floats:
     return np.asarray(np.sqrt(np.maximum(1 - overlap, 0)))  # rounding can push equal ellipses just below zero
 
 
+def elongation(covariance: Floats) -> Floats:
+    """0 for a disc or a ball. It rises about as the logarithm of the axis ratio does."""
+    ndim = covariance.shape[-1]
+    mean_variance = np.einsum("nii->n", covariance) / ndim
+    return np.asarray(np.sqrt(np.log(mean_variance / determinant(covariance) ** (1 / ndim) + 1e-6)))
+
+
 def ellipse_area(covariance: Floats) -> Floats:
     """Area of each ellipse, or volume of each ellipsoid."""
     factor = 4 * np.pi if covariance.shape[-1] == 2 else 4 / 3 * np.pi * 5**1.5

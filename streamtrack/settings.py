@@ -43,6 +43,9 @@ class Settings(BaseModel):
     model_config = STRICT
 
     method: Literal["learned", "paper", "bise"] = Field(default="learned", description="How hypotheses are weighed.")
+    division: Literal["fission", "budding"] = Field(
+        default="fission", description="With budding, a bud is a daughter of the cell that it grows on."
+    )
     pixel_size_um: float | None = Field(default=None, gt=0, description="By default from the source's metadata.")
     z_step_um: float | None = Field(default=None, gt=0, description="Between planes. By default from the metadata.")
     interval_min: float | None = Field(default=None, gt=0, description="Between frames. By default from the metadata.")

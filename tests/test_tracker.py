@@ -27,8 +27,7 @@ def test_a_real_clip_is_tracked_with_no_option_given(tmp_path):
     counts = table.groupby("frame").size()
     assert counts.index.tolist() == list(range(30))
     assert counts.between(16, 30).all()
-    nuclei = table[table.groupby("track_id").area_px.transform("median") > table.area_px.median() / 4]
-    assert nuclei.estimated.mean() < 0.03  # a speck of ten pixels comes and goes, and its gaps are bridged too
+    assert table.estimated.mean() < 0.02
     assert sum(last - first == 29 for first, last, _ in tracks.values()) >= 10
     assert 1 <= sum(parent > 0 for *_, parent in tracks.values()) // 2 <= 8
 

@@ -9,8 +9,10 @@ from streamtrack.linking.problem import Choice
 from streamtrack.linking.window import Window
 from streamtrack.updates import Boundaries, Rows
 
-REASONS = np.array(["appeared", "entered", "first frame", "born", "lost", "left", "run ended", "divided"])
-"""Four for starts and four for ends, each overruling those before it."""
+REASONS = np.array(
+    ["appeared", "entered", "first frame", "born", "lost", "left", "run ended", "divided", "died", "fused"]
+)
+"""Four for starts and the rest for ends, each overruling those before it."""
 
 
 def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
@@ -43,11 +45,6 @@ def imagine(window: Window, choice: Choice, next_id: int) -> tuple[Nodes, int]:
         dropped[inside], absorbed_by[inside] = True, repairs.starts.take(row, axis=0)
 
     follows = (before[fresh:] != NONE) & (sister[fresh:] == NONE)
-    # A cell that the matching lost still has a speed, by the link that the solution gives it.
-    if len(found := where(follows & (nodes.matched[fresh:] == NONE)) + fresh):
-        lost = before[found]
-        moved = nodes.position_px.take(found, axis=0) - nodes.position_px.take(lost, axis=0)
-        nodes.velocity_px[found] = moved / (nodes.tick[found] - nodes.tick[lost])[:, None]
     firsts = where(~follows) + fresh
     unnamed = firsts[(nodes.track_id[firsts] == 0) & ~dropped[firsts]]
     nodes.track_id[unnamed] = np.arange(next_id, next_id + len(unnamed))
@@ -87,8 +84,13 @@ def settle(window: Window, imagined: Nodes, frontier: int) -> int:
     return int(np.count_nonzero(nodes.dropped[fresh:stop] & (nodes.absorbed_by[fresh:stop, 0] == NONE)))
 
 
-def boundaries(rows: Rows, clock: Clock, frontier: int, shape: Ints, margin_px: float) -> tuple[Boundaries, Boundaries]:
-    """The starts and ends among committed rows, which run from the clock's frontier to the new one."""
+def boundaries(
+    rows: Rows, clock: Clock, frontier: int, shape: Ints, margin_px: float, died: Ints, fused: Ints
+) -> tuple[Boundaries, Boundaries]:
+    """The starts and ends among committed rows, which run from the clock's frontier to the new one.
+
+    `died` and `fused` are the ids of the tracks that end in those ways.
+    """
     order = stable_order(rows.track_id)
     begins = run_starts(rows.track_id[order])
     first, last = order[begins], order[np.concatenate([begins[1:], begins[:1]])]
@@ -105,5 +107,8 @@ def boundaries(rows: Rows, clock: Clock, frontier: int, shape: Ints, margin_px: 
         if len(born := where(parent_id[:count] > 0)):
             reason[born] = reason[count + track_id[count:].searchsorted(parent_id[born])] = 3
         reason[count:] += 4
+        for number, tracks in ((8, died), (9, fused)):
+            if len(tracks):
+                reason[count:][np.isin(track_id[count:], tracks) & (frame[count:] < frontier)] = number
     both = Boundaries(frame, track_id, parent_id, REASONS[reason], centre, rows.confidence[index])
     return both[:count], both[count:]

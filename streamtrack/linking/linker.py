@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from streamtrack.columns import Floats, State, prefixed, section, where
+from streamtrack.columns import Floats, State, prefixed, section
 from streamtrack.detections import Detections, require_linkable
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.errors import StreamtrackError
-from streamtrack.linking import prior
 from streamtrack.linking.events import Announcements, announce
 from streamtrack.linking.history import History, Imposer
 from streamtrack.linking.jumps import JumpCheck, JumpSum
@@ -19,9 +18,7 @@ from streamtrack.linking.motion import median
 from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
 from streamtrack.linking.nodes import NONE
 from streamtrack.linking.paper import PaperMethod
-from streamtrack.linking.problem import Problem, choose
 from streamtrack.linking.rows import rows_after
-from streamtrack.linking.tracklets import grow
 from streamtrack.linking.voxels import deepened, deepened_rows, in_voxels, voxel_scale
 from streamtrack.linking.weights import LinkWeights, shipped_weights
 from streamtrack.linking.window import Window
@@ -30,7 +27,7 @@ from streamtrack.updates import Rows, Update
 
 FURTHEST = 1e15
 """Beyond this, floating point cannot tell one pixel or frame from the next."""
-STATE_VERSION = 2
+STATE_VERSION = 3
 """Raise it whenever an array of the state changes its meaning or its columns. Stored runs are then rebuilt."""
 
 
@@ -46,7 +43,7 @@ class Linker:
         self.settings = settings = (settings or Settings()).in_pixels()
         learned = settings.method == "learned"
         self._method = method or (
-            LearnedMethod(settings, weights or shipped_weights()) if learned else PaperMethod(settings)
+            LearnedMethod.with_weights(settings, weights or shipped_weights()) if learned else PaperMethod(settings)
         )
         self._voxel_depth = settings.calibration.voxel_depth or 1.0
         self._next_track_id = self._next_event_id = 1
@@ -94,7 +91,7 @@ class Linker:
                 f"Frame {frame} has shape {detections.shape} and {ndim} axes, but the frames before it had "
                 f"{shape or None} and {len(window.drift_px)}. Track each size as its own run."
             )
-        log_unseen = window.clock.log_unseen + window.motion.log_missed(len(detections), prior.MISS_RATE)
+        log_unseen = window.clock.log_unseen + window.motion.log_missed(len(detections))
         tick_before = window.clock.tick
         drift_before_px = window.drift_px
         window.clock.advance(frame, time_s)
@@ -162,7 +159,7 @@ class Linker:
 
     def _begin(self, like: Detections) -> None:
         """Make the empty tables, for frames of this shape."""
-        self._window = window = Window.empty(like.centre_px.shape[1], like.shape or ())
+        self._window = window = Window.empty(like.centre_px.shape[1], like.shape or (), self._voxel_depth)
         self._frontier_rows = rows_after(window.nodes, NONE)
         self._jumps = JumpSum.starting_at(np.zeros(len(window.drift_px)))
         self._standing = Announcements.of(window.nodes, window.joins, window.joins.end, np.zeros(0))
@@ -171,35 +168,24 @@ class Linker:
         """Grow the tracklets, and propose hypotheses for the starts that remain."""
         window, known = self._window, len(self._window.nodes)
         diameters = equivalent_diameter(detections.area_px, len(window.drift_px))
-        window.motion.learn_sizes(diameters, self.settings.diameter_px)
         window.extend(len(detections))
         nodes, new = window.nodes, window.nodes[known:]
         new.arrive(detections, frame, known)
         new.position_px[:] -= window.drift_px
         new.tick[:], new.log_unseen[:] = window.clock.tick, log_unseen
-        new.doubt[:] = prior.doubt(new, window.motion)
+        window.motion.learn_sizes(diameters, new.log_mass - new.log_area, self.settings.diameter_px)
 
+        masks = window.masks[:0] if detections.masks is None else detections.masks
         oldest = nodes.first_of(max(frame - 1 - self.settings.max_gap_frames, window.clock.frontier))
-        if oldest == known:
-            return
-        last = nodes.first_of(int(nodes.frame[known - 1]))
-        matching = self._method.match(nodes[last:known], new, window)
-        window.drift_px = window.drift_px + matching.drift_px
-        grow(nodes, matching, last, known)
-
-        ends = where(~(nodes.continued[oldest:known] | nodes.dropped[oldest:known])) + oldest
-        # A pause makes a gap longer than its frames say. It does not make one.
-        within = window.clock.tick - nodes.tick[ends] < self.settings.max_gap_frames + 1.5
-        ends = ends[within | (nodes.frame[ends] == frame - 1)]
-        starts = where(new.before == NONE) + known
-        if len(ends) and len(starts):
-            self._method.propose(window, ends, starts)
+        if oldest < known:
+            olds = np.arange(nodes.first_of(int(nodes.frame[known - 1])), known)
+            self._method.extend(window, olds, np.arange(known, len(nodes)), masks)
+        window.masks = masks
 
     def _advance(self, frontier: int) -> Update:
         """Solve the window, and commit it up to and including the frame `frontier`."""
         window, clock = self._window, self._window.clock
-        problem = Problem.of(window)
-        choice = choose(window, problem, self._method.judge(window, problem), self.settings.solver_work)
+        choice = self._method.decide(window, frontier)
         imagined, self._next_track_id = imagine(window, choice, self._next_track_id)
         events, self._standing, self._next_event_id = announce(
             imagined, window.joins, choice, frontier, self._standing, self._next_event_id
@@ -208,7 +194,8 @@ class Linker:
         split = int(rows.frame.searchsorted(frontier, "right"))
         committed, provisional = rows[:split], rows[split:]
         settled = Rows.concat([self._frontier_rows, committed])
-        started, ended = boundaries(settled, clock, frontier, window.shape, self._margin_px())
+        died, fused = imagined.track_id[choice.died], imagined.track_id[choice.fused]
+        started, ended = boundaries(settled, clock, frontier, window.shape, self._margin_px(), died, fused)
         self._frontier_rows = settled[int(settled.frame.searchsorted(frontier)) :]
 
         dropped = settle(window, imagined, frontier)
@@ -224,7 +211,7 @@ class Linker:
             drift_px=tuple(window.drift_px.tolist()),
             jumps_px=tuple(self._jumps.total_px.tolist()),
             dropped=dropped,
-            hypotheses=len(choice.joined) + len(choice.repaired) + len(problem.heads),
+            hypotheses=choice.hypotheses,
             fallback=choice.fallback,
         )
         return in_voxels(update, self._voxel_depth)

@@ -4,18 +4,25 @@ Gains are the paper's likelihoods themselves, summed as in its equation 5. docs/
 the text was read.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Columns, Floats, Ints, where
 from streamtrack.ellipses import BOX_SPREAD, hellinger
+from streamtrack.linking.candidates import pairs_in_groups
+from streamtrack.linking.hungarian import hungarian
 from streamtrack.linking.neighbours import nearest
-from streamtrack.linking.nodes import Nodes
-from streamtrack.linking.problem import Problem, Verdict
-from streamtrack.linking.proposals import near_pairs, sister_links, with_earlier_links
-from streamtrack.linking.tracklets import CANDIDATES, Matching, hungarian
+from streamtrack.linking.nodes import NONE, Nodes
+from streamtrack.linking.problem import Choice, Problem, Verdict, choose
+from streamtrack.linking.tracklets import CANDIDATES, grow
 from streamtrack.linking.window import Joins, Window
+from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
 
+ENDS_PER_START = 6
+STARTS_PER_MOTHER = 5
+"""Together these keep the hypotheses in proportion to the cells, however far a cell may move."""
 SPACE_SHARE = 0.1
 """Of the frame's diagonal: how far a link may reach."""
 EARLY_FRAMES, EARLY_DECAY_FRAMES, BORDER_PX, BORDER_DECAY_PX, TINY = 15, 5.0, 40.0, 30.0, 1e-9
@@ -26,16 +33,26 @@ class PaperMethod:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._paper = settings, settings.paper
 
-    def match(self, old: Nodes, new: Nodes, window: Window) -> Matching:
+    def extend(self, window: Window, olds: Ints, news: Ints, masks: Masks) -> None:
         """Every match below the overlap distance joins a tracklet, with no prediction and no drift."""
+        old, new = window.nodes[olds], window.nodes[news]
         i = nearest(old.centre_px, new.centre_px, CANDIDATES)[1]
         j, i = np.arange(len(new)).repeat(i.shape[1]), i.ravel()
         offset = new.centre_px[j] - old.centre_px[i]
         gap = hellinger(offset, old.covariance_px2[i] * BOX_SPREAD, new.covariance_px2[j] * BOX_SPREAD)
         matched = hungarian(i, j, gap, self._paper.overlap_distance)
-        return Matching(i[matched], j[matched], matched[matched], np.zeros(new.centre_px.shape[1]))
+        grow(window.nodes, olds[i[matched]], news[j[matched]])
+        ends = window.loose_ends(self._settings.max_gap_frames)
+        starts = news[window.nodes.before[news] == NONE]
+        if len(ends) and len(starts):
+            self._propose(window, ends, starts)
 
-    def propose(self, window: Window, ends: Ints, starts: Ints) -> None:
+    def decide(self, window: Window, frontier: int) -> Choice:
+        """Choose the hypotheses whose likelihoods have the greatest sum."""
+        problem = Problem.of(window)
+        return choose(window, problem, self._judge(window, problem), self._settings.solver_work)
+
+    def _propose(self, window: Window, ends: Ints, starts: Ints) -> None:
         """P_link = exp(-(c + 1) t / (Δt λ_link))                        (6)
         P_mit = exp(-(c1 + c2 + 1)(t1 + t2) / (4 Δt λ_mit))           (7)
         """
@@ -58,7 +75,7 @@ class PaperMethod:
         mitosis = np.exp(-(c1 + c2 + 1) * (t1 + t2) / (4 * paper.frames_per_hour * paper.mitosis_decay))
         window.joins = Joins.concat([window.joins, new, Joins.of(end, first, second, mitosis)])
 
-    def judge(self, window: Window, problem: Problem) -> Verdict:
+    def _judge(self, window: Window, problem: Problem) -> Verdict:
         """P_FP = (1 - α)(1 - s + τ_s)^length   (8),   P_cplt = α (s - τ_s)   (9),   both only if s < τ_FP"""
         nodes, paper, heads, tails = window.nodes, self._paper, problem.heads, problem.tails
         length = nodes.frame[tails] - nodes.frame[heads] + 1
@@ -81,3 +98,42 @@ class PaperMethod:
         gain = np.concatenate([window.joins.weight, false, extra])
         user, slot = np.concatenate([problem.user, users + count]), np.concatenate([problem.slot, slots])
         return Verdict(gain, np.clip(gain, 0, 1), user, slot)
+
+
+@dataclass(frozen=True, eq=False)
+class Links(Columns):
+    end: Ints
+    first: Ints
+    weight: Floats
+
+
+def near_pairs(nodes: Nodes, ends: Ints, starts: Ints, reach_px: Floats, diameter_px: float) -> tuple[Ints, Ints]:
+    """The nearest loose ends of each start in the newest frame, each within its own `reach_px`."""
+    # An older end is set back along one more axis, so that it cannot crowd out the recent ones.
+    setback = (nodes.frame[starts[0]] - 1 - nodes.frame[ends]) * (0.6 * diameter_px)
+    points = np.zeros((len(ends) + len(starts), nodes.position_px.shape[1] + 1))
+    points[:, :-1], points[: len(ends), -1] = nodes.position_px.take(np.concatenate([ends, starts]), axis=0), setback
+    distance, near = nearest(points[: len(ends)], points[len(ends) :], ENDS_PER_START)
+    within = where((distance <= np.hypot(reach_px, setback)[near]).ravel())
+    return ends[near.take(within)], starts[within // near.shape[1]]
+
+
+def with_earlier_links(joins: Joins, end: Ints, start: Ints, weight: Floats, node_count: int) -> Links:
+    """The earlier links from the ends of these new ones, and then the new ones."""
+    reached = np.zeros(node_count, bool)
+    reached[end] = True
+    earlier = where(reached[joins.end] & (joins.second == NONE))
+    return Links(
+        np.concatenate([joins.end[earlier], end]),
+        np.concatenate([joins.first[earlier], start]),
+        np.concatenate([joins.weight[earlier], weight]),
+    )
+
+
+def sister_links(nodes: Nodes, links: Links, newest: int, most_frames_apart: int) -> tuple[Ints, Ints]:
+    """Pairs of links from one end, the later of which reaches the node `newest` or a later one."""
+    one, other = pairs_in_groups(links.end, links.weight, STARTS_PER_MOTHER)
+    one, other = np.minimum(one, other), np.maximum(one, other)  # an end's links are in the order of their starts
+    earliest = nodes.first_of(int(nodes.frame[newest]) - most_frames_apart)
+    fresh = where((links.first[other] >= newest) & (links.first[one] >= earliest))
+    return one[fresh], other[fresh]

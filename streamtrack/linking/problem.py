@@ -11,15 +11,18 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Bools, Floats, Ints, where
-from streamtrack.linking.nodes import NONE
+from streamtrack.linking.belief import Rivalry
+from streamtrack.linking.nodes import NONE, OPEN_START
 from streamtrack.linking.solver import solve
-from streamtrack.linking.window import Window
+from streamtrack.linking.window import Joins, Repairs, Window
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Hypotheses are numbered through the joins, the repairs, and the tracklets that may be false."""
 
+    joins: Joins
+    repairs: Repairs
     ends: Ints
     starts: Ints
     """The loose ones, as node indices."""
@@ -31,7 +34,8 @@ class Problem:
     """Hypothesis `user[k]` takes `slot[k]`."""
 
     @classmethod
-    def of(cls, window: Window) -> Self:
+    def of(cls, window: Window, least_open: float = 0.0) -> Self:
+        """A tracklet may be false only if the belief that it follows nothing is at least `least_open`."""
         nodes, joins, repairs, frontier = window.nodes, window.joins, window.repairs, window.clock.frontier
         edge, fresh = nodes.first_of(frontier), nodes.first_of(frontier + 1)
         starts = where((nodes.before[fresh:] == NONE) & ~nodes.dropped[fresh:]) + fresh
@@ -39,6 +43,7 @@ class Problem:
         loose = np.zeros(2 * len(nodes) + 2, bool)  # NONE reads the spare last two
         loose[::2][starts] = loose[1::2][ends] = True
         tails = ends[where(loose[::2][nodes.head[ends]])]
+        tails = tails[nodes.beliefs[nodes.head[tails], OPEN_START] >= least_open]
         heads = nodes.head[tails]
 
         number, first_false = np.arange(len(joins) + len(repairs) + len(tails)), len(joins) + len(repairs)
@@ -52,7 +57,30 @@ class Problem:
         slot = 2 * np.concatenate(left + entered)
         slot[: sum(map(len, left))] += 1
         real = where(loose[slot])
-        return cls(ends, starts, heads, tails, np.concatenate(users)[real], slot[real])
+        return cls(joins, repairs, ends, starts, heads, tails, np.concatenate(users)[real], slot[real])
+
+    @classmethod
+    def of_joins(cls, joins: Joins, no_repairs: Repairs) -> Self:
+        """The rivalry among some joins alone."""
+        number = np.arange(len(joins))
+        divisions = where(joins.second != NONE)
+        user = np.concatenate([number, number, divisions])
+        slot = np.concatenate([2 * joins.end + 1, 2 * joins.first, 2 * joins.second[divisions]])
+        none = number[:0]
+        return cls(joins, no_repairs, none, none, none, none, user, slot)
+
+    def __len__(self) -> int:
+        return self.first_false + len(self.tails)
+
+    @property
+    def first_false(self) -> int:
+        """The number of the first false tracklet."""
+        return len(self.joins) + len(self.repairs)
+
+    def rivalry(self) -> Rivalry:
+        """The problem as belief propagation needs it."""
+        leaves_from = np.concatenate([self.joins.end, self.repairs.ends[:, 0], self.tails])
+        return Rivalry.of(leaves_from - leaves_from.min(), self.user, self.slot)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +104,11 @@ class Choice:
     start_confidence: Floats
     """For each loose start, that no hypothesis explains it."""
     fallback: str
+    hypotheses: int
+    """How many there were to choose from."""
+    died: Ints
+    fused: Ints
+    """The last nodes of the tracks that end in these ways."""
 
 
 def choose(window: Window, problem: Problem, verdict: Verdict, work: float) -> Choice:
@@ -83,7 +116,7 @@ def choose(window: Window, problem: Problem, verdict: Verdict, work: float) -> C
     belief, joins, false = verdict.confidence, len(window.joins), len(window.joins) + len(window.repairs)
     explained = np.bincount(problem.slot, belief[problem.user], 2 * len(window.nodes))[::2][problem.starts]
     # A tracklet that is still there may yet prove itself. It explains nothing else, but it is shown.
-    gone = window.nodes.frame[problem.tails] < window.clock.newest
+    gone = (window.nodes.frame[problem.tails] < window.clock.newest) | window.clock.ended
     false_heads = problem.heads[chosen[false : false + len(gone)] & gone]
     return Choice(
         chosen[:joins],
@@ -94,4 +127,7 @@ def choose(window: Window, problem: Problem, verdict: Verdict, work: float) -> C
         problem.starts,
         np.maximum(1 - explained, 0.0),
         fallback,
+        len(problem),
+        died=false_heads[:0],
+        fused=false_heads[:0],
     )

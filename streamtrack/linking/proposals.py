@@ -1,105 +1,153 @@
-"""Proposes the links and divisions that reach the newest frame."""
+"""Proposes the links and divisions that reach the newest frame, and forms a first opinion of them.
+
+That opinion says how each cell has moved, and so how its neighbours have. If this flow differs much from the one that
+the proposals assumed, they are made again.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamtrack.columns import Columns, Floats, Ints, ranks_within, stable_order, where
-from streamtrack.linking import prior
-from streamtrack.linking.neighbours import nearest
+from streamtrack.columns import Floats, Ints, add_up, where
+from streamtrack.ellipses import squared_length
+from streamtrack.linking import evidence, traits
+from streamtrack.linking.candidates import division_candidates, late_division_candidates, link_candidates
+from streamtrack.linking.features import Block, Features
+from streamtrack.linking.flow import Neighbourhood
+from streamtrack.linking.judge import Described, Judge
 from streamtrack.linking.nodes import NONE, Nodes
-from streamtrack.linking.window import Joins, Window, evidence_of
+from streamtrack.linking.overlap import Overlaps
+from streamtrack.linking.problem import Problem
+from streamtrack.linking.window import Joins, Window, as_evidence
+from streamtrack.masks import Masks
 
-ENDS_PER_START = 6
-STARTS_PER_MOTHER = 5
-"""Together these keep the hypotheses in proportion to the cells, however far a cell may move."""
-MAX_REGRET = 12.0
-"""A link is not proposed if its end and its start both have better ones, by this much in sum."""
-DIVISION_SLACK = 3.0
-"""Nor is a division, if the prior prefers one link and one new track by more than this."""
+MOST_ROUNDS = 3
+SETTLED_STEPS = 0.3
+"""The flow is settled once it changes by less than this many usual steps, in the root mean square."""
 
 
 @dataclass(frozen=True, eq=False)
-class Links(Columns):
-    end: Ints
-    first: Ints
-    weight: Floats
+class LooseEnds:
+    """What is left to explain once the tracklets have grown into the newest frame."""
+
+    olds: Ints
+    """The whole frame before the newest."""
+    ends: Ints
+    reach_px: Floats
+    """How far each end's cell can have gone."""
+    is_top_speed: bool
+    starts: Ints
+    latecomers: Ints
+    """The starts that may be second daughters, whose sisters were seen a frame earlier."""
+    earliest_mother: int
 
 
-def near_pairs(nodes: Nodes, ends: Ints, starts: Ints, reach_px: Floats, diameter_px: float) -> tuple[Ints, Ints]:
-    """The nearest loose ends of each start in the newest frame, each within its own `reach_px`."""
-    # An older end is set back along one more axis, so that it cannot crowd out the recent ones.
-    setback = (nodes.frame[starts[0]] - 1 - nodes.frame[ends]) * (0.6 * diameter_px)
-    points = np.zeros((len(ends) + len(starts), nodes.position_px.shape[1] + 1))
-    points[:, :-1], points[: len(ends), -1] = nodes.position_px.take(np.concatenate([ends, starts]), axis=0), setback
-    distance, near = nearest(points[: len(ends)], points[len(ends) :], ENDS_PER_START)
-    within = where((distance <= np.hypot(reach_px, setback)[near]).ravel())
-    return ends[near.take(within)], starts[within // near.shape[1]]
+class Proposer:
+    """Proposes the hypotheses for one new frame."""
 
+    def __init__(self, window: Window, loose: LooseEnds, masks: Masks, scene: Block, judge: Judge) -> None:
+        self._window = window
+        self._loose = loose
+        self._masks = _owned_by_nodes(masks, window.nodes, loose.starts)
+        self._old_masks = _owned_by_nodes(window.masks, window.nodes, loose.ends[loose.ends >= loose.olds[0]])
+        self._scene = scene
+        self._judge = judge
 
-def pairs_in_groups(group: Ints, merit: Floats, most: int) -> tuple[Ints, Ints]:
-    """Every pair of entries of one group, among the `most` best of that group."""
-    order = stable_order(-merit)
-    order = order[stable_order(group[order])]
-    ordered, place = group[order], np.arange(len(group))
-    rank = place - ordered.searchsorted(ordered)
-    rivals = rank * (rank < most)
-    one = place.repeat(rivals)
-    return order[one], order[one - 1 - ranks_within(rivals)]
+    def propose(self, neighbours: Neighbourhood) -> Joins:
+        """Every candidate with its gain and belief. The flow of the old nodes is brought up to date."""
+        nodes, motion, olds = self._window.nodes, self._window.motion, self._loose.olds
+        for _ in range(MOST_ROUNDS):
+            joins = self._weigh()
+            before_px = nodes.flow_px.take(olds, axis=0)
+            now_px = self._flow(joins, neighbours)
+            nodes.flow_px[olds[0] : olds[-1] + 1] = now_px
+            shift_px = motion.coherence * np.sqrt(squared_length(now_px - before_px).mean())
+            if shift_px < SETTLED_STEPS * motion.step * motion.diameter_px:
+                break
+        return joins
 
-
-def with_earlier_links(joins: Joins, end: Ints, start: Ints, weight: Floats, node_count: int) -> Links:
-    """The earlier links from the ends of these new ones, and then the new ones."""
-    reached = np.zeros(node_count, bool)
-    reached[end] = True
-    earlier = where(reached[joins.end] & (joins.second == NONE))
-    return Links(
-        np.concatenate([joins.end[earlier], end]),
-        np.concatenate([joins.first[earlier], start]),
-        np.concatenate([joins.weight[earlier], weight]),
-    )
-
-
-def sister_links(nodes: Nodes, links: Links, newest: int, most_frames_apart: int) -> tuple[Ints, Ints]:
-    """Pairs of links from one end, the later of which reaches the node `newest` or a later one."""
-    one, other = pairs_in_groups(links.end, links.weight, STARTS_PER_MOTHER)
-    one, other = np.minimum(one, other), np.maximum(one, other)  # an end's links are in the order of their starts
-    earliest = nodes.first_of(int(nodes.frame[newest]) - most_frames_apart)
-    fresh = where((links.first[other] >= newest) & (links.first[one] >= earliest))
-    return one[fresh], other[fresh]
-
-
-def propose_joins(window: Window, end: Ints, start: Ints, newest: int) -> Joins:
-    """The window's joins and the new ones, from candidate pairs. The clock's `log_unseen` is the last frame's."""
-    nodes, motion, log_unseen = window.nodes, window.motion, window.clock.log_unseen
-    weight, evidence = prior.link(nodes, end, start, motion, log_unseen - nodes.log_unseen[end])
-    links = with_earlier_links(window.joins, end, start, weight, len(nodes))
-    kept = _worthwhile(end, start - newest, weight, links, len(nodes))
-    proposed = [
-        window.joins,
-        Joins.of(end[kept], start[kept], None, weight[kept], evidence_of(*evidence).take(kept, 0)),
-    ]
-
-    if np.count_nonzero(merged := nodes.two_until[links.end] >= nodes.frame[links.end]):
-        links = links[~merged]
-    one, other = sister_links(nodes, links, newest, most_frames_apart=1)
-    if len(one):
-        end, first, second = links.end[one], links.first[one], links.first[other]
-        weight, evidence = prior.division(nodes, end, first, second, motion, log_unseen - nodes.log_unseen[end])
-        appears = prior.start(nodes, links.first, motion)
-        lead = weight - np.maximum(links.weight[one] + appears[other], links.weight[other] + appears[one])
-        kept = where(lead > -DIVISION_SLACK)
-        proposed.append(
-            Joins.of(end[kept], first[kept], second[kept], weight[kept], evidence_of(*evidence, lead).take(kept, 0))
+    def _weigh(self) -> Joins:
+        window, loose = self._window, self._loose
+        overlaps = self._overlaps()
+        end, start, fit = link_candidates(
+            window, loose.ends, loose.starts, loose.reach_px, loose.is_top_speed, overlaps
         )
-    return Joins.concat(proposed)
+        may_divide = window.joins.end >= loose.earliest_mother
+        late = late_division_candidates(window, loose.latecomers, may_divide, float(loose.reach_px[-1]))
+        mother, first, second = map(np.concatenate, zip(division_candidates(end, start, fit), late, strict=True))
+        link_evidence = evidence.measure_links(window, end, start, overlaps)
+        division_evidence = evidence.measure_divisions(window, mother, first, second, overlaps)
+        joins = Joins.of(
+            end=np.concatenate([end, mother]),
+            first=np.concatenate([start, first]),
+            second=np.concatenate([np.full(len(end), NONE), second]),
+            weight=np.zeros(len(end) + len(mother)),
+            evidence=np.concatenate([as_evidence(link_evidence.values), as_evidence(division_evidence.values)]),
+        )
+        if not len(joins):
+            return joins
+
+        cells = traits.Traits(window, np.concatenate([joins.end, joins.first, second]))
+        larger, smaller = evidence.by_size(window.nodes, mother, first, second)
+        link = {
+            "link": link_evidence,
+            "surprise": evidence.link_surprise(window, link_evidence),
+            "end": cells.look(end),
+            "past": cells.past(end),
+            "start": cells.look(start),
+        }
+        division = {
+            "division": division_evidence,
+            "surprise": evidence.division_surprise(window, division_evidence),
+            "mother": cells.look(mother),
+            "past": cells.past(mother),
+            "larger": cells.look(larger),
+            "smaller": cells.look(smaller),
+        }
+        described = {
+            "new link": Described(np.arange(len(end)), Features(link, self._scene)),
+            "new division": Described(np.arange(len(end), len(joins)), Features(division, self._scene)),
+        }
+        joins.weight[:] = self._judge.gains(described, len(joins))
+        problem = Problem.of_joins(joins, window.repairs[:0])
+        joins.belief[:] = self._judge.beliefs(joins.weight, problem, described, window.nodes)
+        return joins
+
+    def _overlaps(self) -> Overlaps:
+        window, earlier = self._window, self._old_masks
+        if not len(earlier) or not len(self._masks):
+            return Overlaps.none()
+        olds = self._loose.olds
+        expected_px = window.motion.predict(window.nodes, olds, window.clock.tick) + window.drift_px
+        shift = expected_px - window.nodes.centre_px.take(olds, axis=0)
+        shift[:, :-2] /= window.voxel_depth
+        shifts = np.rint(shift).astype(np.int64).take(earlier.owner - olds[0], axis=0)
+        return Overlaps.of(earlier, shifts, self._masks, tuple(window.shape.tolist()))
+
+    def _flow(self, joins: Joins, neighbours: Neighbourhood) -> Floats:
+        """From the safe links, and from the other hypotheses by their beliefs."""
+        nodes, olds = self._window.nodes, self._loose.olds
+        news = np.arange(olds[-1] + 1, len(nodes))
+        safe = news[nodes.before[news] != NONE]
+        likely = joins[where((joins.belief > 0.02) & (joins.end >= olds[0]))]
+        end = np.concatenate([nodes.before[safe], likely.end])
+        weight = np.concatenate([np.ones(len(safe)), likely.belief])
+        arrival_px = np.concatenate(
+            [nodes.position_px.take(safe, axis=0), nodes.centre_of_mass(likely.first, likely.second)]
+        )
+        motion = self._window.motion
+        surprise_px = arrival_px - motion.predict(nodes, end, self._window.clock.tick)
+        surprise_px += motion.coherence * nodes.flow_px.take(end, axis=0)
+        cell = end - olds[0]
+        weighted_px = np.column_stack([add_up(cell, weight * axis, len(olds)) for axis in surprise_px.T])
+        return neighbours.flow(weighted_px, add_up(cell, weight, len(olds)))
 
 
-def _worthwhile(end: Ints, start: Ints, weight: Floats, links: Links, node_count: int) -> Ints:
-    """Which of the new links are. `start` rises, and may count from anywhere."""
-    best_from, best_to = np.empty(node_count), np.empty(start[-1] + 1)
-    best_from[end] = best_to[start] = weight
-    np.maximum.at(best_from, links.end, links.weight)
-    np.maximum.at(best_to, start, weight)
-    at_end, at_start = best_from[end] - weight, best_to[start] - weight
-    return where((at_end + at_start < MAX_REGRET) | (at_end * at_start == 0))
+def _owned_by_nodes(masks: Masks, nodes: Nodes, wanted: Ints) -> Masks:
+    """The runs of some nodes of one frame, with those nodes as their owners in place of the detections."""
+    if not len(masks) or not len(wanted):
+        return masks[:0]
+    node_of = np.full(max(masks.owner.max(), nodes.detection[wanted].max()) + 1, NONE)
+    node_of[nodes.detection[wanted]] = wanted
+    owner = node_of[masks.owner]
+    return Masks(masks.start, masks.length, owner)[owner != NONE]

@@ -4,23 +4,40 @@ Both show as two unions with a chain of matches between them. Two cells that fus
 one cell that parts and fuses again was split.
 """
 
-from math import log
+from typing import NamedTuple
 
 import numpy as np
 
-from streamtrack.columns import Bools, Ints, where
+from streamtrack.columns import Bools, Floats, Ints, where
 from streamtrack.ellipses import hellinger, squared_length
-from streamtrack.linking import prior
+from streamtrack.linking.candidates import pairs_in_groups
+from streamtrack.linking.features import Block
 from streamtrack.linking.nodes import NONE
-from streamtrack.linking.proposals import pairs_in_groups
-from streamtrack.linking.window import REPAIR_FRAMES, Repairs, Unions, Window, evidence_of
+from streamtrack.linking.window import REPAIR_FRAMES, Repairs, Unions, Window, as_evidence
 
 MAX_MISFIT = 0.5
 CLEAR_MISFIT, MERGE_MEMORY_FRAMES = 0.05, 50
 SMALLER = 0.1
 """By how much, in log area, a part must be smaller than its whole."""
-UNION_WEIGHT, MISFIT_COST, STAYS = 5.0, 10.0, 0.6
-"""The prior's log density of a perfect union, what misfit takes from it, and P(the error lasts another frame)."""
+
+
+class RepairMeasures(NamedTuple):
+    """The evidence that a repair keeps from when it was proposed."""
+
+    is_split: Bools
+    frames: Ints
+    opening_misfit: Floats
+    closing_misfit: Floats
+    miss: Floats
+    area_change: Floats
+    mass_change: Floats
+    """These three compare the cells before the error with the cells after it."""
+    lead: Floats
+    """By how much the cells of a merge fit better this way round than swapped."""
+    inner_size: Floats
+    """The mean log area of the detections inside, against that of the cells before."""
+    inner_score: Floats
+    inner_elongation: Floats
 
 
 def propose_repairs(window: Window, end: Ints, start: Ints) -> None:
@@ -47,7 +64,8 @@ def _unions(window: Window, end: Ints, start: Ints) -> Unions | None:
     growth = nodes.log_area[start] - nodes.log_area[end]
     squared = squared_length(nodes.position_px.take(start, axis=0) - nodes.position_px.take(end, axis=0))
     likely = (np.abs(growth) > SMALLER) & (end >= nodes.first_of(int(nodes.frame[-1]) - 1))
-    near = where(likely & (squared < ((1.2 + 2 * motion.step) * motion.diameter_px) ** 2))
+    reach = (1.2 + 2 * motion.step) * motion.diameter_px * np.exp(nodes.elongation[end] / 2)
+    near = where(likely & (squared < reach**2))
     if len(near) < 2:
         return None
     end, start = end[near], start[near]
@@ -59,8 +77,9 @@ def _unions(window: Window, end: Ints, start: Ints) -> Unions | None:
     whole, one, other = whole[one], part[one], part[other]
     centre, covariance = nodes.union(one, other)
     drift = nodes.centre_px.take(one, axis=0) - nodes.position_px.take(one, axis=0)
-    blur = motion.blur_px2(1, centre.shape[1])
-    offset = centre - drift - nodes.position_px.take(whole, axis=0)
+    blur = motion.blur_px2(1)
+    flow = motion.coherence * nodes.flow_px.take(np.minimum(whole, one), axis=0) * np.sign(whole - one)[:, None]
+    offset = centre - drift + flow - nodes.position_px.take(whole, axis=0)
     shape = hellinger(offset, covariance + blur, nodes.covariance_px2.take(whole, axis=0) + blur)
     size = np.logaddexp(nodes.log_area[one], nodes.log_area[other]) - nodes.log_area[whole]
     misfit = shape * shape + size * size
@@ -101,21 +120,49 @@ def _repairs(window: Window, closing: Unions, split: Bools) -> Repairs | None:
     unbroken = nodes.frame[starts[:, 0]] - nodes.frame[ends[:, 0]] == back + 2
     taken = (heads & (nodes.before[inside] != NONE) | real & nodes.dropped[inside]).any(axis=(1, 2))
 
-    # The repair takes the place of any links within its chains, so it is credited with their weight.
-    linked = heads & (depth < back[:, None, None])
-    later, count = inside[linked], 4 * len(row)
-    a, b, c, d = ends[:, 0], ends[:, 1], starts[:, 0], starts[:, 1]
-    sources, targets = np.concatenate([a, b, a, b, nodes.matched[later]]), np.concatenate([c, d, d, c, later])
-    links = prior.link(nodes, sources, targets, window.motion, np.zeros(len(sources)))[0]
-    inner = np.bincount(linked.nonzero()[0], links[count:], len(row))
-    # Which is which: each cell of a merge most likely leaves on the side it came from.
-    ways = links[:count].reshape(4, -1)
-    straight, crossed = ways[0] + ways[1], ways[2] + ways[3]
-    starts = np.where((crossed > straight)[:, None], starts[:, ::-1], starts)
-    weight = np.where(split, ways[0] + log(prior.SPLIT_RATE), np.maximum(straight, crossed) + log(prior.MERGE_RATE))
-    ends[split, 1] = starts[split, 1] = NONE
+    kept = where(unbroken & ~taken)
+    if not len(kept):
+        return None
+    ends, starts, inside, split = ends[kept], starts[kept], inside[kept].reshape(len(kept), -1), split[kept]
 
-    misfits, lead = (opening.misfit[opener], closing.misfit[row]), np.log1p(np.abs(crossed - straight))
-    total = weight + inner + back * log(STAYS) + UNION_WEIGHT - MISFIT_COST * (misfits[0] + misfits[1])
-    evidence = evidence_of(total, split, back, weight, inner, *misfits, lead)
-    return Repairs(ends, starts, inside.reshape(len(row), -1), total, evidence)[unbroken & ~taken]
+    # Which is which: each cell of a merge most likely leaves on the side it came from.
+    straight = _differences(window, ends, starts)
+    crossed = _differences(window, ends, starts[:, ::-1])
+    lead = (crossed - straight).sum(axis=0)
+    starts = np.where((lead < 0)[:, None], starts[:, ::-1], starts)
+    miss, area_change, mass_change = np.where(lead < 0, crossed, straight)
+    real = inside != NONE
+
+    def inner_mean(values: Floats) -> Floats:
+        means: Floats = np.where(real, values[inside], 0).sum(axis=1) / real.sum(axis=1)
+        return means
+
+    measures = RepairMeasures(
+        is_split=split,
+        frames=back[kept] + 1,
+        opening_misfit=np.log(opening.misfit[opener[kept]] + 0.002),
+        closing_misfit=np.log(closing.misfit[row[kept]] + 0.002),
+        miss=miss,
+        area_change=area_change,
+        mass_change=mass_change,
+        lead=np.abs(lead),
+        inner_size=inner_mean(nodes.log_area) - nodes.log_area[ends].mean(axis=1),
+        inner_score=inner_mean(nodes.score),
+        inner_elongation=inner_mean(nodes.elongation),
+    )
+    ends[split, 1] = starts[split, 1] = NONE
+    return Repairs(ends, starts, inside, np.ones(len(kept)), as_evidence(Block.of(**measures._asdict()).values))
+
+
+def _differences(window: Window, ends: Ints, starts: Ints) -> Floats:
+    """How far pairs of cells are from pairs of later ones, in place, area and mass: (3, N)."""
+    nodes, motion = window.nodes, window.motion
+    end, start = ends.ravel(), starts.ravel()
+    miss_px = nodes.position_px.take(start, axis=0) - motion.predict(nodes, end, nodes.tick[start])
+    differences = [
+        np.log1p(motion.miss_squared(miss_px, nodes.tick[start] - nodes.tick[end])),
+        2 * np.abs(nodes.log_area[start] - nodes.log_area[end]),
+        2 * np.fmax(np.abs(nodes.log_mass[start] - nodes.log_mass[end]), 0),
+    ]
+    means: Floats = np.reshape(differences, (3, -1, 2)).mean(axis=2)
+    return means

@@ -4,140 +4,142 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from streamtrack.columns import Bools, Floats, Ints, renumber, where
+from streamtrack.columns import Bools, Floats, Ints, where
 from streamtrack.ellipses import hellinger, squared_length
-from streamtrack.linking.jumps import JumpCheck
-from streamtrack.linking.motion import Motion, median, shared_move, stage_jump
-from streamtrack.linking.neighbours import nearest
-from streamtrack.linking.nodes import Nodes
-from streamtrack.linking.packing import settle_easy
-from streamtrack.updates import LEAST_JUMP_DIAMETERS
+from streamtrack.linking import evidence
+from streamtrack.linking.drift import find_drift
+from streamtrack.linking.features import Block
+from streamtrack.linking.flow import Neighbourhood
+from streamtrack.linking.hungarian import hungarian
+from streamtrack.linking.motion import median
+from streamtrack.linking.nodes import OPEN_END, OPEN_START, Nodes
+from streamtrack.linking.window import Window
 
 CANDIDATES = 3
-MATCH_DISTANCE = 0.8
-SAFE_DISTANCE = 0.6
-SAFE_LEAD = 0.3
-SAFE_CHANGE = 0.25
-"""Of log area and of log mass. A mother differs by more from either daughter."""
-SISTER_DIAMETERS = 1.2
-"""A newcomer this near to a cell may be its second daughter, so that cell's link is left to the ILP."""
+LEAST_COHERENCE = 0.25
+"""Below this, the neighbours' moves shift the predictions too little to be worth a second matching."""
+FAR_DIAMETERS = 6.0
+FEW_CELLS = 6
+"""What so few cells share is as likely their own doing as the frame's."""
 
 
 @dataclass(frozen=True, eq=False)
 class Matching:
+    """A Hungarian matching of the newest frame with the one before it, as nodes, and how clear each match is."""
+
     old: Ints
     new: Ints
-    safe: Bools
-    drift_px: Floats
-    """The field's move since the old frame. It has been taken out of the new nodes' positions."""
+    evidence: Block
 
 
-def match(old: Nodes, new: Nodes, motion: Motion, reach_px: float, confirms_jump: JumpCheck | None) -> Matching:
-    """Pair two frames, neither empty, by Hungarian matching on Hellinger distance, and learn the motion."""
-    ticks, ndim = float(new.tick[0] - old.tick[0]), new.centre_px.shape[1]
-    predicted = old.position_px + motion.persistence * old.velocity_px
-    position = new.position_px
-    distance, index = nearest(predicted, position, CANDIDATES)
-    drift: Floats = np.zeros(ndim)
-    if median(distance[:, 0]) > 0.3 * motion.diameter_px:
-        jump = stage_jump(predicted, position, distance[:, 0], motion.diameter_px)
-        if jump is not None and _is_credible(jump, motion, confirms_jump):
-            drift = jump
-            position -= jump
-            distance, index = nearest(predicted, position, CANDIDATES)
-    closest = distance[:, 0]
-    offset = position - predicted.take(index[:, 0], axis=0)
-    if (move := shared_move(offset)) is not None and _is_credible(drift + move, motion, confirms_jump):
-        drift, closest = drift + move, np.sqrt(squared_length(offset - move))
-        position -= move
+def match(window: Window, olds: Ints, news: Ints, neighbours: Neighbourhood, reach_px: float) -> Matching:
+    """Pair two frames by Hungarian matching on Hellinger distance. This also finds the drift, the flow and the step."""
+    nodes, motion = window.nodes, window.motion
+    old, new = nodes[olds[0] : news[0]], nodes[news[0] :]
+    ticks = float(new.tick[0] - old.tick[0])
+    unaided_px = motion.predict(nodes, olds, window.clock.tick)
+    drift_px, index = find_drift(unaided_px, new.position_px, CANDIDATES, motion, window.confirms_jump)
+    window.drift_px = window.drift_px + drift_px
+    motion.last_drift_px = drift_px
+    new.position_px[:] -= drift_px
 
-    motion.learn_steps(closest[closest < reach_px], ticks, ndim)
-    near = where(distance.ravel() < min(reach_px, (2 + 4 * motion.step * math.sqrt(ticks)) * motion.diameter_px))
-    i, j, blur = index.take(near), near // index.shape[1], motion.blur_px2(ticks, ndim)
-    gap = hellinger(
-        position.take(j, axis=0) - predicted.take(i, axis=0),
-        (old.covariance_px2 + blur).take(i, axis=0),
-        (new.covariance_px2 + blur).take(j, axis=0),
+    i, j = index.ravel(), np.arange(len(new)).repeat(index.shape[1])
+    seen_px = new.position_px.take(j, axis=0)
+    blur = motion.blur_px2(ticks)
+    outlines = (old.covariance_px2 + blur).take(i, axis=0), (new.covariance_px2 + blur).take(j, axis=0)
+
+    def match_with(miss_px: Floats) -> tuple[Floats, Floats, Ints]:
+        distance_px = np.sqrt(squared_length(miss_px))
+        gap = np.where(distance_px < reach_px, hellinger(miss_px, *outlines), 1)
+        return distance_px, gap, where(hungarian(i, j, gap))
+
+    miss_px = seen_px - unaided_px.take(i, axis=0)
+    distance_px, gap, pairs = match_with(miss_px)
+    trust = np.zeros(len(old))
+    trust[i[pairs]] = (1 - gap[pairs]) * np.exp(-4 * (new.log_area[j[pairs]] - old.log_area[i[pairs]]) ** 2)
+    surprise_px = np.zeros_like(unaided_px)
+    surprise_px[i[pairs]] = miss_px.take(pairs, axis=0)
+    old.flow_px[:] = neighbours.flow(trust[:, None] * surprise_px, trust)
+    miss_px -= motion.coherence * old.flow_px.take(i, axis=0)
+    if motion.coherence > LEAST_COHERENCE:
+        distance_px, gap, pairs = match_with(miss_px)
+
+    closest_px = distance_px.reshape(index.shape).min(axis=1)
+    motion.learn_steps(closest_px[closest_px < reach_px], ticks)
+    # Until a cell is linked, it is taken to move like the nearest one.
+    new.velocity_px[:] = (old.velocity_px + old.flow_px).take(index[:, 0], axis=0) * max(motion.coherence, 0)
+
+    end, start = olds[i[pairs]], news[j[pairs]]
+    sureness = len(pairs) / (len(pairs) + FEW_CELLS)
+    old.shared_growth[:] = sureness * median(nodes.log_area[start] - nodes.log_area[end])
+    brightening = nodes.log_mass[start] - nodes.log_mass[end]
+    old.shared_brightening[:] = sureness * median(brightening[np.isfinite(brightening)])
+    miss_px = miss_px.take(pairs, axis=0)
+    candidates = _Candidates(i, j, gap, distance_px / motion.diameter_px, pairs, len(old), len(new))
+    described = Block.of(
+        guess=9 - 12 * gap[pairs],
+        **evidence.change(nodes, end, start, miss_px, motion.diameter_px)._asdict(),
+        miss_in_steps=np.log1p(motion.miss_squared(miss_px, ticks)),
+        ticks=np.full(len(pairs), math.log(ticks)),
+        trust_nearby=neighbours.mean(trust)[i[pairs]],
+        usual_trust=np.full(len(pairs), median(trust)),
+        shrunken=nodes.usual_log_area[end] - nodes.log_area[end],
+        had_no_past=nodes.beliefs[end, OPEN_START],
+        **candidates.rivals(),
     )
-    matched = hungarian(i, j, gap)
-    pairs, others = where(matched), where(~matched & (gap < SAFE_DISTANCE + SAFE_LEAD))
-    rivals = i[others], j[others], gap[others]
-    i, j, gap = i[pairs], j[pairs], gap[pairs]
-    lead = _lead((i, j, gap), rivals, len(old), len(new))
-
-    area_change, mass_change = np.abs(new.log_area[j] - old.log_area[i]), np.abs(new.log_mass[j] - old.log_mass[i])
-    safe = (gap < SAFE_DISTANCE) & (lead > SAFE_LEAD) & (np.fmax(area_change, mass_change) < SAFE_CHANGE)
-    newcomer = closest < SISTER_DIAMETERS * motion.diameter_px
-    newcomer[j] = False
-    approached = np.zeros(len(old), bool)
-    approached[index[:, 0][newcomer]] = True
-    safe &= ~approached[i]
-
-    velocity = (position.take(j, axis=0) - old.position_px.take(i, axis=0)) / ticks
-    motion.learn_matches(old.velocity_px.take(i, axis=0), velocity, area_change, mass_change, len(old))
-    for axis in range(ndim):  # whole rows are several times slower to scatter
-        new.velocity_px[:, axis][j] = velocity[:, axis]
-    return Matching(i, j, safe, drift)
+    return Matching(end, start, described)
 
 
-def _is_credible(move_px: Floats, motion: Motion, confirms_jump: JumpCheck | None) -> bool:
-    """A few cells can suggest a long move of the field by chance. So images, if there are any, have to show it."""
-    is_short = move_px.dot(move_px) <= (LEAST_JUMP_DIAMETERS * motion.diameter_px) ** 2
-    return is_short or confirms_jump is None or confirms_jump(move_px)
+@dataclass(frozen=True, eq=False)
+class _Candidates:
+    """The pairs (i, j) of an old and a new cell that the matching chose from, and which of them it chose."""
+
+    i: Ints
+    j: Ints
+    gap: Floats
+    distance: Floats
+    chosen: Ints
+    olds: int
+    news: int
+
+    def rivals(self) -> dict[str, Floats]:
+        """For each match, how close the other cells come. Those that found no match are the most telling."""
+        i, j = self.i[self.chosen], self.j[self.chosen]
+        old_gap, new_gap = np.ones(self.olds), np.ones(self.news)
+        old_gap[i] = new_gap[j] = self.gap[self.chosen]
+        others = np.ones(len(self.i), bool)
+        others[self.chosen] = False
+        return {
+            "other_new_gap": self._least(self.i, self.gap, others, 1)[i],
+            "other_old_gap": self._least(self.j, self.gap, others, 1)[j],
+            "other_new": self._nearest(self.i, others)[i],
+            "other_old": self._nearest(self.j, others)[j],
+            "badly_matched_new": self._nearest(self.i, others & (new_gap[self.j] > 0.45))[i],
+            "unmatched_new": self._nearest(self.i, new_gap[self.j] == 1)[i],
+            "unmatched_old": self._nearest(self.j, old_gap[self.i] == 1)[j],
+        }
+
+    def _nearest(self, cell: Ints, among: Bools) -> Floats:
+        return np.asarray(np.log(self._least(cell, self.distance, among, FAR_DIAMETERS) + 0.05))
+
+    def _least(self, cell: Ints, values: Floats, among: Bools, most: float) -> Floats:
+        least = np.full(max(self.olds, self.news), float(most))
+        pairs = where(among)
+        np.minimum.at(least, cell[pairs], values[pairs])
+        return least
 
 
-def grow(nodes: Nodes, matching: Matching, first_old: int, first_new: int) -> None:
-    """Extend the chains by every match and the tracklets by the safe ones."""
-    old, young = matching.old + first_old, matching.new + first_new
-    nodes.matched[young] = old
-    nodes.usual_log_area[young] = 0.75 * nodes.usual_log_area[old] + 0.25 * nodes.log_area[young]
-    nodes.fused[young] = 0.97 * nodes.fused[old]
-    nodes.two_until[young] = nodes.two_until[old]
-    nodes.latest[old] = young
-    nodes.latest[:first_old] = nodes.latest[nodes.latest[:first_old]]
+def grow(nodes: Nodes, old: Ints, new: Ints) -> Bools:
+    """Make these links part of tracklets, where they may be. Returns which were."""
     # Across a blank frame nothing is safe: the old ends may have been judged false by now.
-    if nodes.frame[first_old] + 1 == nodes.frame[first_new]:
-        safe = where(matching.safe & ~nodes.dropped[old])
-        old, young = old[safe], young[safe]
-        nodes.continued[old] = True
-        nodes.before[young], nodes.head[young] = old, nodes.head[old]
-        nodes.doubt[young] += nodes.doubt[old]
-        nodes.parent_id[young], nodes.track_start[young] = nodes.parent_id[old], nodes.track_start[old]
-
-
-def hungarian(i: Ints, j: Ints, cost: Floats, limit: float = MATCH_DISTANCE) -> Bools:
-    """Which pairs, sorted by j, make the cheapest matching. Leaving a new node out costs `limit`."""
-    pair = where(cost < limit)
-    slot = np.concatenate([2 * i[pair] + 1, 2 * j[pair]])
-    matched, user, _ = settle_easy(limit - cost, np.concatenate([pair, pair]), slot)
-    if len(user):
-        contested = renumber(user)[0]
-        (rows, row), (columns, column) = renumber(j[contested]), renumber(i[contested])
-        # Each row ends with a column of its own that means "unmatched". Adding 1 keeps a cost of 0 an edge.
-        starts = np.zeros(len(rows) + 1, np.int32)
-        starts[1:] = (np.bincount(row) + 1).cumsum()
-        costs, targets = np.full(starts[-1], limit + 1), np.zeros(starts[-1], np.int32)
-        place = np.arange(len(row)) + row
-        costs[place], targets[place] = cost[contested] + 1, column
-        targets[starts[1:] - 1] = np.arange(len(rows)) + len(columns)
-        graph = csr_array((costs, targets, starts), (len(rows), len(rows) + len(columns)))
-        matched[contested] = min_weight_full_bipartite_matching(graph)[1][row] == column
-    return matched
-
-
-def _lead(matches: tuple[Ints, Ints, Floats], rivals: tuple[Ints, Ints, Floats], olds: int, news: int) -> Floats:
-    """By how much each match beats its best rival. A rival with a good match of its own counts for less."""
-    (i, j, gap), (ri, rj, rival) = matches, rivals
-    if not len(rival):
-        return 1 - gap
-    own_i, own_j = np.ones(olds), np.ones(news)
-    best_i, best_j = own_i.copy(), own_j.copy()
-    own_i[i] = own_j[j] = gap
-    twice = rival + rival
-    np.minimum.at(best_i, ri, np.maximum(twice - own_j[rj], rival))
-    np.minimum.at(best_j, rj, np.maximum(twice - own_i[ri], rival))
-    lead: Floats = np.minimum(best_i[i], best_j[j]) - gap
-    return lead
+    allowed: Bools = (nodes.frame[old] + 1 == nodes.frame[new]) & ~nodes.dropped[old]
+    old, new = old[allowed], new[allowed]
+    nodes.continued[old] = True
+    nodes.before[new] = old
+    nodes.head[new] = nodes.head[old]
+    nodes.parent_id[new] = nodes.parent_id[old]
+    nodes.track_start[new] = nodes.track_start[old]
+    nodes.beliefs[old, OPEN_END] = 0
+    nodes.beliefs[new, OPEN_START] = 0
+    return allowed

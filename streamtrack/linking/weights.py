@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import resources
 from typing import Self
 
@@ -12,9 +12,8 @@ import safetensors.numpy
 
 from streamtrack.columns import Floats, State, section
 from streamtrack.errors import StreamtrackError
-from streamtrack.linking.feature_names import FEATURES
+from streamtrack.linking.features import Features
 
-KINDS = ("link", "division", "repair", "false")
 SHIPPED = "weights.safetensors"
 NAMES_KEY = "feature_names"
 DAMAGED = "The model's link weights are damaged. Train the model again."
@@ -24,37 +23,40 @@ BLOCK = 1024
 
 @dataclass(frozen=True, eq=False)
 class LinkWeights:
-    """For each kind: `low` and `high`, the range of the features seen in fitting; layers `w0`, `b0` to `w2`,
-    `b2`; and `trust`, the share of the prior's log odds that is kept. A kind without arrays keeps the prior's.
+    """A network of two hidden layers for each kind of question. Its output is added to the first feature.
+
+    The arrays of a kind are `low` and `high`, the range of the features seen in fitting, and the layers `w0` and `b0`
+    to `w2` and `b2`. A kind without arrays is answered by its first feature alone.
     """
 
     arrays: State
-    features: dict[str, list[str]] = field(default_factory=FEATURES.copy)
+    features: dict[str, list[str]]
     """The names of the features that they were fitted on, by kind. Empty if they were stored without names."""
 
-    def log_odds(self, kind: str, features: Floats) -> Floats:
-        if kind not in self._layers:
-            return features[:, 0]
-        if len(features) > BLOCK:
-            blocks = (features[first : first + BLOCK] for first in range(0, len(features), BLOCK))
-            return np.concatenate([self.log_odds(kind, block) for block in blocks])
-        low, high, w0, floor0, w1, floor1, w2, offset, trust = self._layers[kind]
-        hidden = np.maximum(features, low)
-        hidden = np.minimum(hidden, high, out=hidden).dot(w0)
-        hidden = np.maximum(hidden, floor0, out=hidden).dot(w1)
-        odds: Floats = np.maximum(hidden, floor1, out=hidden).dot(w2) + offset + trust * features[:, 0]
+    def log_odds(self, kind: str, features: Features) -> Floats:
+        """For each hypothesis."""
+        odds = features.guess
+        if kind not in self._networks:
+            return odds
+        network = self._networks[kind]
+        low, high, w0 = network["low"], network["high"], network["w0"]
+        count = len(low) - len(features.scene.values)
+        # The scene is the same for every hypothesis, so its part of the first layer is worked out once.
+        scene = np.minimum(np.maximum(features.scene.values, low[count:]), high[count:])
+        bias = (w0[:, count:] @ scene + network["b0"])[:, None]
+        odds += network["b2"]
+        for first in range(0, len(odds), BLOCK):
+            hidden = np.maximum(features.matrix(slice(first, first + BLOCK)), low[:count, None])
+            hidden = w0[:, :count] @ np.minimum(hidden, high[:count, None], out=hidden)
+            hidden += bias
+            hidden = network["w1"] @ np.maximum(hidden, 0, out=hidden)
+            hidden += network["b1"][:, None]
+            odds[first : first + BLOCK] += network["w2"] @ np.maximum(hidden, 0, out=hidden)
         return odds
 
     @functools.cached_property
-    def _layers(self) -> dict[str, tuple[Floats, ...]]:
-        """As relu(x + b) = max(x, -b) + b, each bias can be left to the next layer, which saves a pass."""
-        layers: dict[str, tuple[Floats, ...]] = {}
-        for kind in KINDS:
-            if own := section(kind, self.arrays):
-                b1 = own["b1"] + own["b0"] @ own["w1"]
-                last = own["w2"], own["b2"] + b1 @ own["w2"], own["trust"]
-                layers[kind] = own["low"], own["high"], own["w0"], -own["b0"], own["w1"], -b1, *last
-        return layers
+    def _networks(self) -> dict[str, State]:
+        return {kind: section(kind, self.arrays) for kind in self.features}
 
     def to_bytes(self) -> bytes:
         """As safetensors. The features' names are one more array, which holds JSON."""
@@ -88,7 +90,7 @@ def weights_of(content: bytes | None) -> LinkWeights:
 
 def are_outdated(content: bytes | None) -> bool:
     """Whether a model file carries link weights that were fitted on other features than this linker has."""
-    return content is not None and LinkWeights.from_bytes(content).features != FEATURES
+    return content is not None and LinkWeights.from_bytes(content).features != shipped_weights().features
 
 
 @functools.cache

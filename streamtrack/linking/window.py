@@ -5,25 +5,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamtrack.columns import Bools, Columns, Floats, Ints, State, prefixed, section, where
+from streamtrack.columns import Columns, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
+from streamtrack.linking.habits import Rates, Typical
 from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion
-from streamtrack.linking.nodes import NONE, Nodes
+from streamtrack.linking.nodes import BELIEFS, NONE, Nodes
+from streamtrack.masks import Masks
 
-EVIDENCE = 14
-"""How many measurements a hypothesis keeps from when it was proposed."""
+EVIDENCE = 30
+"""How many measures a hypothesis may keep from when it was proposed."""
+LINK_HABITS = 4
+DIVISION_HABITS = 9
+"""So many of the first measures of a link, and of a division, are compared with what is usual in the movie."""
 REPAIR_FRAMES = 5
 """The longest that a merge or a split may last and still be repaired."""
 STALE_NODES, STALE_FRAMES = 400, 4
 """Nodes that nothing needs any more are dropped once there are this many, since the rest must be renumbered."""
 
 
-def evidence_of(*columns: Floats | Ints | Bools) -> Floats:
-    evidence = np.zeros((EVIDENCE, len(columns[0])), np.float32)
-    evidence[: len(columns)] = columns
-    evidence[np.isnan(evidence)] = 0
-    return np.minimum(np.maximum(evidence, -50), 50).T
+def as_evidence(measures: Floats) -> Floats:
+    """Turn an array with a row for each measure into one with a row of EVIDENCE numbers for each hypothesis."""
+    evidence = np.zeros((measures.shape[1], EVIDENCE), np.float32)
+    evidence[:, : len(measures)] = measures.T
+    return evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,9 @@ class Joins(Columns):
     second: Ints
     """The other daughter, never seen earlier than the first; NONE for a link."""
     weight: Floats
+    """What the method made of it when it was proposed."""
+    belief: Floats
+    """The latest chance that it is right."""
     evidence: Floats
     event_id: Ints
     """Of a division that stands announced; else 0."""
@@ -43,7 +51,7 @@ class Joins(Columns):
     def of(cls, end: Ints, first: Ints, second: Ints | None, weight: Floats, evidence: Floats | None = None) -> Self:
         second = np.full(len(end), NONE) if second is None else second
         evidence = np.zeros((len(end), EVIDENCE), np.float32) if evidence is None else evidence
-        return cls(end, first, second, weight, evidence, np.zeros(len(end), np.int64))
+        return cls(end, first, second, weight, np.ones(len(end)), evidence, np.zeros(len(end), np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +76,18 @@ class Repairs(Columns):
     """Both (N, 2). A split has NONE in the second column."""
     inside: Ints
     """(N, 2 · REPAIR_FRAMES), padded with NONE."""
-    weight: Floats
+    belief: Floats
     evidence: Floats
 
 
 PARTS: dict[str, Any] = {
     "clock": Clock,
     "motion": Motion,
+    "link_habits": Typical,
+    "division_habits": Typical,
+    "cycle_habits": Typical,
+    "rates": Rates,
+    "masks": Masks,
     "nodes": Nodes,
     "joins": Joins,
     "unions": Unions,
@@ -86,6 +99,13 @@ PARTS: dict[str, Any] = {
 class Window:
     clock: Clock
     motion: Motion
+    link_habits: Typical
+    division_habits: Typical
+    cycle_habits: Typical
+    """Of log(1 + the frames from a cell's birth to her division)."""
+    rates: Rates
+    masks: Masks
+    """Of the last frame that had cells, owned by its detections. Empty if it had none."""
     nodes: Nodes
     joins: Joins
     unions: Unions
@@ -93,6 +113,8 @@ class Window:
     shape: Ints
     """Of a frame; empty if unknown."""
     drift_px: Floats
+    voxel_depth: float
+    """In pixels; 1 for a plane."""
     confirms_jump: JumpCheck | None = None
     """Is set while a frame with an image is added."""
     _store: Nodes = field(init=False)
@@ -103,15 +125,30 @@ class Window:
         self._store = self.nodes
 
     @classmethod
-    def empty(cls, ndim: int, shape: tuple[int, ...]) -> Self:
-        index, pairs, values = np.zeros(0, np.int64), np.zeros((0, 2), np.int64), np.zeros(0)
-        joins = Joins.of(index, index, index, values)
-        repairs = Repairs(pairs, pairs, np.zeros((0, 2 * REPAIR_FRAMES), np.int64), values, joins.evidence)
-        unions, drift = Unions(index, pairs, values), np.zeros(ndim)
-        return cls(Clock(), Motion(), Nodes.blank(0, ndim), joins, unions, repairs, np.array(shape, np.int64), drift)
+    def empty(cls, ndim: int, shape: tuple[int, ...], voxel_depth: float) -> Self:
+        """Before the first frame."""
+        index = np.zeros(0, np.int64)
+        pairs = np.zeros((0, 2), np.int64)
+        joins = Joins.of(index, index, index, np.zeros(0))
+        return cls(
+            clock=Clock(),
+            motion=Motion.unknown(ndim),
+            link_habits=Typical.unknown(LINK_HABITS, spread=0.2, memory=200),
+            division_habits=Typical.unknown(DIVISION_HABITS, spread=0.25, memory=60),
+            cycle_habits=Typical.unknown(1, spread=0.3, memory=30),
+            rates=Rates(np.full(len(BELIEFS), 0.01)),
+            masks=Masks(index, index, index),
+            nodes=Nodes.blank(0, ndim),
+            joins=joins,
+            unions=Unions(index, pairs, np.zeros(0)),
+            repairs=Repairs(pairs, pairs, np.zeros((0, 2 * REPAIR_FRAMES), np.int64), joins.belief, joins.evidence),
+            shape=np.array(shape, np.int64),
+            drift_px=np.zeros(ndim),
+            voxel_depth=voxel_depth if ndim == 3 else 1.0,
+        )
 
     def state(self) -> State:
-        state: State = {"shape": self.shape, "drift_px": self.drift_px}
+        state: State = {"shape": self.shape, "drift_px": self.drift_px, "voxel_depth": np.array(self.voxel_depth)}
         for name in PARTS:
             state |= prefixed(name, {column: np.array(value) for column, value in vars(getattr(self, name)).items()})
         return state
@@ -122,7 +159,7 @@ class Window:
             name: kind(**{k: value.copy() if value.ndim else value.item() for k, value in section(name, state).items()})
             for name, kind in PARTS.items()
         }
-        return cls(**parts, shape=state["shape"], drift_px=state["drift_px"])
+        return cls(**parts, shape=state["shape"], drift_px=state["drift_px"], voxel_depth=float(state["voxel_depth"]))
 
     def extend(self, count: int) -> None:
         """Append blank nodes. Earlier views of the nodes go stale."""
@@ -136,6 +173,15 @@ class Window:
                 stored[:kept], stored[kept:] = column, 0
             self._first = 0
         self.nodes = self._store[self._first : self._first + size]
+
+    def loose_ends(self, max_gap_frames: int) -> Ints:
+        """The nodes that a link to the newest frame may leave from."""
+        nodes, clock = self.nodes, self.clock
+        oldest = nodes.first_of(max(clock.newest - 1 - max_gap_frames, clock.frontier))
+        earlier = slice(oldest, nodes.first_of(clock.newest))
+        # A pause makes a gap longer than its frames say. It does not make one.
+        recent = (clock.tick - nodes.tick[earlier] < max_gap_frames + 1.5) | (nodes.frame[earlier] == clock.newest - 1)
+        return where(recent & ~(nodes.continued[earlier] | nodes.dropped[earlier])) + oldest
 
     def forget(self, max_gap_frames: int) -> None:
         """Drop the hypotheses that a commit has overtaken, and the nodes that no gap can reach back to."""

@@ -24,6 +24,7 @@ class Cells(Columns):
     mother: Ints
     centre_px: Floats
     velocity_px: Floats
+    birth_move_px: Floats
     angle_rad: Floats
     age_min: Floats
     life_min: Floats
@@ -33,6 +34,7 @@ class Cells(Columns):
     elongation: Floats
     expression: Floats
     condensation: Floats
+    rounding: Floats
     growth: Floats
     pattern: Floats
     """Random numbers that fix the texture and the outline."""
@@ -60,7 +62,8 @@ class Cells(Columns):
         growth = 2 ** (self.growth * (np.minimum(self.age_min / self.life_min, 1) - 0.5))
         packing = (1 - 0.6 * condensed) * (1 - 0.55 * self.dying)
         plate = 0.5 + 0.7 * self.pattern[:, 0]
-        stretch = np.exp((self.elongation + (plate - self.elongation) * condensed**2) / 2)
+        elongation = self.elongation + (plate - self.elongation) * condensed**2
+        stretch = np.exp(elongation * (1 - self.rounding * np.maximum(self.mitotic, self.newborn)) / 2)
         diameter = np.sqrt(4 / np.pi * self.area_px * growth * packing)
         return diameter * stretch, diameter / stretch, self.expression / packing
 
@@ -109,12 +112,20 @@ class Culture:
 
     def advance(self) -> None:
         scene, rng, cells = self._scene, self._rng, self.cells
-        agitation = 1 + 1.5 * np.maximum(cells.mitotic, cells.newborn)
+        agitation = 1 + scene.mitotic_agitation * np.maximum(cells.mitotic, cells.newborn)
         own = np.exp(scene.restlessness_spread * np.sqrt(12) * (cells.pattern[:, 23:] - 0.5))
-        kick = rng.standard_t(6, (len(cells), 2)) * own * scene.step_diameters * scene.diameter_px
+        kick = (
+            rng.standard_t(6 - 3.5 * scene.irregularity, (len(cells), 2))
+            * own
+            * scene.step_diameters
+            * scene.diameter_px
+        )
         velocity = (
             scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick * agitation[:, None]
         )
+        if scene.parting_momentum:
+            just_born = cells.age_min < scene.interval_min
+            velocity = velocity + np.where(just_born[:, None], scene.parting_momentum * cells.birth_move_px, 0)
         self.stage_px = self.stage_px + self._drift_px
         off_course_rad = (np.arctan2(*velocity.T) - cells.angle_rad + np.pi / 2) % np.pi - np.pi / 2
         turn_rad = scene.polarity * off_course_rad + rng.normal(0, 1.5 * scene.step_diameters, len(cells)) * agitation
@@ -123,7 +134,7 @@ class Culture:
             centre_px=cells.centre_px + velocity + self._drift_px + self._carried_px(),
             velocity_px=velocity,
             angle_rad=cells.angle_rad + turn_rad,
-            elongation=np.abs(cells.elongation + rng.normal(0, scene.shape_change, len(cells))).clip(max=1.8),
+            elongation=np.abs(cells.elongation + self._shape_changes()).clip(max=1.8),
             age_min=cells.age_min + scene.interval_min,
         )
         over = cells.age_min >= cells.life_min
@@ -132,6 +143,14 @@ class Culture:
             self._fragments.add(dead.bodies())
         self.cells = Cells.concat([cells[~over], self._divide(cells[over & ~cells.doomed])])
         self._jostle(rounds=3)
+
+    def _shape_changes(self) -> Floats:
+        """An irregular cell now and then changes its shape at a stroke."""
+        changes = self._rng.normal(0, self._scene.shape_change, len(self.cells))
+        if irregularity := self._scene.irregularity:
+            sudden = self._rng.random(len(changes)) < 0.02 * irregularity
+            changes[sudden] = self._scene.elongation * self._rng.normal(-0.2, 0.7, sudden.sum())
+        return changes
 
     def _carried_px(self) -> Floats:
         """Each cell's move with its neighbours, and with the flow in a channel, which is slowest at the walls."""
@@ -162,14 +181,16 @@ class Culture:
             mother=np.zeros(count, np.int64),
             centre_px=centre_px,
             velocity_px=np.zeros((count, 2)),
+            birth_move_px=np.zeros((count, 2)),
             angle_rad=rng.uniform(0, np.pi, count),
             age_min=np.zeros(count),
-            life_min=scene.cycle_min * rng.lognormal(0, 0.15, count),
+            life_min=scene.cycle_min * rng.lognormal(0, scene.cycle_spread, count),
             doomed=rng.random(count) < max(scene.death_share, crowding),
             area_px=np.pi / 4 * scene.diameter_px**2 * rng.lognormal(0, scene.size_spread, count),
             elongation=scene.elongation * rng.gamma(4, 1 / 4, count),
             expression=rng.lognormal(0, scene.brightness_spread, count),
             condensation=np.full(count, scene.condensation),
+            rounding=np.full(count, scene.rounding),
             growth=np.full(count, scene.growth),
             pattern=rng.random((count, 24)),
         )
@@ -181,11 +202,17 @@ class Culture:
         gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
         angle = mothers.angle_rad + self._scene.split_angle_rad + rng.normal(0, 0.25, count)
         apart = direction(angle) * gap[:, None] * 0.6 * self._scene.parting
+        if irregularity := self._scene.irregularity:
+            stray = irregularity * np.clip(rng.standard_t(3, (count, 4)), -4, 4)
+            apart = apart * np.exp(0.3 * stray[:, :1])
+            centre_px = mothers.centre_px + 0.2 * stray[:, 1:3] * self._scene.diameter_px
+            mothers = replace(mothers, centre_px=centre_px, area_px=mothers.area_px * np.exp(0.15 * stray[:, 3]))
         both = Cells.concat([mothers, mothers])
         daughters = self._new_cells(both.centre_px + np.concatenate([apart, -apart]), len(self.cells))
         return replace(
             daughters,
             mother=both.name,
+            birth_move_px=daughters.centre_px - both.centre_px,
             angle_rad=both.angle_rad,
             age_min=np.tile(since, 2),
             area_px=both.area_px**0.8 * daughters.area_px**0.2 * rng.lognormal(0, self._scene.asymmetry, 2 * count),

@@ -34,6 +34,8 @@ class Embryo:
     """A nucleus's diameter as a share of its cell's, in an embryo of 100 cells."""
     nucleus_scaling: float = 0.6
     """At 1 a nucleus's volume is in proportion to its cell's, and at 0 it stays the same."""
+    size_by_stage: float = 0.0
+    """From 0 to 1: how far a nucleus's size follows the number of cells in the embryo, and not its own cell."""
     nucleus_growth: float = 0.3
     """By how much the logarithm of its volume grows in a cycle."""
     wander: float = 0.4
@@ -46,6 +48,8 @@ class Embryo:
     plane_step_px: float = 0.0
     size_step: float = 0.0
     """If not 0, depths and the logarithms of volumes are rounded to these steps, as some programs report them."""
+    size_flicker: float = 0.4
+    """The noise before sizes are rounded, in those steps."""
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
@@ -56,19 +60,21 @@ class Embryo:
             seed=int(rng.integers(2**31)),
             shape=tuple(map(round, sides if rng.random() < 0.9 else np.multiply(sides[1:], 2.5))),
             founders=founders,
-            cycle_frames=log_uniform(rng, 2.8, 16) * founders**0.15,
+            cycle_frames=log_uniform(rng, 2.2, 14) * founders**0.18,
             slowing=rng.uniform(1, 1.35),
-            cycle_spread=log_uniform(rng, 0.03, 0.18),
-            asymmetry=rng.uniform(0.02, 0.25),
-            nucleus_share=rng.uniform(0.45, 0.95),
+            cycle_spread=log_uniform(rng, 0.04, 0.28),
+            asymmetry=log_uniform(rng, 0.02, 0.25),
+            nucleus_share=rng.uniform(0.45, 0.9),
             nucleus_scaling=rng.uniform(0.3, 1),
-            nucleus_growth=max(0, rng.uniform(-0.1, 0.7)),
-            wander=log_uniform(rng, 0.1, 0.6),
-            streaming=log_uniform(rng, 0.2, 1.6),
-            wobble=log_uniform(rng, 0.015, 0.09),
-            spindle=rng.uniform(0.4, 0.9),
+            size_by_stage=min(1, max(0, rng.uniform(-0.3, 1.3))),
+            nucleus_growth=max(0, rng.uniform(-0.3, 0.6)),
+            wander=log_uniform(rng, 0.12, 0.9),
+            streaming=log_uniform(rng, 0.3, 2.2),
+            wobble=log_uniform(rng, 0.015, 0.11),
+            spindle=rng.uniform(0.5, 1.15),
             plane_step_px=max(0, rng.uniform(-1.5, 2.5)),
-            size_step=rng.uniform(0.1, 0.3) if rng.random() < 0.5 else 0,
+            size_step=rng.uniform(0.1, 0.35) if rng.random() < 0.6 else 0,
+            size_flicker=rng.uniform(0.15, 0.8),
         )
 
     @property
@@ -143,9 +149,10 @@ class _Egg:
         if embryo.plane_step_px:
             centre_px[:, 0] = np.rint(centre_px[:, 0] / embryo.plane_step_px) * embryo.plane_step_px
         progress = np.sqrt(np.minimum(cells.age_frames / cells.life_frames, 1))
-        log_volume = embryo.nucleus_scaling * np.log(100 * cells.volume) + embryo.nucleus_growth * (progress - 0.7)
+        log_share = np.log(cells.volume) - embryo.size_by_stage * np.log(cells.volume * len(cells))
+        log_volume = embryo.nucleus_scaling * (log_share + np.log(100)) + embryo.nucleus_growth * (progress - 0.7)
         if embryo.size_step:
-            noisy = log_volume / embryo.size_step + self._rng.normal(0, 0.35, len(cells))
+            noisy = log_volume / embryo.size_step + self._rng.normal(0, embryo.size_flicker, len(cells))
             log_volume = np.rint(noisy) * embryo.size_step
         diameter_px = embryo.diameter_px * np.exp(log_volume / ndim)
         covariance = (diameter_px**2 / (4 * (ndim + 2)))[:, None, None] * np.eye(ndim)

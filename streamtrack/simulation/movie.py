@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,6 +106,8 @@ def observations(population: Population, flaws: Flaws | None = None, masks: bool
         detections, members = observer.observe(cells)
         if masks:
             shown = np.column_stack([members[:, 0], visible[members[:, 1]]])
+            if not flaws.size_noise and not flaws.merge_rounding:  # the true outlines serve, merged and split
+                snapshot = replace(snapshot, labels=snapshot.outlines())
             wobble_px = flaws.jitter_diameters * population.diameter_px
             detections, kept = outlined(detections, shown, snapshot, wobble_px, rng)
             members = members[np.isin(members[:, 0], kept)]

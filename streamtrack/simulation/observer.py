@@ -7,9 +7,12 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
-from streamtrack.ellipses import ellipse_area, hellinger
+from streamtrack.ellipses import ellipse_area, equivalent_diameter, hellinger
 from streamtrack.simulation.bodies import Bodies
 from streamtrack.simulation.scene import Flaws
+
+MOST_GHOST_LASTING = 0.4
+"""A false detection that looks like a cell and stays could not be told from one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,10 @@ class Observer:
         rate: Floats = np.minimum(
             flaws.missed * (hard + 8 * (cut.prod(axis=1) < 0.5)) + flaws.mitotic_missed * condensed, 0.8
         )
+        if flaws.faint:
+            faint = cells.pattern[:, 12] < flaws.faint
+            true = self._faded(true, faint)
+            rate = np.where(faint, np.maximum(rate, 0.5 * cells.pattern[:, 13]), rate)
         seen = true[~self._errs("missed", cells.name, rate)]
         blobs = _Blobs.concat([self._split(self._merge(seen, cells), cells), self._haunt(true), self._litter(true)])
         blobs = blobs[rng.permutation(len(blobs))]
@@ -80,6 +87,15 @@ class Observer:
             found = replace(found, intensity_sum=light, background_sum=np.zeros(count))
         detection, column = np.nonzero(blobs.cells >= 0)
         return found, np.column_stack([detection, blobs.cells[detection, column]])
+
+    def _faded(self, blobs: _Blobs, faint: Bools) -> _Blobs:
+        area_share = np.where(faint, self._rng.uniform(0.35, 1, len(blobs)), 1)
+        return replace(
+            blobs,
+            covariance=blobs.covariance * area_share[:, None, None] ** (2 / len(self._shape)),
+            mass=blobs.mass * np.where(faint, 0.15 * area_share, 1),
+            quality=np.where(faint, self._rng.normal(-0.1, 0.7, len(blobs)), blobs.quality),
+        )
 
     def _errs(self, kind: str, names: Ints, rate: Floats | float) -> Bools:
         """Which of these fall to this kind of mistake now. Over time, a share `rate` of them do."""
@@ -103,6 +119,10 @@ class Observer:
         share = 1 / (1 + ellipse_area(a.covariance) / ellipse_area(b.covariance))[:, None]
         apart = (b.centre - a.centre) * np.sqrt(share * (1 - share))
         covariance = a.covariance + share[:, None] * (b.covariance - a.covariance) + apart[:, :, None] * apart[:, None]
+        ndim = len(self._shape)
+        area = ellipse_area(a.covariance) + ellipse_area(b.covariance)
+        variance = equivalent_diameter(area, ndim) ** 2 / (4 * (ndim + 2))
+        covariance = covariance + self._flaws.merge_rounding * (variance[:, None, None] * np.eye(ndim) - covariance)
         members = np.column_stack([a.cells[:, 0], b.cells[:, 0]])
         centre = a.centre + share * (b.centre - a.centre)
         both = _Blobs(centre, covariance, a.mass + b.mass, a.size_noise, a.quality - 0.7, members)
@@ -130,8 +150,9 @@ class Observer:
     def _haunt(self, true: _Blobs) -> _Blobs:
         """False detections: some like cells and anywhere, some small and beside a cell."""
         flaws, rng, diameter = self._flaws, self._rng, self._diameter_px
-        old = true[:0] if self._ghosts is None else self._ghosts[rng.random(len(self._ghosts)) < flaws.lasting]
-        count = rng.poisson(flaws.false * len(true) * (1 if self._ghosts is None else 1 - flaws.lasting))
+        lasting = min(flaws.lasting, MOST_GHOST_LASTING)
+        old = true[:0] if self._ghosts is None else self._ghosts[rng.random(len(self._ghosts)) < lasting]
+        count = rng.poisson(flaws.false * len(true) * (1 if self._ghosts is None else 1 - lasting))
         like, small = true[rng.integers(0, max(len(true), 1), count)], rng.random(count) < 0.5
         size = np.where(small, rng.uniform(0.03, 0.5, count), 1)
         beside = np.clip(like.centre + rng.normal(0, 0.8 * diameter, like.centre.shape), 0, self._shape)
@@ -141,7 +162,7 @@ class Observer:
             like.covariance * size[:, None, None],
             like.mass * size * rng.lognormal(-0.7, 0.8, count),
             like.size_noise + 0.15 * small,
-            rng.normal(-0.3, 0.6, count),
+            rng.normal(0, 0.8, count),
             np.full((count, 2), -1),
         )
         self._ghosts = _Blobs.concat([old, new])

@@ -35,7 +35,7 @@ def outlined(
 def _shared_out(true_labels: Ints, found: Detections, members: Ints) -> Ints:
     """Each true cell's pixels go to the detection that shows it, or to the nearer of two. False ones are ellipses."""
     detection, row = members.T
-    first = np.zeros(true_labels.max() + 1, np.int32)
+    first = np.zeros(max(true_labels.max(), row.max(initial=0) + 1) + 1, np.int32)
     last = first.copy()
     first[row[::-1] + 1] = detection[::-1] + 1
     last[row + 1] = detection + 1

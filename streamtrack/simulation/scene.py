@@ -46,6 +46,16 @@ class Scene:
     """Standard deviation of a daughter's log area, about her fair share."""
     parting: float = 1.0
     """Scales how far apart daughters are when first seen."""
+    cycle_spread: float = 0.15
+    """Standard deviation of the logarithm of a cycle's length."""
+    mitotic_agitation: float = 1.5
+    """How much further a cell moves around its division, as a share of its usual step."""
+    irregularity: float = 0.0
+    """From 0 to 1: how often cells leap, and how much divisions stray in their size and place."""
+    parting_momentum: float = 0.0
+    """The share of their distance at birth by which daughters move further apart in the next frame."""
+    rounding: float = 0.0
+    """From 0 to 1: how far a cell loses its elongation around its division, as a whole cell does."""
     polarity: float = 0.0
     """From 0 to 1: how far a cell turns its long axis to where it is crawling, in each frame."""
     shape_change: float = 0.015
@@ -110,6 +120,10 @@ class Flaws:
     """From 0 to 1: how far misses and size noise gather on a few hard cells."""
     mitotic_noise: float = 0.0
     """Added to `size_noise` for condensed nuclei."""
+    merge_rounding: float = 0.0
+    """From 0 to 1: how far two cells seen as one look like one round cell, as they do when they really fuse."""
+    faint: float = 0.0
+    """The share of cells that are hardly seen. They are often missed, and else found in part and with a low score."""
     specks: float = 0.0
     """Tiny bits of debris that stay in one place, and are found in most frames."""
     brightness: bool = False

@@ -18,6 +18,11 @@ class Tally:
     true: int
     false: int
 
+    @classmethod
+    def of(cls, made: set[Any], true: set[Any]) -> "Tally":
+        """Count how many of the claims that were made are true."""
+        return cls(len(made & true), len(true), len(made - true))
+
     @property
     def f1(self) -> float:
         return 2 * self.found / total if (total := self.found + self.true + self.false) else 1.0
@@ -39,18 +44,26 @@ def score(rows: Rows, truth: Truth, diameter_px: float) -> Score:
         distance, nearest = KDTree(theirs).query(ours)
         mutual = np.asarray(KDTree(ours).query(theirs)[1])[nearest] == np.arange(len(rows))
         names = np.where(mutual & (distance < diameter_px / 2), nearest, names)
-    pairs = zip(_claims(rows, names), _claims(truth, np.arange(len(truth))), strict=True)
-    return Score(*(Tally(len(made & true), len(true), len(made - true)) for made, true in pairs))
+    true_names = np.arange(len(truth))
+    links, divisions = lineage_claims(rows.track_id, rows.parent_id, names)
+    true_links, true_divisions = lineage_claims(truth.track_id, truth.parent_id, true_names)
+    cells = Tally.of(set(names.tolist()), set(true_names.tolist()))
+    return Score(cells, Tally.of(links, true_links), Tally.of(divisions, true_divisions))
 
 
-def _claims(table: Rows | Truth, names: Ints) -> tuple[set[Any], set[Any], set[Any]]:
-    """Its cells, links and divisions, in terms of the rows' names."""
+def lineage_claims(track_id: Ints, parent_id: Ints, names: Ints) -> tuple[set[Any], set[Any]]:
+    """The links and the divisions of some sightings in the order of their frames, in terms of their names.
+
+    An only child counts as its parent again.
+    """
     latest: dict[int, int] = {}
-    links, daughters = set(), defaultdict(set)
-    for track, parent, name in zip(table.track_id.tolist(), table.parent_id.tolist(), names.tolist(), strict=True):
+    links = set()
+    daughters = defaultdict(set)
+    for track, parent, name in zip(track_id.tolist(), parent_id.tolist(), names.tolist(), strict=True):
         if track in latest:
             links.add((latest[track], name))
-        elif parent:
+        elif parent in latest:
             daughters[latest[parent]].add(name)
         latest[track] = name
-    return set(names.tolist()), links, {(mother, frozenset(two)) for mother, two in daughters.items()}
+    links |= {(mother, min(children)) for mother, children in daughters.items() if len(children) == 1}
+    return links, {(mother, frozenset(children)) for mother, children in daughters.items() if len(children) > 1}

@@ -44,6 +44,10 @@ class Sheet:
     """The share of the way to its cell's centre that a seed goes in each frame."""
     shrinking_frames: float = 2.0
     """For how long a cell shrinks before it is lost."""
+    last_area: float = 0.6
+    """The share of its area that it still has then."""
+    birth_growth: float = 0.1
+    """By how much the logarithm of the area grows in the frame of a division."""
     raggedness: float = 0.06
     walls: bool = True
     """Whether a line of background separates the cells."""
@@ -61,18 +65,20 @@ class Sheet:
             diameter_px=rng.uniform(13, 20),
             cycle_frames=cycle_frames,
             cycle_spread=rng.uniform(0.1, 0.6),
-            size_spread=rng.uniform(0.05, 0.3),
-            area_flicker=pace * log_uniform(rng, 0.04, 0.25),
+            size_spread=rng.uniform(0.03, 0.22),
+            area_flicker=pace * rng.uniform(0.04, 0.3),
             burst_spread=rng.uniform(0, 0.8),
-            asymmetry=rng.uniform(0.03, 0.3),
+            asymmetry=rng.uniform(0.02, 0.18),
             step=pace * log_uniform(rng, 0.02, 0.14),
-            streaming=log_uniform(rng, 0.02, 0.3),
-            streaming_change_rad=log_uniform(rng, 0.2, 3),
+            streaming=log_uniform(rng, 0.02, 0.25),
+            streaming_change_rad=log_uniform(rng, 0.3, 4),
             relaxation=pace * rng.uniform(0.2, 0.9),
             shrinking_frames=log_uniform(rng, 0.5, 4) / pace,
+            last_area=min(1, rng.uniform(0.3, 1.3)),
+            birth_growth=pace * rng.uniform(0, 0.25),
             raggedness=rng.uniform(0.01, 0.1),
             walls=rng.random() < 0.5,
-            whole_cells_only=rng.random() < 0.35,
+            whole_cells_only=rng.random() < 0.5,
         )
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -130,14 +136,14 @@ class _Tissue:
         cells = replace(
             cells,
             seed=cells.seed + move,
-            flicker=0.6 * cells.flicker + rng.normal(0, sheet.area_flicker, len(cells)),
+            flicker=0.45 * cells.flicker + rng.normal(0, sheet.area_flicker, len(cells)),
             age_frames=cells.age_frames + rng.lognormal(-(sheet.burst_spread**2) / 2, sheet.burst_spread),
             frames_left=frames_left,
         )
         divides = (cells.age_frames > cells.life_frames) & np.isinf(frames_left)
         daughters = self._divide(cells[divides], self._long_axis_rad[divides])
         self._cells = _Cells.concat([cells[~divides & (frames_left > 0)], daughters])
-        self._relax(rounds=4, share=sheet.relaxation / 2.5)
+        self._relax(rounds=5, share=sheet.relaxation / 3)
 
     def snapshot(self) -> Snapshot:
         sheet, cells = self._sheet, self._cells
@@ -170,12 +176,13 @@ class _Tissue:
     def _divide(self, mothers: _Cells, long_axis_rad: Floats) -> _Cells:
         """Cells tend to divide along their long axis."""
         rng, count = self._rng, len(mothers)
-        apart = 0.27 * direction(long_axis_rad + rng.normal(0, 0.6, count))
+        apart = 0.3 * direction(long_axis_rad + rng.normal(0, 0.6, count))
         unequal = rng.normal(0, self._sheet.asymmetry, count)
         both = _Cells.concat([mothers, mothers])
         daughters = self._new_cells(both.seed + np.concatenate([apart, -apart]))
-        log_size = 0.7 * both.log_size + 0.5 * daughters.log_size + np.concatenate([unequal, -unequal])
-        return replace(daughters, mother=both.name, weight=both.weight - 0.08, log_size=log_size, flicker=both.flicker)
+        log_size = 0.5 * both.log_size + 0.5 * daughters.log_size + np.concatenate([unequal, -unequal])
+        flicker = both.flicker + self._sheet.birth_growth
+        return replace(daughters, mother=both.name, weight=both.weight - 0.08, log_size=log_size, flicker=flicker)
 
     def _owners(self, points: Floats) -> Ints:
         """A seed's weight becomes its height above the plane, so that the nearest seed is the owner."""
@@ -185,9 +192,9 @@ class _Tissue:
         return np.asarray(tree.query(np.column_stack([points % self._side, np.zeros(len(points))]))[1])
 
     def _relax(self, rounds: int, share: float) -> None:
-        cells, count = self._cells, len(self._cells)
+        sheet, cells, count = self._sheet, self._cells, len(self._cells)
         wanted = np.exp(cells.log_size + cells.flicker) * 2 ** np.minimum(cells.age_frames / cells.life_frames, 1)
-        wanted *= np.clip(0.3 + 0.4 * cells.frames_left / self._sheet.shrinking_frames, 0, 1)
+        wanted *= np.interp(cells.frames_left, [0, 2 * sheet.shrinking_frames], [sheet.last_area, 1])
         wanted *= self._side**2 / wanted.sum()
         for _ in range(rounds):
             cells = self._cells

@@ -1,21 +1,16 @@
-"""Turns a movie with known lineage into examples for the link weights, by running the real linker over it."""
+"""A movie with a known lineage, and what that lineage says of the linker's hypotheses."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from streamtrack.columns import Bools, Floats, Ints
 from streamtrack.detections import Detections
-from streamtrack.linking.features import Described
-from streamtrack.linking.linker import Linker
-from streamtrack.linking.method import LearnedMethod
-from streamtrack.linking.nodes import NONE
-from streamtrack.linking.problem import Problem, Verdict
+from streamtrack.linking.nodes import NONE, Nodes, edge_distance_px
+from streamtrack.linking.problem import Problem
 from streamtrack.linking.solver import solve
-from streamtrack.linking.weights import KINDS, LinkWeights
-from streamtrack.linking.window import Window
 from streamtrack.settings import Settings
 
 UNKNOWN = -1
@@ -24,100 +19,127 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
+    """Detections with their truth."""
+
     frames: list[Detections]
     members: list[Ints]
     """For each frame, (K, 2): each detection with each true track that it shows. A false one has none."""
     parents: dict[int, int]
     """Of the true tracks that were born in a division."""
+    fragments: dict[int, int] = field(default_factory=dict)
+    """For each true track that is a piece of a dead cell, that cell's track."""
+    settings: Settings = field(default_factory=Settings)
+    times_s: list[float] | None = None
+
+    def part(self, frames: slice) -> Self:
+        """Some of the frames, as a lesson of their own."""
+        times_s = self.times_s and self.times_s[frames]
+        return replace(self, frames=self.frames[frames], members=self.members[frames], times_s=times_s)
+
+    def only(self, shown: Sequence[Bools]) -> Self:
+        """With some of each frame's detections."""
+        frames, all_members = [], []
+        for found, members, kept in zip(self.frames, self.members, shown, strict=True):
+            members = members[kept[members[:, 0]]]
+            frames.append(found.subset(np.flatnonzero(kept)))
+            all_members.append(np.column_stack([kept.cumsum()[members[:, 0]] - 1, members[:, 1]]))
+        return replace(self, frames=frames, members=all_members)
 
 
-Examples = dict[str, tuple[Floats, Bools]]
-"""For each kind of hypothesis: features, and whether it was right."""
+class Answers:
+    """Says which statements about a lesson's nodes are true."""
 
-
-def collect(lessons: Iterable[Lesson], weights: LinkWeights, seed: int, share: float = 0.5) -> Examples:
-    """Look at a random `share` of the windows that these weights lead to."""
-    found: dict[str, list[tuple[Floats, Bools]]] = defaultdict(list)
-    rng = np.random.default_rng(seed)
-    for lesson in lessons:
-        teacher = _Teacher(lesson, weights, found)
-        linker = Linker(method=teacher)
-        for detections in lesson.frames:
-            teacher.watching = rng.random() < share
-            linker.step(detections)
-    return {
-        kind: (np.concatenate([x for x, _ in found[kind]]), np.concatenate([y for _, y in found[kind]]))
-        for kind in KINDS
-        if found[kind]
-    }
-
-
-class _Teacher(LearnedMethod):
-    """Links as usual, and notes what was asked together with the right answer."""
-
-    def __init__(self, lesson: Lesson, weights: LinkWeights, found: dict[str, list[tuple[Floats, Bools]]]) -> None:
-        super().__init__(Settings(), weights)
-        self.watching = False
-        self._found = found
-        self._asked: dict[str, Described] = {}
+    def __init__(self, lesson: Lesson) -> None:
         self._offsets = np.cumsum([0, *map(len, lesson.frames)])
-        self._tracks = np.zeros((self._offsets[-1], 2), np.int64)
-        self._partial = np.zeros(self._offsets[-1], bool)
+        # One spare row at the end stands for NONE.
+        self._tracks = np.zeros((self._offsets[-1] + 1, 2), np.int64)
+        self._partial = np.zeros(self._offsets[-1] + 1, bool)
         for offset, members in zip(self._offsets, lesson.members, strict=False):
             detection, track = members[:, 0] + offset, members[:, 1]
-            self._tracks[detection, 1], self._tracks[detection[::-1], 0] = track, track[::-1]
+            self._tracks[detection, 1] = track
+            self._tracks[detection[::-1], 0] = track[::-1]
             names, counts = np.unique(track, return_counts=True)
             self._partial[detection] = counts[names.searchsorted(track)] > 1
-        self._parent = np.zeros(self._tracks.max(initial=0) + 2, np.int64)
-        for track_id, parent in lesson.parents.items():
-            if track_id < len(self._parent) - 1:
-                self._parent[track_id] = parent
+        self._origin = self._by_track(lesson.parents | lesson.fragments)
+        self._dead_origin = self._by_track(lesson.fragments)
 
-    def chance(self, kind: str, described: Described) -> Floats:
-        self._asked[kind] = described
-        return super().chance(kind, described)
+    def statements(self, kind: str, nodes: Nodes, cells: tuple[Ints, ...]) -> tuple[Bools, Bools]:
+        """Whether each statement of one kind is true, and whether the truth knows."""
+        numbers = [self._numbers(nodes, index) for index in cells]
+        tracks = [self._tracks[number] for number in numbers]
+        known = np.min([one[:, 0] for one in tracks], axis=0) != UNKNOWN
+        if kind == "match":
+            whole = ~self._partial[numbers[0]] & ~self._partial[numbers[1]]
+            same_cells = (np.sort(tracks[0]) == np.sort(tracks[1])).all(axis=1)
+            return same_cells & whole & (tracks[0][:, 0] > 0) & (tracks[0][:, 0] == tracks[0][:, 1]), known
+        if kind == "death":
+            fragments = self._dead_origin[np.concatenate(tracks[1:], axis=1)]
+            return _share(tracks[0], fragments), known
+        union, one, other = tracks
+        return _share(union, one) & _share(union, other) & ~_share(one, other), known
 
-    def judge(self, window: Window, problem: Problem) -> Verdict:
-        self._asked = {}
-        verdict = super().judge(window, problem)
-        if self.watching and self._asked:
-            number = self._offsets[window.nodes.frame] + window.nodes.detection
-            right = solve(self._merit(window, problem, number), problem.user, problem.slot, 0.05)[0]
-            blind = self._tracks[number[problem.slot // 2], 0] == UNKNOWN
-            known = np.bincount(problem.user, blind, len(right)) == 0
-            for kind, asked in self._asked.items():
-                kept = known[asked.hypotheses]
-                self._found[kind].append((asked.features[kept], right[asked.hypotheses[kept]]))
-        return verdict
+    def has_daughters(self, nodes: Nodes, end: Ints, start: Ints) -> Bools:
+        """Whether each start is a daughter of its end."""
+        return _share(self._tracks[self._numbers(nodes, end)], self._origin[self._tracks[self._numbers(nodes, start)]])
 
-    def _merit(self, window: Window, problem: Problem, number: Ints) -> Floats:
-        """Gains under which the best packing is the one nearest the truth."""
-        nodes, joins, repairs = window.nodes, window.joins, window.repairs
-        tracks = np.vstack([self._tracks[number], [0, 0]])  # NONE reads the spare last row
-        partial, mothers = np.append(self._partial[number], False), self._parent[tracks]
+    def hypotheses(self, problem: Problem, nodes: Nodes) -> tuple[Bools, Bools]:
+        """Whether each hypothesis is in the packing that is nearest to the truth, and whether the truth knows."""
+        merit = np.concatenate(
+            [self._joins(problem, nodes), self._repairs(problem, nodes), self._false(problem, nodes)]
+        )
+        right = solve(merit, problem.user, problem.slot, 0.05)[0]
+        blind = self._tracks[self._numbers(nodes, problem.slot // 2), 0] == UNKNOWN
+        return right, np.bincount(problem.user, blind, len(right)) == 0
 
-        def share(a: Ints, b: Ints) -> Bools:
-            return np.asarray(((a[..., None] == b[..., None, :]) & (a[..., None] > 0)).any(axis=(-1, -2)))
-
-        end, first, second = joins.end, joins.first, joins.second
-        same, born = share(tracks[end], tracks[first]), share(tracks[end], mothers[first])
+    def _joins(self, problem: Problem, nodes: Nodes) -> Floats:
+        joins = problem.joins
+        end, first, second = (self._tracks[self._numbers(nodes, k)] for k in (joins.end, joins.first, joins.second))
+        same = _share(end, first)
+        born = _share(end, self._origin[first])
         # Sisters seen as one at first are best called a division when they part.
-        twins = (tracks[end, 0] != tracks[end, 1]) & (mothers[end, 0] == mothers[end, 1]) & (mothers[end, 0] > 0)
-        divides = born & share(tracks[end], mothers[second]) | twins & same & share(tracks[end], tracks[second])
-        divides &= ~share(tracks[first], tracks[second])
-        join = np.where(second == NONE, np.where(same, 1, 0.4 * born), 1.6 * divides)
-        join *= 1 - 0.05 * (nodes.frame[first] - nodes.frame[end]) + 0.001 * np.clip(joins.weight, -30, 30)
+        mothers = self._origin[end]
+        twins = (end[:, 0] != end[:, 1]) & (mothers[:, 0] == mothers[:, 1]) & (mothers[:, 0] > 0)
+        divides = born & _share(end, self._origin[second]) | twins & same & _share(end, second)
+        divides &= ~_share(first, second)
+        merit = np.where(joins.second == NONE, np.where(same, 1, np.where(born, 0.4, 0)), np.where(divides, 1.6, 0))
+        # Of equally true ones, the shorter gap is better, and then the one that keeps more of the cell.
+        area_change = np.abs(nodes.log_area[joins.first] - nodes.log_area[joins.end])
+        area_change += np.where(joins.second == NONE, 0, nodes.log_area[joins.end] - nodes.log_area[joins.second])
+        gap = nodes.frame[joins.first] - nodes.frame[joins.end]
+        return np.asarray(merit * (1 - 0.05 * np.minimum(gap, 10) - 0.005 * area_change))
 
-        linked = share(tracks[repairs.ends], tracks[repairs.starts]) | (repairs.ends == NONE)
-        covers = share(tracks[repairs.ends][:, :, None], tracks[repairs.inside][:, None])
+    def _repairs(self, problem: Problem, nodes: Nodes) -> Floats:
+        repairs = problem.repairs
+        ends, starts, inside = (
+            self._tracks[self._numbers(nodes, k)] for k in (repairs.ends, repairs.starts, repairs.inside)
+        )
+        linked = _share(ends, starts) | (repairs.ends == NONE)
+        covers = _share(ends[:, :, None], inside[:, None])
         covers |= (repairs.ends == NONE)[:, :, None] | (repairs.inside == NONE)[:, None]
-        distinct = ~share(tracks[repairs.ends[:, 0]], tracks[repairs.ends[:, 1]])
-        slots = np.bincount(problem.user, minlength=len(joins) + len(repairs))[len(joins) :][: len(repairs)]
-        repair = 0.7 * slots * (linked.all(axis=1) & covers.all(axis=(1, 2)) & distinct)
+        right = linked.all(axis=1) & covers.all(axis=(1, 2)) & ~_share(ends[:, 0], ends[:, 1])
+        slots = np.bincount(problem.user, minlength=len(problem))[len(problem.joins) : problem.first_false]
+        return np.where(right, 0.7 * slots, 0)
 
-        heads, tails = problem.heads, problem.tails
-        false = (tracks[heads, 0] == 0) * (tracks[tails, 0] == 0) + 0.02 * partial[heads] * partial[tails]
-        return np.concatenate([join, repair, false])
+    def _false(self, problem: Problem, nodes: Nodes) -> Floats:
+        heads, tails = self._numbers(nodes, problem.heads), self._numbers(nodes, problem.tails)
+        no_cell = (self._tracks[heads, 0] == 0) & (self._tracks[tails, 0] == 0)
+        return np.where(no_cell, 1, np.where(self._partial[heads] & self._partial[tails], 0.02, 0))
+
+    def _numbers(self, nodes: Nodes, index: Ints) -> Ints:
+        """Counted through the whole movie."""
+        return np.where(index == NONE, NONE, self._offsets[nodes.frame[index]] + nodes.detection[index])
+
+    def _by_track(self, values: dict[int, int]) -> Ints:
+        table = np.zeros(self._tracks.max(initial=0) + 2, np.int64)
+        for track, value in values.items():
+            if track < len(table) - 1:
+                table[track] = value
+        return table
+
+
+def _share(a: Ints, b: Ints) -> Bools:
+    """Whether two detections, each given as its two true tracks, show the same one."""
+    return np.asarray(((a[..., None] == b[..., None, :]) & (a[..., None] > 0)).any(axis=(-1, -2)))
 
 
 def overlaps(detections: Detections, truth: Ints) -> Ints:
@@ -129,3 +151,10 @@ def overlaps(detections: Detections, truth: Ints) -> Ints:
     smaller = np.minimum(detections.area_px[detection], np.bincount(truth.ravel())[track])
     members: Ints = np.column_stack([detection, track])[(track > 0) & (2 * shared > smaller)]
     return members
+
+
+def with_blind_border(members: Ints, detections: Detections, width_px: float) -> Ints:
+    """Nothing is known of a detection this near to the frame's edge, if the truth has no cell there."""
+    at_edge = edge_distance_px(detections.centre_px, detections.shape or ()) < width_px
+    unknown = np.setdiff1d(np.flatnonzero(at_edge), members[:, 0])
+    return np.vstack([members, np.column_stack([unknown, np.full(len(unknown), UNKNOWN)])])

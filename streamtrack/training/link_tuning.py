@@ -1,8 +1,8 @@
-"""Adapts the link weights to a user's own sequences, as their new detector sees them."""
+"""Adapts the link weights to a user's own movies."""
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,27 +11,74 @@ from streamtrack.detection.model import Model
 from streamtrack.linking.weights import LinkWeights
 from streamtrack.settings import Settings
 from streamtrack.training.datasets import Lineage
-from streamtrack.training.lessons import UNKNOWN, Lesson, collect, overlaps
+from streamtrack.training.lessons import Lesson, overlaps, with_blind_border
+from streamtrack.training.link_data import MOST_FRAMES
+from streamtrack.training.link_examples import FIRST_OPINION, REVIEW, collect
 from streamtrack.training.link_fit import fit_weights
 from streamtrack.training.link_scenes import observed_lesson
+from streamtrack.training.link_score import score_lesson
 
-SIMULATED_LESSONS = 6
-"""Mixed in, so that what a short sequence never shows is not forgotten."""
-MOST_FRAMES = 1000
+SIMULATED_LESSONS = 9
+"""Mixed in, one of each kind of cell, so that what a short movie never shows is not forgotten."""
+HELD_OUT_SHARE = 0.25
+"""The last part of each movie is not fitted on, and decides whether the new weights are better."""
+FEWEST_FRAMES = 12
+"""A shorter movie is fitted on whole."""
+DENSITY = 6.0
+EPOCHS = 6.0
+RATE = 1.5e-3
+HYPOTHESES_PER_S = 100_000
+"""About so many are learned from in a second."""
 
 
 def tune_links(sequences: Sequence[Lineage], model: Model, start: LinkWeights, seconds: float) -> LinkWeights:
-    """Takes about this long, using as many frames as fit."""
+    """To annotated sequences, as this detector sees them. It takes about this long, using as many frames as fit."""
     began = time.monotonic()
-    ends = began + 0.6 * seconds * np.arange(1, len(sequences) + 1) / len(sequences)
+    ends = began + 0.4 * seconds * np.arange(1, len(sequences) + 1) / len(sequences)
+    lessons = [_lesson(sequence, model, end) for sequence, end in zip(sequences, ends, strict=True)]
+    return adapt(lessons, start, began + seconds - time.monotonic())
 
-    def simulated() -> Iterator[Lesson]:
-        in_time = itertools.takewhile(lambda _: time.monotonic() < began + 0.8 * seconds, range(SIMULATED_LESSONS))
-        return map(observed_lesson, in_time)
 
-    own = (_lesson(sequence, model, end) for sequence, end in zip(sequences, ends, strict=True))
-    examples = collect(itertools.chain(own, simulated()), start, seed=0, share=1.0)
-    return fit_weights(examples, steps=max(20, min(800, round(40 * seconds))), seed=0, start=start)
+def adapt(
+    lessons: Sequence[Lesson], start: LinkWeights, seconds: float, say: Callable[[str], None] = lambda _: None
+) -> LinkWeights:
+    """Weights for movies like these, in about this time or less. If they link worse, `start` is returned."""
+    began = time.monotonic()
+    fitted_on, held_out = [], []
+    for lesson in lessons:
+        count = len(lesson.frames)
+        cut = count if count < FEWEST_FRAMES else round(count * (1 - HELD_OUT_SHARE))
+        fitted_on.append(lesson.part(slice(cut)))
+        if cut < count:
+            held_out.append(lesson.part(slice(cut, None)))
+
+    def in_time(_: object) -> bool:
+        return time.monotonic() < began + 0.1 * seconds
+
+    simulated = list(map(observed_lesson, itertools.takewhile(in_time, range(SIMULATED_LESSONS))))
+    weights = start
+    for stages in (FIRST_OPINION, REVIEW):
+        some = _until(time.monotonic() + 0.2 * seconds, [*fitted_on, *simulated])
+        examples = collect(some, weights, stages, seed=0, density=DENSITY)
+        hypotheses = sum(len(example.right) for stage in examples.stages.values() for example in stage)
+        epochs = min(EPOCHS, 0.15 * seconds * HYPOTHESES_PER_S / (hypotheses + 1))
+        weights = fit_weights(examples, weights, epochs, RATE)
+
+    before, after = (sum(score_lesson(lesson, one).errors for lesson in held_out) for one in (start, weights))
+    if held_out:
+        say(f"Wrong links and divisions in the last quarter of the frames: {before} before, and {after} after.")
+    if after > before:
+        say("The new link weights are worse, so the old ones are kept. Give more movies, or correct more of them.")
+        return start
+    return weights
+
+
+def _until(deadline_s: float, lessons: Sequence[Lesson]) -> Iterator[Lesson]:
+    """The first lesson, and the others for as long as there is time."""
+    for lesson in lessons:
+        yield lesson
+        if time.monotonic() > deadline_s:
+            return
 
 
 def _lesson(lineage: Lineage, model: Model, until_s: float) -> Lesson:
@@ -39,11 +86,9 @@ def _lesson(lineage: Lineage, model: Model, until_s: float) -> Lesson:
     for image, markers in itertools.islice(lineage.frames(), MOST_FRAMES):
         frames.append(found := detector.detect(image))
         pairs = overlaps(found, markers)
-        # The challenge does not annotate near the edge, so nothing is known of an unmarked cell there.
-        edge = np.minimum(found.centre_px, np.array(found.shape) - found.centre_px).min(axis=1)
-        blind = lineage.blind_border & (edge < max(25, detector.diameter_px or 0))
-        unknown = np.setdiff1d(np.flatnonzero(blind), pairs[:, 0])
-        members.append(np.vstack([pairs, np.column_stack([unknown, np.full(len(unknown), UNKNOWN)])]))
+        if lineage.blind_border:  # the challenge does not annotate near the edge
+            pairs = with_blind_border(pairs, found, max(25, detector.diameter_px or 0))
+        members.append(pairs)
         if time.monotonic() > until_s:
             break
     return Lesson(frames, members, lineage.parents)

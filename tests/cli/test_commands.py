@@ -35,11 +35,10 @@ def wait_for_frame(run, frame, process):
 def test_the_demo_tracks_its_microscope_and_scores_itself(tmp_path):
     done = streamtrack("demo", "--frames", 30, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    # The false links are those of specks of debris, which the truth does not list.
     f1, found, true = (
         float(n.replace(",", "")) for n in re.search(r"links +F1 (\S+) +(\S+) of (\S+)", done.stdout).groups()
     )
-    assert f1 > 0.94 and found > 0.99 * true
+    assert f1 > 0.95 and found > 0.99 * true
     assert streamtrack("export", "demo-run", "--format", "csv", "-o", "t.csv", cwd=tmp_path).returncode == 0
     assert len((tmp_path / "t.csv").read_text().splitlines()) == len(open_run(tmp_path / "demo-run").table()) + 1
 

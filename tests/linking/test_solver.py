@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
+from scipy.special import expit
 
 from streamtrack.columns import stable_order
 from streamtrack.linking import belief, problem, solver
-from streamtrack.linking.tracklets import MATCH_DISTANCE, hungarian
+from streamtrack.linking.hungarian import MATCH_DISTANCE, hungarian
 from streamtrack.simulation.scene import Flaws
 from tests.scenes import Linked, random_detections
 
@@ -99,8 +100,9 @@ def test_a_starved_solver_still_gives_a_valid_lineage_and_says_so():
 
 
 def test_confidence_is_exact_for_two_rivals():
-    odds = belief.log_odds(np.log([6.0, 3.0, 4.0]), np.arange(3), np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3]))
-    np.testing.assert_allclose(belief.probability(odds), [0.6, 0.3, 0.8])
+    rivalry = belief.Rivalry.of(np.arange(3), np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3]))
+    odds = belief.log_odds(np.log([6.0, 3.0, 4.0]), rivalry)
+    np.testing.assert_allclose(expit(odds), [0.6, 0.3, 0.8])
 
 
 @given(st.integers(0, 10**6), st.sampled_from([7, 30, 120]))
@@ -122,5 +124,6 @@ def test_the_quick_sort_is_stable_for_any_keys(count):
 
 
 def test_a_link_and_a_division_from_one_end_count_against_each_other_once():
-    odds = belief.log_odds(np.log([6.0, 3.0]), np.zeros(2, int), np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2]))
-    np.testing.assert_allclose(belief.probability(odds), [0.6, 0.3])
+    rivalry = belief.Rivalry.of(np.zeros(2, int), np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2]))
+    odds = belief.log_odds(np.log([6.0, 3.0]), rivalry)
+    np.testing.assert_allclose(expit(odds), [0.6, 0.3])

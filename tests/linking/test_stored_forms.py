@@ -5,24 +5,28 @@ import pytest
 import safetensors.numpy
 
 from streamtrack import Linker, StreamtrackError
-from streamtrack.linking.feature_names import FEATURES
 from streamtrack.linking.weights import LinkWeights, are_outdated, shipped_weights, weights_of
+from streamtrack.simulation.scene import Flaws, Scene
+from streamtrack.training.link_examples import FIRST_OPINION, REVIEW, collect
+from streamtrack.training.link_scenes import lesson_of
 
 
 def test_the_shipped_weights_name_each_feature_of_this_linker():
-    weights = shipped_weights()
-    assert weights.features == FEATURES
-    for kind, names in FEATURES.items():
-        assert len(weights.arrays[f"{kind}.low"]) == len(names)
+    lesson = lesson_of(Scene(cells=40, cycle_min=400), Flaws(merged=0.3, merge_lasting=0.9), frames=20)
+    assert (
+        collect([lesson], shipped_weights(), FIRST_OPINION + REVIEW, seed=0, density=100).features
+        == shipped_weights().features
+    )
 
 
 def test_weights_for_other_features_give_way_to_the_shipped_ones():
+    features = shipped_weights().features
     arrays = {name: array * 2 for name, array in shipped_weights().arrays.items()}
-    reordered = LinkWeights(arrays, {kind: names[::-1] for kind, names in FEATURES.items()}).to_bytes()
+    reordered = LinkWeights(arrays, {kind: names[::-1] for kind, names in features.items()}).to_bytes()
     for content in (reordered, safetensors.numpy.save(arrays)):
         assert are_outdated(content)
         assert weights_of(content) is shipped_weights()
-    assert weights_of(LinkWeights(arrays).to_bytes()).sha256 != shipped_weights().sha256
+    assert weights_of(LinkWeights(arrays, features).to_bytes()).sha256 != shipped_weights().sha256
 
 
 def test_a_state_of_another_version_or_with_other_arrays_is_not_used():

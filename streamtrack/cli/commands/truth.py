@@ -12,7 +12,7 @@ from streamtrack.cli.commands.options import (
     RunFolder,
     Truth,
 )
-from streamtrack.errors import require_extra
+from streamtrack.errors import StreamtrackError, require_extra
 
 app = typer.Typer()
 
@@ -72,7 +72,7 @@ def train(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of annotated images, or runs.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="A new model file.")],
     minutes: Annotated[float, typer.Option(min=0.01, max=1e5, metavar="M", help="How long it may take.")] = 10,
-    model: Annotated[Path | None, typer.Option(help="The model to start from.  [default: the bundled one]")] = None,
+    model: Annotated[Path | None, typer.Option(help="The model to start from.  [default: a bundled one]")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start from random weights instead.")] = False,
     modality: Annotated[
         str, typer.Option(metavar="auto|fluorescence|phase|dic", help="The kind of microscopy.")
@@ -81,11 +81,31 @@ def train(
         float | None, typer.Option(min=4, max=2000, metavar="PX", help="Width of a typical cell.  [default: measured]")
     ] = None,
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")] = "auto",
+    channel: Annotated[str | None, typer.Option(help="The channel or colour of the pictures, as for track.")] = None,
+    z: Annotated[
+        str | None, typer.Option(metavar="N|max|mean", help="For stacks with 2D masks.  [default: every plane]")
+    ] = None,
+    links_only: Annotated[
+        bool, typer.Option("--links-only", help="Keep the detector, and learn linking from masks, points or a run.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="With --links-only: as for track.")
+    ] = None,
 ) -> None:
     """Train a model on your own cells. The same command again resumes."""
     require_extra("train", "torch", "onnx", "onnxscript")
     from streamtrack.cli.watching import say
+
+    if links_only:
+        from streamtrack.cli.flags import settings_from
+        from streamtrack.training.train_links import train_links
+
+        settings = settings_from(None, assignments, None, diameter_px=diameter)
+        train_links(data, output, model or "nuclei", settings, minutes, say)
+        return
+    if assignments:
+        raise StreamtrackError("--set is for --links-only. Leave it out, or add that option.")
     from streamtrack.training.train import Plan
     from streamtrack.training.train import train as run
 
-    run(Plan(tuple(data), output, minutes, model, fresh, modality, diameter, device), say)
+    run(Plan(tuple(data), output, minutes, model, fresh, modality, diameter, device, channel, z), say)

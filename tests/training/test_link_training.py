@@ -1,0 +1,82 @@
+"""The link weights alone, from masks, points or a run with a lineage."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamtrack import Settings, StreamtrackError, track
+from streamtrack.detection.loading import load_model
+from streamtrack.linking.weights import LinkWeights, shipped_weights, weights_of
+from streamtrack.simulation.movie import Truth, label_images
+from streamtrack.simulation.rods import Rods
+from streamtrack.simulation.scene import FLAWLESS
+from streamtrack.simulation.yeast import Yeast
+from streamtrack.training.link_data import read_lessons
+from streamtrack.training.link_examples import FIRST_OPINION, collect
+from streamtrack.training.link_scenes import lesson_of
+from streamtrack.training.link_score import score_lesson, true_claims
+from tests.scenes import save_tiffs, spans, streamtrack
+
+
+@pytest.fixture(scope="module")
+def rods(tmp_path_factory):
+    """Label images with a man_track.txt, and their truth."""
+    labels, truths = zip(*itertools.islice(label_images(Rods(seed=900_003, channels=4, field=25)), 20), strict=True)
+    folder = save_tiffs(tmp_path_factory.mktemp("rods") / "labels", np.array(labels, np.uint16))
+    truth = Truth.concat(truths)
+    tracks = spans(truth.frame, truth.track_id, truth.parent_id)
+    np.savetxt(folder / "man_track.txt", [(track_id, *span) for track_id, span in tracks.items()], "%d")
+    return folder, truth
+
+
+def counts(path):
+    (lesson,) = read_lessons(path, Settings())
+    return [len(claims) for claims in true_claims(lesson)]
+
+
+def test_masks_points_and_a_run_give_the_same_lineage(rods, tmp_path):
+    folder, truth = rods
+    divisions = len(set(truth.parent_id.tolist()) - {0})
+    expected = [len(truth) - len(set(truth.track_id.tolist())), divisions]
+    assert divisions > 20
+    assert counts(folder) == expected
+
+    y, x = truth.centre_px.T
+    points = pd.DataFrame({"frame": truth.frame, "x": x, "y": y, "track_id": truth.track_id})
+    points.assign(parent_id=truth.parent_id).sample(frac=1, random_state=0).to_csv(tmp_path / "with-parents.csv")
+    assert counts(tmp_path / "with-parents.csv") == expected
+    points.to_csv(tmp_path / "points.csv")
+    with pytest.raises(StreamtrackError, match="has no lineage"):
+        counts(tmp_path / "points.csv")
+    (tmp_path / "man_track.txt").write_bytes((folder / "man_track.txt").read_bytes())
+    assert counts(tmp_path / "points.csv") == expected
+
+    run = track(None, tmp_path / "run", labels=folder)
+    assert counts(tmp_path / "run")[1] == (run.tracks().end_reason == "divided").sum()
+
+
+def test_fitting_teaches_a_kind_of_division_that_the_first_guess_lacks():
+    pytest.importorskip("torch")
+    from streamtrack.training.link_fit import fit_weights
+
+    def lesson(seed):
+        return lesson_of(Yeast(seed, cycle_frames=12), FLAWLESS, frames=14, masks=True)
+
+    untaught = LinkWeights({}, {})
+    examples = collect(map(lesson, range(3)), untaught, FIRST_OPINION, seed=0, density=100)
+    taught = fit_weights(examples, untaught, epochs=3, rate=0.005)
+    before, after = (score_lesson(lesson(9), weights) for weights in (untaught, taught))
+    assert after.errors < before.errors / 2
+
+
+def test_the_command_writes_a_model_with_the_same_detector_and_its_own_link_weights(rods, tmp_path):
+    pytest.importorskip("torch")
+    done = streamtrack("train", rods[0], "-o", tmp_path / "rods.onnx", "--links-only", "--minutes", 0.1)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Wrong links and divisions in the last quarter" in done.stdout
+    model = load_model(tmp_path / "rods.onnx", "cpu")
+    assert model.card == load_model("nuclei", "cpu").card
+    is_new = weights_of(model.file.link_weights).sha256 != shipped_weights().sha256
+    assert is_new != ("old ones are kept" in done.stdout)
