@@ -38,7 +38,7 @@ class Boundaries(Columns):
     track_id: Ints
     parent_id: Ints
     reason: Array
-    """Starts: first frame, entered, born, appeared. Ends: divided, left, lost, run ended."""
+    """Starts: first frame, entered, born, appeared. Ends: divided, died, fused, left, lost, run ended."""
     centre_px: Floats
     confidence: Floats
     """That of the track's first or last row."""
