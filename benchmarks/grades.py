@@ -38,10 +38,10 @@ WRONG_OPTIONS = {"nuclei": ("nuclei", 1), "cells": ("cells", 1), "too small": (N
 """A model's name, and a factor on the diameter that is selected with no option."""
 BANDS = {"over 0.97": 0.97, "0.8 to 0.97": 0.8, "under 0.8": -1}
 MOVIES = {
-    "development": [HELA[0], GOWT1[0], SIM[0], U373[0], DIC[0], PSC, MSC],
-    "held-out": [HELA[1], GOWT1[1], SIM[1], U373[1], DIC[1]],
+    "first": [HELA[0], GOWT1[0], SIM[0], U373[0], DIC[0], PSC, MSC],
+    "second": [HELA[1], GOWT1[1], SIM[1], U373[1], DIC[1]],
 }
-SEEDS = {"development": 0, "held-out": 1}
+SEEDS = {"first": 0, "second": 1}
 MOST_CELLS = 100
 
 

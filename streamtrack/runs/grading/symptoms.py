@@ -35,7 +35,7 @@ class Symptom:
 def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
     """Every symptom, the worst first. With `has_own_cells`, the cells were not found by a streamtrack model."""
     check_cells = CHECK_OWN_CELLS if has_own_cells else CHECK_MODEL
-    most_overlooked = 0.28 if has_own_cells else 0.17  # users may leave some objects out on purpose
+    most_overlooked = 0.28 if has_own_cells else 0.22  # users may leave some objects out on purpose
 
     def among_cells(count: float, limit: float, words: str, advice: str) -> Symptom:
         severity = _share(count - CHANCE_COUNT, signs.cells) / limit
@@ -49,8 +49,8 @@ def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
     unfamiliarity = _share(signs.unfamiliarity, signs.scored_cells)
     symptoms = [
         among_cells(signs.flickers, 0.09, "cells flicker: they are missed, merged, split or false", check_cells),
-        among_cells(breaks, 0.04, "tracks end in mid-field and as many begin, so tracks are short", check_cells),
-        among_cells(signs.resizes, 0.10, "outlines jump in size", check_cells),
+        among_cells(breaks, 0.06, "tracks end in mid-field and as many begin, so tracks are short", check_cells),
+        among_cells(signs.resizes, 0.11, "outlines jump in size", check_cells),
         among_cells(signs.unsure_links, 0.25, "links are unsure", CHECK_LINKS),
         Symptom(growth, f"The cell count grows by {growth:.0%} without divisions.", check_cells),
         Symptom(blind / 0.15, f"In {blind:.0%} of the frames, most or all cells are not found.", CHECK_FRAMES),
