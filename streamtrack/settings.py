@@ -73,7 +73,7 @@ class Settings(BaseModel):
     )
     delay_frames: int = Field(default=6, ge=1, le=1000, description="How many of the newest frames stay provisional.")
     division_bias: float = Field(
-        default=2.0, ge=1e-9, le=1e9, description="How much worse a missed division is than a false one."
+        default=1.0, ge=1e-9, le=1e9, description="How much worse a missed division is than a false one."
     )
     drop_odds: float = Field(
         default=15.0, ge=1, le=1e9, description="How sure the linker must be that a tracklet is false to drop it."

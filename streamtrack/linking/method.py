@@ -5,7 +5,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints, where
+from streamtrack.columns import Bools, Floats, Ints, where
+from streamtrack.detections import UNSCORED
 from streamtrack.linking import chains, evidence, fates, traits
 from streamtrack.linking.candidates import ranks_in_groups
 from streamtrack.linking.features import Block, Features
@@ -23,19 +24,28 @@ from streamtrack.linking.window import Joins, Window
 from streamtrack.masks import Masks
 from streamtrack.settings import Settings
 
-SAFE = 0.998
+SAFE = 0.996
 """A match that is this sure joins a tracklet, and is never questioned again."""
-HOPELESS = 2e-4
+HOPELESS = 5e-4
 """A hypothesis that is believed less than this is forgotten."""
 MOST_JOINS_PER_END = 9
 """So are all but the likeliest of an end, which bounds the work in a crowd."""
-STILL_OPEN = 2e-3
+STILL_OPEN = 0.02
 """An end may be linked across a gap if the chance that nothing follows it yet is at least this."""
+MAY_BE_FALSE = 0.1
+"""A tracklet is asked whether it is false if the chance that it follows nothing is at least this."""
 FAINTEST = 1e-3
 """The ILP sees only the hypotheses that are believed more than this."""
 LEAST_OPEN = 0.04
 """However sure its rivals are, a slot keeps this chance of staying unexplained."""
+TOO_SOON_CYCLES = 0.33
+TOO_SOON_ODDS = 8.0
+"""A division so soon after the last, in the movie's usual cycles, must be so many times surer to be chosen."""
+KNOWN_CYCLES = 5
 MID_FIELD_DIAMETERS = 1.5
+LEAST_CELL_AREA = 0.2
+FAINT_CELL_ODDS = 6.0
+"""What a detector finds at over that area, in usual diameters squared, may be a faint cell. It is dearer to drop."""
 DROP_ODDS_PER_FRAME = 4.0
 """Each further frame of a tracklet is one more to lose, and raises the odds needed to drop it."""
 
@@ -108,7 +118,7 @@ class LearnedMethod:
 
     def decide(self, window: Window, frontier: int) -> Choice:
         """Choose among the window's hypotheses. The frames up to `frontier` will then be committed."""
-        problem = Problem.of(window, least_open=STILL_OPEN)
+        problem = Problem.of(window, least_open=MAY_BE_FALSE)
         if not len(problem.user):
             nothing = np.zeros(len(problem))
             return choose(window, problem, Verdict(nothing, nothing, problem.user, problem.slot), 1)
@@ -178,8 +188,8 @@ class LearnedMethod:
         # Not all mistakes cost the same. These preferences move the choice, and leave the confidence honest.
         lean = np.zeros(count)
         lean[where(joins.second != NONE)] = 3 * log(self._settings.division_bias)
-        repeats = window.nodes.frame[problem.tails] - window.nodes.frame[problem.heads]
-        lean[problem.first_false :] = -2 * log(self._settings.drop_odds) - 2 * log(DROP_ODDS_PER_FRAME) * repeats
+        lean[where(_too_soon(window, joins))] -= 3 * log(TOO_SOON_ODDS)
+        lean[problem.first_false :] = -2 * (log(self._settings.drop_odds) + _log_value(window, problem))
         return Verdict(np.where(alive, gain + lean, 0), belief / excess, user, slot)
 
     def _reach_px(self, window: Window, ticks: Floats) -> Floats:
@@ -189,6 +199,23 @@ class LearnedMethod:
             minutes = ticks * (window.clock.interval_s / 60 or settings.interval_min)
             return settings.max_speed_um_per_min / settings.pixel_size_um * minutes
         return settings.max_step_diameters * window.motion.diameter_px * np.sqrt(ticks)
+
+
+def _log_value(window: Window, problem: Problem) -> Floats:
+    """By how much the log odds needed to drop each tracklet are raised, for what would be lost if it is a cell."""
+    nodes, tails = window.nodes, problem.tails
+    repeats = nodes.frame[tails] - nodes.frame[problem.heads]
+    is_large = nodes.log_area[tails] > log(LEAST_CELL_AREA * window.motion.diameter_px ** len(window.drift_px))
+    may_be_faint = is_large & (nodes.score[tails] != UNSCORED)
+    return np.asarray(log(DROP_ODDS_PER_FRAME) * repeats + np.where(may_be_faint, log(FAINT_CELL_ODDS), 0))
+
+
+def _too_soon(window: Window, joins: Joins) -> Bools:
+    """Which joins are divisions of a cell that was only just born."""
+    nodes, cycles = window.nodes, window.cycle_habits
+    born = (joins.second != NONE) & (nodes.parent_id[joins.end] > 0) & (cycles.count >= KNOWN_CYCLES)
+    log_age = np.log1p(nodes.frame[joins.end] - nodes.track_start[joins.end])
+    return np.asarray(born & (log_age < cycles.mean[0] + log(TOO_SOON_CYCLES)))
 
 
 def _likeliest(joins: Joins) -> Joins:

@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from streamtrack.columns import Floats, Ints, renumber
+from streamtrack.detections import UNSCORED
 from streamtrack.ellipses import determinant
 from streamtrack.linking.evidence import Change, log_length
 from streamtrack.linking.features import Block
@@ -15,6 +16,10 @@ from streamtrack.linking.window import Window
 RAREST = 5e-4
 """Added to a rate or a chance before its logarithm is taken."""
 FAR_FROM_EDGE_DIAMETERS = 4.0
+SPECK_SIZE = log(0.02)
+SMALL_CELL_SIZE = log(0.15)
+"""Of the area against a usual diameter squared. An object that comes without a score is the user's own, so unless it
+is a mere speck, it is taken for a small cell and not for a detector's mistake."""
 DIMMEST = -1.0
 """Of the log brightness against the usual one. Real cells can be fifty times dimmer, so more is no sign of debris."""
 
@@ -23,8 +28,10 @@ def look(window: Window, index: Ints) -> Block:
     """What these nodes look like in their own frame."""
     nodes, motion = window.nodes, window.motion
     log_area = nodes.log_area[index]
+    size = log_area - len(window.drift_px) * log(motion.diameter_px)
+    vouched_for = (nodes.score[index] == UNSCORED) & (size > SPECK_SIZE)
     return Block.of(
-        size=log_area - len(window.drift_px) * log(motion.diameter_px),
+        size=np.where(vouched_for, np.maximum(size, SMALL_CELL_SIZE), size),
         elongation=nodes.elongation[index],
         brightness=np.maximum(nodes.log_mass[index] - log_area - motion.log_density, DIMMEST),
         score=nodes.score[index],
