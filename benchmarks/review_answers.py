@@ -20,6 +20,7 @@ from scipy.spatial import KDTree
 
 from benchmarks.common import print_table
 from streamtrack import Settings, StreamtrackError, open_run, track
+from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.evaluation.comparison import Comparison
 from streamtrack.evaluation.matching import Matches
 from streamtrack.review.fixes import apply, fixes_for
@@ -56,19 +57,34 @@ class Referee:
         return np.where(is_mutual & (distance < self.reach_px), first + nearest, -1)
 
     def agreement(self, rows) -> int:
-        """The right links among these rows less the wrong ones. A birth is only right as a birth."""
+        """The right links among these rows less the wrong ones. A birth is only right as a birth.
+
+        As a person would, it looks past the rows that are estimated, or that may hold a second true cell.
+        """
         index = self.true_rows(rows)
+        is_clear = ~rows.estimated & ~self.may_hide_a_cell(rows, index)
+        rows = rows[is_clear]
+        index = index[is_clear]
         true_ids = np.where(index < 0, -1, self.truth.track_id[index]).tolist()
         true_parents = np.where(index < 0, -1, self.truth.parent_id[index]).tolist()
-        true_id_at = dict(zip(zip(rows.frame.tolist(), rows.track_id.tolist(), strict=True), true_ids, strict=True))
-        columns = rows.frame.tolist(), rows.track_id.tolist(), rows.parent_id.tolist(), true_ids, true_parents
+        columns = rows.track_id.tolist(), rows.parent_id.tolist(), true_ids, true_parents
+        last_true_id = {}
         total = 0
-        for frame, name, parent, true_id, true_parent in zip(*columns, strict=True):
-            if (frame - 1, name) in true_id_at:
-                total += 1 if true_id > 0 and true_id_at[frame - 1, name] == true_id else -1
-            elif (frame - 1, parent) in true_id_at:
-                total += 1 if true_parent > 0 and true_id_at[frame - 1, parent] == true_parent else -1
+        for name, parent, true_id, true_parent in zip(*columns, strict=True):
+            if name in last_true_id:
+                total += 1 if true_id > 0 and last_true_id[name] == true_id else -1
+            elif parent in last_true_id:
+                total += 1 if true_parent > 0 and last_true_id[parent] == true_parent else -1
+            last_true_id[name] = true_id
         return total
+
+    def may_hide_a_cell(self, rows, index):
+        """For each row, whether its ellipse holds the centre of a true cell that no row stands for."""
+        in_frames = np.flatnonzero(np.isin(self.truth.frame, rows.frame))
+        unseen = self.truth[np.setdiff1d(in_frames, index)]
+        row, cell = np.nonzero(rows.frame[:, None] == unseen.frame)
+        depth = mahalanobis_squared(rows.centre_px[row] - unseen.centre_px[cell], rows.covariance_px2[row])
+        return np.isin(np.arange(len(rows)), row[depth < rows.centre_px.shape[1] + 2])
 
     def cycles(self, position) -> tuple[int, int]:
         """The number of true whole cycles, and of those that `evaluate`'s test finds wrong."""
