@@ -26,6 +26,8 @@ DIVISION, LINK, START, END = range(4)
 WEIGHT, POWER = np.array([0.8, 0.35, 0.3, 0.12]), np.array([0.65, 0.65, 0, 0])
 """A track that starts or ends in mid-field is suspect however sure the linker was."""
 AT_EDGE = 0.1
+SURE_LINK = 0.999
+"""A link with this confidence is not asked about."""
 WHOLE_CELL_DIAMETERS = 0.85
 SIZE_POWER = 4
 """A start or an end that is smaller than a whole cell is likely debris, so its doubt falls steeply with its size."""
@@ -157,7 +159,7 @@ def _told(record: Record) -> tuple[int, int, int, int]:
 
 def _weigh(rows: Rows, tracks: Ints, shape: list[int] | None, diameter_px: float) -> tuple[Rows, _Weighed]:
     _, first, start_kind, lost = tracks[:, tracks[0].searchsorted(rows.track_id)]
-    linked = (rows.confidence < 1) & (rows.detections[:, 0] >= 0)
+    linked = (rows.confidence < SURE_LINK) & (rows.detections[:, 0] >= 0)
     kind = np.where(rows.frame == first, start_kind, np.where(linked, LINK, -1))
     centre, born = rows.centre_px[:, -2:].copy(), np.flatnonzero(kind == DIVISION)
     one, other = born[np.argsort(rows.parent_id[born], kind="stable")].reshape(-1, 2).T

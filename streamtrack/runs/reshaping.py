@@ -49,8 +49,8 @@ class Reshaper:
         if partner := self._separate_sharers(name, frames):
             return partner
         halves = self._halves(name, frames, missed_yx_px=missed_yx_px)
-        lost = self._loose_track(halves, is_before=True)
-        found = self._loose_track(halves, is_before=False)
+        lost = self._loose_tracks(halves, is_before=True)
+        found = self._loose_tracks(halves, is_before=False)
         return self._replace_by(name, halves, lost, found)
 
     def split_off(self, name: int, frame: int, missed_yx_px: Floats) -> Mark:
@@ -108,40 +108,49 @@ class Reshaper:
         if frame > birth:
             return self.merge(daughters[0], daughters[1], birth, frame - 1)
         seeds = np.array([draft.centre_px(daughter, birth) for daughter in daughters])
-        self._replace_by(mother, self._halves(mother, range(birth - 1, frame - 1, -1), seeds=seeds), lost=0, found=0)
+        self._replace_by(mother, self._halves(mother, range(birth - 1, frame - 1, -1), seeds=seeds), lost=[], found=[])
         return mother
 
-    def _replace_by(self, name: int, halves: Halves, lost: int, found: int) -> int:
-        """Put the halves in the track's place. The other cell was `lost` before them, and is `found` after them."""
+    def _replace_by(self, name: int, halves: Halves, lost: list[int], found: list[int]) -> int:
+        """Put the halves in the track's place, and link each to what comes before it and after it.
+
+        `lost` are the tracks that end just before the halves, and `found` those that start just after them.
+        """
         draft = self._draft
         first = halves.kept[0].frame
         last = halves.kept[-1].frame
         has_past = draft.is_seen_before(name, first)
-        if has_past and self._are_crossed(halves, 0, [name, lost], first - 1):
+        begins_here = not has_past and not draft.track(name).parent
+        predecessors = _pair(lost if begins_here else [name if has_past else 0, *lost])
+        if self._are_crossed(halves, 0, predecessors, first - 1):
             halves = Halves(halves.parted, halves.kept)
         has_future = not self._is_last_frame(last) and draft.is_seen_from(name, last + 1)
-        daughters = draft.daughters(name) if draft.last(name) == last else []
-        successors = daughters if len(daughters) == 2 else [name if has_future else 0, found]
-        are_crossed = any(successors) and self._are_crossed(halves, -1, successors, last + 1)
+        daughters = [] if has_future else draft.daughters(name)
+        successors = _pair([name, *found] if has_future else daughters + found)
+        are_crossed = self._are_crossed(halves, -1, successors, last + 1)
 
         draft.put(name, halves.kept)
         other = draft.new_track(halves.parted)
-        if lost:
-            draft.join(lost, other)
-            other = lost
-        if len(daughters) == 2:
-            for daughter in daughters:
-                draft.remove_parent(daughter)
-            if has_past and not lost:  # the division came earlier than the tracker saw it
-                draft.set_parent(other, name)
-                (name,) = set(draft.daughters(name)) - {other}
-            for half, daughter in zip((name, other), daughters[::-1] if are_crossed else daughters, strict=True):
-                draft.join(half, daughter)
+        if begins_here and predecessors[0]:
+            draft.join(predecessors[0], name)
+            name = predecessors[0]
+        if predecessors[1]:
+            draft.join(predecessors[1], other)
+            other = predecessors[1]
+        if has_future:
+            if successors[1]:
+                draft.join(other, successors[1])
+            if are_crossed:
+                swap(draft, name, other, last + 1)
             return other
-        if found:
-            draft.join(other, found)
-        if are_crossed and not daughters:
-            swap(draft, name, other, last + 1)
+        for daughter in daughters:
+            draft.remove_parent(daughter)
+        if daughters and has_past and not predecessors[1]:  # the division came earlier than the tracker saw it
+            draft.set_parent(other, name)
+            (name,) = set(draft.daughters(name)) - {other}
+        for half, successor in zip((name, other), successors[::-1] if are_crossed else successors, strict=True):
+            if successor:
+                draft.join(half, successor)
         return other
 
     def _are_crossed(self, halves: Halves, index: int, tracks: Sequence[int], frame: int) -> bool:
@@ -155,8 +164,8 @@ class Reshaper:
                 crossed += distances[1 - side]
         return crossed < straight
 
-    def _loose_track(self, halves: Halves, is_before: bool) -> int:
-        """The nearest track that ends just before the halves without daughters, or starts just after them, or 0."""
+    def _loose_tracks(self, halves: Halves, is_before: bool) -> list[int]:
+        """The tracks that end just before the halves without daughters, or start just after them, nearest first."""
         draft = self._draft
         index = 0 if is_before else -1
         frame = halves.kept[index].frame
@@ -167,12 +176,10 @@ class Reshaper:
         centres = np.array([halves.kept[index].centre_px, halves.parted[index].centre_px])
         distances = np.linalg.norm(rows.centre_px[:, None] - centres, axis=2).min(axis=1) if len(rows) else np.zeros(0)
         is_near = distances < REACH_DIAMETERS * self._position.scale_px(frame)
-        for name in dict.fromkeys(rows.track_id[is_near][distances[is_near].argsort()].tolist()):
-            if is_before and draft.last(name) < frame and not draft.daughters(name):
-                return int(name)
-            if not is_before and draft.first(name) > frame and not draft.track(name).parent:
-                return int(name)
-        return 0
+        near: list[int] = list(dict.fromkeys(rows.track_id[is_near][distances[is_near].argsort()].tolist()))
+        if is_before:
+            return [name for name in near if draft.last(name) < frame and not draft.daughters(name)]
+        return [name for name in near if draft.first(name) > frame and not draft.track(name).parent]
 
     def _halves(
         self, name: int, frames: Sequence[int], seeds: Floats | None = None, missed_yx_px: Floats | None = None
@@ -260,6 +267,11 @@ class Reshaper:
     def _piece(self, frame: int) -> FrameSlice:
         (piece,) = self._position.slices(masks=True, start=frame, stop=frame + 1)
         return piece
+
+
+def _pair(tracks: list[int]) -> list[int]:
+    """The first two tracks, with 0 for any that is lacking."""
+    return [*tracks, 0, 0][:2]
 
 
 def _points_of(piece: FrameSlice, rows: list[int]) -> Floats:
