@@ -27,7 +27,7 @@ WEIGHT, POWER = np.array([0.8, 0.35, 0.3, 0.12]), np.array([0.65, 0.65, 0, 0])
 """A track that starts or ends in mid-field is suspect however sure the linker was."""
 AT_EDGE = 0.1
 SURE_LINK = 0.999
-"""A link with this confidence is not asked about."""
+"""A link with this confidence is not asked about, unless it crosses a gap."""
 WHOLE_CELL_DIAMETERS = 0.85
 SIZE_POWER = 4
 """A start or an end that is smaller than a whole cell is likely debris, so its doubt falls steeply with its size."""
@@ -143,7 +143,8 @@ class Doubts:
         while (start := self._frontier + 1) < stop:
             rows = stored.rows(start, min(start + count, stop))
             self._frontier, count = min(start + count, stop) - 1, min(1000, SCAN_ROWS * count // (len(rows) + 1) + 1)
-            new, weighed = _weigh(rows, tracks, facts["shape"], stored.diameter_px(start) or 0)
+            follows_gap = _follow_estimates(rows, stored.rows(max(0, start - 1), start))
+            new, weighed = _weigh(rows, follows_gap, tracks, facts["shape"], stored.diameter_px(start) or 0)
             self._rows = Rows.concat([self._rows, new]) if len(self._rows) else new
             self._weighed = _Weighed.concat([self._weighed, weighed])
             kept = np.sort(np.argsort(-self._weighed.doubt, kind="stable")[:MOST_KEPT])
@@ -157,9 +158,18 @@ def _told(record: Record) -> tuple[int, int, int, int]:
     return record.track_id, record.first_frame, kind, lost_frame
 
 
-def _weigh(rows: Rows, tracks: Ints, shape: list[int] | None, diameter_px: float) -> tuple[Rows, _Weighed]:
+def _follow_estimates(rows: Rows, frame_before: Rows) -> Bools:
+    """For each row, whether its track was only estimated in the previous frame."""
+    estimates = [part[part.estimated] for part in (frame_before, rows)]
+    successors = np.concatenate([((part.frame + 1) << 32) + part.track_id for part in estimates])
+    return np.isin((rows.frame << 32) + rows.track_id, successors)
+
+
+def _weigh(
+    rows: Rows, follows_gap: Bools, tracks: Ints, shape: list[int] | None, diameter_px: float
+) -> tuple[Rows, _Weighed]:
     _, first, start_kind, lost = tracks[:, tracks[0].searchsorted(rows.track_id)]
-    linked = (rows.confidence < SURE_LINK) & (rows.detections[:, 0] >= 0)
+    linked = (rows.confidence < np.where(follows_gap, 1, SURE_LINK)) & (rows.detections[:, 0] >= 0)
     kind = np.where(rows.frame == first, start_kind, np.where(linked, LINK, -1))
     centre, born = rows.centre_px[:, -2:].copy(), np.flatnonzero(kind == DIVISION)
     one, other = born[np.argsort(rows.parent_id[born], kind="stable")].reshape(-1, 2).T

@@ -244,11 +244,14 @@ def test_the_queue_is_worked_with_one_key_an_item(tab, run):
         one.text("selection").to_contain_text(f"Track {asked}")
         one.text("accept").to_be_enabled()
         one.press("1")
-        one.text("question").to_contain_text("divide at frame 8")
-        one.text("accept").to_be_enabled()
-        one.press("a")
+        one.text("progress").to_contain_text("1 done")
+        questions = []
+        while not one.page.inner_text("#progress").endswith(" 0 left"):
+            one.text("accept").to_be_enabled()
+            questions.append(one.page.inner_text("#question"))
+            one.press("a")
+        assert sum("divide at frame 8" in question for question in questions) == 1
         one.text("question").to_contain_text("Nothing doubtful")
-        one.text("progress").to_have_text("2 done, 0 left")
     assert open_run(run.path, "0").table().query("y_px < 70").groupby("track_id").size().tolist() == [20]
 
 
