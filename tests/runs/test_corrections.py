@@ -288,7 +288,8 @@ def test_the_queue_empties_as_its_items_are_accepted_or_corrected(run, ids):
         for item in fix.queue(1).itertuples():
             fix.accept(item.track_id, item.frame)
     assert fix.queue().empty and lives(run) == before
-    assert run.table().query("frame in (8, 12, 13)").confidence.min() == 1
+    accepted = run.table().query(f"(frame == 8 and parent_id > 0) or (frame in (12, 13) and track_id == {ids.walker})")
+    assert accepted.confidence.tolist() == [1] * 4
 
 
 def test_a_newer_or_damaged_file_of_corrections_is_named(run, ids):
