@@ -44,6 +44,8 @@ class ModelCard(BaseModel):
     """Of the cells that it was trained for. It is assumed until a movie clearly shows otherwise."""
     light: Light = "fluorescence"
     min_score: float = Field(gt=0, lt=1)
+    min_area_share: float = Field(default=0, ge=0, lt=1)
+    """What has less than this share of the area of a frame's median cell is debris, unless the frame's edge cuts it."""
     multiple_px: int = Field(ge=STRIDE_PX, le=256)
     """The input's sides must be multiples of this."""
     context_px: int = Field(ge=0, le=512)

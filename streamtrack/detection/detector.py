@@ -18,6 +18,7 @@ from streamtrack.detection.scout import KINDS
 from streamtrack.detection.selection import Selector
 from streamtrack.detection.volumes import clearest_plane, join_sections
 from streamtrack.detections import Detections
+from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
@@ -138,7 +139,7 @@ class Detector:
         peaks = suppress(peaks, apart)
         if self._settings.masks == "model":
             masks, names = draw_masks(field, peaks, image.shape)
-            return _measure(masks, names, peaks, image)[0]
+            return _without_debris(_measure(masks, names, peaks, image)[0], model.card.min_area_share)
         zoom = np.divide(image.shape, field.shape)
         in_pixels = Peaks((peaks.centre + 0.5) * zoom - 0.5, peaks.covariance * np.outer(zoom, zoom), peaks.score)
         return self._outline(in_pixels, image)
@@ -156,6 +157,16 @@ class Detector:
 
 def _in_volume(find: Callable[[Array, Engine], Detections], volume: Array, engine: Engine) -> Detections:
     return join_sections([find(plane, engine) for plane in volume], volume)
+
+
+def _without_debris(found: Detections, min_area_share: float) -> Detections:
+    if not len(found) or not min_area_share:
+        return found
+    assert found.shape is not None
+    reach = half_extents(found.covariance_px2) + 1
+    is_cut = ((found.centre_px < reach) | (found.centre_px + reach > np.subtract(found.shape, 1))).any(axis=1)
+    is_cell = is_cut | (found.area_px >= min_area_share * np.median(found.area_px))
+    return found if is_cell.all() else found.subset(np.flatnonzero(is_cell))
 
 
 def _measure(masks: Masks, names: Array, peaks: Peaks, image: Array) -> tuple[Detections, Peaks]:

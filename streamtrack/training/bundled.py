@@ -30,10 +30,12 @@ class Design:
 
 
 DESIGNS = {
-    "nuclei": Design(open_data.nucleus_pictures, Recipe()),
+    "nuclei": Design(open_data.nucleus_pictures, Recipe(min_area_share=0.13)),
     "cells": Design(
         open_data.cell_pictures,
-        Recipe("transmitted", diameter_px=24, size_spread=0.25, wrong_scale_share=0.02, min_score=0.45),
+        Recipe(
+            "transmitted", diameter_px=24, size_spread=0.25, wrong_scale_share=0.02, min_score=0.4, min_area_share=0.05
+        ),
         widths=(16, 48, 80, 128),
     ),
 }

@@ -12,7 +12,7 @@ from streamtrack.detection.contract import Light
 from streamtrack.detection.normalise import normalise, rescale
 from streamtrack.detections import Detections
 from streamtrack.masks import Masks
-from streamtrack.simulation.chance import log_uniform as log_uniform
+from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.scene import Optics
 from streamtrack.training.stills import SURE, UNSEEN, Still
 from streamtrack.training.targets import targets
@@ -41,6 +41,8 @@ class Recipe:
     wrong_scale_share: float = 0.04
     """Cells that are far too small or too large are taught as background, so that debris and colonies are ignored."""
     min_score: float = 0.3
+    min_area_share: float = 0
+    """Both go into the model's card."""
     faintest: float = 0.06
     """In fluorescence, the least contrast at which a cell is taught. The noise of the input is up to 0.12."""
 

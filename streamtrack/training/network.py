@@ -22,6 +22,7 @@ def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter
         usual_diameter_px=usual_diameter_px,
         light=recipe.light,
         min_score=recipe.min_score,
+        min_area_share=recipe.min_area_share,
         multiple_px=MULTIPLE_PX,
         context_px=CONTEXT_PX,
         training=training,

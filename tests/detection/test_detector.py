@@ -147,3 +147,9 @@ def test_nuclei_that_turn_patchy_keep_their_size_and_haze_is_no_cell(model):
     assert detector.diameter_px == pytest.approx(40, rel=0.2)
     hazy = picture(Optics(haze=0.04, debris_per_cell=0), **scene)
     assert f1(detector.detect(hazy.image), hazy, 40) > 0.9
+
+
+def test_a_micronucleus_is_left_out_and_a_sliver_at_the_edge_is_kept(model):
+    places = [(60, 70, 24), (61, 200, 24), (200, 120, 24), (60, 91, 7), (150, -8, 24)]
+    found = Detector(model, Settings()).detect(ndimage.gaussian_filter(1000.0 * (discs(places) > 0), 1))
+    assert sorted(found.centre_px[:, 1]) == pytest.approx([1.5, 70, 120, 200], abs=1.5)
