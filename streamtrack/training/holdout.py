@@ -32,6 +32,10 @@ class HeldOut:
         """Held-out frames are near copies of those trained on, so a small lead on them is mostly memory."""
         return self.f1 > other.f1 - 0.03 and (self.overlap or 0) > (other.overlap or 0) - 0.02
 
+    def is_worse_than(self, other: "HeldOut") -> bool:
+        """Whether it finds cells less well, by more than chance would explain."""
+        return self.f1 < other.f1 - 0.01
+
     def __str__(self) -> str:
         return f"detection F1 {self.f1:.3f}" + ("" if self.overlap is None else f", outline overlap {self.overlap:.3f}")
 

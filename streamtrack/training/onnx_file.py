@@ -44,11 +44,16 @@ def to_onnx(network: nn.Module) -> onnx.ModelProto:
     return model
 
 
+def read(path: Path) -> onnx.ModelProto:
+    """A model file, without any weights that it names in other files."""
+    return onnx.load(path, load_external_data=False)
+
+
 def halfway(model: onnx.ModelProto, start: Path) -> onnx.ModelProto:
     """The mean of a model's weights and those of the one that it was trained from."""
     mean = onnx.ModelProto()
     mean.CopyFrom(model)
-    graphs = mean.graph, onnx.load(start, load_external_data=False).graph
+    graphs = mean.graph, read(start).graph
     for ours, theirs in zip(*map(_convolution_weights, graphs), strict=True):
         values = (onnx.numpy_helper.to_array(ours) + onnx.numpy_helper.to_array(theirs)) / 2
         ours.CopyFrom(onnx.numpy_helper.from_array(values, ours.name))
@@ -82,7 +87,7 @@ def check(network: Network, path: Path, probe: Array) -> float:
 def from_onnx(path: Path, sample: Array) -> Network:
     """A network that computes what the model file does, and can be trained on. `sample` is as for `fill`."""
     # Each level begins with a convolution that halves the picture.
-    graph = onnx.load(path, load_external_data=False).graph
+    graph = read(path).graph
     outputs = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
     halving = [node for node in graph.node if any(one.name == "strides" and 2 in one.ints for one in node.attribute)]
     widths = [outputs[node.input[1]] for node in halving if node.op_type == "Conv" and node.input[1] in outputs]
@@ -97,7 +102,7 @@ def fill(network: nn.Module, path: Path, sample: Array) -> None:
     The export folded each batch norm into its convolution. Each is set to undo its own normalising of a
     `sample` of inputs (N, height, width), so that training starts from the same function.
     """
-    graph = onnx.load(path, load_external_data=False).graph
+    graph = read(path).graph
     arrays = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
     stored = [[arrays.get(name) for name in node.input[1:]] for node in graph.node if node.op_type == "Conv"]
     foreign = StreamtrackError(f"{path} has another architecture than this streamtrack trains. Use --fresh.")

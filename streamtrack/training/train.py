@@ -24,7 +24,7 @@ from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice
 from streamtrack.training import holdout, layouts, nuclei, onnx_file, whole_cells
 from streamtrack.training.datasets import Annotated, DataSet, read_data
-from streamtrack.training.examples import Recipe, Source, each_of, examples, mixed
+from streamtrack.training.examples import DIAMETER_PX, Recipe, Source, each_of, examples, mixed
 from streamtrack.training.fit import DETECTING, Trainer, torch_device
 from streamtrack.training.link_tuning import tune_links
 from streamtrack.training.network import Network, new_card
@@ -32,7 +32,7 @@ from streamtrack.training.stills import Still, complete, light_of, outlined_diam
 
 LIGHTS: dict[str, Light] = {"fluorescence": "fluorescence", "phase": "transmitted", "dic": "transmitted"}
 WIDEST_PX = 30.0
-"""Larger cells are shrunk to this. It is more than the bundled model's, which gives finer outlines."""
+"""For a network that learns afresh, larger cells are shrunk to this."""
 EXPORT_S, SAVE_EVERY_S, REPORT_EVERY_S = 12.0, 20.0, 10.0
 MOST_HELD_OUT = 12
 GENTLE_RATE = 1e-3
@@ -99,10 +99,12 @@ def train(plan: Plan, say: Say = print) -> None:
         say(f"Held out, before: {results['before']}")
     scoring_s += time.monotonic()
 
+    familiar = familiar and not plan.fresh
     recipe = Recipe(
         start.card.light if familiar else light,
-        diameter_px=float(np.clip(diameter, start.card.diameter_px, max(start.card.diameter_px, WIDEST_PX))),
+        diameter_px=start.card.diameter_px if familiar else float(np.clip(diameter, DIAMETER_PX, WIDEST_PX)),
         min_score=start.card.min_score,
+        min_area_share=min(start.card.min_area_share, _smallest_area_share(used) / 2),
         faintest=0.01,
     )
     saved = _load_checkpoint(plan, fingerprint := _fingerprint(plan, pictures, start))
@@ -112,7 +114,6 @@ def train(plan: Plan, say: Say = print) -> None:
     supply = examples(_source(used, recipe, rng), recipe, rng)
     sample = np.stack([pixels for pixels, _ in itertools.islice(supply, 24)])
     network = Network() if plan.fresh else onnx_file.from_onnx(start_file, sample)
-    familiar = familiar and not plan.fresh
     trainer = Trainer(network, DETECTING, supply, GENTLE_RATE if familiar else FULL_RATE, seed, device)
 
     sequences = [one.lineage for one in sets if one.lineage]
@@ -140,13 +141,19 @@ def train(plan: Plan, say: Say = print) -> None:
             if (score := assess(tempered)).is_as_good_as(results["after"]):
                 exported, trained, results["after"] = halfway, tempered, score
                 say("Kept halfway between the starting model and the trained one, which does as well and forgets less.")
+        if held and familiar and results["after"].is_worse_than(results["before"]):
+            exported = onnx_file.read(start_file)
+            onnx_file.write(exported, card, weights, draft)
+            trained = load_network(draft, "cpu")
+            results["after"] = assess(trained)
+            say("The trained detector is worse, so the starting one is kept. Check that every cell is annotated.")
     if sequences:
         say("Fitting the link weights.")
         weights = tune_links(sequences, trained, weights, links_s)
     if held:
         replace_file(plan.picture, holdout.draw(stills[held[0]], results))
         say(f"Held out, after: {results['after']}. See {plan.picture}.")
-        if results["after"].f1 < results["before"].f1 - 0.01:
+        if results["after"].is_worse_than(results["before"]):
             say("That is worse than before. Give it more --minutes, or check that every cell is annotated.")
     with new_output(plan.output) as draft:
         onnx_file.write(exported, card, weights, draft)
@@ -175,6 +182,12 @@ def _bundled_for(pictures: Sequence[Annotated], light: Light, plan: Plan) -> str
     diameter_px = plan.diameter_px or outlined_diameter(some)
     kinds = [guess.kind for picture in some for guess in scout.guess(pyramid_of(picture.image), diameter_px)[:1]]
     return "cells" if kinds.count("cells") > kinds.count("nuclei") else "nuclei"
+
+
+def _smallest_area_share(stills: Sequence[Still]) -> float:
+    """The area of the smallest annotated cells, as a share of the median one's."""
+    areas = np.concatenate([np.bincount(still.labels.ravel())[1:] for still in stills[:: len(stills) // 50 + 1]])
+    return float(np.percentile(areas[areas > 0], 2) / np.median(areas[areas > 0])) if areas.any() else 0.0
 
 
 def _source(stills: Sequence[Still], recipe: Recipe, rng: np.random.Generator) -> Source:

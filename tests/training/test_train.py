@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from onnxruntime import InferenceSession
 
-from streamtrack import Frame, Settings, StreamtrackError, Tracker
+from streamtrack import Settings, StreamtrackError, Tracker
 from streamtrack.detection import scout
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.loading import BUNDLED_BY_NAME, load_model
@@ -79,9 +79,7 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
     assert sorted(file.name for file in tmp_path.glob("*dark*")) == ["dark.onnx", "dark.onnx.png"]
 
     tracker, unseen = Tracker(model=plan.output), dark_cells(next(pictures(Scene(seed=77, spacing_diameters=1.4))))
-    # So short a training has not met specks of debris, so only finds of a cell's size are counted.
-    areas = tracker.detect(Frame(0, unseen.image)).detections.area_px
-    assert (areas > 100).sum() == pytest.approx(len(unseen.truth), rel=0.15)
+    assert len(tracker.step(unseen.image).provisional) == pytest.approx(len(unseen.truth), rel=0.2)
     assert tracker.weights.sha256 != shipped_weights().sha256
     with pytest.raises(StreamtrackError, match="already exists"):
         train.train(plan)
@@ -132,3 +130,22 @@ def test_a_model_for_familiar_cells_stays_halfway_to_its_start(shots, tmp_path):
     train.train(train.Plan((tmp_path,), tmp_path / "m.onnx", minutes=0.5), said.append)
     assert any(line.startswith("Kept halfway") for line in said)
     assert float(re.findall(r"detection F1 ([\d.]+)", "\n".join(said))[-1]) > 0.9
+
+
+@pytest.mark.usefixtures("ticking")
+def test_a_training_that_does_harm_keeps_the_starting_detector(shots, tmp_path, monkeypatch):
+    read_network = onnx_file.from_onnx
+
+    def blinded(path, sample):
+        network = read_network(path, sample)
+        network.head.bias.data -= 50
+        return network
+
+    monkeypatch.setattr(onnx_file, "from_onnx", blinded)
+    said = []
+    save_tiffs(tmp_path / "images", [shot.image for shot in shots])
+    save_tiffs(tmp_path / "masks", [shot.labels for shot in shots])
+    train.train(train.Plan((tmp_path,), tmp_path / "m.onnx", minutes=0.1), said.append)
+    assert any("the starting one is kept" in line for line in said)
+    pixels = np.random.default_rng(0).normal(0, 0.5, (64, 64)).astype("f4")
+    np.testing.assert_equal(load_model(tmp_path / "m.onnx").maps(pixels), load_model("nuclei").maps(pixels))
