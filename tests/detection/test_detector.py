@@ -153,3 +153,10 @@ def test_a_micronucleus_is_left_out_and_a_sliver_at_the_edge_is_kept(model):
     places = [(60, 70, 24), (61, 200, 24), (200, 120, 24), (60, 91, 7), (150, -8, 24)]
     found = Detector(model, Settings()).detect(ndimage.gaussian_filter(1000.0 * (discs(places) > 0), 1))
     assert sorted(found.centre_px[:, 1]) == pytest.approx([1.5, 70, 120, 200], abs=1.5)
+
+
+def test_speckled_cytoplasm_is_no_cell(model):
+    shot = picture(Optics(debris_per_cell=0), diameter_px=34, cells=8, clustering=0)
+    speckle = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shot.image.shape), 2)
+    speckle = 70 * np.maximum(speckle / speckle.std(), 0) * (shot.labels == 0)
+    assert f1(Detector(model, Settings()).detect(shot.image + speckle), shot, 34) > 0.9
