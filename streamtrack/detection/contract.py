@@ -45,7 +45,7 @@ class ModelCard(BaseModel):
     light: Light = "fluorescence"
     min_score: float = Field(gt=0, lt=1)
     min_area_share: float = Field(default=0, ge=0, lt=1)
-    """What has less than this share of the area of a frame's median cell is debris, unless the frame's edge cuts it."""
+    """What has less than this share of the area of a frame's median cell is debris, or a sliver at the frame's edge."""
     multiple_px: int = Field(ge=STRIDE_PX, le=256)
     """The input's sides must be multiples of this."""
     context_px: int = Field(ge=0, le=512)

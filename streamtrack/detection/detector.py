@@ -18,7 +18,6 @@ from streamtrack.detection.scout import KINDS
 from streamtrack.detection.selection import Selector
 from streamtrack.detection.volumes import clearest_plane, join_sections
 from streamtrack.detections import Detections
-from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
@@ -162,10 +161,7 @@ def _in_volume(find: Callable[[Array, Engine], Detections], volume: Array, engin
 def _without_debris(found: Detections, min_area_share: float) -> Detections:
     if not len(found) or not min_area_share:
         return found
-    assert found.shape is not None
-    reach = half_extents(found.covariance_px2) + 1
-    is_cut = ((found.centre_px < reach) | (found.centre_px + reach > np.subtract(found.shape, 1))).any(axis=1)
-    is_cell = is_cut | (found.area_px >= min_area_share * np.median(found.area_px))
+    is_cell = found.area_px >= min_area_share * np.median(found.area_px)
     return found if is_cell.all() else found.subset(np.flatnonzero(is_cell))
 
 

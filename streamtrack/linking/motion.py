@@ -71,13 +71,13 @@ class Motion:
             return
         tiny_px2 = (0.01 * self.diameter_px) ** 2 * count
         lengths = float(np.sqrt(squared_length(last_px) * squared_length(now_px)).sum())
-        repeated = float(np.vdot(last_px, now_px)) / (lengths + tiny_px2)
+        repeated = float((last_px * now_px).sum()) / (lengths + tiny_px2)
         unexpected_px = now_px - self.persistence * last_px
-        shared = float(np.vdot(unexpected_px, flow_px)) / (float(np.vdot(flow_px, flow_px)) + tiny_px2)
+        shared = float((unexpected_px * flow_px).sum()) / (float((flow_px * flow_px).sum()) + tiny_px2)
         miss_px = unexpected_px - self.coherence * flow_px
         # Each miss counts by its direction alone, so that no wrong link can outweigh the rest.
         heading = miss_px / np.sqrt(squared_length(miss_px) + tiny_px2 / count)[:, None]
-        scatter = heading.T @ heading + 0.02 * count * IDENTITY[len(self.scatter)]
+        scatter = np.einsum("ni,nj->ij", heading, heading) + 0.02 * count * IDENTITY[len(self.scatter)]
         self.persistence = self._blend(self.persistence, min(max(repeated, -0.4), 0.97), count / 2)
         self.coherence = self._blend(self.coherence, min(max(shared, 0), 1), count / 2)
         share = count / (count + 2 * self.cells_seen + 10)

@@ -17,7 +17,8 @@ from streamtrack.linking.features import Features
 SHIPPED = "weights.safetensors"
 NAMES_KEY = "feature_names"
 DAMAGED = "The model's link weights are damaged. Train the model again."
-BLOCK = 1024
+GRAIN = 2.0**-14
+BLOCK = 512
 """So many hypotheses pass through the network at a time, which keeps its layers in the cache."""
 
 
@@ -52,11 +53,13 @@ class LinkWeights:
             hidden = network["w1"] @ np.maximum(hidden, 0, out=hidden)
             hidden += network["b1"][:, None]
             odds[first : first + BLOCK] += network["w2"] @ np.maximum(hidden, 0, out=hidden)
-        return odds
+        # A matrix product's last digits depend on how many threads work on it. Rounding those away keeps replays exact.
+        return np.rint(odds / GRAIN) * GRAIN
 
     @functools.cached_property
     def _networks(self) -> dict[str, State]:
-        return {kind: section(kind, self.arrays) for kind in self.features}
+        doubles = {name: array.astype(float) for name, array in self.arrays.items()}
+        return {kind: section(kind, doubles) for kind in self.features}
 
     def to_bytes(self) -> bytes:
         """As safetensors. The features' names are one more array, which holds JSON."""

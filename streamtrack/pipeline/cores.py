@@ -45,11 +45,14 @@ class Share:
 
 @contextlib.contextmanager
 def libraries_limited(threads: int) -> Iterator[None]:
-    """OpenCV and BLAS each keep a pool as large as the machine, for the whole process. None is made larger."""
+    """OpenCV and BLAS each keep a pool as large as the machine, for the whole process. None is made larger.
+
+    BLAS serves only the linker, whose matrices are too small to gain from a second thread.
+    """
     before, blas = cv2.getNumThreads(), ThreadpoolController().select(user_api="blas")
     cv2.setNumThreads(min(before, threads))
     try:
-        with blas.limit(limits=min([threads, *(pool["num_threads"] for pool in blas.info())])):
+        with blas.limit(limits=1):
             yield
     finally:
         cv2.setNumThreads(before)
