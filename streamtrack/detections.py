@@ -20,7 +20,7 @@ UNSCORED = 0.95
 SCATTERED = 0.1
 """A label that covers less than this share of its ellipse is no cell."""
 MOST_CELLS = 1_000_000
-"""In a frame. The linker's window of so many takes about 10 GB."""
+"""In a frame. The linker's window of so many takes over 10 GB."""
 
 
 def require_linkable(count: int, where: str) -> None:

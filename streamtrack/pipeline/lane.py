@@ -37,7 +37,7 @@ from streamtrack.tracker import Sighting, Tracker
 from streamtrack.units import Calibration
 from streamtrack.updates import Update
 
-DROPPED = "Some short-lived {} were judged false, and have no rows. drop_odds = 1e9 keeps them all."
+DROPPED = "Some short-lived or tiny {} were judged false, and have no rows. drop_odds = 1e9 keeps them all."
 MOST_DETECTOR_ERRORS = 10
 OUTDATED = (
     "The link weights of {} were fitted for an earlier linker, so the bundled ones are used in their place. "

@@ -118,7 +118,7 @@ def test_a_file_that_is_not_what_it_is_called(name, tmp_path):
     ],
 )
 def test_inspect_understands_files_from_real_microscopes(name, words, capsys):
-    run_inspect(str(shared_data("formats") / name), None, None, None)
+    run_inspect(str(shared_data("formats") / name), None, [], None)
     said = capsys.readouterr().out
     assert [one for one in words if one not in said] == [], said
 
