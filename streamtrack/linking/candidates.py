@@ -40,7 +40,7 @@ def link_candidates(
 
     near = nearest(seen_px, expected_px, SEARCHED_STARTS)[1]
     order = misfit(np.arange(len(ends)).repeat(near.shape[1]), near.ravel()).reshape(near.shape).argsort(kind="stable")
-    most = np.where(nodes.frame[ends] == nodes.frame[ends[-1]], STARTS_PER_END, STARTS_PER_GAP)
+    most = np.where(nodes.frame[ends] >= window.clock.reference, STARTS_PER_END, STARTS_PER_GAP)
     asking, rank = (np.arange(near.shape[1]) < most[:, None]).nonzero()
     by_ends = pair_keys(asking, near[asking, order[asking, rank]])
 

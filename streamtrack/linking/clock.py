@@ -14,6 +14,8 @@ class Clock:
     first: int = -1
     newest: int = -1
     frontier: int = -1
+    reference: int = -1
+    """The frame that the next one is matched with: the last one with cells, unless that was nearly blank."""
     log_unseen: float = 0.0
     ended: bool = False
     tick: float = -1.0

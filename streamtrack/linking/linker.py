@@ -27,6 +27,9 @@ from streamtrack.updates import Rows, Update
 
 FURTHEST = 1e15
 """Beyond this, floating point cannot tell one pixel or frame from the next."""
+NEARLY_BLANK = 0.4
+FEWEST_TO_MISS = 8
+"""A frame is nearly blank if it shows under that share of the cells before it, and those were at least so many."""
 STATE_VERSION = 3
 """Raise it whenever an array of the state changes its meaning or its columns. Stored runs are then rebuilt."""
 
@@ -177,10 +180,20 @@ class Linker:
 
         masks = window.masks[:0] if detections.masks is None else detections.masks
         oldest = nodes.first_of(max(frame - 1 - self.settings.max_gap_frames, window.clock.frontier))
-        if oldest < known:
-            olds = np.arange(nodes.first_of(int(nodes.frame[known - 1])), known)
+        olds = np.arange(
+            max(oldest, nodes.first_of(window.clock.reference)), nodes.first_of(window.clock.reference + 1)
+        )
+        if not len(olds) and oldest < known:  # the cells of the reference did not come back
+            window.clock.reference = int(nodes.frame[known - 1])
+            window.masks = window.masks[:0]
+            olds = np.arange(nodes.first_of(window.clock.reference), known)
+        if len(olds):
             self._method.extend(window, olds, np.arange(known, len(nodes)), masks)
-        window.masks = masks
+        # A frame out of focus shows a few blobs in place of its cells. The next is better matched with the one before.
+        is_nearly_blank = len(olds) >= FEWEST_TO_MISS and len(new) < NEARLY_BLANK * len(olds)
+        if not is_nearly_blank:
+            window.clock.reference = frame
+            window.masks = masks
 
     def _advance(self, frontier: int) -> Update:
         """Solve the window, and commit it up to and including the frame `frontier`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints, add_up, where
+from streamtrack.columns import Bools, Floats, Ints, add_up, where
 from streamtrack.ellipses import squared_length
 from streamtrack.linking import evidence, traits
 from streamtrack.linking.candidates import division_candidates, late_division_candidates, link_candidates
@@ -31,7 +31,7 @@ class LooseEnds:
     """What is left to explain once the tracklets have grown into the newest frame."""
 
     olds: Ints
-    """The whole frame before the newest."""
+    """The whole frame that the newest was matched with."""
     ends: Ints
     reach_px: Floats
     """How far each end's cell can have gone."""
@@ -41,6 +41,10 @@ class LooseEnds:
     """The starts that may be second daughters, whose sisters were seen a frame earlier."""
     earliest_mother: int
 
+    def are_old(self, nodes: Ints) -> Bools:
+        """Which of these nodes are among the `olds`."""
+        return np.asarray((nodes >= self.olds[0]) & (nodes <= self.olds[-1]))
+
 
 class Proposer:
     """Proposes the hypotheses for one new frame."""
@@ -49,7 +53,7 @@ class Proposer:
         self._window = window
         self._loose = loose
         self._masks = _owned_by_nodes(masks, window.nodes, loose.starts)
-        self._old_masks = _owned_by_nodes(window.masks, window.nodes, loose.ends[loose.ends >= loose.olds[0]])
+        self._old_masks = _owned_by_nodes(window.masks, window.nodes, loose.ends[loose.are_old(loose.ends)])
         self._scene = scene
         self._judge = judge
 
@@ -127,9 +131,9 @@ class Proposer:
     def _flow(self, joins: Joins, neighbours: Neighbourhood) -> Floats:
         """From the safe links, and from the other hypotheses by their beliefs."""
         nodes, olds = self._window.nodes, self._loose.olds
-        news = np.arange(olds[-1] + 1, len(nodes))
+        news = np.arange(nodes.first_of(self._window.clock.newest), len(nodes))
         safe = news[nodes.before[news] != NONE]
-        likely = joins[where((joins.belief > 0.02) & (joins.end >= olds[0]))]
+        likely = joins[where((joins.belief > 0.02) & self._loose.are_old(joins.end))]
         end = np.concatenate([nodes.before[safe], likely.end])
         weight = np.concatenate([np.ones(len(safe)), likely.belief])
         arrival_px = np.concatenate(

@@ -36,7 +36,7 @@ class Matching:
 def match(window: Window, olds: Ints, news: Ints, neighbours: Neighbourhood, reach_px: float) -> Matching:
     """Pair two frames by Hungarian matching on Hellinger distance. This also finds the drift, the flow and the step."""
     nodes, motion = window.nodes, window.motion
-    old, new = nodes[olds[0] : news[0]], nodes[news[0] :]
+    old, new = nodes[olds[0] : olds[-1] + 1], nodes[news[0] :]
     ticks = float(new.tick[0] - old.tick[0])
     unaided_px = motion.predict(nodes, olds, window.clock.tick)
     drift_px, index = find_drift(unaided_px, new.position_px, CANDIDATES, motion, window.confirms_jump)

@@ -105,7 +105,7 @@ class Window:
     """Of log(1 + the frames from a cell's birth to her division)."""
     rates: Rates
     masks: Masks
-    """Of the last frame that had cells, owned by its detections. Empty if it had none."""
+    """Of the clock's reference frame, owned by its detections. Empty if it had none."""
     nodes: Nodes
     joins: Joins
     unions: Unions

@@ -54,3 +54,17 @@ def test_confidence_matches_how_often_links_are_right():
             last[track] = cell
     assert len(stated) > 200
     assert np.mean(right) == pytest.approx(np.mean(stated), abs=0.06)
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.25])
+@pytest.mark.parametrize("frames", [1, 2])
+def test_frames_that_show_few_of_the_cells_break_no_tracks(share, frames):
+    scene = Scene(900_020, shape=(600, 600), cells=130, spacing_diameters=1.3)
+    seen = list(itertools.islice(observations(scene, FLAWLESS, masks=True), 22))
+    found = [one.detections for one in seen]
+    for t in range(10, 10 + frames):
+        found[t] = found[t].subset(np.arange(round(share * len(found[t]))))
+    linked = Linked(found)
+    assert np.count_nonzero((linked.ends.reason == "lost") & (linked.ends.frame == 9)) <= 2
+    true_divisions = score(linked.rows, Truth.concat([one.truth for one in seen]), scene.diameter_px).divisions.true
+    assert np.count_nonzero(linked.ends.reason == "divided") <= true_divisions + 2
