@@ -16,7 +16,8 @@ PLATES = ("plate", "dish", "slide", "chamber")
 GRID = ("row", "col", "column")
 FIELDS = ("position", "pos", "stage_position", "xy", "scene", "series", "site", "fov", "field_of_view", "field", "tile")
 MOVIES = ("movie", "video", "sequence", "file", "image")
-WORDS = (*SAMPLES, *PLATES, "well", "well_row", "well_col", "well_column", *GRID, *FIELDS, *MOVIES)
+WELLS = ("well", "well_row", "wellrow", "well_col", "wellcol", "well_column", "wellcolumn")
+WORDS = (*SAMPLES, *PLATES, *WELLS, *GRID, *FIELDS, *MOVIES)
 """What columns that tell fields of view apart are called, in the order in which they make up a position's name."""
 COLUMN = re.compile(
     rf"(?:image_)?(?:metadata_)?({'|'.join(WORDS)})(?:_?(?:id|name|label|index|idx|no|nr|num)|_number)?"
