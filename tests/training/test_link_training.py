@@ -14,7 +14,7 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.yeast import Yeast
 from streamtrack.training.link_data import read_lessons
-from streamtrack.training.link_examples import FIRST_OPINION, collect
+from streamtrack.training.link_examples import FIRST_OPINION, REVIEW, collect
 from streamtrack.training.link_scenes import lesson_of
 from streamtrack.training.link_score import score_lesson, true_claims
 from tests.scenes import save_tiffs, spans, streamtrack
@@ -65,8 +65,12 @@ def test_fitting_teaches_a_kind_of_division_that_the_first_guess_lacks():
         return lesson_of(Yeast(seed, cycle_frames=12), FLAWLESS, frames=14, masks=True)
 
     untaught = LinkWeights({}, {})
-    examples = collect(map(lesson, range(3)), untaught, FIRST_OPINION, seed=0, density=100)
-    taught = fit_weights(examples, untaught, epochs=3, rate=0.005)
+    lessons = [lesson(seed) for seed in range(8)]
+    taught = untaught
+    # At first, most mothers join tracklets and are never offered their buds, so that stage comes twice.
+    for stages in (FIRST_OPINION, FIRST_OPINION, REVIEW):
+        examples = collect(lessons, taught, stages, seed=0, density=100)
+        taught = fit_weights(examples, taught, epochs=6, rate=0.003)
     before, after = (score_lesson(lesson(9), weights) for weights in (untaught, taught))
     assert after.errors < before.errors / 2
 
