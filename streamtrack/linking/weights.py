@@ -54,7 +54,7 @@ class LinkWeights:
             hidden += network["b1"][:, None]
             odds[first : first + BLOCK] += network["w2"] @ np.maximum(hidden, 0, out=hidden)
         # A matrix product's last digits depend on how many threads work on it. Rounding those away keeps replays exact.
-        return np.rint(odds / GRAIN) * GRAIN
+        return np.asarray(np.rint(odds / GRAIN) * GRAIN)
 
     @functools.cached_property
     def _networks(self) -> dict[str, State]:
