@@ -75,7 +75,7 @@ def follow(store, run, frames):
 
 def demo():
     """The demo, its report and its review page."""
-    from streamtrack.review.run_desk import review_of
+    from streamtrack.review.run_backend import review_of
     from streamtrack.review.server import serving
 
     streamtrack("demo", "--frames", "12", "-o", "demo")

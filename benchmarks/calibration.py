@@ -12,8 +12,8 @@ from benchmarks.common import HELA, as_slices, print_table
 from streamtrack import Settings
 from streamtrack.detection.loading import load_network
 from streamtrack.evaluation.tuning import relink
-from streamtrack.training.lessons import Lesson, overlaps
-from streamtrack.training.link_scenes import observed_lesson, pictured_lesson
+from streamtrack.training.links.known_lineage import Lesson, overlaps
+from streamtrack.training.links.scenes import observed_lesson, pictured_lesson
 
 EDGES = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93, 0.98, 1])
 UNSEEN_SEEDS = range(100_000, 100_100)

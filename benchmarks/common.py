@@ -16,7 +16,7 @@ from streamtrack.evaluation.evaluate import Judge
 from streamtrack.evaluation.tuning import relink, score_relinked
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.tiff import read_tiff, tiff_files
+from streamtrack.sources.movies.tiff import read_tiff, tiff_files
 
 
 def folder_from(variable: str, holding: str) -> Path:

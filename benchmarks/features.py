@@ -13,7 +13,7 @@ from benchmarks.results import simulated_run
 from benchmarks.speed import command_line
 from streamtrack import export, open_run, track
 from streamtrack.report.page import write_report
-from streamtrack.review.run_desk import RunDesk
+from streamtrack.review.run_backend import RunDesk
 
 TABLES, PICTURES = ("csv", "parquet", "mot", "geff", "trackmate", "napari"), ("ctc", "labels", "movie")
 

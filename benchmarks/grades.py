@@ -28,7 +28,7 @@ from streamtrack.simulation.kinds import KINDS
 from streamtrack.simulation.movie import Population, label_images, observations, snapshots
 from streamtrack.simulation.scene import Flaws
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.tiff import read_tiff, tiff_files
+from streamtrack.sources.movies.tiff import read_tiff, tiff_files
 from streamtrack.updates import Rows
 
 SHORT_FRAMES = 24

@@ -20,10 +20,10 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.score import Tally
 from streamtrack.sources.challenge import numbered, read_tracks
-from streamtrack.sources.tiff import read_tiff, tiff_files
-from streamtrack.training.lessons import Lesson
-from streamtrack.training.link_scenes import lesson_of
-from streamtrack.training.link_score import link_lesson, score_lesson, true_claims
+from streamtrack.sources.movies.tiff import read_tiff, tiff_files
+from streamtrack.training.links.known_lineage import Lesson
+from streamtrack.training.links.scenes import lesson_of
+from streamtrack.training.links.score import link_lesson, score_lesson, true_claims
 
 REACHES = (0.75, 1.5, 3)
 """In diameters. Each peer gets the best of these for each movie, chosen with the truth in view."""

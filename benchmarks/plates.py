@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import print_table
 from benchmarks.sources import as_zarr, simulated
-from streamtrack.cluster.tracking import open_session
+from streamtrack.api import open_session
 from streamtrack.pipeline import staffing
 from streamtrack.pipeline.cores import usable_cores
 from streamtrack.pipeline.job import Job

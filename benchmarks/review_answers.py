@@ -24,8 +24,8 @@ from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.evaluation.comparison import Comparison
 from streamtrack.evaluation.matching import Matches
 from streamtrack.review.fixes import apply, fixes_for
-from streamtrack.runs.corrections import Corrections, Trial
-from streamtrack.runs.doubts import Doubts
+from streamtrack.runs.corrections.editor import Corrections, Trial
+from streamtrack.runs.corrections.review_queue import Doubts
 from streamtrack.simulation.kinds import KINDS
 from streamtrack.simulation.movie import Truth, observations
 

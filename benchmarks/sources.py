@@ -18,7 +18,7 @@ from streamtrack import Detections, Live, track
 from streamtrack.pipeline.job import Job
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
 
 SIZES = {256: 100, 2048: 8}
 """Frames by their side."""

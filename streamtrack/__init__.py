@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamtrack.analysis.experiment import Analysis as Analysis
     from streamtrack.analysis.export import export as export
-    from streamtrack.cluster.tracking import track as track
+    from streamtrack.api import track as track
     from streamtrack.detection.protocol import CellDetector as CellDetector
     from streamtrack.detections import Detections as Detections
     from streamtrack.errors import StreamtrackError as StreamtrackError
@@ -36,7 +36,7 @@ _HOMES = {
     "attach": "microscope.attachment",
     "export": "analysis.export",
     "open_run": "runs.reader",
-    "track": "cluster.tracking",
+    "track": "api",
 }
 __all__ = list(_HOMES)
 

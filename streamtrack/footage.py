@@ -19,9 +19,9 @@ from streamtrack.frames import Frame
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run, some_of
 from streamtrack.sources.axes import Choice
+from streamtrack.sources.locations import Place
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.places import Place
-from streamtrack.sources.source import Frames, Past, Search, Source, Watch
+from streamtrack.sources.protocol import Frames, Past, Search, Source, Watch
 
 PREVIEW = "preview"
 LEAST_LIKENESS = 0.9

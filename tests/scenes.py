@@ -17,9 +17,9 @@ from streamtrack import Detections, Linker, Settings
 from streamtrack.simulation.movie import Truth, observations
 from streamtrack.simulation.scene import Scene
 from streamtrack.sources.axes import Choice
+from streamtrack.sources.locations import locate
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.places import locate
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
 from streamtrack.updates import Boundaries, Rows
 
 SHAPE = (300, 400)

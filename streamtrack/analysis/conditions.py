@@ -12,7 +12,7 @@ import pandas as pd
 from streamtrack.analysis.wells import ROWS, Well, parse_well, well_of_position
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.reader import some_of
-from streamtrack.sources.sheet import SAVE_AS_UTF_8, UNDECODED, Sheet
+from streamtrack.sources.tables.spreadsheet import SAVE_AS_UTF_8, UNDECODED, Sheet
 
 KEY = re.compile(r"(?:metadata_)?(position|well|plate|row|col)(?:umn|s|_?(?:id|name|position))?")
 NEEDS = "a column position or well and at least one other, or the numbers of a plate's columns"

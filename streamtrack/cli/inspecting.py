@@ -9,9 +9,9 @@ from streamtrack.cli.watching import say
 from streamtrack.cli.wording import count, describe_calibration, duration
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice, Stack
+from streamtrack.sources.locations import locate
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.places import locate
-from streamtrack.sources.source import Search, Source, Watch
+from streamtrack.sources.protocol import Search, Source, Watch
 
 MOST_DESCRIBED = 100
 

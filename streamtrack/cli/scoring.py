@@ -22,7 +22,7 @@ from streamtrack.runs.origin import is_same
 from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.seqinfo import is_sequence
+from streamtrack.sources.folder.seqinfo import is_sequence
 from streamtrack.truth.finding import Readers, at, find
 from streamtrack.truth.sequence import Sequence
 

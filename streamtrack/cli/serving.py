@@ -13,15 +13,15 @@ from typing import Any
 from streamtrack.cli.wording import printable
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
-from streamtrack.review.desk import Subject
+from streamtrack.review.backend import Subject
 from streamtrack.review.server import serving
+from streamtrack.runs.corrections.journal import Journal
 from streamtrack.runs.export import file_names
 from streamtrack.runs.format import is_run
-from streamtrack.runs.journal import Journal
 from streamtrack.runs.origin import describe_path
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.places import locate
+from streamtrack.sources.locations import locate
 from streamtrack.truth.keyframes import JOURNAL, Drawn
 
 
@@ -46,7 +46,7 @@ def run_annotate(
     port: int,
     browser: bool,
 ) -> None:
-    from streamtrack.review.annotation_desk import annotating
+    from streamtrack.review.annotation_backend import annotating
 
     place, start = locate(source), None
     if isinstance(place, Path) and (place / JOURNAL).is_file():

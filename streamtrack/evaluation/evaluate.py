@@ -19,7 +19,7 @@ from streamtrack.evaluation.shapes import DetectionTally, box_ellipses
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.stretches import Stretches
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.tiff import read_tiff
+from streamtrack.sources.movies.tiff import read_tiff
 from streamtrack.truth.runs import as_slices
 from streamtrack.truth.sequence import Sequence
 

@@ -12,8 +12,8 @@ from streamtrack.runs.export import file_names
 from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.seqinfo import is_sequence
-from streamtrack.sources.source import SOLE_POSITION
+from streamtrack.sources.folder.seqinfo import is_sequence
+from streamtrack.sources.protocol import SOLE_POSITION
 from streamtrack.truth.ctmc import BOXES, read_ctmc, read_mot
 from streamtrack.truth.runs import read_run
 from streamtrack.truth.sequence import Sequence

@@ -17,7 +17,7 @@ from streamtrack.pipeline.live import Live
 from streamtrack.pipeline.session import Handlers
 from streamtrack.runs.reader import Run
 from streamtrack.sources.axes import COLOURS
-from streamtrack.sources.feed import Part
+from streamtrack.sources.push.feed import Part
 from streamtrack.units import Calibration
 
 SKIP_KEY = "streamtrack"

@@ -16,7 +16,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.lane import Lane, Parcel
 from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.rounds import Rounds
-from streamtrack.sources.source import Source
+from streamtrack.sources.protocol import Source
 from streamtrack.tracker import detect_all
 
 QUEUE_FRAMES = 2

@@ -15,7 +15,7 @@ from streamtrack.pipeline import outpost
 from streamtrack.pipeline.crew import Over
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.reports import Assignment, Report
-from streamtrack.sources.source import Following, Source, Watch
+from streamtrack.sources.protocol import Following, Source, Watch
 
 Result = TypeVar("Result")
 PARTING_S = 2.0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.source import Found, Source
+from streamtrack.sources.protocol import Found, Source
 
 POLL_S = 0.025
 

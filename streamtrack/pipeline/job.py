@@ -16,10 +16,10 @@ from streamtrack.pipeline.stored_run import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice
+from streamtrack.sources.locations import Place, is_zarr_store, locate
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.pairing import Paired
-from streamtrack.sources.places import Place, is_zarr_store, locate
-from streamtrack.sources.source import Acquisition, Following
+from streamtrack.sources.protocol import Acquisition, Following
+from streamtrack.sources.user_detections import Paired
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,8 @@ class Job:
         return Paired(self._detections(), images, True)
 
     def _detections(self) -> Acquisition:
-        from streamtrack.sources.detection_table import DetectionTable, TrackMateSpots  # pandas is slow to import
-        from streamtrack.sources.trackmate import is_trackmate
+        from streamtrack.sources.tables.source import DetectionTable, TrackMateSpots  # pandas is slow to import
+        from streamtrack.sources.tables.trackmate import is_trackmate
 
         assert self.detections
         if self.detections.is_dir():

@@ -13,7 +13,7 @@ from streamtrack.pipeline.upgrade import plan_upgrade
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.quality import regraded
 from streamtrack.runs.writer import RunWriter
-from streamtrack.sources.source import Past, Source, Watch
+from streamtrack.sources.protocol import Past, Source, Watch
 
 
 class Keeper:

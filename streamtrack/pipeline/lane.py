@@ -32,7 +32,7 @@ from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import FrameNote
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.source import RECORDED, FrameFiles, Source
+from streamtrack.sources.protocol import RECORDED, FrameFiles, Source
 from streamtrack.tracker import Sighting, Tracker
 from streamtrack.units import Calibration
 from streamtrack.updates import Update

@@ -17,8 +17,8 @@ from streamtrack.runs.format import is_run
 from streamtrack.runs.log import Fault
 from streamtrack.runs.reader import Run, open_run
 from streamtrack.runs.writer import RunMovedError
-from streamtrack.sources.feed import Feed
 from streamtrack.sources.limits import MAX_FRAME
+from streamtrack.sources.push.feed import Feed
 
 LOG = logging.getLogger("streamtrack")
 NOT_FOR_PUSHED = ("labels", "detections", "follow", "idle_timeout_s")

@@ -16,7 +16,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.mailbox import Mailbox
 from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.rounds import Rounds
-from streamtrack.sources.source import Acquisition, Following, Found, Frames, Search, Source, Watch
+from streamtrack.sources.protocol import Acquisition, Following, Found, Frames, Search, Source, Watch
 
 GATHER_S, MOST_BATCHES = 0.2, 32
 """Reports are gathered for so long before they travel. If more pile up, the crew waits."""

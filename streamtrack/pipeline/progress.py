@@ -13,7 +13,7 @@ from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import stored_quality
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
 from streamtrack.updates import Division, Update
 
 HISTORY_POINTS = 512

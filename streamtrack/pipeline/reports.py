@@ -11,7 +11,7 @@ from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
-from streamtrack.sources.source import Past, Watch
+from streamtrack.sources.protocol import Past, Watch
 from streamtrack.updates import Update
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from streamtrack.pipeline.keeper import Keeper
 from streamtrack.pipeline.reports import Assignment
-from streamtrack.sources.source import Source
+from streamtrack.sources.protocol import Source
 
 IN_HAND = 2
 """Of a finished movie's positions, a crew holds the one that it reads and the next. Growing ones are all held."""

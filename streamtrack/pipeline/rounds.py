@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from streamtrack.frames import Frame
 from streamtrack.pipeline.lane import Lane, Parcel
-from streamtrack.sources.source import Following
+from streamtrack.sources.protocol import Following
 
 RETRY_POLL_S = 0.01
 LONGEST_POLL_S = 0.5

@@ -15,7 +15,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.merging import with_merged_image
 from streamtrack.runs.grading.grader import Grader, Quality
 from streamtrack.runs.reader import some_of
-from streamtrack.sources.source import Search
+from streamtrack.sources.protocol import Search
 from streamtrack.tracker import Sighting, Tracker, detect_all
 
 STRETCH_FRAMES = 6

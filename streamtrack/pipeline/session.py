@@ -27,7 +27,7 @@ from streamtrack.pipeline.upgrade import models_origin, software_of
 from streamtrack.runs.format import read_run_file
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.writer import RunWriter
-from streamtrack.sources.source import Acquisition, Source
+from streamtrack.sources.protocol import Acquisition, Source
 from streamtrack.updates import Update
 
 INBOX = 8

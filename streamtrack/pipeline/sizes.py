@@ -3,7 +3,7 @@
 import contextlib
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.source import RECORDED, Frames, Watch
+from streamtrack.sources.protocol import RECORDED, Frames, Watch
 
 
 def of_one_size(frames: Frames, watch: Watch, limit: float) -> Frames:

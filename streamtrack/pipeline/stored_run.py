@@ -7,7 +7,7 @@ from streamtrack.frames import Frame
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.source import Found, Frames, Search, Watch
+from streamtrack.sources.protocol import Found, Frames, Search, Watch
 
 
 @dataclass(frozen=True)

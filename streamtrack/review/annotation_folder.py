@@ -15,7 +15,7 @@ from streamtrack.columns import Array
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
-from streamtrack.runs.journal import Journal
+from streamtrack.runs.corrections.journal import Journal
 from streamtrack.truth.completeness import unfinished_frames
 from streamtrack.truth.ctmc import picture_file, write_ctmc, write_picture
 from streamtrack.truth.keyframes import JOURNAL, Drawn

@@ -11,9 +11,9 @@ import numpy as np
 from streamtrack.columns import Floats
 from streamtrack.ellipses import ellipse_area
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.corrected import CorrectedPosition
-from streamtrack.runs.corrections import Corrections, Trial, frames_in_words
-from streamtrack.runs.overlay import Record
+from streamtrack.runs.corrections.corrected import CorrectedPosition
+from streamtrack.runs.corrections.editor import Corrections, Trial, frames_in_words
+from streamtrack.runs.corrections.overlay import Record
 from streamtrack.updates import Rows
 
 REACH_FRAMES = 6

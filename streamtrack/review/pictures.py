@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from streamtrack.columns import Array
-from streamtrack.review.desk import Asked
+from streamtrack.review.backend import Asked
 
 LOSSLESS_PIXELS, JPEG_QUALITY, MOST_GAIN = 300_000, 90, 16
 Share = Annotated[float, Field(ge=0, le=1)]

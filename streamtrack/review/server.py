@@ -18,9 +18,9 @@ from werkzeug.exceptions import HTTPException
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.review import pictures
-from streamtrack.review.desk import Asked, Desk, Subject, Whole, family_tree, life_of
-from streamtrack.review.run_desk import RunDesk
-from streamtrack.runs.journal import Outdated
+from streamtrack.review.backend import Asked, Desk, Subject, Whole, family_tree, life_of
+from streamtrack.review.run_backend import RunDesk
+from streamtrack.runs.corrections.journal import Outdated
 
 LOOPBACK = ("127.0.0.1", "localhost")
 MOST_BYTES, MOST_FRAMES = 16_384, 64

@@ -23,11 +23,11 @@ from streamtrack.masks import Masks
 from streamtrack.measures import Measures
 from streamtrack.runs import log
 from streamtrack.runs.budding import BuddingMothers
+from streamtrack.runs.corrections.overlay import Record
 from streamtrack.runs.families import with_families
 from streamtrack.runs.field_moves import FieldMoves
 from streamtrack.runs.format import explained, has_schema, unpack
 from streamtrack.runs.network import uses_log
-from streamtrack.runs.overlay import Record
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.table import Tabulator
 from streamtrack.units import Calibration

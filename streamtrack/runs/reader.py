@@ -11,7 +11,7 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
-from streamtrack.runs.corrected import CorrectedPosition
+from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
 from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-    from streamtrack.runs.corrections import Corrections
+    from streamtrack.runs.corrections.editor import Corrections
 
 KINDS = ("division", "track_start", "track_end", "warning", "quality")
 NUMBERS: dict[object, str] = {int | None: "Int64", float | None: "float64"}
@@ -89,7 +89,7 @@ class Run:
 
     def corrections(self) -> "Corrections":
         """To review and correct the only position."""
-        from streamtrack.runs.corrections import Corrections
+        from streamtrack.runs.corrections.editor import Corrections
 
         position = self.position()
         if not isinstance(position, CorrectedPosition):

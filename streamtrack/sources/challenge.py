@@ -16,7 +16,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Ints
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.tiff import read_tiff, tiff_files
+from streamtrack.sources.movies.tiff import read_tiff, tiff_files
 
 MAX_BYTES = 2**26
 

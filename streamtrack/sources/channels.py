@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamtrack.frames import Frame
-from streamtrack.sources.source import RECORDED, Frames, Watch
+from streamtrack.sources.protocol import RECORDED, Frames, Watch
 
 
 @dataclass(frozen=True)

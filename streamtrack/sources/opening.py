@@ -11,12 +11,12 @@ from natsort import natsorted
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.channels import WithChannels
-from streamtrack.sources.folder_positions import FORMATS, PathPositions
-from streamtrack.sources.places import Place
-from streamtrack.sources.source import SOLE_POSITION, Following, Found, Search, Source, pause
+from streamtrack.sources.folder.positions import FORMATS, PathPositions
+from streamtrack.sources.locations import Place
+from streamtrack.sources.protocol import SOLE_POSITION, Following, Found, Search, Source, pause
 
 if TYPE_CHECKING:
-    from streamtrack.sources.zarr_positions import ZarrPositions
+    from streamtrack.sources.zarr.positions import ZarrPositions
 
 LONGEST_PAUSE_S = 30.0
 
@@ -71,6 +71,6 @@ class Stored:
         if isinstance(place, Path):
             path, pattern = (place.parent, place.name) if self._is_pattern else (place, "")
             return PathPositions(path, pattern, self.choice, self.following, warnings)
-        from streamtrack.sources.zarr_positions import ZarrPositions
+        from streamtrack.sources.zarr.positions import ZarrPositions
 
         return ZarrPositions(place, self.choice, self.following)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from streamtrack.sources.places import Stamp, stamp
+from streamtrack.sources.locations import Stamp, stamp
 
 if sys.platform == "win32":
     from streamtrack.sources import windows

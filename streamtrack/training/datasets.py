@@ -14,8 +14,8 @@ from streamtrack.masks import Masks
 from streamtrack.runs.format import is_run, read_run_file
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import Annotations, born_in_division
-from streamtrack.sources.series import arrange
-from streamtrack.sources.tiff import SUFFIXES, tiff_files
+from streamtrack.sources.folder.series import arrange
+from streamtrack.sources.movies.tiff import SUFFIXES, tiff_files
 from streamtrack.training.reading import read_image, read_outlines
 from streamtrack.training.tables import read_table
 from streamtrack.truth import finding

@@ -14,7 +14,7 @@ from streamtrack.detections import Detections
 from streamtrack.masks import Masks
 from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.scene import Optics
-from streamtrack.training.stills import SURE, UNSEEN, Still
+from streamtrack.training.label_images import SURE, UNSEEN, Still
 from streamtrack.training.targets import targets
 
 DIAMETER_PX = 22.0

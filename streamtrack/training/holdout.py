@@ -13,7 +13,7 @@ from streamtrack.detection.normalise import eight_bit
 from streamtrack.evaluation.matching import Marked
 from streamtrack.settings import Settings
 from streamtrack.training.datasets import Annotated
-from streamtrack.training.stills import UNSEEN, Still
+from streamtrack.training.label_images import UNSEEN, Still
 from streamtrack.truth.pictures import nearest_pixels
 
 PICTURE_SIDE_PX = 640

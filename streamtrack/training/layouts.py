@@ -15,7 +15,7 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.sheet import Sheet
 from streamtrack.simulation.specimen import Build
 from streamtrack.simulation.yeast import Yeast
-from streamtrack.training.stills import typical_diameter
+from streamtrack.training.label_images import typical_diameter
 
 SIDE_PX = 560
 CELL_PX = 28

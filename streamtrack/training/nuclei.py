@@ -12,7 +12,7 @@ from streamtrack.simulation.fields import blur, grain, smooth_noise
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Optics, Scene
 from streamtrack.training.examples import DIAMETER_PX, random_optics
-from streamtrack.training.stills import Still
+from streamtrack.training.label_images import Still
 
 MOTTLED_SHARE = 0.2
 """Of simulated scenes: nuclei whose label lies in patches, each of which could pass for a small cell."""

@@ -10,8 +10,8 @@ from streamtrack.simulation.specimen import Build
 from streamtrack.training import layouts, nuclei, whole_cells
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.examples import Source, each_of, mixed
+from streamtrack.training.label_images import Still, complete, typical_diameter
 from streamtrack.training.layouts import Layout
-from streamtrack.training.stills import Still, complete, typical_diameter
 
 HOLD_OUT_EVERY = 12
 SIMULATED_FIELDS = 900

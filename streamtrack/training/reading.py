@@ -8,9 +8,9 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources import folder
 from streamtrack.sources.axes import Choice, choose_planes
-from streamtrack.sources.movie import must_open
+from streamtrack.sources.folder import source as folder
+from streamtrack.sources.movies.source import must_open
 
 
 def read_image(file: Path, choice: Choice) -> Array:

@@ -16,8 +16,8 @@ from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.clutter import vignetting
 from streamtrack.training.examples import Recipe, Source, as_in_another_field, network_view
 from streamtrack.training.fit import Example, Task
+from streamtrack.training.label_images import UNSEEN
 from streamtrack.training.network import WIDTHS, block, encoder
-from streamtrack.training.stills import UNSEEN
 from streamtrack.training.whole_cells import empty_field
 
 TILE_PX = 128

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from streamtrack.columns import Floats
-from streamtrack.sources.sheet import Sheet
+from streamtrack.sources.tables.spreadsheet import Sheet
 
 
 def read_table(file: Path, columns: Sequence[str], images: set[str]) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ from streamtrack.columns import Array
 from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
 from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.masks import Masks
-from streamtrack.training.stills import NO_OUTLINE, UNSEEN
+from streamtrack.training.label_images import NO_OUTLINE, UNSEEN
 
 
 def targets(labels: Array, trust: Array, typical_area_px: float) -> Array:

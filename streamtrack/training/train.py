@@ -26,9 +26,9 @@ from streamtrack.training import holdout, layouts, nuclei, onnx_file, whole_cell
 from streamtrack.training.datasets import Annotated, DataSet, read_data
 from streamtrack.training.examples import DIAMETER_PX, Recipe, Source, each_of, examples, mixed
 from streamtrack.training.fit import DETECTING, Trainer, torch_device
-from streamtrack.training.link_tuning import tune_links
+from streamtrack.training.label_images import Still, complete, light_of, outlined_diameter
+from streamtrack.training.links.tuning import tune_links
 from streamtrack.training.network import Network, new_card
-from streamtrack.training.stills import Still, complete, light_of, outlined_diameter
 
 LIGHTS: dict[str, Light] = {"fluorescence": "fluorescence", "phase": "transmitted", "dic": "transmitted"}
 WIDEST_PX = 30.0

@@ -11,8 +11,8 @@ from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.contrast import Contrast, add_noise, render
 from streamtrack.simulation.fields import blur, smooth_noise
 from streamtrack.simulation.specimen import Build, make_specimen
+from streamtrack.training.label_images import UNSEEN, Still
 from streamtrack.training.layouts import Layout
-from streamtrack.training.stills import UNSEEN, Still
 
 CONTRASTS: dict[Build, dict[Contrast, float]] = {
     "animal": {"phase": 0.43, "dic": 0.18, "bright field": 0.14, "cytoplasm": 0.18, "membrane": 0.07},

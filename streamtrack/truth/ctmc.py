@@ -29,15 +29,15 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.linking.motion import median
 from streamtrack.linking.neighbours import MOST_ON_A_SPOT, piled
-from streamtrack.runs.journal import Journal
-from streamtrack.sources import listing, seqinfo
+from streamtrack.runs.corrections.journal import Journal
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.challenge import read_tracks
-from streamtrack.sources.folder import FolderSource
-from streamtrack.sources.seqinfo import SeqInfo, is_sequence
-from streamtrack.sources.sequence_listing import SequenceListing
-from streamtrack.sources.sheet import Sheet
-from streamtrack.sources.table_columns import MOT, Table
+from streamtrack.sources.folder import listing, seqinfo
+from streamtrack.sources.folder.seqinfo import SeqInfo, is_sequence
+from streamtrack.sources.folder.sequence_listing import SequenceListing
+from streamtrack.sources.folder.source import FolderSource
+from streamtrack.sources.tables.columns import MOT, Table
+from streamtrack.sources.tables.spreadsheet import Sheet
 from streamtrack.truth.completeness import unfinished_frames
 from streamtrack.truth.keyframes import JOURNAL, Drawn
 from streamtrack.truth.sequence import BOX, KINDS, Cells, Sequence, tracks_of

@@ -12,8 +12,8 @@ from streamtrack.masks import Masks
 from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.challenge import Annotations
-from streamtrack.sources.seqinfo import is_sequence
-from streamtrack.sources.trackmate import is_trackmate
+from streamtrack.sources.folder.seqinfo import is_sequence
+from streamtrack.sources.tables.trackmate import is_trackmate
 from streamtrack.truth.ctmc import BOXES, read_ctmc
 from streamtrack.truth.runs import read_run
 from streamtrack.truth.sequence import CLICK, Cells, Sequence

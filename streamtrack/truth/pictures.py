@@ -7,8 +7,8 @@ import numpy as np
 from streamtrack.columns import Array, Floats
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources import folder
-from streamtrack.sources.movie import must_open
+from streamtrack.sources.folder import source as folder
+from streamtrack.sources.movies.source import must_open
 
 
 def read_picture(file: Path, shape: tuple[int, ...] | None = None) -> Array:

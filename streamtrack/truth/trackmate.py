@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.trackmate import read_trackmate
+from streamtrack.sources.tables.trackmate import read_trackmate
 from streamtrack.truth.sequence import CLICK, ELLIPSE, Cells, Sequence, tracks_of
 
 

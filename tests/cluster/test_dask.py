@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError, open_run, track
-from streamtrack.cluster.tracking import open_session
+from streamtrack.api import open_session
 from streamtrack.pipeline.heartbeat import look_in_on
 from streamtrack.pipeline.job import Job
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr, until

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from streamtrack import StreamtrackError, export, open_run, track
-from streamtrack.sources.trackmate import read_trackmate
+from streamtrack.sources.tables.trackmate import read_trackmate
 from streamtrack.truth.finding import find
 from tests.scenes import discs, division_at, shared_data, streamtrack
 

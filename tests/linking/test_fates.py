@@ -5,7 +5,7 @@ import pytest
 
 from streamtrack import Detections
 from streamtrack.simulation.scene import Flaws, Scene
-from streamtrack.training.link_scenes import lesson_of
+from streamtrack.training.links.scenes import lesson_of
 from tests.scenes import Linked, discs
 
 

@@ -7,8 +7,8 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS, Scene
 from streamtrack.simulation.sheet import Sheet
 from streamtrack.simulation.yeast import Yeast
-from streamtrack.training.link_scenes import lesson_of
-from streamtrack.training.link_score import score_lesson
+from streamtrack.training.links.scenes import lesson_of
+from streamtrack.training.links.score import score_lesson
 
 SEED = 900_001
 WHOLE_CELLS = {"condensation": 0, "split_angle_rad": 0, "clustering": 0, "death_share": 0}

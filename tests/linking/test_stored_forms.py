@@ -7,8 +7,8 @@ import safetensors.numpy
 from streamtrack import Linker, StreamtrackError
 from streamtrack.linking.weights import LinkWeights, are_outdated, shipped_weights, weights_of
 from streamtrack.simulation.scene import Flaws, Scene
-from streamtrack.training.link_examples import FIRST_OPINION, REVIEW, collect
-from streamtrack.training.link_scenes import lesson_of
+from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.scenes import lesson_of
 
 
 def test_the_shipped_weights_name_each_feature_of_this_linker():

@@ -7,7 +7,7 @@ import pytest
 
 from streamtrack import Live, StreamtrackError, open_run, track
 from streamtrack.pipeline.live import BACKLOG
-from streamtrack.sources import spill
+from streamtrack.sources.push import spill
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr, until
 
 MOVIE = [discs(cells) for cells in division_at(8)]

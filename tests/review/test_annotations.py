@@ -11,7 +11,7 @@ from streamtrack.cli import serving
 from streamtrack.ellipses import axes_from_covariance
 from streamtrack.evaluation.boxes import BoxJudge
 from streamtrack.footage import Footage
-from streamtrack.review.annotation_desk import annotating
+from streamtrack.review.annotation_backend import annotating
 from streamtrack.sources.axes import Choice
 from streamtrack.truth.ctmc import read_ctmc
 from streamtrack.truth.sequence import CLICK

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from streamtrack import Live, open_run, track
 from streamtrack.ellipses import axes_from_covariance
-from streamtrack.review.run_desk import review_of
+from streamtrack.review.run_backend import review_of
 from streamtrack.review.server import serving
 from streamtrack.runs.quality import quality_of
 from streamtrack.truth.ctmc import read_ctmc

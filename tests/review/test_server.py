@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from streamtrack import StreamtrackError, open_run, track
-from streamtrack.review.run_desk import review_of
+from streamtrack.review.run_backend import review_of
 from streamtrack.review.server import serving
 
 JSON = {"Content-Type": "application/json"}

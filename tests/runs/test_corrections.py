@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Live, StreamtrackError, export, open_run, track
 from streamtrack.report.page import write_report
-from streamtrack.runs import corrections
+from streamtrack.runs.corrections import editor as corrections
 from tests.scenes import discs, division_at, save_zarr, streamtrack, until
 
 HAND = 1_000_000

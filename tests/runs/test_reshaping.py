@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from streamtrack import StreamtrackError, export, open_run, track
-from streamtrack.runs.corrections import Corrections
+from streamtrack.runs.corrections.editor import Corrections
 from tests.runs.test_corrections import at, lives
 from tests.scenes import discs, save_zarr
 

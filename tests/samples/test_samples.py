@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from streamtrack import Live, Settings, export, open_run
 from streamtrack.detection.loading import load_model
 from streamtrack.footage import Footage
-from streamtrack.review.annotation_desk import annotating
+from streamtrack.review.annotation_backend import annotating
 from streamtrack.sources.axes import Choice
 from streamtrack.truth.ctmc import read_ctmc
 

@@ -5,7 +5,7 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Settings, StreamtrackError, track
 from streamtrack.runs.export import export
-from streamtrack.sources import sheet
+from streamtrack.sources.tables import spreadsheet as sheet
 from tests.scenes import division_at, save_tiffs, spans
 
 CELLS = pd.DataFrame(

@@ -1,8 +1,8 @@
 import numpy as np
 
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.feed import Feed, Part
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
+from streamtrack.sources.push.feed import Feed, Part
 from streamtrack.units import Calibration
 from tests.scenes import waited
 

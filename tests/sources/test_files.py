@@ -9,7 +9,7 @@ from streamtrack import StreamtrackError, track
 from streamtrack.cli.inspecting import run_inspect
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
 from streamtrack.units import Calibration
 from tests.scenes import read_all, shared_data, streamtrack
 

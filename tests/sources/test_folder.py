@@ -12,7 +12,7 @@ from streamtrack import StreamtrackError, track
 from streamtrack.pipeline.job import Job
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.source import Following, Search, Watch
+from streamtrack.sources.protocol import Following, Search, Watch
 from tests.scenes import assert_same_runs, discs, division_at, read_all, save_tiffs, save_zarr, waited
 
 MOVIE = [np.full((16, 24), value, np.uint16) for value in range(1, 41)]

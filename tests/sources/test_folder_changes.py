@@ -9,7 +9,7 @@ import pytest
 from streamtrack import StreamtrackError, track
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.source import Following, Search, Watch
+from streamtrack.sources.protocol import Following, Search, Watch
 from tests.scenes import discs, read_all, save_tiffs, waited
 
 MOVIE = [np.full((16, 24), value, np.uint16) for value in range(1, 41)]

@@ -13,9 +13,9 @@ import zarr
 
 from streamtrack import Live, StreamtrackError
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.source import Following, Watch
-from streamtrack.sources.tiff import read_tiff
-from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.movies.tiff import read_tiff
+from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.zarr.source import ZarrSource
 from tests.scenes import read_all, save_tiffs, save_zarr, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (5, 32, 48), np.uint16)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from streamtrack.sources.series import arrange
+from streamtrack.sources.folder.series import arrange
 
 
 @pytest.mark.parametrize("finished", [False, True])

@@ -21,9 +21,9 @@ from streamtrack.cli import serving
 from streamtrack.cli.app import app
 from streamtrack.footage import Footage
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.places import locate
-from streamtrack.sources.source import Following, Watch
-from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.locations import locate
+from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.zarr.source import ZarrSource
 from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, streamtrack, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (8, 32, 48), np.uint16)

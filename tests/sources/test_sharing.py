@@ -10,10 +10,11 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError
-from streamtrack.sources import sharing, zarr_store
+from streamtrack.sources import sharing
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.source import Following, Watch
-from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.zarr import store as zarr_store
+from streamtrack.sources.zarr.source import ZarrSource
 from tests.scenes import save_zarr, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (60, 32, 48), np.uint16)

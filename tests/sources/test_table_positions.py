@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from streamtrack import Settings, StreamtrackError, track
-from streamtrack.sources.detection_table import DetectionTable
-from streamtrack.sources.source import Search, Watch
+from streamtrack.sources.protocol import Search, Watch
+from streamtrack.sources.tables.source import DetectionTable
 
 
 def read(table, folder, encoding="utf-8", **settings):

@@ -6,7 +6,7 @@ import tifffile
 import zarr
 
 from streamtrack import StreamtrackError
-from streamtrack.sources.source import Watch
+from streamtrack.sources.protocol import Watch
 from streamtrack.units import Calibration
 from tests.scenes import read_all
 from tests.sources.vendor_files import save_lif, save_nd2

@@ -9,11 +9,11 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError, track
-from streamtrack.sources import zarr_positions
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.source import Following, Search, Watch
-from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.protocol import Following, Search, Watch
+from streamtrack.sources.zarr import positions as zarr_positions
+from streamtrack.sources.zarr.source import ZarrSource
 from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, waited
 
 MOVIES = np.random.default_rng(0).integers(1, 999, (2, 10, 2, 3, 32, 48), np.uint16)

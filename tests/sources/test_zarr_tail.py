@@ -12,8 +12,8 @@ import zarr
 
 from streamtrack import StreamtrackError
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.source import Following, Watch
-from streamtrack.sources.zarr_source import ZarrSource
+from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.zarr.source import ZarrSource
 from tests.scenes import save_zarr, until, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (12, 32, 48), np.uint16)

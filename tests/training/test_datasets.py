@@ -5,7 +5,7 @@ import pytest
 from streamtrack import Settings, StreamtrackError, track
 from streamtrack.detection.detector import Detector
 from streamtrack.training.datasets import Annotated, read_data
-from streamtrack.training.stills import NO_OUTLINE, complete, light_of
+from streamtrack.training.label_images import NO_OUTLINE, complete, light_of
 from streamtrack.training.tables import read_table
 from streamtrack.truth.ctmc import write_ctmc, write_picture
 from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE

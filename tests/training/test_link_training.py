@@ -13,10 +13,10 @@ from streamtrack.simulation.movie import Truth, label_images
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.yeast import Yeast
-from streamtrack.training.link_data import read_lessons
-from streamtrack.training.link_examples import FIRST_OPINION, REVIEW, collect
-from streamtrack.training.link_scenes import lesson_of
-from streamtrack.training.link_score import score_lesson, true_claims
+from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.reading import read_lessons
+from streamtrack.training.links.scenes import lesson_of
+from streamtrack.training.links.score import score_lesson, true_claims
 from tests.scenes import save_tiffs, spans, streamtrack
 
 
@@ -59,7 +59,7 @@ def test_masks_points_and_a_run_give_the_same_lineage(rods, tmp_path):
 
 def test_fitting_teaches_a_kind_of_division_that_the_first_guess_lacks():
     pytest.importorskip("torch")
-    from streamtrack.training.link_fit import fit_weights
+    from streamtrack.training.links.fit import fit_weights
 
     def lesson(seed):
         return lesson_of(Yeast(seed, cycle_frames=12), FLAWLESS, frames=14, masks=True)

@@ -17,7 +17,7 @@ Browser = Annotated[bool, typer.Option(help="Open the page, beside printing its 
 def review(run: RunFolder, port: Port = 0, browser: Browser = True) -> None:
     """Watch a run in the browser, finished or live, and correct it."""
     from streamtrack.cli.serving import serve
-    from streamtrack.review.run_desk import review_of
+    from streamtrack.review.run_backend import review_of
     from streamtrack.runs.reader import open_run
 
     serve(review_of(open_run(run)), port, browser)

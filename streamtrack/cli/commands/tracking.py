@@ -85,9 +85,9 @@ def track(
     assignments: Assignments = None,
 ) -> None:
     """Track a movie, finished or growing. The same command again resumes."""
+    from streamtrack.api import open_session
     from streamtrack.cli.flags import settings_from
     from streamtrack.cli.watching import run_watched
-    from streamtrack.cluster.tracking import open_session
     from streamtrack.pipeline.job import Job
 
     units = {"pixel_size_um": pixel_size, "z_step_um": z_step, "interval_min": interval}

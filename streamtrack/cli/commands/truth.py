@@ -98,7 +98,7 @@ def train(
 
     if links_only:
         from streamtrack.cli.flags import settings_from
-        from streamtrack.training.train_links import train_links
+        from streamtrack.training.links.train import train_links
 
         settings = settings_from(None, assignments, None, diameter_px=diameter)
         train_links(data, output, model or "nuclei", settings, minutes, say)

@@ -1,0 +1,1 @@
+"""Folders with one picture file for each frame, finished or still being filled."""

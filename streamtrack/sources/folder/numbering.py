@@ -1,0 +1,87 @@
+"""Frame numbers from the names of one series of files."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import gcd
+
+from streamtrack.sources.folder.names import DIGITS
+
+YEAR_S = 365 * 86_400
+UNEVEN = "The numbers in the file names are unevenly spaced, so they only set the order of the frames."
+
+
+class TwoSeries(Exception):
+    """Its arguments are two names that cannot both be frames of one movie."""
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Which frame each name stands for, and at what time it was taken."""
+
+    frame: dict[str, int]
+    """In order. The first name is frame 0, and a number that is left out is a missing frame."""
+    time_s: dict[str, float]
+    """Where the names count in seconds, minutes, hours or days, or give the date."""
+    uneven: bool
+    counted: bool
+    """It starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
+    first: int | None
+    """Frame 0's own number, if the names count in steps of 1."""
+    by_time: bool
+    """The names hold a time and no counter. The frames are then consecutive, however far apart they are in time."""
+
+
+def number(names: Collection[str]) -> Numbering:
+    """Number names that are plain, as `names.plain` makes them, and that differ only in their numbers."""
+    numbered = sorted((tuple(map(int, DIGITS.findall(name))), name) for name in names)
+    ordered = [name for _, name in numbered]
+    fields = list(zip(*(numbers for numbers, _ in numbered), strict=True))
+    units = re.findall(r"\d+(ms)?", ordered[0])
+    varying = [(field, unit) for field, unit in zip(fields, units, strict=True) if len(set(field)) > 1]
+    for (before, one), (after, other) in pairwise(numbered):
+        # A number that stands still or falls back while another moves is a channel, plane or position.
+        if sum(a < b for a, b in zip(before, after, strict=True)) < max(1, len(varying)):
+            raise TwoSeries(one, other)
+    counters = [field for field, unit in varying if not unit]
+    times_ms = next((field for field, unit in varying if unit), ())
+
+    indices = _indices(counters) if counters else list(range(len(ordered)))
+    single_steps = sum(b - a == 1 for a, b in pairwise(indices))
+    uneven = 2 * single_steps < len(indices) - 1
+    if uneven:
+        indices = list(range(len(ordered)))
+    return Numbering(
+        frame=dict(zip(ordered, indices, strict=True)),
+        time_s=dict(zip(ordered, _seconds(times_ms), strict=False)),
+        uneven=uneven and not times_ms,
+        counted=any(field[:2] in ((0, 1), (1, 2)) for field in counters),
+        first=next((field[0] for field in counters if field[-1] - field[0] == indices[-1]), None),
+        by_time=bool(times_ms) and not counters,
+    )
+
+
+def _indices(counters: Sequence[Sequence[int]]) -> list[int]:
+    """The reading of the counters that leaves the fewest frames out. 0130 and 095500 may be times of day."""
+    readings = list(counters)
+    for field in counters:
+        if all(n % 100 < 60 for n in field):
+            readings.append([n // 100 * 60 + n % 100 for n in field])
+            if all(n // 100 % 100 < 60 for n in field):
+                readings.append([n // 10_000 * 3600 + n // 100 % 100 * 60 + n % 100 for n in field])
+    return min(map(_steps, readings), key=lambda steps: steps[-1])
+
+
+def _seconds(times_ms: Sequence[int]) -> list[float]:
+    """Dates count from the first of them, and durations stay as they are."""
+    are_dates = bool(times_ms) and times_ms[0] > 1000 * YEAR_S
+    origin_ms = times_ms[0] if are_dates else 0
+    return [(time_ms - origin_ms) / 1000 for time_ms in times_ms]
+
+
+def _steps(numbers: Collection[int]) -> list[int]:
+    """Files 0, 5, 10 are consecutive frames."""
+    first = min(numbers)
+    step = gcd(*(number - first for number in numbers))
+    return [(number - first) // step for number in numbers]

@@ -1,0 +1,1 @@
+"""Frames that camera code hands over."""

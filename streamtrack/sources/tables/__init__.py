@@ -1,0 +1,1 @@
+"""Tables of detections that another program made."""

@@ -1,0 +1,74 @@
+"""Gives each row of a table of detections its frame number and its time."""
+
+import numpy as np
+
+from streamtrack.columns import Floats, Ints
+from streamtrack.sources.tables.columns import Table
+
+NO_UNIT = (
+    "The column {0} holds times without a unit, so it only sets the order of the frames. "
+    "Name it time_s or time_min, or give --interval."
+)
+
+
+def frames_and_times(
+    table: Table, position: Ints, interval_s: float | None, warnings: list[str]
+) -> tuple[Ints, Floats]:
+    """Each row's frame from 0, and its time in seconds or NaN. `interval_s` is the one that the user gave."""
+    times_s = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(position), np.nan)
+    stated = table.moments()
+    if "frame" not in table:
+        return _in_order(stated, position), times_s
+    steps = _steps(stated, position)
+    if _are_times(table.frame_word, stated, steps):
+        if "time_s" not in table and interval_s and len(steps):
+            times_s = stated * (interval_s / np.median(steps))
+        elif "time_s" not in table:
+            warnings.append(NO_UNIT.format(table.frame_word))
+        return _in_order(stated, position), times_s
+
+    frame = table.frames()
+    if table.frame_word == "imagenumber" and position.any():  # CellProfiler counts on from one position to the next
+        first = np.full(position.max() + 1, frame.max())
+        np.minimum.at(first, position, frame)
+        frame = frame - first[position]
+    if len(steps) > 1 and (step := int(np.gcd.reduce(steps.astype(np.int64)))) > 1:
+        second = np.unique(frame)[1]
+        warnings.append(
+            f"The table's frames go in steps of {step}, so its frame {second} is frame {second // step} here."
+        )
+        frame = frame // step
+    return frame, times_s
+
+
+def _steps(moments: Floats, position: Ints) -> Floats:
+    """From each frame or time of a position to its next."""
+    order = np.lexsort((moments, position))
+    steps = np.diff(moments[order])
+    return np.asarray(steps[(steps > 0) & (np.diff(position[order]) == 0)])
+
+
+def _are_times(word: str, stated: Floats, steps: Floats) -> bool:
+    """Whether a column without a unit holds times. One that is called t or time point may also count in fives."""
+    if word not in ("time", "timestamp", "t", "timepoint", "time_point"):
+        return False
+    if (stated % 1 != 0).any() or (stated < 0).any():
+        return True
+    if not len(steps):
+        return False
+    if word in ("time", "timestamp"):
+        return bool(np.mean(steps == 1) < 0.5)
+    return bool(steps.min() > np.gcd.reduce(steps.astype(np.int64)))
+
+
+def _in_order(times: Floats, position: Ints) -> Ints:
+    """Consecutive frames. A position keeps in step with the longest one, unless it has clock readings of its own."""
+    order = np.argsort(position, kind="stable")
+    rows_of = np.split(order, position[order].searchsorted(range(1, position.max() + 1)))
+    distinct = [np.unique(times[rows]) for rows in rows_of]
+    longest = max(distinct, key=len)
+    frame = np.empty(len(times), np.int64)
+    for rows, readings in zip(rows_of, distinct, strict=True):
+        basis = longest if np.isin(readings, longest).all() else readings
+        frame[rows] = basis.searchsorted(times[rows])
+    return frame

@@ -1,0 +1,1 @@
+"""Zarr and OME-Zarr stores, finished or still growing."""

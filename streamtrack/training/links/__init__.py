@@ -1,0 +1,1 @@
+"""Fits the link weights to movies whose lineage is known."""
