@@ -23,7 +23,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 def _write(run: Position, path: Path, margin_px: int) -> None:
     pieces = run.slices(margin_px, masks=True)
     # Taking the first fixes how far a live run is read, so no later id can exceed the highest one asked for now.
-    first, frames = list(itertools.islice(pieces, 1)), run.facts()["newest"] + 1
+    first, frames = list(itertools.islice(pieces, 1)), run.metadata().frame_count
     stretches, digits = Stretches(run.highest_id()), max(3, len(str(frames - 1)))
     path.mkdir()
     for piece in itertools.chain(first, pieces):

@@ -25,7 +25,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 
 
 def _write(position: Position, store: Path, margin_px: int) -> None:
-    root, axes = zarr.create_group(store, zarr_format=2), "zyx"[-position.facts()["ndim"] :]
+    root, axes = zarr.create_group(store, zarr_format=2), position.metadata().axes
     arrays: dict[str, zarr.Array[Any]] = {}
     described: dict[str, dict[str, str]] = {}
     root.create_group("edges/props")

@@ -22,10 +22,10 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 
 
 def _write(position: Position, store: Path, margin_px: int) -> None:
-    facts, known, seen = position.facts(), position.calibration(), set[int]()
-    if not (shape := facts["shape"]):
+    metadata, known, seen = position.metadata(), position.calibration(), set[int]()
+    if not (shape := metadata.shape):
         raise StreamtrackError(SHAPELESS)
-    names, frames = "t" + "zyx"[-len(shape) :], facts["newest"] + 1
+    names, frames = "t" + "zyx"[-len(shape) :], metadata.frame_count
     root, chunks = zarr.create_group(store), (1, *(min(side, CHUNK_PX) for side in shape))
     array = root.create_array("0", shape=(frames, *shape), chunks=chunks, dtype="uint32", dimension_names=list(names))
     for piece in position.slices(margin_px, masks=True, stop=frames):

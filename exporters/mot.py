@@ -18,7 +18,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
     path.mkdir()
     positions = run.positions() or {"0": run.position()}
     for position, name in zip(positions.values(), file_names(positions, "_track"), strict=True):
-        if position.facts()["ndim"] == 3:
+        if position.metadata().ndim == 3:
             raise StreamtrackError("MOTChallenge's format has no z. Use geff, trackmate or csv.")
         _write(position, path / f"{name}.txt", path / f"{name}_track.txt", margin_px)
 

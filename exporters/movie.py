@@ -43,7 +43,7 @@ def _playable_frames(file: Path) -> int | None:
 
 def _write(position: Position, file: Path, margin_px: int) -> int:
     """Write one position's movie, and return how many frames it was given."""
-    shape, calibration = position.facts()["shape"], position.calibration()
+    shape, calibration = position.metadata().shape, position.calibration()
     if not shape:
         raise StreamtrackError(SHAPELESS)
     zoom = np.clip(max(shape[-2:]), SMALLEST_PX, LARGEST_PX) / max(shape[-2:])

@@ -35,8 +35,8 @@ def read(path: str) -> list[Layer]:
 
 
 def _layers(position: Position, recall: Recall) -> list[Layer]:
-    facts, graph, layers = position.facts(), dict[int, int](), list[Layer]()
-    shape = tuple(facts["shape"] or ())
+    metadata, graph, layers = position.metadata(), dict[int, int](), list[Layer]()
+    shape = tuple(metadata.shape or ())
 
     def painted(t: int) -> Array:
         with contextlib.closing(position.slices(masks=True, start=t, stop=t + 1)) as pieces:
@@ -46,7 +46,7 @@ def _layers(position: Position, recall: Recall) -> list[Layer]:
     def movie(frame: Callable[[int], Array], dtype: Any) -> Any:
         import dask.array
 
-        chunks, meta = ((1,) * (facts["newest"] + 1), *shape), np.empty((0,) * (len(shape) + 1), dtype)
+        chunks, meta = ((1,) * (metadata.frame_count), *shape), np.empty((0,) * (len(shape) + 1), dtype)
         return dask.array.map_blocks(lambda block_id: frame(block_id[0])[None], chunks=chunks, meta=meta)
 
     for name in recall.channels():

@@ -67,4 +67,4 @@ def _records(features: pd.DataFrame) -> Array:
 def scale_of(position: Position) -> list[float]:
     """Frames stay frames. Space is in µm if the pixel size is known."""
     depth, pixel = position.calibration().voxel_size()
-    return [1.0, *[depth, pixel, pixel][-position.facts()["ndim"] :]]
+    return [1.0, *[depth, pixel, pixel][-position.metadata().ndim :]]

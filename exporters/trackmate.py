@@ -50,7 +50,7 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 
 def _image_file(run: Run, file: Path) -> Path:
     """The source, if it is one TIFF that holds just this position. Else a TIFF of the file's name, to lie beside it."""
-    ways = run.facts()["origin"].get("source") or {}
+    ways = run.metadata().origin.get("source") or {}
     places = [run.path / ways["from_run"], Path(ways["path"])] if "from_run" in ways else []
     if len(position_files(run.path)) == 1:
         for place in places:
@@ -60,9 +60,9 @@ def _image_file(run: Run, file: Path) -> Path:
 
 
 def _write(position: Position, xml: TextIO, margin_px: int, image_file: Path) -> None:
-    facts, known = position.facts(), position.calibration()
+    metadata, known = position.metadata(), position.calibration()
     (depth, pixel), interval = known.voxel_size(), known.interval_s or 1.0
-    means = {f"MEAN_INTENSITY_CH{k}": f"mean_{name}" for k, name in enumerate(facts["channels"], 1)}
+    means = {f"MEAN_INTENSITY_CH{k}": f"mean_{name}" for k, name in enumerate(metadata.channels, 1)}
     units = {
         "spatialunits": "micron" if known.pixel_size_um else "pixel",
         "timeunits": "sec" if known.interval_s else "frame",
@@ -78,7 +78,7 @@ def _write(position: Position, xml: TextIO, margin_px: int, image_file: Path) ->
             xml.write(f"<Feature {_attributes(facts_of)}/>\n")
         xml.write(f"</{kind}Features>\n")
     xml.write("</FeatureDeclarations>\n<AllSpots>\n")
-    has_outlines = facts["ndim"] == 2 and not position.of_points()
+    has_outlines = metadata.ndim == 2 and not position.metadata().layout.bare_points
     links = []
     for part in spots(position, margin_px):
         columns = {
@@ -90,7 +90,7 @@ def _write(position: Position, xml: TextIO, margin_px: int, image_file: Path) ->
             "FRAME": part["frame"],
             "RADIUS": np.sqrt(part["major_px"] * part["minor_px"]) * pixel / 2,
             "QUALITY": part["confidence"],
-            "AREA": part["area_px"] * pixel**2 if facts["ndim"] == 2 else np.nan,
+            "AREA": part["area_px"] * pixel**2 if metadata.ndim == 2 else np.nan,
             "VISIBILITY": 1,
             "CELL_ID": part["track_id"],
             "ESTIMATED": part["estimated"].astype(int),
@@ -102,14 +102,14 @@ def _write(position: Position, xml: TextIO, margin_px: int, image_file: Path) ->
         links.append(part.loc[part["before"] >= 0, ["lineage", "before", "node"]].to_numpy(np.int32))
     xml.write("</AllSpots>\n")
     _write_tracks(np.concatenate(links), xml)
-    planes, height, width = (1, *(facts["shape"] or (0, 0)))[-3:]
+    planes, height, width = (1, *(metadata.shape or (0, 0)))[-3:]
     image = {
         "filename": image_file.name,
         "folder": f"{image_file.parent}{os.sep}" if image_file.is_absolute() else "",
         "width": width,
         "height": height,
         "nslices": planes,
-        "nframes": facts["newest"] + 1,
+        "nframes": metadata.frame_count,
     }
     image |= {"pixelwidth": pixel, "pixelheight": pixel, "voxeldepth": depth, "timeinterval": interval}
     xml.write(f"</Model>\n<Settings>\n<ImageData {_attributes(image)}/>\n{SESSION}</TrackMate>\n")

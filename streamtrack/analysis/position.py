@@ -33,15 +33,15 @@ class PositionAnalysis:
     def __init__(self, position: Position, filters: Filters | None = None) -> None:
         self.position = position
         self.filters = filters or Filters()
-        self.facts = position.facts()
-        self.channels: list[str] = self.facts["channels"]
-        self.frames = range(position.first_frame(), self.facts["frontier"] + 1)
+        self.metadata = position.metadata()
+        self.channels = list(self.metadata.channels)
+        self.frames = range(position.first_frame(), self.metadata.frontier + 1)
         """The committed ones."""
         self.times_min = _times_min(position.times_s())
         """Of each frame. All are NaN if the interval is unknown."""
-        self.all_tracks = _as_of(position.tracks(), self.facts["frontier"])
+        self.all_tracks = _as_of(position.tracks(), self.metadata.frontier)
         """Before any filter."""
-        if self.filters.limits_size and position.of_points():
+        if self.filters.limits_size and position.metadata().layout.bare_points:
             raise StreamtrackError("The cells were tracked as bare points, which have no area. Leave out the limits.")
 
     @property
@@ -120,7 +120,7 @@ class PositionAnalysis:
 
     @cached_property
     def _measured(self) -> _Measured:
-        axes = "zyx"[-self.facts["ndim"] :]
+        axes = self.metadata.axes
         calibration = self.position.calibration()
         voxel_um = np.array([calibration.step_um(axis) for axis in axes], float)
         # Without units, directions are still known if a plane is taken to be as deep as a pixel is wide.

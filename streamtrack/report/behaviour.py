@@ -74,7 +74,7 @@ def aligned_traces(analysis: Analysis) -> Chart:
     if not len(traces):
         return note("No division with measured images is committed.", table)
     offset = Scales.of(analysis.fields).duration("offset")
-    tracked = {field.channels[field.facts["tracked"]] for field in analysis.fields if field.channels}
+    tracked = {field.channels[field.metadata.tracked_channel] for field in analysis.fields if field.channels}
     panels = []
     for channel in traces["channel"].unique()[:MOST_CHANNELS]:
         panels.append((channel, "signal", "above background"))

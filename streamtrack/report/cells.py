@@ -99,11 +99,11 @@ def traces(summary: Summary) -> Chart:
 def trajectories(summary: Summary) -> Chart:
     """Over the last committed picture, in the colours of the lineages."""
     paths = summary.samples.paths
-    shape = summary.facts["shape"]
+    shape = summary.metadata.shape
     height, width = shape[-2:] if shape else (np.append(paths[name], 1).max() for name in ("y_px", "x_px"))
     figure, (axes,) = new_figure(float(np.clip(WIDTH_IN * height / width, 2, 7.5)))
     pixel = summary.position.calibration().pixel_size_um
-    seen = summary.frames["frame"][~summary.frames["missing"] & (summary.frames["frame"] <= summary.facts["frontier"])]
+    seen = summary.frames["frame"][~summary.frames["missing"] & (summary.frames["frame"] <= summary.metadata.frontier)]
     extent: Any = (np.array([0, width, height, 0]) - 0.5) * (pixel or 1)
     if len(seen) and (grey := summary.position.preview(int(seen.iloc[-1]))) is not None:
         axes.imshow(grey, cmap="gray", vmin=0, vmax=330, extent=extent)

@@ -93,8 +93,8 @@ def _content(analysis: Analysis, colour: str | None, pictures: _Pictures) -> dic
         "title": run.path.resolve().name,
         "finished": run.finished(),
         "committed": committed,
-        "arrived": max(field.facts["newest"] + 1 - field.frames.start for field in fields),
-        "began": datetime.fromtimestamp(run.facts()["began_s"]).strftime("%Y-%m-%d %H:%M"),
+        "arrived": max(field.metadata.frame_count - field.frames.start for field in fields),
+        "began": datetime.fromtimestamp(run.metadata().began_s).strftime("%Y-%m-%d %H:%M"),
         "units": list(dict.fromkeys(headlines.units_words(field) for field in fields if len(field.times_min))),
         "grades": _grades(analysis),
         "left_out": analysis.filters.words(),
@@ -103,7 +103,7 @@ def _content(analysis: Analysis, colour: str | None, pictures: _Pictures) -> dic
         "conditions": headlines.condition_rows(analysis) if "conditions" in charts else None,
         "is_plate": is_plate,
         "most_compared": wells.MOST_COMPARED,
-        "is_budding": any(field.position.is_budding() for field in fields),
+        "is_budding": any(field.position.metadata().is_budding for field in fields),
         "positions": _positions(analysis),
         "figures": {name: pictures.add(name, draw(analysis)) for name, draw in charts.items()},
         "details": [
@@ -161,7 +161,7 @@ def _details(field: PositionAnalysis, colour: str | None, most_colours: int, pic
     troubles = [event.message for event in field.position.log("warning").values()]
     return {
         "name": name,
-        "picked": summary.facts["layout"].get("picked", ""),
+        "picked": summary.metadata.layout.description,
         "committed": len(field.frames),
         "lineages_shown": summary.shown["lineage_id"].nunique(),
         "lineages": summary.tracks["lineage_id"].nunique(),
@@ -173,20 +173,20 @@ def _details(field: PositionAnalysis, colour: str | None, most_colours: int, pic
 
 
 def _methods(run: Run) -> dict[str, Any]:
-    facts = run.facts()
+    metadata = run.metadata()
     # A reader's own folder names are nobody else's business.
     origin = {
         name: PureWindowsPath(value["path"]).name if "path" in value else f"{value['name']} ({value['sha256'][:12]})"
-        for name, value in facts["origin"].items()
+        for name, value in metadata.origin.items()
         if isinstance(value, dict) and value.keys() & {"path", "sha256"}
     }
-    settings = {name: value for name, value in facts["origin"].items() if value is not None and name not in origin}
+    settings = {name: value for name, value in metadata.origin.items() if value is not None and name not in origin}
     settings.pop(DETECTOR_CODE, None)
     if settings.get("method") == "learned":
         del settings["paper"]
-    tracked_with = ", then ".join([facts["version"], *(upgrade["version"] for upgrade in facts.get("upgrades", ()))])
+    tracked_with = ", then ".join([metadata.version, *(upgrade.version for upgrade in metadata.upgrades)])
     versions = {"tracked with streamtrack": tracked_with, "reported with streamtrack": version("streamtrack")}
-    if models := {position.facts().get("model") for position in run.positions().values()} - {None}:
+    if models := {position.metadata().model_name for position in run.positions().values()} - {None}:
         origin["cells found by"] = ", ".join(sorted(map(str, models)))
     return origin | versions | {name: version(name) for name in LIBRARIES} | settings
 

@@ -31,7 +31,7 @@ def film_strip(position: Position, daughters: Rows, diameter_px: float) -> Array
 
     `daughters` are their first rows.
     """
-    shape, side = position.facts()["shape"], TILE_DIAMETERS * diameter_px
+    shape, side = position.metadata().shape or (), TILE_DIAMETERS * diameter_px
     corner, zoom = daughters.centre_px[:, -2:].mean(axis=0) - side / 2, TILE_PX / side
     birth, mother = int(daughters.frame[0]), daughters.parent_id[0]
     first, tiles = birth + STRIP_FRAMES.start, np.full((len(STRIP_FRAMES), TILE_PX, TILE_PX, 3), 255, np.uint8)

@@ -45,9 +45,7 @@ class Scales:
     def of(cls, fields: Sequence[PositionAnalysis]) -> Self:
         """The units that suit these positions."""
         fields = [field for field in fields if len(field.times_min)] or fields
-        is_in_um = all(
-            field.position.calibration().step_um(axis) for field in fields for axis in "zyx"[-field.facts["ndim"] :]
-        )
+        is_in_um = all(field.position.calibration().step_um(axis) for field in fields for axis in field.metadata.axes)
         span_min = np.max([field.interval_min * (len(field.times_min) - 1) for field in fields])
         unit = "frames" if np.isnan(span_min) else "h" if span_min >= 120 else "min" if span_min >= 2 else "s"
         return cls(unit, is_in_um)

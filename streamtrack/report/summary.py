@@ -34,7 +34,7 @@ class Summary:
     def __init__(self, analysis: PositionAnalysis, lineages: list[int] | None = None) -> None:
         self.analysis = analysis
         self.position = analysis.position
-        self.facts = analysis.facts
+        self.metadata = analysis.metadata
         self.channels = analysis.channels
         self.tracks = analysis.all_tracks
         self.frames = self.position.frames()[: len(analysis.times_min)]
@@ -89,8 +89,8 @@ class Summary:
     def colours(self) -> list[str]:
         """Measurements that are worth colouring by, the likeliest first: reporters, area, the tracked channel."""
         means = [f"mean_{name}" for name in self.channels]
-        if self.position.of_points():
+        if self.position.metadata().layout.bare_points:
             return [*means, "speed_px_per_frame"]
-        flat = self.facts["ndim"] == 2
-        tracked = [means.pop(self.facts["tracked"])] if means else []
+        flat = self.metadata.ndim == 2
+        tracked = [means.pop(self.metadata.tracked_channel)] if means else []
         return [*means, "area_um2" if flat and self.position.calibration().pixel_size_um else "area_px", *tracked]

@@ -200,7 +200,7 @@ def _require_same_start(path: Path, edition: Edition[Drawn], start: Position, fr
             f"or go on with: streamtrack annotate {path}"
         )
     taken = 1 + max((track.last for track in edition.entries[0].tracks.values() if track), default=-1)
-    if frames and (frames < taken or len(start.rows(taken, min(frames, start.facts()["frontier"] + 1)))):
+    if frames and (frames < taken or len(start.rows(taken, min(frames, start.metadata().frontier + 1)))):
         raise StreamtrackError(
             f"{path} was begun with the run's first {taken} frames, which --frames {frames} cannot change. "
             "Leave out --frames to go on with it, or choose a new folder with -o."
@@ -209,7 +209,7 @@ def _require_same_start(path: Path, edition: Edition[Drawn], start: Position, fr
 
 def _tracks_of(position: Position, frames: int | None) -> Tracks:
     """Its committed rows, each as a key frame."""
-    stop = min(position.facts()["frontier"] + 1, frames or 2**31)
+    stop = min(position.metadata().frontier + 1, frames or 2**31)
     counts = np.cumsum([count for frame, count in position.cell_counts() if frame < stop])
     if len(counts) and counts[-1] > MOST_ROWS:
         raise StreamtrackError(

@@ -128,7 +128,7 @@ class _Neighbourhood:
         self._position = position
         self._track = track
         self._frame = frame
-        self._frontier: int = position.facts()["frontier"]
+        self._frontier: int = position.metadata().frontier
         self._records = {record.track_id: record for record in records}
         self._mothers = {record.parent_id for record in records}
         self._reach_px = REACH_DIAMETERS * position.scale_px(frame)

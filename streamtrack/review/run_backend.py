@@ -154,34 +154,36 @@ class RunDesk:
         self._queue = functools.lru_cache(1)(lambda _: self._first_questions())
 
     def state(self) -> dict[str, Any]:
-        position, facts, channels = self._position, self._position.facts(), self._recall.channels()
-        first, diameter = position.first_frame(), position.scale_px(facts["newest"])
+        position, metadata, channels = self._position, self._position.metadata(), self._recall.channels()
+        first, diameter = position.first_frame(), position.scale_px(metadata.newest_frame)
         channels = channels or [MASKS] * (self._masks(first) is not None)
-        if facts["shape"]:
-            bounds = [0, 0, *facts["shape"][:-3:-1]]
+        if metadata.shape:
+            bounds = [0, 0, *metadata.shape[:-3:-1]]
         else:
-            centres = position.rows(facts["newest"], facts["newest"] + 1).centre_px[:, :-3:-1]
+            centres = position.rows(metadata.newest_frame, metadata.frame_count).centre_px[:, :-3:-1]
             centres = centres if len(centres) else np.zeros((1, 2))
             corners = centres.min(axis=0) - 2 * diameter, centres.max(axis=0) + 2 * diameter
             bounds = np.concatenate(corners).tolist()
         return edit_state(position.journal.read()) | {
-            **{name: facts[name] for name in ("newest", "frontier", "finished")},
+            "newest": metadata.newest_frame,
+            "frontier": metadata.frontier,
+            "finished": metadata.finished,
             "first": first,
-            "planes": facts["shape"][0] if len(facts["shape"] or ()) == 3 else 0,
+            "planes": metadata.shape[0] if metadata.shape and metadata.ndim == 3 else 0,
             "bounds": bounds,
             "diameter": diameter,
             "channels": channels,
-            "tracked": 0 if len(channels) < 2 else facts["tracked"],
+            "tracked": 0 if len(channels) < 2 else metadata.tracked_channel,
             "interval_s": position.calibration().interval_s,
         }
 
     def plane(self, channel: str, frame: int) -> Array | None:
-        if frame > self._position.facts()["newest"]:
+        if frame > self._position.metadata().newest_frame:
             return None
         return self._masks(frame) if channel == MASKS else self._recall.plane(channel, frame)
 
     def cells(self, start: int, stop: int) -> Floats:
-        frontier, rows = self._position.facts()["frontier"], self._position.rows(start, stop)
+        frontier, rows = self._position.metadata().frontier, self._position.rows(start, stop)
         flags = ESTIMATED * rows.estimated + PROVISIONAL * (rows.frame > frontier)
         shapes = *rows.centre_px[:, -2:].T, *axes_from_covariance(rows.covariance_px2)
         return np.column_stack([rows.frame, rows.track_id, rows.parent_id, *shapes, flags, rows.confidence])
@@ -210,7 +212,7 @@ class RunDesk:
         edit = asked.model_dump()
         if isinstance(asked, Add):
             edit["track"] = asked.track if self._is_near_track(asked) else None
-            if self._position.facts()["ndim"] == 3 and asked.z_px is None:
+            if self._position.metadata().ndim == 3 and asked.z_px is None:
                 edit["z_px"] = self._depth_near(asked)
         made = apply(Corrections(self._position, seen, self._recall.footage.image), edit)
         return 0 if asked.do == "delete" else int(made or edit.get("track") or edit.get("mother") or 0)
@@ -245,12 +247,12 @@ class RunDesk:
         return None
 
     def _moment(self) -> tuple[int, int, int]:
-        facts = self._position.facts()
-        return facts["newest"], facts["frontier"], self._position.journal.read().revision
+        metadata = self._position.metadata()
+        return metadata.newest_frame, metadata.frontier, self._position.journal.read().revision
 
     def _all_tracks(self) -> Ints:
         """The provisional ones too."""
-        frontier = self._position.facts()["frontier"]
+        frontier = self._position.metadata().frontier
         rows = self._position.rows(frontier + 1, 2**31)
         tracks = {
             r.track_id: [r.track_id, r.parent_id, r.first_frame, frontier if r.last_frame is None else r.last_frame]

@@ -27,6 +27,7 @@ from streamtrack.runs.corrections.overlay import Record
 from streamtrack.runs.families import with_families
 from streamtrack.runs.field_moves import FieldMoves
 from streamtrack.runs.format import explained, has_schema, unpack
+from streamtrack.runs.metadata import PositionMetadata
 from streamtrack.runs.network import uses_log
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.runs.table import Tabulator
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 
 BATCH_ROWS, PART_ROWS, PART_FRAMES = 50_000, 100_000, 2000
 NO_FACTS: dict[str, Any] = {
-    "position": None,
+    "position": "",
     "shape": None,
     "ndim": 2,
     "layout": {},
@@ -76,24 +77,24 @@ class Position:
         self._given = given or Calibration()
         self.on_frames: Callable[[int], object] = int
         """Is told how many more frames have been read, to show progress."""
-        self.name: str = self.facts()["position"] or ""
+        self.name = self.metadata().name
+
+    def metadata(self) -> PositionMetadata:
+        """What it was tracked from and with, and how far tracking has come."""
+        return PositionMetadata.from_stored(self.facts())
 
     def facts(self) -> dict[str, Any]:
-        """Its name, layout, calibration, settings as they apply, shape, newest frame, frontier and finished."""
+        """The metadata as it is stored."""
         return NO_FACTS | {name: json.loads(text) for name, text in self._query("SELECT * FROM facts")}
 
     def calibration(self) -> Calibration:
         """The pixel size and the interval: as they were given on opening, and else as they were stored."""
-        calibration = self._given.over(Calibration(**self.facts().get("calibration", {})))
+        calibration = self._given.over(self.metadata().calibration)
         return _RestatedTimes(**vars(calibration)) if self._given.interval_s else calibration
 
     def of_points(self) -> bool:
-        """Its cells came as bare centres. The run format says so only in the words of its layout."""
-        return "table of points" in self.facts()["layout"].get("picked", "")
-
-    def is_budding(self) -> bool:
-        """Whether it was tracked with the setting `division = "budding"`."""
-        return bool(self.facts().get("settings", {}).get("division") == "budding")
+        """Whether its cells came as bare centres."""
+        return self.metadata().layout.bare_points
 
     def table_parts(
         self,
@@ -103,7 +104,7 @@ class Position:
         covariance: bool = False,
     ) -> Iterator["pd.DataFrame"]:
         """The table in pieces of whole frames: at least one, though it may be empty."""
-        facts = self.facts()
+        metadata = self.metadata()
         frames = range(2**31) if frames is None else frames
         wanted = None
         if lineages is not None:
@@ -113,8 +114,8 @@ class Position:
             ends = tracks["last_frame"].to_numpy(float, na_value=np.inf)
             span = range(int(tracks["first_frame"].min()), int(min(ends.max(), 2**31)) + 1) if len(tracks) else range(0)
             frames = frames[bisect_left(frames, span.start) : bisect_left(frames, span.stop)]
-        tabulator = Tabulator(self.calibration(), facts["channels"], covariance, not self.of_points())
-        mothers = BuddingMothers(self.rows) if self.is_budding() else None
+        tabulator = Tabulator(self.calibration(), metadata.channels, covariance, not metadata.layout.bare_points)
+        mothers = BuddingMothers(self.rows) if metadata.is_budding else None
         checked = self.checked()
         carried = self.carried_sample()
 
@@ -140,7 +141,7 @@ class Position:
             yield part
             before = pieces[-1]
         if before is None:
-            yield tabulate([_nothing(None, facts["ndim"])], None)
+            yield tabulate([_nothing(None, metadata.ndim)], None)
 
     def checked(self) -> Ints:
         """What a person has confirmed or corrected, each as (frame << 32) + track id.
@@ -164,7 +165,7 @@ class Position:
         checked = self.checked()
         tracks["start_checked"] = _are_checked(first_frames, ids, checked)
         tracks["end_checked"] = _are_checked(frames_after, ids, checked)
-        if self.is_budding():
+        if self.metadata().is_budding:
             return tracks.assign(**BuddingMothers(self.rows).columns(ids, int(first_frames.max(initial=0))))
         return tracks
 
@@ -216,14 +217,14 @@ class Position:
 
     def drifts_px(self, frames: range) -> Floats:
         """One for each of these frames, interpolated where it is missing."""
-        columns = ", ".join(f"drift_{axis}_px" for axis in "zyx"[-self.facts()["ndim"] :])
+        columns = ", ".join(f"drift_{axis}_px" for axis in self.metadata().axes)
         rows = self._query(f"SELECT frame, {columns} FROM frames WHERE frame BETWEEN ? AND ?", (frames[0], frames[-1]))
-        taken, *drifts = np.array(rows or [(0, *[0] * self.facts()["ndim"])], float).T
+        taken, *drifts = np.array(rows or [(0, *[0] * self.metadata().ndim)], float).T
         return np.column_stack([np.interp(frames, taken, drift) for drift in drifts])
 
     def field_moves(self, frames: range = range(2**31)) -> FieldMoves:
         """The stage's moves and the field's jumps over these frames."""
-        ndim = self.facts()["ndim"]
+        ndim = self.metadata().ndim
         drift = ", ".join(f"drift_{axis}_px" for axis in "zyx"[-ndim:])
         # A step is judged by its neighbours, so a few frames more are read on each side.
         columns = f"frame, time_s, diameter_px, stage_x_um, stage_y_um, {drift}"
@@ -269,9 +270,9 @@ class Position:
     ) -> dict[int, Event]:
         """Events by their number in the log, which counts from 1."""
         rows = self._query(log.select(kind is not None, newest_first), (after, *filter(None, [kind]), limit))
-        facts = self.facts() if rows else NO_FACTS
+        metadata = self.metadata() if rows else PositionMetadata()
         calibration = self.calibration() if rows else Calibration()
-        return {row[0]: log.event(row, self.name, calibration, facts["shape"]) for row in rows}
+        return {row[0]: log.event(row, self.name, calibration, metadata.shape) for row in rows}
 
     def cell_counts(self) -> list[tuple[int, int]]:
         """(frame, detections) for each frame that had an image."""
@@ -319,7 +320,7 @@ class Position:
 
     def highest_id(self) -> int:
         """The tracker has given none higher. Only a track that a correction made has one."""
-        return int(self.facts()["highest_id"])
+        return self.metadata().highest_id
 
     def track_count(self) -> int:
         return sum(count for (count,) in self._query("SELECT count(*) FROM tracks"))
@@ -334,8 +335,8 @@ class Position:
         """Every frame from `start` to the newest, missing ones included."""
         fact = "(SELECT json FROM facts WHERE name = '{}')".format
         latest = f"SELECT {fact('newest')}, {fact('frontier')}, {fact('shape')}, arrays FROM latest"
-        for *facts, blob in self._query(f"{latest} WHERE name = 'provisional'"):
-            newest, frontier, shape = (json.loads(text or "null") for text in facts)
+        for *texts, blob in self._query(f"{latest} WHERE name = 'provisional'"):
+            newest, frontier, shape = (json.loads(text or "null") for text in texts)
             with explained(self.file):
                 provisional = Rows(**unpack(blob))
                 blank = _nothing(shape and tuple(shape), provisional.centre_px.shape[1])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamtrack.runs.format import read_run_file
 from streamtrack.runs.grading.grader import TOO_FEW_FRAMES, Grader, Quality
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.position import Position
 
 
@@ -15,20 +15,19 @@ def quality_of(position: Position) -> Quality:
     if stored := stored_quality(position):
         return stored
     grader = regraded(position)
-    return grader.judge() if grader.is_ready() or position.facts()["finished"] else TOO_FEW_FRAMES
+    return grader.judge() if grader.is_ready() or position.metadata().finished else TOO_FEW_FRAMES
 
 
 def stored_quality(position: Position) -> Quality | None:
     """The grade as of the position's newest frame, if it has been given one."""
-    stored = position.facts().get("quality")
-    return Quality(**stored) if stored else None
+    return position.metadata().quality
 
 
 def regraded(position: Position) -> Grader:
     """A grader that has taken in all that the position holds."""
     if position.file is None:
         return Grader(has_own_cells=False)
-    grader = Grader(has_own_cells=read_run_file(position.file.parent)["origin"]["model"] is None)
+    grader = Grader(has_own_cells=RunMetadata.read(position.file.parent).has_own_cells)
     for piece in Position.slices(position, start=position.first_frame()):  # without corrections
         if not piece.missing:
             grader.see(piece.detections)

@@ -13,6 +13,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.network import on_network
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import quality_of
@@ -63,13 +64,17 @@ class Run:
             raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
         self._only = None if only is None else str(only)
 
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> RunMetadata:
         """Its format, the version that began it, and its origin: source, model and settings."""
+        return RunMetadata.read(self.path)
+
+    def facts(self) -> dict[str, Any]:
+        """The same metadata as a dictionary, just as the run's file `run.json` holds it."""
         return read_run_file(self.path)
 
     def positions(self) -> dict[str, Position]:
         """In the order of their names."""
-        if (began_s := self.facts().get("began_s")) != self._began_s:  # the folder may hold another run by now
+        if (began_s := self.metadata().began_s) != self._began_s:  # the folder may hold another run by now
             self._began_s, self._known = began_s, {}
         for file in position_files(self.path).values():
             if file not in self._known and (position := self._kind(file, self._remote, self._given)).name:
@@ -99,7 +104,7 @@ class Run:
         return Corrections(position)
 
     def finished(self) -> bool:
-        return all(position.facts()["finished"] for position in self._each())
+        return all(position.metadata().finished for position in self._each())
 
     def table(
         self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None

@@ -158,5 +158,5 @@ def test_cellpose_runs_a_model_file_at_the_given_diameter(tmp_path, movie, monke
     run = track(store, tmp_path / "run", detector=given, device="cpu", settings=Settings(diameter_px=20))
     first = next(run.position().slices()).detections
     np.testing.assert_allclose(first.centre_px, Detections.from_labels(labels).centre_px)
-    assert run.position().facts()["model"].startswith("cellpose:untrained (")
+    assert run.position().metadata().model_name.startswith("cellpose:untrained (")
     assert found_by(given, images).shape == images.shape

@@ -35,7 +35,7 @@ class Page(HTMLParser):
 def test_the_report_is_one_file_in_which_names_stay_text(plate, tmp_path):
     done = streamtrack("report", plate.path, "-o", tmp_path / "r.html", "--figures", tmp_path / "figures")
     assert (done.returncode, done.stderr) == (0, "")
-    page, channel = Page(tmp_path / "r.html"), plate.positions()["=cmd()"].facts()["channels"][1]
+    page, channel = Page(tmp_path / "r.html"), plate.positions()["=cmd()"].metadata().channels[1]
     assert not page.tags & {"script", "link", "i"}
     saved = sorted((tmp_path / "figures").glob("*.svg"))
     assert len(page.sources) == len(saved) == 18

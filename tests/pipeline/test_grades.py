@@ -144,7 +144,7 @@ def test_each_position_shows_its_grade_in_the_closing_lines_and_status(tmp_path,
 def test_the_right_model_is_good_and_a_wrong_diameter_is_not(movie, tmp_path):
     store = save_zarr(tmp_path / "m.zarr", movie[:10])
     assert "Model: nuclei.\nGrade: good." in said("track", store, "-o", tmp_path / "right")
-    assert open_run(tmp_path / "right").position().facts()["model"] == "nuclei"
+    assert open_run(tmp_path / "right").position().metadata().model_name == "nuclei"
     wrong = said("track", store, "-o", tmp_path / "wrong", "--model", "cells", "--diameter", 150)
     assert "Model: cells.\nGrade: poor." in wrong
     with pytest.raises(StreamtrackError, match="model name was cells"):

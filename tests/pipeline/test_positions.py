@@ -111,5 +111,5 @@ def test_any_callable_can_be_the_detector(gives, tmp_path):
     movie = [100 * discs(cells) + 7 for cells in division_at(5, 12)]
     run = track(save_zarr(tmp_path / "m.zarr", movie), tmp_path / "run", detector=detector)
     assert run.tracks().parent_id.tolist() == [0, 0, 1, 1]
-    assert run.position().facts()["shape"] == [300, 400]
+    assert run.position().metadata().shape == (300, 400)
     assert len(Tracker(Settings(), detector=detector).step(movie[9]).provisional) == 3

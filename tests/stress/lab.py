@@ -75,7 +75,7 @@ class Witness:
     def frames(self):
         """How many each position has, or nothing before there is a run."""
         with contextlib.suppress(StreamtrackError):
-            return [position.facts()["newest"] + 1 for position in self.run.positions().values()]
+            return [position.metadata().frame_count for position in self.run.positions().values()]
         return []
 
     def wait_for(self, frames):

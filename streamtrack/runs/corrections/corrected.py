@@ -10,7 +10,7 @@ from streamtrack.columns import Ints
 from streamtrack.runs.corrections.journal import Edition, Journal, Outdated
 from streamtrack.runs.corrections.outlines import with_outlines
 from streamtrack.runs.corrections.overlay import OPEN, Overlay, Record, Track
-from streamtrack.runs.format import read_run_file
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.position import Position
 from streamtrack.runs.slices import FrameSlice, unshared
 from streamtrack.units import Calibration
@@ -22,14 +22,14 @@ class CorrectedPosition(Position):
 
     def __init__(self, file: Path, remote: bool, given: Calibration | None = None) -> None:
         super().__init__(file, remote, given)
-        self._began_s = read_run_file(file.parent).get("began_s")
+        self._began_s = RunMetadata.read(file.parent).began_s
         self.original = Position(file, remote, given)
         self.journal = Journal(file.with_name(file.name.replace("position", "corrections")), Track)
         self._laid: tuple[Edition[Track] | None, Overlay] = None, Overlay({}, OPEN)
 
     def require_same_run(self) -> None:
         """Another run may have been tracked into the folder since, in which the same ids mean other cells."""
-        if read_run_file(self.journal.file.parent).get("began_s") != self._began_s:
+        if RunMetadata.read(self.journal.file.parent).began_s != self._began_s:
             raise Outdated(f"{self.journal.file.parent} has been replaced by another run. Open or review it anew.")
 
     def overlay(self, edition: Edition[Track] | None = None) -> Overlay:
@@ -49,8 +49,8 @@ class CorrectedPosition(Position):
 
     def records(self) -> list[Record]:
         overlay = self.overlay()  # first, so that every track it names is among those read next
-        stored, facts = super().records(), self.facts()
-        return overlay.records(stored, self.first_frame(), facts["frontier"] if facts["finished"] else None)
+        stored, metadata = super().records(), self.metadata()
+        return overlay.records(stored, self.first_frame(), metadata.frontier if metadata.finished else None)
 
     def slices(
         self, margin_px: int = 0, masks: bool = False, start: int = 0, stop: int = 2**31

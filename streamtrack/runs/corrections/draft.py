@@ -22,12 +22,12 @@ class Draft:
 
     def __init__(self, stored: Position, overlay: Overlay, unused_id: int) -> None:
         self._stored, self.overlay, self._unused_id = stored, overlay, unused_id
-        facts = stored.facts()
-        self._frontier: int = facts["frontier"]
-        self._yet = "" if facts["finished"] else " What is provisional cannot be corrected yet."
+        metadata = stored.metadata()
+        self._frontier: int = metadata.frontier
+        self._yet = "" if metadata.finished else " What is provisional cannot be corrected yet."
         self._rows_at = functools.cache(lambda frame: stored.rows(frame, frame + 1))
         self._record = functools.cache(lambda name: stored.record(overlay.stored(name)))
-        self._is_finished: bool = facts["finished"]
+        self._is_finished: bool = metadata.finished
         self.changes: dict[int, Track | None] = {}
         self._answered_starts: set[int] = set()
         self._answered_ends: set[int] = set()

@@ -215,12 +215,12 @@ class Corrections:
         return Reshaper(self._position, draft, self._read_image)
 
     def _mark(self, draft: Draft, frame: int, centre: list[float], diameter_px: float | None) -> Mark:
-        stored, facts = self._position.original, self._position.facts()
-        far = np.array(facts["shape"] or [FARTHEST_PX] * facts["ndim"])
+        stored, metadata = self._position.original, self._position.metadata()
+        far = np.array(metadata.shape or [FARTHEST_PX] * metadata.ndim)
         if len(centre) != len(far):
             raise StreamtrackError(f"This run is in {len(far)}D. Give z_px for a 3D run, and only then.")
         point = np.array(centre, float)
-        if not ((point >= (-0.5 if facts["shape"] else -far)) & (point <= far - 0.5)).all():
+        if not ((point >= (-0.5 if metadata.shape else -far)) & (point <= far - 0.5)).all():
             raise StreamtrackError(
                 f"x {point[-1]:.0f}, y {point[-2]:.0f} lies outside the frame. Choose a place in it."
             )

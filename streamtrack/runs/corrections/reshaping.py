@@ -38,7 +38,7 @@ class Reshaper:
         self._position = position
         self._draft = draft
         self._read_image = read_image
-        self._facts = position.facts()
+        self._metadata = position.metadata()
 
     def split(self, name: int, frame: int, until: int, missed_yx_px: Floats | None) -> int:
         """Split a track's outline in two, and link the new cell to the tracks around it. Returns the new cell's track.
@@ -172,7 +172,7 @@ class Reshaper:
         if is_before:
             rows = self._position.rows(max(0, frame - REACH_FRAMES), frame)
         else:
-            rows = self._position.rows(frame + 1, min(frame + REACH_FRAMES, self._facts["frontier"]) + 1)
+            rows = self._position.rows(frame + 1, min(frame + REACH_FRAMES, self._metadata.frontier) + 1)
         centres = np.array([halves.kept[index].centre_px, halves.parted[index].centre_px])
         distances = np.linalg.norm(rows.centre_px[:, None] - centres, axis=2).min(axis=1) if len(rows) else np.zeros(0)
         is_near = distances < REACH_DIAMETERS * self._position.scale_px(frame)
@@ -236,10 +236,10 @@ class Reshaper:
         found = piece.detections
         if found.masks is None:
             return [mark_of(piece.frame, points.mean(axis=0), np.cov(points.T), False) for points in cells]
-        names = self._facts["channels"][: 0 if found.measures is None else found.measures.total.shape[1]]
+        names = self._metadata.channels[: 0 if found.measures is None else found.measures.total.shape[1]]
         images = [self._read_image(piece.frame, channel) for channel in names]
         images = [image if image is not None and image.shape == piece.shape else None for image in images]
-        tracked = images[self._facts["tracked"]] if images else None
+        tracked = images[self._metadata.tracked_channel] if images else None
         pixels = [np.ravel_multi_index(tuple(points.astype(int).T), piece.shape) for points in cells]
         score = np.append(found.score, UNSCORED)[piece.rows.detections[row, 0]]
         marks = []
@@ -253,8 +253,8 @@ class Reshaper:
         self._draft.require_committed(frame)
         first = max(map(self._draft.first, names))
         last = min(map(self._draft.last, names))
-        if not self._facts["finished"]:  # what follows the span must be committed, so that it can be linked
-            last = min(last, self._facts["frontier"] - 1)
+        if not self._metadata.finished:  # what follows the span must be committed, so that it can be linked
+            last = min(last, self._metadata.frontier - 1)
         frames = list(range(max(first, min(frame, until)), min(last, max(frame, until)) + 1))
         if not frames:
             lives = " ".join(f"Track {name} lives in {self._draft.life(name)}." for name in names)
@@ -262,7 +262,7 @@ class Reshaper:
         return frames[::-1] if until < frame else frames
 
     def _is_last_frame(self, frame: int) -> bool:
-        return bool(frame >= self._facts["frontier"])
+        return bool(frame >= self._metadata.frontier)
 
     def _piece(self, frame: int) -> FrameSlice:
         (piece,) = self._position.slices(masks=True, start=frame, stop=frame + 1)

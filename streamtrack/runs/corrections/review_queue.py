@@ -134,9 +134,9 @@ class Doubts:
 
     def _catch_up(self) -> None:
         stored = self._position.original
-        facts = stored.facts()
+        metadata = stored.metadata()
         # Whether a track ends in a frame is known once the next is committed.
-        stop = facts["frontier"] + facts["finished"]
+        stop = metadata.frontier + metadata.finished
         records = stored.records() if self._frontier + 1 < stop else []
         tracks = np.array([_told(record) for record in records], np.int64).reshape(-1, 4).T
         count = 1
@@ -144,7 +144,7 @@ class Doubts:
             rows = stored.rows(start, min(start + count, stop))
             self._frontier, count = min(start + count, stop) - 1, min(1000, SCAN_ROWS * count // (len(rows) + 1) + 1)
             follows_gap = _follow_estimates(rows, stored.rows(max(0, start - 1), start))
-            new, weighed = _weigh(rows, follows_gap, tracks, facts["shape"], stored.diameter_px(start) or 0)
+            new, weighed = _weigh(rows, follows_gap, tracks, metadata.shape, stored.diameter_px(start) or 0)
             self._rows = Rows.concat([self._rows, new]) if len(self._rows) else new
             self._weighed = _Weighed.concat([self._weighed, weighed])
             kept = np.sort(np.argsort(-self._weighed.doubt, kind="stable")[:MOST_KEPT])
@@ -166,7 +166,7 @@ def _follow_estimates(rows: Rows, frame_before: Rows) -> Bools:
 
 
 def _weigh(
-    rows: Rows, follows_gap: Bools, tracks: Ints, shape: list[int] | None, diameter_px: float
+    rows: Rows, follows_gap: Bools, tracks: Ints, shape: tuple[int, ...] | None, diameter_px: float
 ) -> tuple[Rows, _Weighed]:
     _, first, start_kind, lost = tracks[:, tracks[0].searchsorted(rows.track_id)]
     linked = (rows.confidence < np.where(follows_gap, 1, SURE_LINK)) & (rows.detections[:, 0] >= 0)

@@ -53,7 +53,7 @@ def read_lessons(path: Path, settings: Settings) -> list[Lesson]:
 def _from_run(position: Position) -> Lesson:
     """Its committed rows, with their corrections, are the truth."""
     lesson = _from_slices(itertools.takewhile(lambda piece: piece.committed, position.slices(masks=True)))
-    return replace(lesson, settings=Settings(**position.facts()["settings"]).changed({"method": "learned"}))
+    return replace(lesson, settings=Settings(**position.metadata().settings).changed({"method": "learned"}))
 
 
 def _from_sequence(sequence: Sequence) -> Lesson:
