@@ -25,6 +25,7 @@ class Columns:
         return 0
 
     def __getitem__(self, rows: Array | slice) -> Self:
+        """The rows that a slice, a boolean mask or an array of indices picks."""
         columns = vars(self).items()
         if isinstance(rows, slice):
             return self._of({name: column[rows] for name, column in columns})
@@ -32,16 +33,18 @@ class Columns:
         return self._of({name: column.take(index, 0) for name, column in columns})
 
     def with_columns(self, **columns: Array) -> Self:
+        """A table in which these columns are replaced. The others are shared with this one."""
         return self._of(vars(self) | columns)
 
     @classmethod
     def concat(cls, tables: Sequence[Self]) -> Self:
+        """The rows of one or more tables, one after another."""
         columns = map(np.concatenate, zip(*[vars(table).values() for table in tables], strict=True))
         return cls._of(dict(zip(cls.__dataclass_fields__, columns, strict=True)))
 
     @classmethod
     def _of(cls, columns: State) -> Self:
-        """A frozen dataclass sets its fields one by one, which takes longer than slicing them."""
+        """Make a table without __init__, which sets frozen fields one by one and takes longer than slicing them."""
         table = object.__new__(cls)
         object.__setattr__(table, "__dict__", columns)
         return table
@@ -53,7 +56,7 @@ def prefixed(prefix: str, state: State) -> State:
 
 
 def section(prefix: str, state: State) -> State:
-    """Undo `prefixed`."""
+    """The arrays of one part, by the names that they had before `prefixed`."""
     return {name.partition(".")[2]: array for name, array in state.items() if name.startswith(f"{prefix}.")}
 
 
@@ -68,7 +71,8 @@ def renumber(values: Ints) -> tuple[Ints, Ints]:
     """np.unique with its inverse, for small non-negative numbers, without the sort."""
     present = np.zeros(values.max(initial=-1) + 1, bool)
     present[values] = True
-    distinct, number = where(present), np.empty(len(present), np.int64)
+    distinct = where(present)
+    number = np.empty(len(present), np.int64)
     number[distinct] = np.arange(len(distinct))
     return distinct, number[values]
 

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import determinant, ellipse_area
 from streamtrack.errors import StreamtrackError
-from streamtrack.masks import Masks, without_specks
+from streamtrack.masks import Masks
 from streamtrack.measures import Measures, background_level
+from streamtrack.specks import without_specks
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,10 +21,11 @@ UNSCORED = 0.95
 SCATTERED = 0.1
 """A label that covers less than this share of its ellipse is no cell."""
 MOST_CELLS = 1_000_000
-"""In a frame. The linker's window of so many takes over 10 GB."""
+"""The most detections in a frame. The linker's window of so many takes over 10 GB."""
 
 
 def require_linkable(count: int, where: str) -> None:
+    """Refuse a frame with more detections than can be linked. `where` names it in the message."""
     if count > MOST_CELLS:
         raise StreamtrackError(
             f"{where} has {count:,} detections, and at most {MOST_CELLS:,} can be linked. "
@@ -67,12 +69,13 @@ class Detections:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def subset(self, index: Ints) -> Self:
-        """Some of them."""
+        """The detections with these indices, with their masks, measures and carried columns."""
         masks = self.masks
         if masks is not None:
             owner = np.full(len(self), -1, np.int32)
             owner[index] = np.arange(len(index))
-            masks = Masks(masks.start, masks.length, owner[masks.owner])[owner[masks.owner] >= 0]
+            masks = masks.with_columns(owner=owner[masks.owner])
+            masks = masks[masks.owner >= 0]
         arrays = {name: array[index] for name, array in self.arrays().items()}
         measures = None if self.measures is None else self.measures[index]
         carried = None if self.carried is None else self.carried.take(np.arange(len(self))[index])
@@ -87,7 +90,8 @@ class Detections:
         shape: tuple[int, ...] | None = None,
     ) -> Self:
         """From centres (N, D) and the covariances of the filled shapes: (N, D, D), or one for all."""
-        centre, covariance = np.array(centre_px, float), np.array(covariance_px2, float)
+        centre = np.array(centre_px, float)
+        covariance = np.array(covariance_px2, float)
         if centre.shape == (0,):
             centre = centre.reshape(0, covariance.shape[-1])
         if centre.ndim != 2 or centre.shape[1] not in (2, 3) or not np.isfinite(centre).all():
@@ -104,9 +108,16 @@ class Detections:
             raise StreamtrackError("Scores must lie between 0 and 1, one for all or one per detection.")
         if shape is not None and len(shape) != ndim:
             raise StreamtrackError(f"The centres have {ndim} coordinates, but the frame's shape is {shape}.")
-        unknown, no_label = np.full(count, np.nan), np.zeros(count, np.int64)
-        area = ellipse_area(covariance)
-        return cls(centre, covariance, scores * np.ones(count), area, unknown, unknown, no_label, shape)
+        return cls(
+            centre_px=centre,
+            covariance_px2=covariance,
+            score=np.full(count, scores),
+            area_px=ellipse_area(covariance),
+            intensity_sum=np.full(count, np.nan),
+            background_sum=np.full(count, np.nan),
+            label=np.zeros(count, np.int64),
+            shape=shape,
+        )
 
     @classmethod
     def from_points(cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None) -> Self:
@@ -129,20 +140,20 @@ class Detections:
             raise StreamtrackError(
                 f"Labels must be a 2D or 3D array of numbers; got {labels.dtype} of shape {labels.shape}."
             )
-        masks, names = Masks.encode(labels)
-        if not ((names > 0) & (names % 1 == 0)).all():
+        masks, values = Masks.encode(labels)
+        if not ((values > 0) & (values % 1 == 0)).all():
             raise StreamtrackError(
                 "The labels hold negative or fractional values. Give masks in which 0 is background and "
                 "each cell has its own whole number."
             )
-        if len(names) == 1 and names[0] in (1, 255, 65535):
+        if len(values) == 1 and values[0] in (1, 255, 65535):
             from scipy import ndimage
 
             masks, pieces = Masks.encode(ndimage.label(labels, np.ones((3,) * labels.ndim))[0])
-            names = names.repeat(len(pieces))
-        require_linkable(len(names), "A label image")
-        score = np.full(len(names), UNSCORED)
-        detections = cls.from_masks(masks, labels, image, score, names.astype(np.int64))
+            values = values.repeat(len(pieces))
+        require_linkable(len(values), "A label image")
+        score = np.full(len(values), UNSCORED)
+        detections = cls.from_masks(masks, labels, image, score, values.astype(np.int64))
         cleaned = without_specks(masks, detections._filled_share(), labels.shape)
         if cleaned is not masks:
             detections = cls.from_masks(cleaned, labels, image, score, detections.label)

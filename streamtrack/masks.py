@@ -7,22 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Bools, Columns, Floats, Ints, renumber, run_starts, stable_order, where
+from streamtrack.columns import Array, Columns, Floats, Ints, add_up, ranks_within, renumber
 
 PART_RUNS = 2**13
-WELL_FILLED = 0.95
-"""A label that covers this share of its ellipse has no speck that matters, and is not searched."""
-WIDE_GAP = 0.25
-"""As a share of the square root of an object's area. In a disc, that is nearly half the radius."""
-SMALL = 1 / 3
-"""A piece is small if it has less than this share of the area of its label's largest piece."""
-APART = 1.5
-"""A piece lies apart if its centre is this many times as far from the cell's as it would be if they touched."""
+"""The pixels of so many runs are worked on at once. They fit in a processor's cache, whatever the frame's size."""
 
 
 @dataclass(frozen=True, eq=False)
 class Masks(Columns):
-    """One row per run, in raster order. Objects never share a pixel."""
+    """One row per run of pixels along x, in raster order. Objects never share a pixel."""
 
     start: Ints
     """Flat index of the run's first pixel."""
@@ -37,21 +30,29 @@ class Masks(Columns):
 
     @classmethod
     def from_runs(cls, start: Ints, value: Array, size: int) -> tuple[Self, Array]:
-        """The same from `runs_of` an image of this many pixels."""
+        """The masks and their labels, from the `runs_of` a label image that has `size` pixels."""
         filled = np.flatnonzero(value != 0)
         length = np.diff(start, append=size)[filled]
-        small = value.dtype.kind == "u" and value.itemsize <= 2
-        names, owner = renumber(value[filled].astype(int)) if small else np.unique(value[filled], return_inverse=True)
-        return cls(start[filled], length.astype(np.int32), owner.astype(np.int32)), names.astype(value.dtype)
+        if _is_small_unsigned(value.dtype):
+            labels, owner = renumber(value[filled].astype(int))
+        else:
+            labels, owner = np.unique(value[filled], return_inverse=True)
+        return cls(start[filled], length.astype(np.int32), owner.astype(np.int32)), labels.astype(value.dtype)
+
+    @property
+    def stop(self) -> Ints:
+        """Flat index of the pixel after each run."""
+        return self.start + self.length
 
     def parts(self) -> Iterator[Self]:
-        """Few enough runs at a time that their `pixels` fit in a processor's cache, whatever the frame's size."""
-        return (self[first : first + PART_RUNS] for first in range(0, len(self), PART_RUNS))
+        """Yield the runs in order, `PART_RUNS` at a time."""
+        for first in range(0, len(self), PART_RUNS):
+            yield self[first : first + PART_RUNS]
 
     def pixels(self) -> Ints:
         """Flat index of every object pixel, run by run."""
-        ends = self.length.cumsum()
-        pixels: Ints = np.repeat(self.start - (ends - self.length), self.length) + np.arange(self.length.sum())
+        pixels_before = self.length.cumsum() - self.length
+        pixels: Ints = np.repeat(self.start - pixels_before, self.length) + np.arange(self.length.sum())
         return pixels
 
     def paint(self, values: Array, shape: tuple[int, ...]) -> Array:
@@ -61,43 +62,110 @@ class Masks(Columns):
             image.reshape(-1)[part.pixels()] = np.repeat(values[part.owner], part.length)
         return image
 
+    def shifted(self, shifts: Ints, shape: tuple[int, ...]) -> Self:
+        """The runs, each moved by its row of `shifts` and cut at the frame's edge.
+
+        The result may be out of order and overlap itself, so it only serves as the first masks of `overlaps`.
+        """
+        *outer_coordinates, left = np.array(np.unravel_index(self.start, shape)) + shifts.T
+        is_in_view = np.ones(len(self), bool)
+        row_start = np.zeros(len(self), np.int64)
+        for coordinate, side, next_side in zip(outer_coordinates, shape, shape[1:], strict=False):
+            is_in_view &= (coordinate >= 0) & (coordinate < side)
+            row_start = (row_start + coordinate) * next_side
+        right = (left + self.length).clip(0, shape[-1])
+        left = left.clip(0, shape[-1])
+        return self.with_columns(start=row_start + left, length=right - left)[is_in_view & (right > left)]
+
     def total(self, per_run: Array, count: int = 0) -> Floats:
         """Add up a value over the runs of each object, of which there are at least `count`."""
-        return np.bincount(self.owner, per_run, count).astype(float)
+        return add_up(self.owner, per_run, count)
+
+    def sums(self, image: Array, count: int = 0) -> Floats:
+        """The sum of the image over each object, of which there are at least `count`."""
+        flat = image.reshape(-1)
+        run_sums = [part.run_sums(flat.take(part.pixels())) for part in self.parts()]
+        return self.total(np.concatenate([np.zeros(0), *run_sums]), count)
+
+    def run_sums(self, values: Array) -> Floats:
+        """The sum over each run, given the values at `pixels`."""
+        sums: Floats = np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float)
+        return sums
 
     def moments(self, shape: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
-        """Area, centre and covariance of each object. A pixel is a unit square, so none is singular."""
+        """Area, centre and covariance of each object. A pixel is a unit square, so no covariance is singular."""
         ndim = len(shape)
         owner = self.owner.astype(np.intp)  # numpy would convert it again for every sum
         length = self.length.astype(float)
-        middle = np.empty((ndim, len(self)))
-        rest = self.start
-        for axis in reversed(range(1, ndim)):
-            outer = rest // shape[axis]
-            middle[axis] = rest - outer * shape[axis]
-            rest = outer
-        middle[0] = rest
-        middle[-1] += (length - 1) / 2
-        area = np.bincount(owner, length).astype(float)
-        centre = np.array([np.bincount(owner, length * along) / area for along in middle])
+        middle = self._middles(shape)
+        area = add_up(owner, length)
+        centre = np.array([add_up(owner, length * coordinate) / area for coordinate in middle])
         offset = middle - centre.take(owner, axis=1)
         covariance = np.zeros((len(area), ndim, ndim))
         for i, j in itertools.combinations_with_replacement(range(ndim), 2):
             spread = offset[i] * offset[j]
             if i == j:
-                spread += (length**2 if i == ndim - 1 else 1) / 12  # within the run itself
-            covariance[:, i, j] = covariance[:, j, i] = np.bincount(owner, length * spread) / area
+                extent = length if i == ndim - 1 else 1
+                spread += extent**2 / 12  # within the run itself
+            covariance[:, i, j] = covariance[:, j, i] = add_up(owner, length * spread) / area
         return area, centre.T, covariance
 
-    def sums(self, image: Array) -> Floats:
-        """Sum of the image over each object."""
-        flat = image.reshape(-1)
-        return self.total(np.concatenate([[], *(part.run_sums(flat.take(part.pixels())) for part in self.parts())]))
+    def _middles(self, shape: tuple[int, ...]) -> Floats:
+        """The middle of each run, with a row for each axis. Dividing is several times quicker than np.unravel_index."""
+        middle = np.empty((len(shape), len(self)))
+        index = self.start
+        for axis in reversed(range(1, len(shape))):
+            outer_index = index // shape[axis]
+            middle[axis] = index - outer_index * shape[axis]
+            index = outer_index
+        middle[0] = index
+        middle[-1] += (self.length - 1) / 2
+        return middle
 
-    def run_sums(self, values: Array) -> Floats:
-        """The sum over each run of the values at `pixels`."""
-        sums: Floats = np.add.reduceat(values, self.length.cumsum() - self.length, dtype=float)
-        return sums
+
+@dataclass(frozen=True, eq=False)
+class Overlaps(Columns):
+    """One row for each pair of objects that share pixels, sorted by the first object and then by the second."""
+
+    first: Ints
+    second: Ints
+    pixels: Floats
+
+
+def overlaps(first: Masks, second: Masks) -> Overlaps:
+    """How many pixels each object of one set of masks shares with each of another, in frames of one shape."""
+    first_stop = first.stop
+    second_stop = second.stop
+    # The runs of the second masks that one run of the first touches are consecutive.
+    first_touched = second_stop.searchsorted(first.start, "right")
+    touched_count = second.start.searchsorted(first_stop) - first_touched
+    first_run = np.arange(len(first)).repeat(touched_count)
+    second_run = first_touched[first_run] + ranks_within(touched_count)
+    shared_start = np.maximum(first.start[first_run], second.start[second_run])
+    shared_stop = np.minimum(first_stop[first_run], second_stop[second_run])
+
+    pair_of_run = first.owner[first_run].astype(np.int64) << 32 | second.owner[second_run]
+    pairs, pair_index = np.unique(pair_of_run, return_inverse=True)
+    return Overlaps(pairs >> 32, pairs & 0xFFFFFFFF, add_up(pair_index, shared_stop - shared_start, len(pairs)))
+
+
+def covered_once(start: Ints, stop: Ints, owner: Ints) -> tuple[Masks, Masks]:
+    """Of runs that may overlap and come in any order: the pixels that exactly one covers, and those that any covers.
+
+    The first masks keep the owners. The second are one object, and some of their runs are empty.
+    """
+    # With the starts and the stops each sorted, the pixels that come after k + 1 starts and k stops are covered once.
+    start, starting_owner = _sorted_together(start, owner)
+    stop, stopping_owner = _sorted_together(stop, owner)
+    alone_start = start.copy()
+    np.maximum(start[1:], stop[:-1], out=alone_start[1:])
+    alone_stop = stop.copy()
+    np.minimum(stop[:-1], start[1:], out=alone_stop[:-1])
+    # Of the owners that have started, all but one have stopped again. So the difference of their sums is that one.
+    alone_owner = np.cumsum(starting_owner - stopping_owner) + stopping_owner
+    once = Masks(alone_start, alone_stop - alone_start, alone_owner)
+    covered = Masks(start, alone_stop - start, np.zeros(len(start), np.int32))
+    return once[once.length > 0], covered
 
 
 def runs_of(labels: Array) -> tuple[Ints, Array]:
@@ -110,96 +178,13 @@ def runs_of(labels: Array) -> tuple[Ints, Array]:
     return start, flat[start]
 
 
-def without_specks(masks: Masks, filled_share: Floats, shape: tuple[int, ...]) -> Masks:
-    """The masks less their stray specks, or the very same object if they have none.
-
-    A speck is a small piece of a label that lies away from the cell. Its few pixels would move the cell's centre
-    and stretch its ellipse many times over. `filled_share` is each object's area divided by that of its ellipse.
-    """
-    is_suspect = filled_share < WELL_FILLED
-    if not is_suspect.any():
-        return masks
-    searched = where(is_suspect[masks.owner])
-    searched = searched[stable_order(masks.owner[searched].astype(np.int64))]
-    searched = searched[_in_object_with_gap(masks[searched], shape[-1])]
-    if not len(searched):
-        return masks
-    runs = masks[searched]
-    piece = _connected_pieces(runs, shape)
-    if piece.max() + 1 == np.count_nonzero(run_starts(runs.owner)):
-        return masks
-    in_speck = _are_specks(runs, piece, shape)[piece]
-    if not in_speck.any():
-        return masks
-    return masks[np.delete(np.arange(len(masks)), searched[in_speck])]
+def _sorted_together(index: Ints, owner: Ints) -> tuple[Ints, Ints]:
+    """Sort flat indices, and their owners with them. Sorting both as one number is far quicker than an argsort."""
+    owner_bits = int(owner.max(initial=0)).bit_length()
+    both = index.astype(np.int64, copy=False) << owner_bits | owner
+    both.sort()
+    return both >> owner_bits, both & (2**owner_bits - 1)
 
 
-def _in_object_with_gap(runs: Masks, width: int) -> Bools:
-    """For each run, whether its object has a wide gap between two successive runs. They are sorted by object.
-
-    Only such an object can have a speck, and this is far quicker to tell than whether it is in one piece.
-    """
-    row, left = np.divmod(runs.start, width)
-    right = left + runs.length
-    gap_across = np.maximum(left[1:] - right[:-1], left[:-1] - right[1:])
-    area = runs.total(runs.length)
-    owner = runs.owner[1:]
-    is_gap = (row[1:] - row[:-1] > 1) | (gap_across > WIDE_GAP * np.sqrt(area)[owner])
-    has_gap = np.zeros(len(area), bool)
-    has_gap[owner[is_gap & (owner == runs.owner[:-1])]] = True
-    return has_gap[runs.owner]
-
-
-def _connected_pieces(runs: Masks, shape: tuple[int, ...]) -> Ints:
-    """For each run, the number of the piece that it is part of. The runs are sorted by object."""
-    from scipy.sparse import csgraph, csr_array  # most masks never need it
-
-    # Each object gets an image of its own, with a margin, so that no step to a neighbour wraps around an edge.
-    height, width = shape[-2:]
-    row = runs.start // width
-    plane = row // height
-    row_step = width + 1
-    plane_step = (height + 1) * row_step
-    object_step = (int(plane.max()) + 2) * plane_step
-    first = runs.owner.astype(np.int64) * object_step + runs.start + row + plane * row_step
-    end = first + runs.length
-
-    # Of two runs that touch, one is always the leftmost that touches the other. So one link each way is enough.
-    steps = [row_step, -row_step] if len(shape) == 2 else [row_step, -row_step, plane_step, -plane_step]
-    itself = np.arange(len(runs), dtype=np.int32)
-    neighbours = np.empty((len(runs), len(steps)), np.int32)
-    for column, step in enumerate(steps):
-        leftmost = np.minimum(end.searchsorted(first + step), len(runs) - 1)
-        touches = (first[leftmost] <= end + step) & (end[leftmost] >= first + step)
-        neighbours[:, column] = np.where(touches, leftmost, itself)
-    row_starts = np.arange(0, neighbours.size + 1, len(steps), dtype=np.int32)
-    graph = csr_array((np.ones(neighbours.size), neighbours.ravel(), row_starts), shape=(len(runs), len(runs)))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
-
-
-def _are_specks(runs: Masks, piece: Ints, shape: tuple[int, ...]) -> Bools:
-    """For each piece, whether it is small and lies apart from the large pieces of its object."""
-    runs = runs.with_columns(owner=renumber(runs.owner)[1])
-    area, centre, covariance = runs.with_columns(owner=piece).moments(shape)
-    owner = np.empty(len(area), np.int64)
-    owner[piece] = runs.owner
-    largest = np.zeros(owner.max() + 1)
-    np.maximum.at(largest, owner, area)
-    is_small = area < SMALL * largest[owner]
-
-    body_area, body_centre, body_covariance = runs[~is_small[piece]].moments(shape)
-    offset = centre - body_centre[owner]
-    distance = np.linalg.norm(offset, axis=1)
-    direction = offset / np.maximum(distance, 1)[:, None]
-    touching_distance = _radius_along(direction, covariance) + _radius_along(direction, body_covariance[owner])
-    is_speck = is_small & (distance > APART * touching_distance)
-
-    # A label that is mostly specks has no cell to be told from them.
-    has_body = body_area > np.bincount(owner, area * is_speck)
-    return np.asarray(is_speck & has_body[owner])
-
-
-def _radius_along(direction: Floats, covariance: Floats) -> Floats:
-    """How far each ellipse reaches from its centre along its unit vector."""
-    variance = np.einsum("ni,nij,nj->n", direction, covariance, direction)
-    return np.asarray(np.sqrt((direction.shape[1] + 2) * variance))
+def _is_small_unsigned(dtype: np.dtype[np.generic]) -> bool:
+    return dtype.kind == "u" and dtype.itemsize <= 2

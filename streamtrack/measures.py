@@ -1,22 +1,24 @@
 """What the raw pixels say about each object of a frame, in every channel."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from streamtrack.columns import Array, Bools, Columns, Floats, Ints, renumber
+from streamtrack.columns import Array, Bools, Columns, Floats, Ints
 from streamtrack.ellipses import equivalent_diameter
 from streamtrack.masks import Masks
+from streamtrack.rings import rings_around
 
-GAP_DIAMETERS, RING_DIAMETERS = 0.08, 0.25
-"""The ring lies between these distances from the outline. The gap keeps the nucleus's own blur out of it."""
-SPIRAL = np.linspace(0.9, 1.8, 48) * [wave(2.4 * np.arange(48)) for wave in (np.zeros_like, np.sin, np.cos)]
+SPIRAL_RADII = np.linspace(0.9, 1.8, 48)
+SPIRAL_ANGLES = 2.4 * np.arange(48)
+SPIRAL = SPIRAL_RADII * [np.zeros(48), np.sin(SPIRAL_ANGLES), np.cos(SPIRAL_ANGLES)]
 """Where the background is sampled: z, y and x from a cell's centre, in diameters."""
-BAND_PIXELS, SPIRALS = 2**18, 512
-"""So much is worked on at once. It fits in a processor's cache, and bounds the memory of a large frame."""
+SPIRALS = 512
+"""So many are sampled at once, which fits in a processor's cache."""
+BAND_PIXELS = 2**16
+"""About so many are summed at once, which fits in a processor's cache too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Measures(Columns):
     """One row per object and, but for `border`, one column per channel. Sums are over finite pixels, and add up."""
 
     border: Bools
+    """The object touches the edge of the frame."""
     total: Floats
     pixels: Ints
     """0 in a channel that has no image."""
@@ -37,109 +40,118 @@ class Measures(Columns):
 
     @classmethod
     def none(cls, count: int, channels: int) -> Self:
-        kinds = (float, np.int32, float, np.int32, bool, bool)
-        total, pixels, ring_total, ring_pixels, saturated, invalid = (np.zeros((count, channels), k) for k in kinds)
-        return cls(np.zeros(count, bool), total, pixels, ring_total, ring_pixels, total * np.nan, saturated, invalid)
+        """The measures of objects that were not measured."""
+        shape = count, channels
+        return cls(
+            border=np.zeros(count, bool),
+            total=np.zeros(shape),
+            pixels=np.zeros(shape, np.int32),
+            ring_total=np.zeros(shape),
+            ring_pixels=np.zeros(shape, np.int32),
+            background=np.full(shape, np.nan),
+            saturated=np.zeros(shape, bool),
+            invalid=np.zeros(shape, bool),
+        )
 
     @classmethod
     def of(
         cls, masks: Masks, centre: Floats, area: Floats, shape: tuple[int, ...], images: Sequence[Array | None]
     ) -> Self:
-        count, own = len(area), cls.none(len(area), len(images))
-        y, x = np.unravel_index(masks.start, shape)[-2:]
-        own.border[masks.owner[(y == 0) | (x == 0) | (y == shape[-2] - 1) | (x + masks.length == shape[-1])]] = True
+        """Measure objects in one image for each channel. A channel whose image is None is left unmeasured."""
+        count = len(area)
+        measures = cls.none(count, len(images))
+        measures.border[masks.owner[_touch_border(masks, shape)]] = True
         if not len(masks) or all(image is None for image in images):
-            return own
-        ring, occupied = _rings(masks, area, shape)
-        for k, image in enumerate(images):
-            if image is not None:
-                image = np.ascontiguousarray(image)
-                own.total[:, k], own.pixels[:, k], brightest = _finite_sums(masks, image, count)
-                own.ring_total[:, k], own.ring_pixels[:, k], _ = _finite_sums(ring, image, count)
-                own.invalid[:, k] = own.pixels[:, k] < masks.total(masks.length, count)
-                own.background[:, k] = background_level(image, occupied, centre, area)
-                if _saturates(image, brightest):
-                    at_top = [part.run_sums(image.take(part.pixels()) == brightest) for part in masks.parts()]
-                    own.saturated[:, k] = masks.total(np.concatenate(at_top), count) > 0
-        return own
+            return measures
+        rings, occupied = rings_around(masks, area, shape)
+        mask_pixels = masks.total(masks.length, count)
+        ring_pixels = rings.total(rings.length, count)
+        for channel, image in enumerate(images):
+            if image is None:
+                continue
+            image = np.ascontiguousarray(image)
+            measures.background[:, channel] = background_level(image, occupied, centre, area)
+            measures.saturated[:, channel] = _are_saturated(masks, image, count)
+            measures.pixels[:, channel] = mask_pixels
+            measures.ring_pixels[:, channel] = ring_pixels
+            if image.dtype.kind == "f" and not np.isfinite(image).all():
+                is_finite = np.isfinite(image)
+                measures.pixels[:, channel], measures.ring_pixels[:, channel] = _sums([masks, rings], is_finite, count)
+                measures.invalid[:, channel] = measures.pixels[:, channel] < mask_pixels
+                image = np.where(is_finite, image, 0)
+            measures.total[:, channel], measures.ring_total[:, channel] = _sums([masks, rings], image, count)
+        return measures
 
 
 def background_level(image: Array, occupied: Array, centre: Floats, area: Floats) -> Floats:
-    """The median of the free pixels among 48 on a spiral around each cell; NaN if none is free."""
-    diameter, flat, taken = equivalent_diameter(area, image.ndim), image.reshape(-1), occupied.reshape(-1)
-    diameter, level = np.maximum(diameter, np.median(diameter))[:, None], np.empty(len(area))
+    """For each cell, the median of those of 48 pixels on a spiral around it that are not `occupied`. NaN if all are."""
+    diameter = equivalent_diameter(area, image.ndim)
+    diameter = np.maximum(diameter, np.median(diameter))
+    level = np.empty(len(area))
     for first in range(0, len(area), SPIRALS):
-        rows, where = slice(first, first + SPIRALS), np.zeros((), int)
-        for middle, side, turns in zip(centre[rows].T, image.shape, SPIRAL[-image.ndim :], strict=True):
-            where = where * side + np.rint(middle[:, None] + diameter[rows] * turns).clip(0, side - 1).astype(int)
-        samples = flat[where]
-        samples = np.sort(np.where((taken[where] != 0) | np.isinf(samples), np.float32("nan"), samples), axis=1)
-        level[rows] = samples[np.arange(len(samples)), (~np.isnan(samples)).sum(axis=1) // 2]
+        cells = slice(first, first + SPIRALS)
+        pixels = _spiral_pixels(centre[cells], diameter[cells], image.shape)
+        samples = image.take(pixels)
+        is_free = (occupied.take(pixels) == 0) & np.isfinite(samples)
+        samples = np.sort(np.where(is_free, samples, np.float32("nan")), axis=1)  # NaN goes last
+        level[cells] = samples[np.arange(len(samples)), np.count_nonzero(is_free, axis=1) // 2]
     return level
 
 
-def _rings(masks: Masks, area: Floats, shape: tuple[int, ...]) -> tuple[Masks, Array]:
-    """Pixels that are near one object only, and an image that is non-zero near any. A volume goes plane by plane."""
-    depth = 1.0
-    if len(shape) == 3:  # by the area of a mean cross-section
-        planes = np.unique(masks.owner.astype(np.int64) * shape[0] + masks.start // (shape[1] * shape[2]))
-        depth = len(planes) / len(area)
-    diameter = float(np.sqrt(4 / np.pi * np.median(area) / depth))
-    gap = max(1, round(GAP_DIAMETERS * diameter))
-    reach = max(gap + 1, round(RING_DIAMETERS * diameter))
+def _spiral_pixels(centre: Floats, diameter: Floats, shape: tuple[int, ...]) -> Ints:
+    """Flat indices, with a row for each cell. A spiral is pressed against the frame's edge."""
+    pixels = np.zeros((len(centre), len(SPIRAL_RADII)))
+    for middle, side, offsets in zip(centre.T, shape, SPIRAL[-len(shape) :], strict=True):
+        pixels *= side
+        pixels += np.rint(middle[:, None] + diameter[:, None] * offsets).clip(0, side - 1)
+    return pixels.astype(np.intp)
+
+
+def _touch_border(masks: Masks, shape: tuple[int, ...]) -> Bools:
+    """For each run, whether it touches the edge of its plane."""
     height, width = shape[-2:]
-    occupied, rings, band = np.zeros(shape, bool).reshape(-1, width), [], max(BAND_PIXELS // width, 16 * reach)
-    for plane, row in itertools.product(range(0, len(occupied), height), range(0, height, band)):
-        # In rows of all planes: those seen, and those kept.
-        first, start, stop, last = (plane + min(max(0, row + k), height) for k in (-reach, 0, band, band + reach))
-        seen = masks[slice(*masks.start.searchsorted([first * width, last * width]))]
-        if not len(seen):
-            continue
-        (owners, local), kept = renumber(seen.owner), slice(start - first, stop - first)
-        beyond = len(owners) + 1
-        numbers = np.arange(1, beyond, dtype=np.uint8 if beyond < 2**8 else np.uint16 if beyond < 2**16 else np.float32)
-        # Numbered both ways, the highest within reach is the same object only where there is just one.
-        up = Masks(seen.start - first * width, seen.length, local).paint(numbers, (last - first, width))
-        down, near = _grown((beyond - up) * (up > 0), 0, reach)[kept], _grown(up, 0, gap)
-        up = _grown(near, gap, reach)[kept]
-        np.not_equal(up, 0, out=occupied[start:stop])
-        down += up
-        up *= (down == beyond) & (near[kept] == 0)
-        ring, names = Masks.encode(up)
-        rings.append(Masks(ring.start + start * width, ring.length, owners[names.astype(int) - 1][ring.owner]))
-    return Masks.concat(rings), occupied
+    row = masks.start // width
+    y = row - row // height * height
+    x = masks.start - row * width
+    return np.asarray((y == 0) | (y == height - 1) | (x == 0) | (x + masks.length == width))
 
 
-def _grown(plane: Array, start: int, stop: int) -> Array:
-    """Crosses and squares in turn grow an octagon, which is close to a disc and far quicker."""
-    import cv2  # a linker alone does without it
+def _sums(regions: Sequence[Masks], image: Array, count: int) -> list[Floats]:
+    """For each set of masks, the sum of the image over each of its `count` objects.
 
-    squares = stop // 2 - start // 2
-    plane = cv2.dilate(plane, np.ones((2 * squares + 1,) * 2, np.uint8))
-    return cv2.dilate(plane, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), iterations=stop - start - squares)
+    A camera's pixels are summed once along the image, and a run's sum is the difference between its two ends. That is
+    quicker than visiting each run's pixels, and it is exact. With floating-point pixels it would not be.
+    """
+    width = image.shape[-1]
+    if image.dtype.kind not in "bu" or image.itemsize > 2 or width > 2**16:
+        return [masks.sums(image, count) for masks in regions]
+    flat = image.reshape(-1)
+    band_size = width * max(1, BAND_PIXELS // width)
+    band_starts = np.arange(0, len(flat) + band_size, band_size)
+    first_runs = [masks.start.searchsorted(band_starts).tolist() for masks in regions]
+    run_sums = [np.empty(len(masks), np.uint32) for masks in regions]
+    running_sum = np.zeros(band_size + 1, np.uint32)  # it may wrap around, but no row's sum does
+    for number, band_start in enumerate(band_starts[:-1].tolist()):
+        band = flat[band_start : band_start + band_size]
+        np.cumsum(band, dtype=np.uint32, out=running_sum[1 : len(band) + 1])
+        for masks, first_run, sums in zip(regions, first_runs, run_sums, strict=True):
+            runs = slice(first_run[number], first_run[number + 1])
+            start = masks.start[runs] - band_start
+            sums[runs] = running_sum.take(start + masks.length[runs]) - running_sum.take(start)
+    return [masks.total(sums, count) for masks, sums in zip(regions, run_sums, strict=True)]
 
 
-def _finite_sums(masks: Masks, image: Array, count: int) -> tuple[Floats, Floats, int]:
-    """Each object's sum and its number of finite pixels. Then the highest value of all, if they are integers."""
-    sums: list[Floats] = [np.zeros(0)]
-    sizes, brightest = sums.copy(), 0
-    for part in masks.parts():
-        values = image.take(part.pixels())
-        if values.dtype.kind == "f":
-            finite = np.isfinite(values)
-            sums.append(part.run_sums(np.where(finite, values, 0)))
-            sizes.append(part.run_sums(finite))
-        else:
-            sums.append(part.run_sums(values))
-            sizes.append(part.length.astype(float))
-            brightest = max(brightest, int(values.max()))
-    return masks.total(np.concatenate(sums), count), masks.total(np.concatenate(sizes), count), brightest
+def _are_saturated(masks: Masks, image: Array, count: int) -> Bools:
+    """For each object, whether it has a pixel at the top of the camera's range.
 
-
-def _saturates(image: Array, top: int) -> bool:
-    """At the top of the type's range or, since 12 bits are stored in 16, at a brightest value of 2ⁿ - 1 that recurs."""
-    if image.dtype.kind not in "ui":
-        return False
-    if top == np.iinfo(image.dtype).max:
-        return True
-    return bool(top >= 255 and not top & (top + 1) and image.max() == top and np.count_nonzero(image == top) > 1)
+    That is the top of the type's range or, since 12 bits are stored in 16, a brightest value of 2ⁿ - 1 that recurs.
+    """
+    if image.dtype.kind in "ui":
+        brightest = int(image.max())
+        is_all_ones = (brightest + 1).bit_count() == 1
+        is_top_of_type = brightest == np.iinfo(image.dtype).max
+        if is_top_of_type or (brightest >= 255 and is_all_ones):
+            is_brightest = image == brightest
+            if is_top_of_type or np.count_nonzero(is_brightest) > 1:
+                return _sums([masks], is_brightest, count)[0] > 0
+    return np.zeros(count, bool)

@@ -6,7 +6,8 @@ from scipy import ndimage
 
 from streamtrack import Detections, track
 from streamtrack.ellipses import axes_from_covariance
-from streamtrack.masks import Masks, _connected_pieces
+from streamtrack.masks import Masks
+from streamtrack.specks import _connected_pieces
 from tests.scenes import save_zarr
 
 

@@ -1,0 +1,112 @@
+"""Removes stray specks from label images: small pieces of a label that lie away from its cell."""
+
+import numpy as np
+
+from streamtrack.columns import Bools, Floats, Ints, renumber, run_starts, stable_order, where
+from streamtrack.masks import Masks
+
+WELL_FILLED = 0.95
+"""A label that covers this share of its ellipse has no speck that matters, and is not searched."""
+WIDE_GAP = 0.25
+"""As a share of the square root of an object's area. In a disc, that is nearly half the radius."""
+SMALL = 1 / 3
+"""A piece is small if it has less than this share of the area of its label's largest piece."""
+APART = 1.5
+"""A piece lies apart if its centre is this many times as far from the cell's as it would be if they touched."""
+
+
+def without_specks(masks: Masks, filled_share: Floats, shape: tuple[int, ...]) -> Masks:
+    """The masks less their stray specks, or the very same object if they have none.
+
+    A speck is a small piece of a label that lies away from the cell. Its few pixels would move the cell's centre
+    and stretch its ellipse many times over. `filled_share` is each object's area divided by that of its ellipse.
+    """
+    is_suspect = filled_share < WELL_FILLED
+    if not is_suspect.any():
+        return masks
+    searched = where(is_suspect[masks.owner])
+    searched = searched[stable_order(masks.owner[searched].astype(np.int64))]
+    searched = searched[_in_object_with_gap(masks[searched], shape[-1])]
+    if not len(searched):
+        return masks
+    runs = masks[searched]
+    piece = _connected_pieces(runs, shape)
+    if piece.max() + 1 == np.count_nonzero(run_starts(runs.owner)):
+        return masks
+    in_speck = _are_specks(runs, piece, shape)[piece]
+    if not in_speck.any():
+        return masks
+    return masks[np.delete(np.arange(len(masks)), searched[in_speck])]
+
+
+def _in_object_with_gap(runs: Masks, width: int) -> Bools:
+    """For each run, whether its object has a wide gap between two successive runs. They are sorted by object.
+
+    Only such an object can have a speck, and this is far quicker to tell than whether it is in one piece.
+    """
+    row, left = np.divmod(runs.start, width)
+    right = left + runs.length
+    gap_across = np.maximum(left[1:] - right[:-1], left[:-1] - right[1:])
+    area = runs.total(runs.length)
+    owner = runs.owner[1:]
+    is_gap = (row[1:] - row[:-1] > 1) | (gap_across > WIDE_GAP * np.sqrt(area)[owner])
+    has_gap = np.zeros(len(area), bool)
+    has_gap[owner[is_gap & (owner == runs.owner[:-1])]] = True
+    return has_gap[runs.owner]
+
+
+def _connected_pieces(runs: Masks, shape: tuple[int, ...]) -> Ints:
+    """For each run, the number of the piece that it is part of. The runs are sorted by object."""
+    from scipy.sparse import csgraph, csr_array  # most masks never need it
+
+    # Each object gets an image of its own, with a margin, so that no step to a neighbour wraps around an edge.
+    height, width = shape[-2:]
+    row = runs.start // width
+    plane = row // height
+    row_step = width + 1
+    plane_step = (height + 1) * row_step
+    object_step = (int(plane.max()) + 2) * plane_step
+    first = runs.owner.astype(np.int64) * object_step + runs.start + row + plane * row_step
+    end = first + runs.length
+
+    # Of two runs that touch, one is always the leftmost that touches the other. So one link each way is enough.
+    steps = [row_step, -row_step]
+    if len(shape) == 3:
+        steps += [plane_step, -plane_step]
+    itself = np.arange(len(runs), dtype=np.int32)
+    neighbours = np.empty((len(runs), len(steps)), np.int32)
+    for column, step in enumerate(steps):
+        leftmost = np.minimum(end.searchsorted(first + step), len(runs) - 1)
+        touches = (first[leftmost] <= end + step) & (end[leftmost] >= first + step)
+        neighbours[:, column] = np.where(touches, leftmost, itself)
+    row_starts = np.arange(0, neighbours.size + 1, len(steps), dtype=np.int32)
+    graph = csr_array((np.ones(neighbours.size), neighbours.ravel(), row_starts), shape=(len(runs), len(runs)))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+
+
+def _are_specks(runs: Masks, piece: Ints, shape: tuple[int, ...]) -> Bools:
+    """For each piece, whether it is small and lies apart from the large pieces of its object."""
+    runs = runs.with_columns(owner=renumber(runs.owner)[1])
+    area, centre, covariance = runs.with_columns(owner=piece).moments(shape)
+    owner = np.empty(len(area), np.int64)
+    owner[piece] = runs.owner
+    largest = np.zeros(owner.max() + 1)
+    np.maximum.at(largest, owner, area)
+    is_small = area < SMALL * largest[owner]
+
+    body_area, body_centre, body_covariance = runs[~is_small[piece]].moments(shape)
+    offset = centre - body_centre[owner]
+    distance = np.linalg.norm(offset, axis=1)
+    direction = offset / np.maximum(distance, 1)[:, None]
+    touching_distance = _radius_along(direction, covariance) + _radius_along(direction, body_covariance[owner])
+    is_speck = is_small & (distance > APART * touching_distance)
+
+    # A label that is mostly specks has no cell to be told from them.
+    has_body = body_area > np.bincount(owner, area * is_speck)
+    return np.asarray(is_speck & has_body[owner])
+
+
+def _radius_along(direction: Floats, covariance: Floats) -> Floats:
+    """How far each ellipse reaches from its centre along its unit vector."""
+    variance = np.einsum("ni,nij,nj->n", direction, covariance, direction)
+    return np.asarray(np.sqrt((direction.shape[1] + 2) * variance))
