@@ -17,7 +17,7 @@ from rich.console import Console
 from benchmarks.common import print_table
 from benchmarks.sources import as_folder, as_zarr, simulated
 from benchmarks.speed import command_line
-from streamtrack.cli.live_view import LiveView
+from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.seal import COARSE_S
 from streamtrack.pipeline.session import Session

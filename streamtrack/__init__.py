@@ -1,4 +1,15 @@
-"""Cell lineages while the microscope is still acquiring."""
+"""Cell lineages while the microscope is still acquiring.
+
+    import streamtrack
+
+    run = streamtrack.track("movie.ome.zarr", "run")
+    cells = run.table()  # a pandas DataFrame with a row for each cell in each frame
+
+`track` tracks a movie that is finished or still growing, and stores the result as a run. `Live` does so for frames
+that your camera code pushes, and `attach` for a pymmcore-plus acquisition. `open_run` reads a run, `Analysis` and
+`streamtrack.plots` sum it up, and `export` writes it in other formats. `Tracker` and `Linker` take one frame at a
+time, and write no files.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,8 +31,8 @@ if TYPE_CHECKING:
     from streamtrack.tracker import Tracker as Tracker
     from streamtrack.updates import Update as Update
 
-# Imported on first use, so that `--help` is quick and a Linker loads no onnxruntime.
-_HOMES = {
+# The module of each public name. It is imported on first use, so `--help` is quick and a Linker loads no onnxruntime.
+_MODULES = {
     "Analysis": "analysis.experiment",
     "CellDetector": "detection.protocol",
     "Detections": "detections",
@@ -38,10 +49,22 @@ _HOMES = {
     "open_run": "runs.reader",
     "track": "api",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'streamtrack' has no attribute {name!r}")
-    return getattr(import_module(f"streamtrack.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"streamtrack.{_MODULES[name]}"), name)
+    if name == "plots":
+        return import_module("streamtrack.plots")
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("streamtrack")
+    raise AttributeError(f"module 'streamtrack' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """List the public names for `dir`, `help` and tab completion, though none is imported yet."""
+    special_names = [name for name in globals() if name.startswith("__")]
+    return [*__all__, "plots", "__version__", *special_names]

@@ -1,7 +1,7 @@
 import pytest
 
 from streamtrack import Settings, StreamtrackError
-from streamtrack.cli.flags import settings_from
+from streamtrack.cli.settings_flags import settings_from
 from streamtrack.units import Calibration
 
 

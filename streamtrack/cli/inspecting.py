@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
-from streamtrack.cli.watching import say
-from streamtrack.cli.wording import count, describe_calibration, duration
+from streamtrack.cli.phrases import count, describe_calibration, duration
+from streamtrack.cli.terminal import print_line
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.locations import locate
@@ -21,7 +21,7 @@ def run_inspect(source: str, axes: str | None, channels: list[str], z: str | Non
     place, search = locate(source), Search()
     choice = Choice(axes, channels[0] if channels else None, z and z.lower(), merge=tuple(channels[1:]))
     found = [one for one in Stored(place, choice).positions(search) if one]
-    say(f"{place}: {count(len(found), 'position')}")
+    print_line(f"{place}: {count(len(found), 'position')}")
     groups: dict[tuple[str, ...], list[str]] = {}
     samples: dict[tuple[str, ...], list[str]] = {}
     for name, position in found[:MOST_DESCRIBED]:
@@ -29,15 +29,15 @@ def run_inspect(source: str, axes: str | None, channels: list[str], z: str | Non
         groups.setdefault(facts, []).append(name)
         samples.setdefault(facts, sample)
     for facts, names in groups.items():
-        say("")
+        print_line("")
         for line in [f"{'positions' if len(names) > 1 else 'position'}: {', '.join(names)}"] * (len(found) > 1):
-            say(line)
+            print_line(line)
         for line in (*facts, *samples[facts]):
-            say(f"  {line}")
+            print_line(f"  {line}")
     if rest := found[MOST_DESCRIBED:]:
-        say(f"{count(len(rest), 'further position')}, from {rest[0][0]} to {rest[-1][0]}, were not opened.")
+        print_line(f"{count(len(rest), 'further position')}, from {rest[0][0]} to {rest[-1][0]}, were not opened.")
     for warning in search.warnings:
-        say(f"warning: {warning}")
+        print_line(f"warning: {warning}")
 
 
 def _describe(source: Source) -> tuple[tuple[str, ...], list[str]]:

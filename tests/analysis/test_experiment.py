@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Analysis, Live, Settings, StreamtrackError, export, open_run, track
 from streamtrack.analysis.export import TABLES
-from streamtrack.cli.commands import results
+from streamtrack.cli.commands import export as export_command
 from streamtrack.report.page import write_report
 from streamtrack.runs import position
 from streamtrack.simulation.movie import observations
@@ -112,7 +112,7 @@ def test_every_table_is_an_export_also_of_a_run_without_cells(tmp_path):
     for name in TABLES:
         export(live.wait(), name, tmp_path / f"{name}.csv")
         assert len(pd.read_csv(tmp_path / f"{name}.csv").columns) > 3
-    assert results.TABLES.split(", ") == list(TABLES)
+    assert export_command.TABLES.split(", ") == list(TABLES)
 
 
 def test_units_can_be_given_afterwards(plate):

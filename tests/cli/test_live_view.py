@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from streamtrack.cli.live_view import LiveView
+from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.progress import HISTORY_POINTS, PositionProgress, Progress
 from streamtrack.pipeline.session import Session

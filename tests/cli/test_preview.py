@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from streamtrack import StreamtrackError
+from streamtrack.cli.actions.preview import OUTLINE_RGB
 from streamtrack.cli.app import app
-from streamtrack.cli.previewing import OUTLINE_RGB
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.sampling import sample
 from tests.scenes import discs, division_at, save_tiffs, save_zarr

@@ -9,7 +9,7 @@ import useq
 import zarr
 
 from streamtrack import StreamtrackError, attach, open_run
-from streamtrack.cli import acquiring
+from streamtrack.cli.actions import acquire as acquire_action
 
 PLAN = """
 time_plan: {interval: 0.01, loops: 3}
@@ -54,12 +54,12 @@ def fail(core, method, *calls):
 
 @pytest.fixture
 def acquire(core, tmp_path, monkeypatch):
-    monkeypatch.setattr(acquiring, "load_microscope", lambda config: core)
+    monkeypatch.setattr(acquire_action, "load_microscope", lambda config: core)
 
     def run(plan=PLAN, save="saved.ome.zarr", **options):
         (tmp_path / "plan.yaml").write_text(plan)
         options = {"channel": "DAPI", "detector": one_cell} | options
-        assert acquiring.run_acquire(tmp_path / "plan.yaml", None, tmp_path / "run", tmp_path / save, options) == 0
+        assert acquire_action.run_acquire(tmp_path / "plan.yaml", None, tmp_path / "run", tmp_path / save, options) == 0
         return open_run(tmp_path / "run")
 
     return run

@@ -7,7 +7,7 @@ import tifffile
 from scipy import ndimage
 
 from streamtrack import Live, StreamtrackError, track
-from streamtrack.cli.commands.pages import annotate
+from streamtrack.cli.commands.annotate import annotate
 from tests.scenes import discs
 
 PLACES = [(y, x, 22) for y in (40, 90, 140) for x in (40, 100, 160)]

@@ -8,6 +8,7 @@ import pytest
 
 from streamtrack import StreamtrackError, open_run
 from streamtrack.cli import serving
+from streamtrack.cli.actions.annotate import run_annotate
 from streamtrack.ellipses import axes_from_covariance
 from streamtrack.evaluation.boxes import BoxJudge
 from streamtrack.footage import Footage
@@ -203,7 +204,7 @@ def test_a_moved_folder_goes_on_by_its_name_and_refuses_other_frames(tracked, tm
     monkeypatch.setattr(serving, "serve", lambda subject, *_: states.append(subject.desk("0").state()))
 
     def annotate(source, output=None, position=None, frames=None):
-        serving.run_annotate(str(source), output, Choice(), position, frames, False, 0, False)
+        run_annotate(str(source), output, Choice(), position, frames, False, 0, False)
 
     annotate(tracked / "run", tmp_path / "notes", "0", frames=3)
     (tmp_path / "a/b").mkdir(parents=True)

@@ -1,1 +1,5 @@
-"""Each command's options and help. A command imports what it needs when it runs, so that --help is quick."""
+"""One file for each command, with its options and its help.
+
+All of them are imported at every start, so each imports the code that does its work only when it runs. That keeps
+`--help` and shell completion quick.
+"""

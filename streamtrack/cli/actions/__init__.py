@@ -1,0 +1,1 @@
+"""What the commands do and print, in files that are named after them."""
