@@ -18,7 +18,7 @@ class Event:
     at_frame: int
     """The newest frame when it was said."""
     time_s: float | None = None
-    """Of `frame`."""
+    """The time of `frame`."""
     status: Literal["provisional", "confirmed", "retracted"] | None = None
     event_id: int | None = None
     """Shared by the announcements of one division, within a position."""
@@ -42,5 +42,5 @@ class Event:
     stage_z_um: float | None = None
 
     def to_json(self) -> str:
-        """One line, without the fields that are None."""
+        """The event as one line of JSON, without the fields that are None."""
         return json.dumps({name: value for name, value in vars(self).items() if value is not None})

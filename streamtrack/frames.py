@@ -11,12 +11,15 @@ from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 
 MAX_POSITIONS = 10_000
-"""Of one run."""
+"""The most that one run holds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What the microscope saw. With `labels` or `detections` the detector is not run, and `image` is optional."""
+    """What the microscope saw at one time point of one position.
+
+    With `labels` or `detections` the detector is not run, and `image` is optional.
+    """
 
     index: int
     """Counts from 0. A number that is left out stands for a frame that was never taken."""
@@ -38,11 +41,11 @@ class Frame:
 
     def checksums(self) -> tuple[int, int]:
         """The checksum of its image alone, and that of its image and cells together. A run knows its source by them."""
-        of_image = _crc(self.image, 0)
-        of_all = _crc(self.labels, of_image)
+        image_checksum = _crc(self.image, 0)
+        checksum = _crc(self.labels, image_checksum)
         if self.detections is not None:
-            of_all = _crc(self.detections.covariance_px2, _crc(self.detections.centre_px, of_all))
-        return of_image, of_all
+            checksum = _crc(self.detections.covariance_px2, _crc(self.detections.centre_px, checksum))
+        return image_checksum, checksum
 
 
 def _crc(array: Array | None, so_far: int) -> int:

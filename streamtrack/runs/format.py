@@ -13,11 +13,11 @@ import safetensors.numpy
 
 from streamtrack.atomic import replace_file
 from streamtrack.columns import State
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 
 
 class Kind(NamedTuple):
-    """Of SQLite file."""
+    """A kind of SQLite file, such as a run's or its corrections'."""
 
     name: str
     application_id: int
@@ -26,7 +26,8 @@ class Kind(NamedTuple):
 
 FORMAT_VERSION = 1
 RUN = Kind("run", int.from_bytes(b"strk"), FORMAT_VERSION)
-RUN_FILE, POSITION_FILES = "run.json", "position-*.sqlite"
+RUN_FILE = "run.json"
+POSITION_FILES = "position-*.sqlite"
 
 SCHEMA = f"""
 BEGIN;
@@ -58,46 +59,56 @@ COMMIT;
 
 
 def position_file(run: Path, number: int = 0) -> Path:
-    """Named by number, because a position's own name may be anything."""
+    """The file of a run's position. It is named by number, because a position's own name may be anything."""
     return run / POSITION_FILES.replace("*", str(number))
 
 
 def position_files(run: Path) -> dict[int, Path]:
-    numbered = ((file.stem.rpartition("-")[2], file) for file in run.glob(POSITION_FILES))
-    return dict(sorted((int(number), file) for number, file in numbered if number.isdecimal()))
+    """The files of a run's positions by number, in that order."""
+    files = {}
+    for file in run.glob(POSITION_FILES):
+        number = file.stem.rpartition("-")[2]
+        if number.isdecimal():
+            files[int(number)] = file
+    return dict(sorted(files.items()))
 
 
 def is_run(path: Path) -> bool:
+    """Whether a folder holds a run."""
     return (path / RUN_FILE).is_file()
 
 
 def read_run_file(run: Path) -> dict[str, Any]:
-    """The format, the version of streamtrack, and the origin."""
+    """The JSON of a run's own file. `RunMetadata.read` gives it as typed values."""
     try:
-        facts = dict(json.loads((run / RUN_FILE).read_bytes()))
-        _check_version(run, facts["format"])
-        return facts
+        stored = dict(json.loads((run / RUN_FILE).read_bytes()))
+        _check_version(run, stored["format"])
+        return stored
     except (FileNotFoundError, NotADirectoryError):
-        raise StreamtrackError(f"There is no run at {run}. Give the folder that followed -o when tracking.") from None
+        remedy = f"Give the folder that followed {option('-o')} when tracking."
+        raise StreamtrackError(f"There is no run at {run}. {remedy}") from None
     except (json.JSONDecodeError, UnicodeError, TypeError, KeyError):
         raise StreamtrackError(f"{run} is not a streamtrack run, or its {RUN_FILE} is damaged.") from None
 
 
 def write_json(file: Path, value: Any, durable: bool = False) -> None:
+    """Write a value as JSON, atomically. With `durable`, it is flushed to the disk."""
     replace_file(file, json.dumps(value, indent=1).encode(), durable)
 
 
 def pack(arrays: State) -> bytes:
+    """Named arrays as one blob."""
     # safetensors writes a strided array's buffer as it lies.
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def unpack(blob: bytes) -> State:
+    """The named arrays of a blob that `pack` made."""
     return safetensors.numpy.load(blob)
 
 
 def has_schema(connection: sqlite3.Connection, file: Path, kind: Kind = RUN) -> bool:
-    """False for a file whose creation was cut short. Raises for any other that is not ours to read."""
+    """Whether a file has its tables, or its creation was cut short. Raises if it is not ours to read."""
     application, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
@@ -117,6 +128,7 @@ def _check_version(path: Path, version: int, kind: Kind = RUN) -> None:
 
 @contextlib.contextmanager
 def explained(file: Path | None) -> Iterator[None]:
+    """Turn an error of SQLite or safetensors within the block into one that names the file."""
     try:
         yield
     except (sqlite3.Error, safetensors.SafetensorError) as error:

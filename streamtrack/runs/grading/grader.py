@@ -9,7 +9,7 @@ import numpy as np
 from streamtrack.columns import State, prefixed, section
 from streamtrack.detections import Detections
 from streamtrack.runs.grading.signs import Signs, signs_between
-from streamtrack.runs.grading.symptoms import CHECK_MODEL, CHECK_OWN_CELLS, severity_of, symptoms_of
+from streamtrack.runs.grading.symptoms import advice_on_cells, severity_of, symptoms_of
 from streamtrack.updates import Rows
 
 Grade = Literal["good", "doubtful", "poor"]
@@ -54,7 +54,7 @@ class Grader:
 
     def __init__(self, has_own_cells: bool) -> None:
         """With `has_own_cells`, the cells come from labels, a table or the user's own detector."""
-        self._has_own_cells = has_own_cells
+        self.has_own_cells = has_own_cells
         self._whole = Signs()
         self._recent = Signs()
         self._usual_cells = 0.0
@@ -67,17 +67,17 @@ class Grader:
         """Whether the next frame's picture should be searched for overlooked cells."""
         return self._whole.frames in EARLY_SEARCHES or self._whole.frames % SEARCH_EVERY_FRAMES == 0
 
-    def see(self, found: Detections, unfamiliarity: float | None = None, overlooked: float | None = None) -> None:
+    def see(self, detections: Detections, unfamiliarity: float | None = None, overlooked: float | None = None) -> None:
         """Take in a frame's detections. `unfamiliarity` is given only if a streamtrack model found them."""
-        is_collapsed = self._usual_cells >= FEWEST_CELLS and len(found) < COLLAPSED * self._usual_cells
-        self._usual_cells += (len(found) - self._usual_cells) * (SETTLING if is_collapsed else 0.3)
-        self._shape = found.shape or ()
+        is_collapsed = self._usual_cells >= FEWEST_CELLS and len(detections) < COLLAPSED * self._usual_cells
+        self._usual_cells += (len(detections) - self._usual_cells) * (SETTLING if is_collapsed else 0.3)
+        self._shape = detections.shape or ()
         self._recent = self._recent.scaled(RECENT_FADING)
-        counts = {"frames": 1.0, "blind_frames": float(is_collapsed or not len(found))}
+        counts = {"frames": 1.0, "blind_frames": float(is_collapsed or not len(detections))}
         if unfamiliarity is not None:
-            counts["scored_cells"] = len(found)
-            counts["doubt"] = float(np.sum(1 - found.score))
-            counts["unfamiliarity"] = unfamiliarity * len(found)
+            counts["scored_cells"] = len(detections)
+            counts["score_shortfall"] = float(np.sum(1 - detections.score))
+            counts["unfamiliarity"] = unfamiliarity * len(detections)
         if overlooked is not None:
             counts["searched_frames"] = 1
             counts["overlooked"] = overlooked
@@ -98,17 +98,17 @@ class Grader:
         return self._whole.frames >= FIRST_GRADE_FRAMES
 
     def judge(self, provisional: Rows | None = None) -> Quality:
-        """The present grade."""
+        """The present grade. Early in a movie, the `provisional` rows count too."""
         whole = self._whole
         if whole.frames and whole.blind_frames == whole.frames:
-            return Quality("poor", f"No cell was found. {CHECK_OWN_CELLS if self._has_own_cells else CHECK_MODEL}")
+            return Quality("poor", f"No cell was found. {advice_on_cells(self.has_own_cells)}")
         if provisional is not None and whole.linked_frames < EARLY_FRAMES:
             whole += self._signs_in(provisional)[0]
-        symptoms = symptoms_of(whole, self._has_own_cells)
+        symptoms = symptoms_of(whole, self.has_own_cells)
         severity = severity_of(symptoms)
         opening = []
         if whole.frames > 1 / (1 - RECENT_FADING):
-            recent = symptoms_of(self._recent, self._has_own_cells)
+            recent = symptoms_of(self._recent, self.has_own_cells)
             if severity_of(recent) / RECENT_LENIENCE > severity:
                 symptoms = recent
                 severity = severity_of(recent) / RECENT_LENIENCE

@@ -38,7 +38,7 @@ class Signs:
     """Frames in which no cell was found, or far fewer than usual."""
     scored_cells: float = 0
     """Detections of a streamtrack model, whose scores have a known meaning."""
-    doubt: float = 0
+    score_shortfall: float = 0
     """The sum of 1 - score over those."""
     unfamiliarity: float = 0
     """The model's unfamiliarity with the pictures, added once for each of those."""
@@ -47,8 +47,8 @@ class Signs:
     overlooked: float = 0
     """The sum over those of the share that was overlooked."""
 
-    def __add__(self, other: Self) -> Self:
-        return self.from_array(self.array() + other.array())
+    def __add__(self, more: Self) -> Self:
+        return self.from_array(self.array() + more.array())
 
     def scaled(self, factor: float) -> Self:
         """Every count multiplied by the factor."""
@@ -92,8 +92,8 @@ def signs_between(before: Rows, now: Rows, shape: tuple[int, ...] | None) -> Sig
     )
 
 
-def _count(chosen: Bools) -> int:
-    return int(np.count_nonzero(chosen))
+def _count(flags: Bools) -> int:
+    return int(np.count_nonzero(flags))
 
 
 def _field(before: Rows, now: Rows, shape: tuple[int, ...] | None) -> Floats:

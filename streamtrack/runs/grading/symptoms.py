@@ -9,10 +9,11 @@ CHANCE_COUNT = 2
 """So many mistakes of a kind are forgiven, since among few cells they may come by chance."""
 GROWTH_FRAMES = 50
 """Growth without divisions is measured over at most this many frames."""
-USUAL_DOUBT = 0.15
+USUAL_SCORE_SHORTFALL = 0.15
 USUAL_UNFAMILIARITY = 0.45
 """Movies that are tracked well reach these, so only the excess counts."""
 
+# A grade is stored in the run, and read by commands and programs alike. So its advice always names the flags.
 CHECK_MODEL = (
     "Check the outlines, which streamtrack preview draws. If they are wrong, check --channel, try another --model, "
     "--diameter or --detector, or make a model with streamtrack annotate and streamtrack train."
@@ -32,9 +33,14 @@ class Symptom:
     advice: str
 
 
+def advice_on_cells(has_own_cells: bool) -> str:
+    """What to do if the cells are not found well."""
+    return CHECK_OWN_CELLS if has_own_cells else CHECK_MODEL
+
+
 def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
     """Every symptom, the worst first. With `has_own_cells`, the cells were not found by a streamtrack model."""
-    check_cells = CHECK_OWN_CELLS if has_own_cells else CHECK_MODEL
+    check_cells = advice_on_cells(has_own_cells)
     most_overlooked = 0.28 if has_own_cells else 0.22  # users may leave some objects out on purpose
 
     def among_cells(count: float, limit: float, words: str, advice: str) -> Symptom:
@@ -45,7 +51,7 @@ def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
     growth = _share(signs.starts - signs.ends - CHANCE_COUNT, signs.cells) * min(signs.linked_frames, GROWTH_FRAMES)
     blind = _share(signs.blind_frames, signs.frames)
     overlooked = _share(signs.overlooked, signs.searched_frames)
-    doubt = _share(signs.doubt, signs.scored_cells)
+    score_shortfall = _share(signs.score_shortfall, signs.scored_cells)
     unfamiliarity = _share(signs.unfamiliarity, signs.scored_cells)
     symptoms = [
         among_cells(signs.flickers, 0.09, "cells flicker: they are missed, merged, split or false", check_cells),
@@ -58,8 +64,8 @@ def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
             overlooked / most_overlooked, f"Of what looks like cells, {overlooked:.0%} has no outline.", check_cells
         ),
         Symptom(
-            max(0, doubt - USUAL_DOUBT) / 0.15,
-            f"The model is unsure of its cells: their mean score is {1 - doubt:.2f}.",
+            max(0, score_shortfall - USUAL_SCORE_SHORTFALL) / 0.15,
+            f"The model is unsure of its cells: their mean score is {1 - score_shortfall:.2f}.",
             check_cells,
         ),
         Symptom(
@@ -72,7 +78,7 @@ def symptoms_of(signs: Signs, has_own_cells: bool) -> list[Symptom]:
 
 
 def severity_of(symptoms: list[Symptom]) -> float:
-    """Of all together: the root of the sum of their squares. So several mild ones count like one clear one."""
+    """The severity of all together: the root of the sum of their squares. So mild ones add up."""
     return math.hypot(*(symptom.severity for symptom in symptoms))
 
 
