@@ -53,8 +53,8 @@ def reliability(lessons):
 
 def real_lesson(movie) -> Lesson:
     frames = movie.masks(degraded=True)
-    members = [overlaps(found, movie.truth.read_markers(t)) for t, found in enumerate(frames)]
-    return Lesson(frames, members, movie.truth.parents())
+    members = [overlaps(found, movie.truth.markers[t].pixels()) for t, found in enumerate(frames)]
+    return Lesson(frames, members, movie.truth.mothers())
 
 
 if __name__ == "__main__":

@@ -12,11 +12,12 @@ import numpy as np
 from streamtrack import Detections, Linker, Settings
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.loading import load_model
-from streamtrack.evaluation.evaluate import Judge
-from streamtrack.evaluation.tuning import relink, score_relinked
+from streamtrack.evaluation.evaluate import evaluate
+from streamtrack.evaluation.tuning import relink
 from streamtrack.runs.slices import FrameSlice
-from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.movies.tiff import read_tiff, tiff_files
+from streamtrack.truth.ctc import read_ctc
+from streamtrack.truth.ground_truth import GroundTruth
 
 
 def folder_from(variable: str, holding: str) -> Path:
@@ -41,12 +42,11 @@ class Movie:
         return folder_from("STREAMTRACK_DATA", "the folder of the challenge's data sets") / self.folder / self.sequence
 
     @functools.cached_property
-    def truth(self) -> Annotations:
-        return Annotations.at(self.images)
+    def truth(self) -> GroundTruth:
+        return read_ctc(self.images)
 
-    @functools.cached_property
-    def judge(self) -> Judge:
-        return Judge(self.truth, self.margin_px)
+    def score_linked(self, slices: Iterable[FrameSlice], shapes: bool = False) -> dict:
+        return evaluate(slices, self.truth, self.margin_px, score_outlines=shapes).scores
 
     def detect(self, model: Path | None = None, settings: Settings | None = None) -> list[Detections]:
         detector = Detector(load_model(model), settings or Settings())
@@ -58,7 +58,7 @@ class Movie:
         return [Detections.from_labels(degrade(m, rng) if degraded else m) for m in map(read_tiff, files)]
 
     def score(self, frames: Sequence[Detections], settings=None, weights=None, shapes=False) -> dict:
-        return score_relinked(self.judge, relink(as_slices(frames), settings or Settings(), weights)[0], shapes)
+        return self.score_linked(relink(as_slices(frames), settings or Settings(), weights)[0], shapes)
 
 
 def both(name: str, folder: str, margin_px: int, frames_per_hour: float) -> tuple[Movie, Movie]:

@@ -10,11 +10,11 @@ import numpy as np
 from benchmarks.common import as_slices, folder_from, print_table
 from streamtrack import Detections, Settings
 from streamtrack.ellipses import half_extents
-from streamtrack.evaluation.boxes import BoxJudge
+from streamtrack.evaluation.evaluate import evaluate
 from streamtrack.evaluation.ranking import summarise
 from streamtrack.evaluation.tuning import relink
 from streamtrack.truth.ctmc import BOXES, read_ctmc
-from streamtrack.truth.sequence import Sequence
+from streamtrack.truth.ground_truth import GroundTruth
 
 CONDITIONS = {
     "true": (0, 0, 0),
@@ -27,7 +27,7 @@ DEVELOPMENT = ("run01", "run03")
 """Only the sequences with these endings are looked at while the linker is worked on."""
 
 
-def boxes(truth: Sequence, jitter: float, dropped: float, false: float) -> list[Detections]:
+def boxes(truth: GroundTruth, jitter: float, dropped: float, false: float) -> list[Detections]:
     """Without ids, and in random order.
 
     Every edge of a box moves by a normal `jitter` of its side. A false box is a true one put anywhere, for one frame.
@@ -48,9 +48,8 @@ def boxes(truth: Sequence, jitter: float, dropped: float, false: float) -> list[
 
 def score(folder: Path, conditions: list[str]) -> dict[str, dict]:
     truth = read_ctmc(folder)
-    judge = BoxJudge(truth)
     tracked = ((name, relink(as_slices(boxes(truth, *CONDITIONS[name])), Settings())[0]) for name in conditions)
-    return {name: judge.evaluate(slices).scores for name, slices in tracked}
+    return {name: evaluate(slices, truth).scores for name, slices in tracked}
 
 
 def figures(scores: dict) -> list[str]:

@@ -19,16 +19,16 @@ import tifffile
 from benchmarks.common import DIC, GOWT1, HELA, SIM, U373, Movie, as_slices, print_table
 from benchmarks.images import MSC, PSC
 from streamtrack import Detections, Frame, Settings, Tracker
-from streamtrack.evaluation.evaluate import Judge
-from streamtrack.evaluation.tuning import score_relinked
+from streamtrack.evaluation.evaluate import evaluate
 from streamtrack.pipeline.grading import take_step
 from streamtrack.runs.grading.grader import GRADES, Grader
 from streamtrack.simulation.demos import DEMOS
 from streamtrack.simulation.kinds import KINDS
 from streamtrack.simulation.movie import Population, label_images, observations, snapshots
 from streamtrack.simulation.scene import Flaws
-from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.movies.tiff import read_tiff, tiff_files
+from streamtrack.truth.ctc import read_ctc
+from streamtrack.truth.ground_truth import GroundTruth
 from streamtrack.updates import Rows
 
 SHORT_FRAMES = 24
@@ -51,19 +51,19 @@ class Case:
 
     name: str
     frames: Callable[[], Iterator[Frame]]
-    truth: Annotations
+    truth: GroundTruth
     margin_px: int = 0
     model: str | None = None
     diameter_px: float | None = None
 
 
-def shortened(truth: Annotations) -> Annotations:
+def shortened(truth: GroundTruth) -> GroundTruth:
     tracks = truth.tracks[truth.tracks[:, 1] < SHORT_FRAMES].copy()
     tracks[:, 2] = np.minimum(tracks[:, 2], SHORT_FRAMES - 1)
     return replace(truth, tracks=tracks, markers=truth.markers[:SHORT_FRAMES])
 
 
-def written(labelled: Iterator, folder: Path) -> Annotations:
+def written(labelled: Iterator, folder: Path) -> GroundTruth:
     """The first frames of a simulation's label images and truth, in the challenge's layout."""
     folder = Path(tempfile.mkdtemp(dir=folder))
     tracks = {}
@@ -72,15 +72,15 @@ def written(labelled: Iterator, folder: Path) -> Annotations:
         for track, parent in zip(truth.track_id.tolist(), truth.parent_id.tolist(), strict=True):
             tracks.setdefault(track, [track, t, t, parent])[2] = t
     np.savetxt(folder / "man_track.txt", list(tracks.values()), "%d")
-    return Annotations.at(folder)
+    return read_ctc(folder)
 
 
 def frames_of(files: list[Path]) -> Iterator[Frame]:
     return (Frame(t, read_tiff(file)) for t, file in enumerate(files))
 
 
-def true_masks(truth: Annotations) -> Iterator[Frame]:
-    return (Frame(t, detections=Detections.from_labels(read_tiff(file))) for t, file in enumerate(truth.markers))
+def true_masks(truth: GroundTruth) -> Iterator[Frame]:
+    return (Frame(t, detections=Detections.from_labels(image.pixels())) for t, image in enumerate(truth.markers))
 
 
 def flawed_masks(population: Population, flaws: Flaws) -> Iterator[Frame]:
@@ -155,7 +155,7 @@ def run(case: Case, kept: Path) -> tuple[float, Grader]:
     rows = Rows.concat(committed)
     slices = as_slices([sighting.detections for _, sighting in frames])
     slices = [replace(piece, rows=rows[rows.frame == piece.frame]) for piece in slices]
-    return score_relinked(Judge(case.truth, case.margin_px), slices)["TRA"] or 0.0, grader
+    return evaluate(slices, case.truth, case.margin_px, score_outlines=False).scores["TRA"] or 0.0, grader
 
 
 def main(kept: Path) -> None:

@@ -19,11 +19,12 @@ from streamtrack.linking.weights import shipped_weights
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.score import Tally
-from streamtrack.sources.challenge import numbered, read_tracks
+from streamtrack.sources.folder.numbering import files_by_number
 from streamtrack.sources.movies.tiff import read_tiff, tiff_files
 from streamtrack.training.links.known_lineage import Lesson
 from streamtrack.training.links.scenes import lesson_of
 from streamtrack.training.links.score import link_lesson, score_lesson, true_claims
+from streamtrack.truth.lineage import read_tracks
 
 REACHES = (0.75, 1.5, 3)
 """In diameters. Each peer gets the best of these for each movie, chosen with the truth in view."""
@@ -38,7 +39,8 @@ def with_lineage(frames: list[Detections], track_ids: list[np.ndarray], lineage:
 
 def from_labels(folder: Path, every: int = 1, lineage: Path | None = None) -> Lesson:
     """The labels are the true ids, which the linker does not look at."""
-    frames = [Detections.from_labels(read_tiff(file)) for file in list(numbered(tiff_files(folder)).values())[::every]]
+    files = list(files_by_number(tiff_files(folder)).values())
+    frames = [Detections.from_labels(read_tiff(file)) for file in files[::every]]
     return with_lineage(frames, [found.label for found in frames], (lineage or folder) / "man_track.txt")
 
 

@@ -2,14 +2,13 @@
 
 from benchmarks import peers
 from benchmarks.common import DIC, HELA, SIM, U373, cells, print_table
-from streamtrack.evaluation.tuning import score_relinked
 
 
 def rows(degraded):
     for movie in (*HELA, *SIM, *DIC, *U373):
         frames = movie.masks(degraded)
         theirs = (peers.as_result(frames, peers.link(peer, frames)[0], tidy=degraded) for peer in peers.PEERS)
-        results = [movie.score(frames), *(score_relinked(movie.judge, result) for result in theirs)]
+        results = [movie.score(frames), *(movie.score_linked(result) for result in theirs)]
         yield [movie, *(" / ".join(cells(scores, "TRA", "division_F1", "whole_cycles")) for scores in results)]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import GOWT1, HELA, U373, as_slices, cells, print_table
 from streamtrack import Settings
 from streamtrack.detection.loading import load_model
-from streamtrack.evaluation.tuning import relink, score_relinked
+from streamtrack.evaluation.tuning import relink
 from streamtrack.linking.weights import weights_of
 
 PRECISIONS = {"GOWT1": (0.8993, 0.8644), "U373": (0.7673, 0.6867), "HeLa": (0.7930, 0.7899)}
@@ -46,7 +46,7 @@ def measure(movie, model: Path, precision: float) -> dict[str, dict]:
         began = time.process_time()
         slices, updates = relink(as_slices(frames), settings, weights)
         cost = {"seconds": time.process_time() - began, "hypotheses": np.mean([u.hypotheses for u in updates])}
-        results[name] = score_relinked(movie.judge, slices, shapes=name in ("learned", "paper")) | cost
+        results[name] = movie.score_linked(slices, shapes=name in ("learned", "paper")) | cost
     return results
 
 

@@ -14,7 +14,7 @@ from streamtrack import Detections, Settings
 from streamtrack.evaluation.tuning import relink
 from streamtrack.simulation.movie import Truth
 from streamtrack.simulation.score import score
-from streamtrack.sources.challenge import Annotations
+from streamtrack.truth.ctc import read_ctc
 from streamtrack.updates import Rows
 
 
@@ -28,9 +28,9 @@ def c2c12(folder: Path, every: int, diameter_px: float):
 
 
 def cell_migration(folder: Path):
-    annotations = Annotations.at(folder)
-    frames = [Detections.from_labels(annotations.read_markers(t)) for t in range(len(annotations.markers))]
-    parents = annotations.parents()
+    annotations = read_ctc(folder)
+    frames = [Detections.from_labels(markers.pixels()) for markers in annotations.markers]
+    parents = annotations.mothers()
     truths = [
         Truth(np.full(len(f), t), f.label, np.array([parents.get(k, 0) for k in f.label.tolist()]), f.centre_px)
         for t, f in enumerate(frames)

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.common import HELA, print_table
 from streamtrack import track
+from streamtrack.evaluation.evaluate import evaluate
 
 LINEAGE_ERRORS = ("missed link", "wrong link", "missed division", "false division")
 LENGTHS = (25, 50, 100, 200)
@@ -15,7 +16,7 @@ LENGTHS = (25, 50, 100, 200)
 def coverage(movie, run) -> list[object]:
     """An error lies in an item if it is within one frame and one cell diameter of it."""
     position = run.position()
-    mistakes = movie.judge.evaluate(position.slices(masks=True), position.highest_id(), shapes=False).mistakes
+    mistakes = evaluate(position.slices(masks=True), movie.truth, movie.margin_px, score_outlines=False).mistakes
     errors = np.array([(m.frame, m.y_px, m.x_px) for m in mistakes if m.kind in LINEAGE_ERRORS])
     items = run.corrections().queue(max(LENGTHS))[["frame", "y_px", "x_px"]].to_numpy()
     apart = np.abs(items[:, None] - errors)

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from streamtrack.cli.terminal import print_note
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.challenge import Annotations
 from streamtrack.truth.finding import Readers, find
-from streamtrack.truth.sequence import Sequence
+from streamtrack.truth.ground_truth import GroundTruth
 
 
 def find_truths(path: Path, position: str | None) -> Readers:
@@ -18,17 +17,11 @@ def find_truths(path: Path, position: str | None) -> Readers:
     return matching or truths
 
 
-def read_only_truth(truths: Readers, path: Path) -> Sequence | Annotations:
+def read_only_truth(truths: Readers, path: Path) -> GroundTruth:
     """Read the one sequence that was found at `path`. Raises if there are several."""
     if len(truths) > 1:
         raise StreamtrackError(f"{path} holds {len(truths)} sequences. Give the one that was tracked.")
     (read,) = truths.values()
     truth = read()
-    print_coverage(truth)
+    print_note(truth.coverage())
     return truth
-
-
-def print_coverage(truth: Sequence | Annotations) -> None:
-    """Tell the user if only some frames of a sequence are annotated."""
-    if isinstance(truth, Sequence):
-        print_note(truth.coverage())

@@ -1,53 +1,76 @@
-"""Which result covers which annotation, by the challenge's rule: over half of the annotation's pixels."""
+"""What a matcher returns: which of a result's cells stands for which true cell."""
 
 from dataclasses import dataclass, field
-
-import numpy as np
+from typing import Any
 
 from streamtrack.columns import Array, Floats, Ints
-from streamtrack.masks import Masks
+from streamtrack.truth.label_image import LabelImage
 
-
-@dataclass(frozen=True, eq=False)
-class Marked:
-    """The objects of one annotated label image, kept as runs so that a whole movie fits in memory."""
-
-    masks: Masks
-    labels: Ints
-    area_px: Floats
-    centre_px: Floats
-    covariance_px2: Floats
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, image: Array) -> "Marked":
-        masks, labels = Masks.encode(image)
-        return cls(masks, labels.astype(np.int64), *masks.moments(image.shape), image.shape)
-
-    def cover(self, result: Array) -> tuple[Ints, Ints, Floats]:
-        """Indices of the covered objects, the result label on each, and each pair's intersection over union."""
-        owner, pixels = self.masks.owner.repeat(self.masks.length).astype(np.int64), result.reshape(-1)
-        pairs, shared = np.unique(owner << 32 | pixels[self.masks.pixels()], return_counts=True)
-        index, label = pairs >> 32, pairs & 0xFFFFFFFF
-        covered = (label > 0) & (2 * shared > self.area_px[index])
-        index, label, shared = index[covered], label[covered], shared[covered]
-        return index, label, shared / (self.area_px[index] + np.bincount(pixels[pixels > 0])[label] - shared)
+Scores = dict[str, Any]
+"""Scores by name, as `--json` prints them. Scores are fractions, counts are whole, and None means nothing to score."""
+Node = tuple[int, int]
+"""One cell in one frame: the frame and the cell's label."""
 
 
 @dataclass
 class Matches:
-    """One list per frame in each field, under the names that py-ctcmetrics reads."""
+    """The matched cells, with one list for each frame in every field.
+
+    The fields have the names that py-ctcmetrics reads: "ref" is the ground truth, and "comp" the computed result.
+    """
 
     labels_ref: list[list[int]] = field(default_factory=list)
+    """The labels of all true cells."""
     labels_comp: list[list[int]] = field(default_factory=list)
+    """The labels of all cells of the result."""
     mapped_ref: list[list[int]] = field(default_factory=list)
+    """The labels of the true cells that are matched."""
     mapped_comp: list[list[int]] = field(default_factory=list)
+    """The result's label for each of `mapped_ref`. One that covers several true cells is repeated."""
     ious: list[list[float]] = field(default_factory=list)
+    """The intersection over union of each match."""
 
-    def add(self, marked: Marked, result: Array, labels: Ints) -> None:
-        index, covering, ious = marked.cover(result)
-        self.labels_ref.append(marked.labels.tolist())
-        self.labels_comp.append(sorted(labels.tolist()))
-        self.mapped_ref.append(marked.labels[index].tolist())
-        self.mapped_comp.append(covering.tolist())
-        self.ious.append(ious.tolist())
+    def add_frame(self, truth: LabelImage, result: Array, result_labels: Ints) -> None:
+        """Match the next frame, given the result as a label image."""
+        covered = truth.covered_by(result)
+        self.labels_ref.append(truth.labels.tolist())
+        self.labels_comp.append(sorted(result_labels.tolist()))
+        self.mapped_ref.append(truth.labels[covered.objects].tolist())
+        self.mapped_comp.append(covered.result_labels.tolist())
+        self.ious.append(covered.iou.tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledCells:
+    """The ground truth or the result, labelled as the challenge's measures need: no label skips a frame.
+
+    Frames are counted among those that are scored.
+    """
+
+    tracks: Ints
+    """The table of tracks (see `truth.lineage`), with labels in place of ids."""
+    track_ids: dict[int, int]
+    """The track id that the user knows, for each label."""
+    labels: list[Ints]
+    """The labels in each frame."""
+    centres_px: list[Floats]
+    """The centres in each frame, in the order of `labels`."""
+
+    def centre_of(self, node: Node) -> Floats:
+        """Return where a cell is."""
+        frame, label = node
+        centre_px: Floats = self.centres_px[frame][(self.labels[frame] == label).argmax()]
+        return centre_px
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """A result matched to the ground truth."""
+
+    truth: LabelledCells
+    result: LabelledCells
+    matches: Matches
+    frames: Ints
+    """The movie's frame number for each frame that is scored."""
+    scores: Scores
+    """The scores whose definition depends on how cells are matched, such as MOTA and SEG."""

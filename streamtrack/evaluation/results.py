@@ -1,90 +1,110 @@
-"""Finds a tracker's results, and the judge for a truth."""
+"""Finds and reads the stored results of trackers."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.evaluation.boxes import BoxJudge
-from streamtrack.evaluation.comparison import Evaluation
-from streamtrack.evaluation.evaluate import Judge
+from streamtrack.evaluation.evaluate import Result, needs_masks
 from streamtrack.runs.export import file_names
 from streamtrack.runs.format import is_run
 from streamtrack.runs.reader import open_run
-from streamtrack.sources.challenge import Annotations
 from streamtrack.sources.folder.seqinfo import is_sequence
 from streamtrack.sources.protocol import SOLE_POSITION
-from streamtrack.truth.ctmc import BOXES, read_ctmc, read_mot
+from streamtrack.truth.ctmc import BOXES, read_ctmc
+from streamtrack.truth.ground_truth import GroundTruth
+from streamtrack.truth.mot import read_mot
 from streamtrack.truth.runs import read_run
-from streamtrack.truth.sequence import Sequence
-
-
-def judge_of(truth: Sequence | Annotations, margin_px: int) -> Judge | BoxJudge:
-    return Judge(truth, margin_px) if isinstance(truth, Annotations) else BoxJudge(truth, margin_px)
 
 
 @dataclass(frozen=True)
-class Result:
-    """A run's position, a MOT file, or a sequence in CTMC's layout such as a second annotator's."""
+class StoredResult:
+    """Where a result is: a run's position, a MOT file, or a sequence in CTMC's layout such as a second annotator's."""
 
     path: Path
     position: str | None = None
 
-    def judged(self, judge: Judge | BoxJudge, original: bool = False, shapes: bool = True) -> Evaluation:
-        path = self.path
-        if is_sequence(path):
-            return judge.score(read_ctmc(path))
-        if path.is_file():
-            if is_sequence(folder := path.absolute().parent.parent) and path.absolute() == folder / BOXES:
-                return judge.score(read_ctmc(folder))
-            return judge.score(read_mot(path, path.with_name(f"{path.stem}_track.txt")))
-        if not is_run(path) and (exported := path / f"{SOLE_POSITION}.txt").is_file():
-            return Result(exported).judged(judge)
-        run = open_run(path, self.position, original=original)
+    def read_for(self, truth: GroundTruth, original: bool = False) -> Result:
+        """Read what `evaluate` needs to score it against `truth`. With `original`, a run's corrections are ignored."""
+        if is_sequence(self.path):
+            return read_ctmc(self.path)
+        if self.path.is_file():
+            return _read_boxes(self.path)
+        exported_boxes = self.path / f"{SOLE_POSITION}.txt"
+        if exported_boxes.is_file() and not is_run(self.path):
+            return _read_boxes(exported_boxes)
+
+        run = open_run(self.path, self.position, original=original)
         position = run.position()
-        if isinstance(judge, BoxJudge) and position.of_points():
-            return judge.score(read_run(run, position.name))
-        return judge.evaluate(position.slices(masks=judge.needs_masks), position.highest_id(), shapes)
+        if position.metadata().layout.bare_points and not truth.markers:
+            return read_run(run, position.name)  # Its cells then match as clicks.
+        return position.slices(masks=needs_masks(truth))
 
 
-def results_in(path: Path, names: Collection[str]) -> dict[str, Result]:
-    """One tracker's results for the sequences of these names. A name such as HeLa/01 may go by its last part."""
+def results_in(path: Path, sequences: Collection[str]) -> dict[str, StoredResult]:
+    """Find one tracker's result for each of these sequences that has one. HeLa/01 may also go by the name 01."""
     if not path.exists():
         raise StreamtrackError(f"{path} does not exist. Give a run, a MOT file, or a folder of them.")
-    lookup: Callable[[str], Result | None]
-    if is_run(path):
-        lookup = {name: Result(path, name) for name in open_run(path).positions()}.get
-    else:
+    positions = set(open_run(path).positions()) if is_run(path) else None
 
-        def lookup(name: str) -> Result | None:
-            for own in name, *file_names([name]):
-                if is_run(path / own) or is_sequence(path / own):
-                    return Result(path / own)
-                if (path / f"{own}.txt").is_file():
-                    return Result(path / f"{own}.txt")
-            return None
+    def result_named(name: str) -> StoredResult | None:
+        if positions is None:
+            return _result_in_folder(path, name)
+        return StoredResult(path, name) if name in positions else None
 
-    ends = [name.rpartition("/")[2] for name in names]
-    found = {
-        name: lookup(name) or (lookup(end) if ends.count(end) == 1 else None)
-        for name, end in zip(names, ends, strict=True)
-    }
-    if len(names) == 1 and not any(found.values()) and (path.is_file() or is_run(path) or is_sequence(path)):
-        return dict.fromkeys(names, Result(path))
-    return {name: result for name, result in found.items() if result}
+    short_names = [_short_name(sequence) for sequence in sequences]
+    results = {}
+    for sequence, short_name in zip(sequences, short_names, strict=True):
+        result = result_named(sequence)
+        if result is None and short_names.count(short_name) == 1:
+            result = result_named(short_name)
+        if result is not None:
+            results[sequence] = result
+
+    is_one_result = path.is_file() or is_run(path) or is_sequence(path)
+    if len(sequences) == 1 and not results and is_one_result:
+        return dict.fromkeys(sequences, StoredResult(path))
+    return results
 
 
-def trackers_in(paths: Collection[Path], names: Collection[str]) -> dict[str, dict[str, Result]]:
-    """By the tracker's name. A path is one tracker's, or holds a folder for each."""
-    found: dict[Path, dict[str, Result]] = {}
+def trackers_in(paths: Collection[Path], sequences: Collection[str]) -> dict[str, dict[str, StoredResult]]:
+    """Find results by tracker and then by sequence. Each path is one tracker's, or holds a folder for each tracker."""
+    by_path: dict[Path, dict[str, StoredResult]] = {}
     for path in paths:
-        inside = [path] if results_in(path, names) else sorted(path.glob("[!.]*/"))
-        if not (own := {folder: results for folder in inside if (results := results_in(folder, names))}):
-            example = next(iter(names)).rpartition("/")[2]
+        folders = [path] if results_in(path, sequences) else sorted(path.glob("[!.]*/"))
+        by_folder = {folder: results_in(folder, sequences) for folder in folders}
+        if not any(by_folder.values()):
+            example = _short_name(next(iter(sequences)))
             raise StreamtrackError(
-                f"{path} holds no result for the truth's {len(names)} sequences. Name each as its sequence, as in "
+                f"{path} holds no result for the truth's {len(sequences)} sequences. Name each as its sequence, as in "
                 f"{example}.txt or a run {example}, or give one sequence as --truth."
             )
-        found |= own
-    short = [path.resolve().name for path in found]
-    return {name if short.count(name) == 1 else str(p): found[p] for name, p in zip(short, found, strict=True)}
+        by_path |= {folder: results for folder, results in by_folder.items() if results}
+
+    names = [path.resolve().name for path in by_path]
+    by_tracker = {}
+    for name, (path, results) in zip(names, by_path.items(), strict=True):
+        tracker = name if names.count(name) == 1 else str(path)
+        by_tracker[tracker] = results
+    return by_tracker
+
+
+def _read_boxes(file: Path) -> GroundTruth:
+    """Read a MOT file, or the whole sequence if the file is the gt/gt.txt of one."""
+    folder = file.absolute().parent.parent
+    if is_sequence(folder) and file.absolute() == folder / BOXES:
+        return read_ctmc(folder)
+    return read_mot(file, file.with_name(f"{file.stem}_track.txt"))
+
+
+def _result_in_folder(folder: Path, sequence: str) -> StoredResult | None:
+    for name in (sequence, *file_names([sequence])):
+        if is_run(folder / name) or is_sequence(folder / name):
+            return StoredResult(folder / name)
+        if (folder / f"{name}.txt").is_file():
+            return StoredResult(folder / f"{name}.txt")
+    return None
+
+
+def _short_name(sequence: str) -> str:
+    return sequence.rpartition("/")[2]

@@ -16,10 +16,12 @@ from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.runs.corrections.journal import Journal
+from streamtrack.truth.cells import KINDS, Cells
 from streamtrack.truth.completeness import unfinished_frames
-from streamtrack.truth.ctmc import picture_file, write_ctmc, write_picture
+from streamtrack.truth.ctmc_writer import picture_file, write_ctmc, write_picture
+from streamtrack.truth.ground_truth import GroundTruth
 from streamtrack.truth.keyframes import JOURNAL, Drawn
-from streamtrack.truth.sequence import KINDS, Cells, Sequence, tracks_of
+from streamtrack.truth.lineage import tracks_of
 
 LOCK = ".annotating.lock"
 
@@ -43,9 +45,9 @@ class AnnotationFolder:
             cells = _cells(tracks)
             table = tracks_of(cells, {name: track.parent for name, track in tracks.items()})
             name, unfinished = self.path.resolve().name, unfinished_frames(tracks)
-            sequence = Sequence(name, self.length, self.shape, cells, table, partial=True, unfinished=unfinished)
+            truth = GroundTruth(name, self.length, self.shape, cells, table, partial=True, unfinished=unfinished)
             try:
-                write_ctmc(sequence, self.path)
+                write_ctmc(truth, self.path)
                 self._write_error = None
             except OSError as error:  # the edit itself is safe in the journal
                 self._write_error = error

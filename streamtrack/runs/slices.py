@@ -7,9 +7,10 @@ import numpy as np
 
 from streamtrack.columns import Array, Bools, Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
-from streamtrack.ellipses import half_extents, mahalanobis_squared, pixels_inside
+from streamtrack.ellipses import mahalanobis_squared, pixels_inside
 from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
+from streamtrack.runs.margin import ellipses_inside, masks_inside, require_margin_fits
 from streamtrack.updates import Rows
 
 SHAPELESS = "This needs the size of the frames, which a table does not give. Track it with the images as SOURCE."
@@ -35,11 +36,8 @@ class FrameSlice:
         """Which detections reach further into the frame than the margin."""
         found = self.detections
         if found.masks is None:
-            return self._ellipses_within(found.centre_px, found.covariance_px2, margin_px)
-        y, x = np.unravel_index(found.masks.start, self.shape)[-2:]
-        bottom, right = np.array(self.shape[-2:]) - margin_px
-        crosses = (y >= margin_px) & (y < bottom) & (x + found.masks.length > margin_px) & (x < right)
-        return np.bincount(found.masks.owner[crosses], minlength=len(found)) > 0
+            return ellipses_inside(found.centre_px, found.covariance_px2, self.shape, margin_px)
+        return masks_inside(found.masks, len(found), self.shape, margin_px)
 
     def without_margin(self, margin_px: int) -> Self:
         """Leave out the cells that lie wholly within this many pixels of the frame's edge."""
@@ -47,11 +45,10 @@ class FrameSlice:
             return self
         if not self.shape:
             raise StreamtrackError(SHAPELESS)
-        if margin_px < 0 or 2 * margin_px >= min(self.shape[-2:]):
-            raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {self.shape}. Change --margin.")
+        require_margin_fits(margin_px, self.shape)
         rows = self.rows
         seen = np.append(self.detections_within(margin_px), False)[rows.detections].any(axis=1)
-        guessed = self._ellipses_within(rows.centre_px, rows.covariance_px2, margin_px)
+        guessed = ellipses_inside(rows.centre_px, rows.covariance_px2, self.shape, margin_px)
         return replace(self, rows=rows[np.where(rows.estimated | (rows.detections[:, 0] < 0), guessed, seen)])
 
     def paint(self, values: Array) -> Array:
@@ -105,11 +102,6 @@ class FrameSlice:
             background_sum=summed(found.background_sum, np.nan),
             masks=masks,
         )
-
-    def _ellipses_within(self, centre: Floats, covariance: Floats, margin_px: int) -> Bools:
-        reach = half_extents(covariance)[:, -2:]
-        far = np.array(self.shape[-2:]) - margin_px - 1
-        return np.asarray(((centre[:, -2:] + reach >= margin_px) & (centre[:, -2:] - reach <= far)).all(axis=1))
 
 
 def unshared(members: Ints, count: int) -> Ints:

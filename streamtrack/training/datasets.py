@@ -13,14 +13,16 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.masks import Masks
 from streamtrack.runs.format import is_run, read_run_file
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.challenge import Annotations, born_in_division
 from streamtrack.sources.folder.series import arrange
 from streamtrack.sources.movies.tiff import SUFFIXES, tiff_files
 from streamtrack.training.reading import read_image, read_outlines
 from streamtrack.training.tables import read_table
 from streamtrack.truth import finding
+from streamtrack.truth.cells import CLICK, Cells
+from streamtrack.truth.ctc import read_ctc
+from streamtrack.truth.ground_truth import GroundTruth
+from streamtrack.truth.lineage import born_in_division
 from streamtrack.truth.pictures import nearest_pixels, paint_overlapping, read_picture
-from streamtrack.truth.sequence import CLICK, Cells, Sequence
 
 MOST_FRAMES, MOST_PIXELS = 300, 2**29
 """Of one sequence. All pictures are held in memory, so a longer one is sampled evenly."""
@@ -67,17 +69,15 @@ def read_data(folder: Path, choice: Choice | None = None) -> list[DataSet]:
     """The annotated sets in a folder. `choice` picks the channel and the plane of its picture files."""
     choice = choice or Choice()
     if folder.is_dir() and (whole := folder.resolve()).with_name(f"{whole.name}_GT").is_dir():
-        return [_from_challenge(Annotations.at(whole), 1, choice, whole)]
-    if (folder / "images").is_dir() and not finding.at(folder):
+        return [_from_challenge(read_ctc(whole), 1, choice, whole)]
+    if (folder / "images").is_dir() and not finding.sequences_at(folder):
         return [DataSet(_read_stills(folder, choice))]
-    if not (found := finding.at(folder) or finding.below(folder)):
+    if not (found := finding.sequences_at(folder) or finding.sequences_below(folder)):
         raise StreamtrackError(f"{folder} holds nothing to train on. Give {LAYOUTS}.")
     sets, share = [], min(1, 2 / len(found))
     for read in found.values():
         truth = read()
-        sets.append(
-            _from_challenge(truth, share, choice) if isinstance(truth, Annotations) else _from_sequence(truth, share)
-        )
+        sets.append(_from_challenge(truth, share, choice) if truth.markers else _from_sequence(truth, share))
     if not (sets := [one for one in sets if one.pictures]):
         raise StreamtrackError(
             f"{folder} has no annotated frame with its picture. A sequence needs gt/gt.txt and img1/, and a run "
@@ -96,9 +96,9 @@ def _step(frames: int, shape: tuple[int, ...], share: float) -> int:
     return max(1, math.ceil(frames / most))
 
 
-def _from_challenge(truth: Annotations, share: float, choice: Choice, folder: Path | None = None) -> DataSet:
-    beside = truth.markers[0].parents[1]
-    folder = folder or beside.with_name(beside.name.removesuffix("_GT"))
+def _from_challenge(truth: GroundTruth, share: float, choice: Choice, folder: Path | None = None) -> DataSet:
+    folder = folder or truth.image_folder
+    assert folder is not None
     found = arrange(folder, [file.name for file in tiff_files(folder)], True)[0]
     frames = {t: folder / min(own.values()) for series in found.values() for t, own in series.files.items()}
     if list(frames) != list(range(len(truth.markers))):
@@ -111,13 +111,18 @@ def _from_challenge(truth: Annotations, share: float, choice: Choice, folder: Pa
     for t in sorted({*range(0, len(frames), step), *truth.gold} & frames.keys()):
         image = read_image(frames[t], choice)
         outlines = read_picture(outlined[t], image.shape) if t in outlined else np.zeros(image.shape, np.uint16)
-        clicks = Masks.encode(read_picture(truth.markers[t], image.shape))[0].moments(image.shape)[1]
-        pictures.append(Annotated(image, outlines, clicks, blind_border=True))
+        markers = truth.markers[t]
+        if markers.shape != image.shape:
+            raise StreamtrackError(
+                f"{frames[t]} has shape {image.shape}, but its markers have {markers.shape}. "
+                "Give the images that were annotated."
+            )
+        pictures.append(Annotated(image, outlines, markers.centre_px, blind_border=True))
 
     def movie() -> Iterator[tuple[Array, Array]]:
-        return ((read_image(file, choice), truth.read_markers(t)) for t, file in frames.items())
+        return ((read_image(file, choice), truth.markers[t].pixels()) for t, file in frames.items())
 
-    return DataSet(pictures, Lineage(movie, truth.parents(), blind_border=True))
+    return DataSet(pictures, Lineage(movie, truth.mothers(), blind_border=True))
 
 
 def _from_challenge_volumes(
@@ -134,8 +139,8 @@ def _from_challenge_volumes(
     return DataSet(pictures)
 
 
-def _from_sequence(sequence: Sequence, share: float) -> DataSet:
-    if (picture := sequence.picture) is None or sequence.boxless:
+def _from_sequence(sequence: GroundTruth, share: float) -> DataSet:
+    if (picture := sequence.picture) is None or sequence.lineage_only:
         return DataSet([])
     frames, pictures = sequence.annotated_frames(), []
     for t in frames[:: _step(len(frames), sequence.shape or (1,), share)].tolist():
@@ -147,7 +152,7 @@ def _from_sequence(sequence: Sequence, share: float) -> DataSet:
     return DataSet(pictures, _lineage(sequence, picture), sequence.coverage())
 
 
-def _outlines(sequence: Sequence, frame: int, cells: Cells, shape: tuple[int, ...]) -> Array:
+def _outlines(sequence: GroundTruth, frame: int, cells: Cells, shape: tuple[int, ...]) -> Array:
     """Holds each cell's row number plus 1."""
     if sequence.outlines is None:
         return paint_overlapping(cells.centre_px, cells.covariance_px2, shape)
@@ -160,7 +165,7 @@ def _points(cells: Cells, outlines: Array) -> Floats:
     return np.vstack([cells.centre_px[cells.kind == CLICK], Masks.encode(outlines)[0].moments(outlines.shape)[1]])
 
 
-def _lineage(sequence: Sequence, picture: Callable[[int], Array | None]) -> Lineage | None:
+def _lineage(sequence: GroundTruth, picture: Callable[[int], Array | None]) -> Lineage | None:
     """From the longest stretch of annotated frames. Cells that are not followed from frame to frame give none."""
     frames, tracks = sequence.annotated_frames(), sequence.tracks
     stretch = max(np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1), key=len)

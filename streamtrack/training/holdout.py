@@ -10,10 +10,10 @@ from streamtrack.columns import Array
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.model import Model
 from streamtrack.detection.normalise import eight_bit
-from streamtrack.evaluation.matching import Marked
 from streamtrack.settings import Settings
 from streamtrack.training.datasets import Annotated
 from streamtrack.training.label_images import UNSEEN, Still
+from streamtrack.truth.label_image import LabelImage
 from streamtrack.truth.pictures import nearest_pixels
 
 PICTURE_SIDE_PX = 640
@@ -48,12 +48,12 @@ def score(model: Model, pictures: Sequence[Annotated], stills: Sequence[Still], 
         found = Detector(model, Settings(diameter_px=max(still.diameter_px, 4) if sized else None)).detect(still.image)
         assert found.masks is not None
         painted.append(labels := found.masks.paint(np.arange(1, len(found) + 1), still.image.shape))
-        outlines = Marked.of(picture.outlines)
+        outlines = LabelImage.of(picture.outlines)
         centres = outlines.centre_px if picture.clicks is None else picture.clicks
         covered = np.bincount(_at(labels, centres), minlength=len(found) + 1)[1:]
         unseen = 0 if still.trust is None else ((_at(still.trust, found.centre_px) == UNSEEN) & (covered == 0)).sum()
         hits, objects = hits + int((covered == 1).sum()), objects + len(centres) + len(found) - int(unseen)
-        overlap, outlined = overlap + outlines.cover(labels)[2].sum(), outlined + len(outlines.labels)
+        overlap, outlined = overlap + outlines.covered_by(labels).iou.sum(), outlined + len(outlines.labels)
     return HeldOut(2 * hits / objects if objects else 1.0, overlap / outlined if outlined else None, painted[0])
 
 

@@ -1,34 +1,54 @@
-"""What an annotated set holds, in the columns of table 2 of CTMC's paper."""
+"""Counts what an annotated set holds, as table 2 of CTMC's paper does."""
 
+import re
 from collections.abc import Collection
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-
-from streamtrack.sources.challenge import born_in_division
-from streamtrack.truth.sequence import Sequence
+from streamtrack.truth.ground_truth import GroundTruth
 
 Counts = dict[str, Any]
+"""The counts by name, as `streamtrack stats --json` prints them. None means unknown."""
+T = TypeVar("T")
 
 
-def count(sequence: Sequence) -> Counts:
-    """Tracks are those that the lineage lists, and a division has two daughters or more."""
-    frames = len(sequence.annotated_frames())
-    boxes = None if sequence.boxless else len(sequence.only(sequence.annotated_frames()).cells)
+def count(truth: GroundTruth) -> Counts:
+    """Count one sequence. Tracks are those that its lineage lists, and a division has two daughters or more."""
+    frames = truth.annotated_frames()
+    boxes = None if truth.lineage_only else len(truth.only(frames).cells)
     return {
         "sequences": 1,
-        "tracks": len(sequence.tracks) - sequence.unlisted,
-        "frames": frames,
-        "unfinished_frames": len(sequence.unfinished),
-        "video_s": sequence.frame_rate and frames / sequence.frame_rate,
-        "divisions": len(np.unique(born_in_division(sequence.tracks)[:, 3])),
+        "tracks": len(truth.tracks) - truth.unlisted_tracks,
+        "frames": len(frames),
+        "unfinished_frames": len(truth.unfinished),
+        "video_s": len(frames) / truth.frame_rate if truth.frame_rate else None,
+        "divisions": len(set(truth.mothers().values())),
         "boxes": boxes,
-        "density": boxes / frames if boxes is not None and frames else None,
+        "density": boxes / len(frames) if boxes is not None and len(frames) else None,
     }
 
 
 def together(parts: Collection[Counts]) -> Counts:
-    """Sums, but for the density, which is the mean of the parts' as in the paper. None means unknown for all."""
-    known = {name: [part[name] for part in parts if part[name] is not None] for name in next(iter(parts))}
-    return {name: (fmean(own) if name == "density" else sum(own)) if own else None for name, own in known.items()}
+    """Add up the counts that are known. The density is the mean of the parts' densities, as in the paper."""
+    total: Counts = {}
+    for name in next(iter(parts)):
+        known = [part[name] for part in parts if part[name] is not None]
+        if not known:
+            total[name] = None
+        elif name == "density":
+            total[name] = fmean(known)
+        else:
+            total[name] = sum(known)
+    return total
+
+
+def by_cell_line(by_sequence: dict[str, T]) -> dict[str, list[T]]:
+    """Group values by the cell line that a sequence's name begins with.
+
+    The line of 3T3-run01 is 3T3, and that of Fluo-N2DL-HeLa/01 is Fluo-N2DL-HeLa.
+    """
+    lines: dict[str, list[T]] = {}
+    for name, value in by_sequence.items():
+        line = re.sub(r"(?<=.)([-_]run\d+\w*)?(/.*)?$", "", name, count=1)
+        lines.setdefault(line, []).append(value)
+    return lines

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from streamtrack import StreamtrackError
-from streamtrack.evaluation.boxes import BoxJudge
+from streamtrack.evaluation.evaluate import evaluate
 from streamtrack.evaluation.mistakes import Mistake
-from streamtrack.truth.sequence import CLICK, ELLIPSE
+from streamtrack.truth.cells import CLICK, ELLIPSE
 from tests.truth.sequences import boxes
 
 MOTHER = [(0, 1, 50), (1, 1, 50)]
@@ -34,7 +34,7 @@ FROM_NOTHING = 6 * 10 + 5 * 1.5
     ],
 )
 def test_tra_by_hand(rows, parents, cost, kinds):
-    result = BoxJudge(boxes(FAMILY, BORN)).score(boxes(rows, parents))
+    result = evaluate(boxes(rows, parents), boxes(FAMILY, BORN))
     assert result.scores["TRA"] == pytest.approx(1 - cost / FROM_NOTHING)
     assert Counter(mistake.kind for mistake in result.mistakes) == kinds
     assert result.scores["division_F1"] == ("missed division" not in kinds)
@@ -43,12 +43,12 @@ def test_tra_by_hand(rows, parents, cost, kinds):
 def test_true_boxes_that_overlap_are_merged_only_if_one_box_stands_for_both():
     truth = boxes([(t, k, 50 + 2 * k * (t != 1)) for t in range(3) for k in (1, 2)])
     renamed = boxes([(t, 3 - k, 50 + 2 * k * (t != 1)) for t in range(3) for k in (1, 2)])
-    assert BoxJudge(truth).score(renamed).scores["TRA"] == 1
-    assert BoxJudge(truth).score(boxes([(t, 1, 52) for t in range(3)])).scores["AOGM"] == 3 * 5 + 4 * 1.5
+    assert evaluate(renamed, truth).scores["TRA"] == 1
+    assert evaluate(boxes([(t, 1, 52) for t in range(3)]), truth).scores["AOGM"] == 3 * 5 + 4 * 1.5
 
 
 def test_a_gap_is_an_edge_and_mistakes_keep_their_ids():
-    result = BoxJudge(boxes([(t, 7, 50) for t in range(3)])).score(boxes([(0, 4, 50), (2, 4, 50)]))
+    result = evaluate(boxes([(0, 4, 50), (2, 4, 50)]), boxes([(t, 7, 50) for t in range(3)]))
     assert (result.scores["AOGM"], result.scores["IDSW"]) == (10 + 1 + 2 * 1.5, 0)
     assert result.mistakes == [Mistake(1, "missed cell", 20, 55, 7, 0), Mistake(2, "wrong link", 20, 55, 7, 4)]
 
@@ -67,36 +67,44 @@ def test_mota_and_idf1_equal_motmetrics_in_a_crowd(seed):
         tally.update(a[:, 0].astype(int), b[:, 0].astype(int), np.where(iou >= 0.5, 1 - iou, np.nan))
     names = {"MOTA": "mota", "IDF1": "idf1", "IDP": "idp", "IDSW": "num_switches", "FN": "num_misses"}
     theirs = motmetrics.metrics.create().compute(tally, metrics=list(names.values())).iloc[0]
-    ours = BoxJudge(boxes(true)).score(boxes(found)).scores
+    ours = evaluate(boxes(found), boxes(true)).scores
     assert ours["IDSW"] > 10
     assert {name: ours[name] for name in names} == pytest.approx({name: theirs[own] for name, own in names.items()})
 
 
 def test_a_click_is_found_by_the_cell_that_it_lies_in():
     clicks = boxes([(0, 1, 50), (0, 2, 100)], kind=CLICK)
-    judge = BoxJudge(replace(clicks, cells=replace(clicks.cells, centre_px=clicks.cells.centre_px + np.array([4, 0]))))
-    assert judge.score(boxes([(0, 1, 54), (0, 2, 106)])).scores["FN"] == 1
-    assert judge.score(boxes([(0, 1, 54), (0, 2, 100)], kind=ELLIPSE)).scores["FN"] == 1  # a corner is outside
-    assert [mistake.kind for mistake in judge.score(boxes([(0, 1, 40, 80)])).mistakes] == ["merged cells"]
+    truth = replace(clicks, cells=replace(clicks.cells, centre_px=clicks.cells.centre_px + np.array([4, 0])))
+    assert evaluate(boxes([(0, 1, 54), (0, 2, 106)]), truth).scores["FN"] == 1
+    assert evaluate(boxes([(0, 1, 54), (0, 2, 100)], kind=ELLIPSE), truth).scores["FN"] == 1  # a corner is outside
+    assert [mistake.kind for mistake in evaluate(boxes([(0, 1, 40, 80)]), truth).mistakes] == ["merged cells"]
 
 
 def test_frames_that_are_not_annotated_are_not_scored():
     result = boxes([(t, 1, 50) for t in range(20)] + [(5, 2, 100)])
     for ids in (1, 1, 1), (1, 2, 3):  # followed across the frames between, or not at all
         truth = boxes(zip((2, 3, 9), ids, (50, 50, 50), strict=True), partial=True)
-        judged = BoxJudge(truth).score(result)
-        assert (judged.scores["TRA"], judged.scores["IDF1"], judged.mistakes) == (1, 1, [])
-    assert BoxJudge(truth).score(boxes([(2, 1, 50), (3, 1, 50)])).mistakes[0].frame == 9
+        evaluation = evaluate(result, truth)
+        assert (evaluation.scores["TRA"], evaluation.scores["IDF1"], evaluation.mistakes) == (1, 1, [])
+    assert evaluate(boxes([(2, 1, 50), (3, 1, 50)]), truth).mistakes[0].frame == 9
     with pytest.raises(StreamtrackError, match=r"20 frames.*truth has 10"):
-        BoxJudge(replace(truth, partial=False)).score(result)
+        evaluate(result, replace(truth, partial=False))
 
 
 def test_an_unfinished_frame_is_not_scored():
     both = [(t, k, 50 * k) for t in range(4) for k in (1, 2)]
     truth = boxes([row for row in both if row[:2] != (1, 2)], unfinished=np.array([1]))
-    assert BoxJudge(truth).score(boxes(both)).scores["AOGM"] == 0
+    assert evaluate(boxes(both), truth).scores["AOGM"] == 0
 
 
 def test_a_margin_leaves_out_cells_on_both_sides():
     truth, result = boxes([(0, 1, 0), (0, 2, 50)]), boxes([(0, 1, 190), (0, 2, 50)])
-    assert [BoxJudge(truth, margin).score(result).scores["MOTA"] for margin in (0, 12)] == [0, 1]
+    assert [evaluate(result, truth, margin).scores["MOTA"] for margin in (0, 12)] == [0, 1]
+
+
+@pytest.mark.parametrize(("overhang_px", "kept"), [(0, 0), (1, 2)])
+def test_the_margin_is_as_wide_on_the_right_as_on_the_left(overhang_px, kept):
+    """Boxes of whole pixels that fill the margin, or reach one pixel further into the frame."""
+    width = 12 + overhang_px
+    truth = boxes([(0, 1, -0.5, width), (0, 2, 199.5 - width, width)])
+    assert len(truth.without_margin(12).cells) == kept

@@ -10,12 +10,12 @@ from streamtrack import StreamtrackError, open_run
 from streamtrack.cli import serving
 from streamtrack.cli.actions.annotate import run_annotate
 from streamtrack.ellipses import axes_from_covariance
-from streamtrack.evaluation.boxes import BoxJudge
+from streamtrack.evaluation.evaluate import evaluate
 from streamtrack.footage import Footage
 from streamtrack.review.annotation_backend import annotating
 from streamtrack.sources.axes import Choice
+from streamtrack.truth.cells import CLICK
 from streamtrack.truth.ctmc import read_ctmc
-from streamtrack.truth.sequence import CLICK
 
 
 @pytest.fixture
@@ -194,9 +194,9 @@ def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(desk
         moved = replace(cells, centre_px=cells.centre_px + offset_px, covariance_px2=discs, kind=np.full(4, CLICK))
         return replace(ellipses, cells=moved)
 
-    assert BoxJudge(ellipses).score(clicks(15)).scores["TRA"] == 1
-    assert BoxJudge(clicks(15)).score(ellipses).scores["TRA"] == 1
-    assert BoxJudge(ellipses).score(clicks(30)).scores["TRA"] == 0
+    assert evaluate(clicks(15), ellipses).scores["TRA"] == 1
+    assert evaluate(ellipses, clicks(15)).scores["TRA"] == 1
+    assert evaluate(clicks(30), ellipses).scores["TRA"] == 0
 
 
 def test_a_moved_folder_goes_on_by_its_name_and_refuses_other_frames(tracked, tmp_path, monkeypatch):

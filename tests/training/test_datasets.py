@@ -7,8 +7,8 @@ from streamtrack.detection.detector import Detector
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.label_images import NO_OUTLINE, complete, light_of
 from streamtrack.training.tables import read_table
-from streamtrack.truth.ctmc import write_ctmc, write_picture
-from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE
+from streamtrack.truth.cells import BOX, CLICK, ELLIPSE
+from streamtrack.truth.ctmc_writer import write_ctmc, write_picture
 from tests.scenes import discs, save_challenge, save_tiffs
 from tests.truth.sequences import boxes, save_ctmc
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from streamtrack import Detections
 from streamtrack.simulation.movie import Truth
-from streamtrack.truth.ctmc import write_ctmc, write_picture
-from streamtrack.truth.sequence import BOX, CLICK, Cells, Sequence, tracks_of
+from streamtrack.truth.cells import BOX, CLICK, Cells
+from streamtrack.truth.ctmc_writer import write_ctmc, write_picture
+from streamtrack.truth.ground_truth import GroundTruth
+from streamtrack.truth.lineage import tracks_of
 
 
 def boxes(rows, parents=None, length=None, **fields):
@@ -15,7 +17,7 @@ def boxes(rows, parents=None, length=None, **fields):
     centre, kind = np.column_stack([0 * left + 20, left + width / 2]), np.full(len(ids), fields.pop("kind", BOX))
     cells = Cells(frame.astype(int), ids.astype(int), centre, covariance, kind).in_order()
     length = int(frame.max(initial=-1)) + 1 if length is None else length
-    return Sequence("boxes", length, (40, 200), cells, tracks_of(cells, parents or {}), **fields)
+    return GroundTruth("boxes", length, (40, 200), cells, tracks_of(cells, parents or {}), **fields)
 
 
 def save_ctmc(folder, shots, kind=BOX, only=None):
@@ -29,5 +31,5 @@ def save_ctmc(folder, shots, kind=BOX, only=None):
         write_picture(folder, t, shots[t].image)
     cells, truth = Cells.concat(parts), Truth.concat([shot.truth for shot in shots])
     tracks = tracks_of(cells, dict(zip(truth.track_id.tolist(), truth.parent_id.tolist(), strict=True)))
-    write_ctmc(Sequence(folder.name, len(shots), shots[0].image.shape, cells, tracks, partial=bool(only)), folder)
+    write_ctmc(GroundTruth(folder.name, len(shots), shots[0].image.shape, cells, tracks, partial=bool(only)), folder)
     return folder

@@ -14,8 +14,8 @@ from streamtrack import StreamtrackError, track
 from streamtrack.cli.app import app
 from streamtrack.runs.export import export
 from streamtrack.training.datasets import read_data
-from streamtrack.truth.ctmc import write_ctmc
-from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE
+from streamtrack.truth.cells import BOX, CLICK, ELLIPSE
+from streamtrack.truth.ctmc_writer import write_ctmc
 from tests.scenes import save_challenge, save_tiffs
 from tests.truth.sequences import boxes, save_ctmc
 

@@ -7,8 +7,11 @@ import pytest
 
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
-from streamtrack.truth.ctmc import read_ctmc, write_ctmc, write_picture
-from streamtrack.truth.sequence import BOX, CLICK, ELLIPSE, Cells, Sequence, tracks_of
+from streamtrack.truth.cells import BOX, CLICK, ELLIPSE, Cells
+from streamtrack.truth.ctmc import read_ctmc
+from streamtrack.truth.ctmc_writer import write_ctmc, write_picture
+from streamtrack.truth.ground_truth import GroundTruth
+from streamtrack.truth.lineage import tracks_of
 
 
 def family():
@@ -16,7 +19,7 @@ def family():
     centres = np.array([[14.5, 29.5], [15.25, 30], [10, 20], [22, 41.125]])
     kinds = np.array([BOX, ELLIPSE, CLICK, ELLIPSE])
     cells = Cells(np.array([2, 3, 4, 4]), np.array([1, 1, 2, 3]), centres, spread, kinds)
-    return Sequence(
+    return GroundTruth(
         "family", 9, (48, 64), cells, tracks_of(cells, {2: 1, 3: 1}), partial=True, unfinished=np.array([0, 1, 4])
     )
 

@@ -12,12 +12,12 @@ from streamtrack.cli.actions.evaluate_several import run_ranking
 from streamtrack.cli.ground_truth import find_truths, read_only_truth
 from streamtrack.cli.phrases import count, describe_score
 from streamtrack.errors import StreamtrackError, require_new
-from streamtrack.evaluation.comparison import Evaluation
-from streamtrack.evaluation.mistakes import Mistake, stretches
-from streamtrack.evaluation.results import Result, judge_of, results_in
+from streamtrack.evaluation.evaluate import Evaluation, evaluate
+from streamtrack.evaluation.mistakes import Mistake, group_repeats
+from streamtrack.evaluation.results import StoredResult, results_in
 from streamtrack.runs.format import is_run
 from streamtrack.sources.folder.seqinfo import is_sequence
-from streamtrack.truth.finding import Readers, at
+from streamtrack.truth.finding import Readers, sequences_at
 
 SCORE_MEANINGS = {
     "TRA": "tracking: cells and links",
@@ -58,7 +58,8 @@ def run_evaluate(
         return
 
     result = _find_result(paths[0], position, truths)
-    evaluation = result.judged(judge_of(read_only_truth(truths, truth_path), margin_px), original)
+    truth = read_only_truth(truths, truth_path)
+    evaluation = evaluate(result.read_for(truth, original), truth, margin_px)
     if errors_file:
         _write_errors(evaluation.mistakes, errors_file)
     if as_json:
@@ -74,15 +75,15 @@ def _is_ranking(paths: list[Path], truths: Readers, truth_path: Path) -> bool:
     if len(paths) > 1 or len(truths) > 1:
         return True
     is_one_result = paths[0].is_file() or is_run(paths[0]) or is_sequence(paths[0])
-    return not is_one_result and not at(truth_path)
+    return not is_one_result and not sequences_at(truth_path)
 
 
-def _find_result(path: Path, position: str | None, truths: Readers) -> Result:
+def _find_result(path: Path, position: str | None, truths: Readers) -> StoredResult:
     """The position that was asked for, or else the result that has the sequence's name, or else the path itself."""
     if position:
-        return Result(path, position)
+        return StoredResult(path, position)
     named_like_truth = results_in(path, truths)
-    return next(iter(named_like_truth.values()), Result(path))
+    return next(iter(named_like_truth.values()), StoredResult(path))
 
 
 def _write_errors(mistakes: Sequence[Mistake], path: Path) -> None:
@@ -95,7 +96,7 @@ def _write_errors(mistakes: Sequence[Mistake], path: Path) -> None:
 def _print_errors(evaluation: Evaluation) -> None:
     """Print a line for each error. One that lasts for several frames gets a single line."""
     print(f"{'frame':>9}  {'error':<16}{'x':>7}{'y':>7}{'true id':>9}{'track':>7}")
-    for mistake, last_frame in stretches(evaluation.mistakes):
+    for mistake, last_frame in group_repeats(evaluation.mistakes):
         frames = f"{mistake.frame}-{last_frame}" if last_frame > mistake.frame else str(mistake.frame)
         place = f"{mistake.x_px:>7.0f}{mistake.y_px:>7.0f}"
         ids = f"{mistake.true_id or '':>9}{mistake.track_id or '':>7}"

@@ -3,15 +3,15 @@
 import json
 from pathlib import Path
 
-from streamtrack.cli.ground_truth import print_coverage
 from streamtrack.cli.phrases import count, describe_score
 from streamtrack.cli.terminal import print_note, print_table
 from streamtrack.errors import StreamtrackError
-from streamtrack.evaluation.ranking import MEASURES, Scores, for_missing, ranks, summarise
-from streamtrack.evaluation.results import Result, judge_of, trackers_in
-from streamtrack.sources.challenge import Annotations
+from streamtrack.evaluation.evaluate import evaluate
+from streamtrack.evaluation.matching import Scores
+from streamtrack.evaluation.ranking import MEASURES, for_missing, ranks, summarise
+from streamtrack.evaluation.results import StoredResult, trackers_in
 from streamtrack.truth.finding import Readers
-from streamtrack.truth.sequence import Cells, Sequence, tracks_of
+from streamtrack.truth.ground_truth import GroundTruth
 
 Ranking = list[Scores]
 """The scores of each tracker, with its name and its rank, best first."""
@@ -38,16 +38,16 @@ def run_ranking(
 
 
 def _score_trackers(
-    trackers: dict[str, dict[str, Result]], truths: Readers, margin_px: int, original: bool
+    trackers: dict[str, dict[str, StoredResult]], truths: Readers, margin_px: int, original: bool
 ) -> dict[str, dict[str, Scores]]:
     """The scores by tracker and then by sequence. `trackers` holds the results in the same way."""
     scores: dict[str, dict[str, Scores]] = {tracker: {} for tracker in trackers}
     for name, read in truths.items():
         truth = read()
-        if isinstance(truth, Sequence) and truth.boxless:
+        if truth.lineage_only:
             print_note(f"{name} has no gt/gt.txt, so it is left out for every tracker.")
             continue
-        print_coverage(truth)
+        print_note(truth.coverage())
         for tracker, sequence_scores in _score_sequence(trackers, name, truth, margin_px, original).items():
             scores[tracker][name] = sequence_scores
     if not any(scores.values()):
@@ -56,22 +56,22 @@ def _score_trackers(
 
 
 def _score_sequence(
-    trackers: dict[str, dict[str, Result]], name: str, truth: Sequence | Annotations, margin_px: int, original: bool
+    trackers: dict[str, dict[str, StoredResult]], name: str, truth: GroundTruth, margin_px: int, original: bool
 ) -> dict[str, Scores]:
     """The scores of each tracker on one sequence. A tracker with no result for it is scored as finding nothing."""
-    judge = judge_of(truth, margin_px)
     scores = {}
     for tracker, results in trackers.items():
         if name not in results:
             continue
         try:
-            scores[tracker] = results[name].judged(judge, original, shapes=False).scores
+            result = results[name].read_for(truth, original)
+            scores[tracker] = evaluate(result, truth, margin_px, score_outlines=False).scores
         except StreamtrackError as error:
             raise StreamtrackError(f"{tracker}, {name}: {error}") from error
     if len(scores) == len(trackers):
         return scores
-    empty_result = Sequence(name, 0, None, Cells.none(), tracks_of(Cells.none(), {}))
-    missing_scores = for_missing(judge.score(empty_result).scores, scores.values())
+    empty_scores = evaluate(GroundTruth.empty(name), truth, margin_px, score_outlines=False).scores
+    missing_scores = for_missing(empty_scores, scores.values())
     return {tracker: scores.get(tracker, missing_scores) for tracker in trackers}
 
 

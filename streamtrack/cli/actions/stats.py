@@ -6,8 +6,7 @@ from pathlib import Path
 from streamtrack.cli.terminal import print_note, print_table
 from streamtrack.errors import StreamtrackError
 from streamtrack.truth import statistics
-from streamtrack.truth.finding import as_sequence, find
-from streamtrack.truth.sequence import by_cell_line
+from streamtrack.truth.finding import find
 
 HEADINGS = {
     "sequences": "Sequences",
@@ -24,7 +23,7 @@ HEADINGS = {
 def run_stats(paths: list[Path], as_json: bool) -> None:
     """Count the sequences at these paths, and print a table or JSON."""
     sequences = _count_sequences(paths)
-    cell_lines = {line: statistics.together(counts) for line, counts in by_cell_line(sequences).items()}
+    cell_lines = {line: statistics.together(counts) for line, counts in statistics.by_cell_line(sequences).items()}
     overall = statistics.together(cell_lines.values())
     if as_json:
         print(json.dumps({"overall": overall, "cell_lines": cell_lines, "sequences": sequences}))
@@ -40,7 +39,7 @@ def _count_sequences(paths: list[Path]) -> dict[str, statistics.Counts]:
         for name, read in find(path).items():
             if name in counts:
                 raise StreamtrackError(f"There are two sequences called {name}. Give each once, or rename one.")
-            sequence = as_sequence(name, read())
+            sequence = read()
             counts[name] = statistics.count(sequence)
             print_note(sequence.coverage())
             if counts[name]["boxes"] is None:

@@ -6,8 +6,7 @@ from streamtrack.atomic import new_output
 from streamtrack.cli.ground_truth import find_truths, read_only_truth
 from streamtrack.detection.loading import load_model
 from streamtrack.errors import StreamtrackError, require_new
-from streamtrack.evaluation.results import judge_of
-from streamtrack.evaluation.tuning import Trial, influence, merit, trials
+from streamtrack.evaluation.tuning import Trial, influence, trials
 from streamtrack.linking.weights import weights_of
 from streamtrack.pipeline.upgrade import weights_origin
 from streamtrack.runs.origin import is_same
@@ -42,17 +41,16 @@ def run_tune(
     if uses_weights and not is_same(origin["link weights"], weights_origin(model_file)):
         raise StreamtrackError(f"{path} was linked with other weights. Give the --model that it was tracked with.")
     truth = read_only_truth(find_truths(truth_path, position or tracked.name), truth_path)
-    judge = judge_of(truth, margin_px)
 
     finished: list[Trial] = []
-    for trial in trials(list(tracked.slices(masks=True)), judge, settings, weights, trial_count, seed=0):
+    for trial in trials(list(tracked.slices(masks=True)), truth, margin_px, settings, weights, trial_count, seed=0):
         finished.append(trial)
         changes = ", ".join(f"{name} {value:g}" for name, value in trial.changes.items()) or "the run's own settings"
-        print(f"{len(finished):>3}/{trial_count}  {measure} {merit(trial, measure):.4f}  {changes}", flush=True)
+        print(f"{len(finished):>3}/{trial_count}  {measure} {trial.score(measure):.4f}  {changes}", flush=True)
     _print_influence(finished, measure)
 
-    best = max(finished, key=lambda trial: merit(trial, measure))
-    print(f"\nBest: {measure} {merit(best, measure):.4f}, against {merit(finished[0], measure):.4f} as it was.")
+    best = max(finished, key=lambda trial: trial.score(measure))
+    print(f"\nBest: {measure} {best.score(measure):.4f}, against {finished[0].score(measure):.4f} as it was.")
     print("That score is flattered by the search. Check these settings on another movie.")
     # The next movie has its own calibration, so only one that the user gave is kept.
     best_toml = best.settings.changed({name: origin[name] for name in CALIBRATION_SETTINGS}).to_toml()

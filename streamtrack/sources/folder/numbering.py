@@ -1,10 +1,11 @@
 """Frame numbers from the names of one series of files."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import gcd
+from pathlib import Path
 
 from streamtrack.sources.folder.names import DIGITS
 
@@ -85,3 +86,13 @@ def _steps(numbers: Collection[int]) -> list[int]:
     first = min(numbers)
     step = gcd(*(number - first for number in numbers))
     return [(number - first) // step for number in numbers]
+
+
+def files_by_number(files: Iterable[Path]) -> dict[int, Path]:
+    """Sort the files whose names end in their only number, such as man_track007.tif, by that number."""
+    numbered_files = []
+    for file in files:
+        match = re.fullmatch(r"\D*(\d+)", file.stem)
+        if match:
+            numbered_files.append((int(match[1]), file))
+    return dict(sorted(numbered_files))

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Self
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.challenge import numbered
 from streamtrack.sources.folder.listing import Listing
+from streamtrack.sources.folder.numbering import files_by_number
 from streamtrack.sources.folder.seqinfo import SeqInfo, is_sequence
 from streamtrack.sources.folder.series import Series
 from streamtrack.sources.protocol import Following
@@ -24,7 +24,7 @@ class SequenceListing(Listing):
         return cls(images, "*", following, [])
 
     def _arrange(self, names: set[str], new: set[str], now: float) -> None:
-        found = numbered(map(Path, names))
+        found = files_by_number(map(Path, names))
         # They count from 1, unless there is a number 0.
         files = {number - (0 not in found): {("", ""): file.name} for number, file in found.items()}
         self.series = {"": Series(files, {}, True)} if files else {}

@@ -15,15 +15,15 @@ from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.settings import Settings
-from streamtrack.sources.challenge import Annotations, born_in_division, read_tracks
 from streamtrack.sources.movies.tiff import read_tiff
 from streamtrack.sources.protocol import Search, Watch
 from streamtrack.sources.tables.columns import Table
 from streamtrack.sources.tables.source import DetectionTable
 from streamtrack.training.links.known_lineage import Lesson, overlaps
 from streamtrack.truth import finding
+from streamtrack.truth.ground_truth import GroundTruth
+from streamtrack.truth.lineage import born_in_division, read_tracks
 from streamtrack.truth.runs import as_slices
-from streamtrack.truth.sequence import Sequence
 
 MOST_FRAMES = 1000
 """Of one movie. The later ones are left out."""
@@ -43,10 +43,10 @@ def read_lessons(path: Path, settings: Settings) -> list[Lesson]:
         return _from_table(path, settings)
     if (path / "points.csv").is_file():
         return _from_table(path / "points.csv", settings)
-    if not (found := finding.at(path) or finding.below(path)):
+    if not (found := finding.sequences_at(path) or finding.sequences_below(path)):
         raise StreamtrackError(f"{path} holds no lineage to learn from. Give {LAYOUTS}.")
     truths = (read() for read in found.values())
-    lessons = [_from_labels(truth) if isinstance(truth, Annotations) else _from_sequence(truth) for truth in truths]
+    lessons = [_from_labels(truth) if truth.markers else _from_sequence(truth) for truth in truths]
     return [replace(lesson, settings=settings) for lesson in lessons]
 
 
@@ -56,7 +56,7 @@ def _from_run(position: Position) -> Lesson:
     return replace(lesson, settings=Settings(**position.metadata().settings).changed({"method": "learned"}))
 
 
-def _from_sequence(sequence: Sequence) -> Lesson:
+def _from_sequence(sequence: GroundTruth) -> Lesson:
     """From the longest stretch of annotated frames."""
     frames = sequence.annotated_frames()
     stretch = set(max(np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1), key=len).tolist())
@@ -77,18 +77,18 @@ def _from_slices(slices: Iterable[FrameSlice]) -> Lesson:
     return Lesson(frames, members, parents)
 
 
-def _from_labels(truth: Annotations) -> Lesson:
+def _from_labels(truth: GroundTruth) -> Lesson:
     """The silver outlines are the detections if every frame has them, and else the markers are."""
     outlined = len(truth.silver) >= len(truth.markers)
     same_cell = _across_gaps(truth.tracks)
     frames, members = [], []
     for frame in range(min(len(truth.markers), MOST_FRAMES)):
-        markers = truth.read_markers(frame)
+        markers = truth.markers[frame].pixels()
         found = Detections.from_labels(read_tiff(truth.silver[frame]) if outlined else markers)
         pairs = overlaps(found, markers)
         frames.append(found)
         members.append(np.column_stack([pairs[:, 0], _renamed(pairs[:, 1], same_cell)]))
-    parents = {track: same_cell.get(parent, parent) for track, parent in truth.parents().items()}
+    parents = {track: same_cell.get(parent, parent) for track, parent in truth.mothers().items()}
     return Lesson(frames, members, parents)
 
 
