@@ -15,19 +15,25 @@ from streamtrack.simulation.scene import Scene
 
 
 def hook(live: Live, channel: str):
+    """Make an image processor that hands each image of one channel to the tracker."""
+
     def image_process_fn(image, metadata):
         axes = metadata["Axes"]
         if axes.get("channel", channel) == channel:
-            live.push(image, axes.get("position", 0), axes.get("time"), metadata["ElapsedTime-ms"] / 1000)
+            time_s = metadata["ElapsedTime-ms"] / 1000
+            live.push(image, position=axes.get("position", 0), index=axes.get("time"), time_s=time_s)
         return image, metadata  # so that it is still saved
 
     return image_process_fn
 
 
 if __name__ == "__main__":
+    movie = pictures(Scene(seed=0, shape=(256, 320), cells=20, cycle_min=600))
     with tempfile.TemporaryDirectory() as folder:
         with Live(Path(folder, "run")) as live:
-            process, movie = hook(live, "DAPI"), pictures(Scene(0, (256, 320), 20, cycle_min=600))
-            for t in range(30):
-                process(next(movie).image, {"Axes": {"time": t, "channel": "DAPI"}, "ElapsedTime-ms": 300_000 * t})
-        print(live.wait().events().query("status == 'confirmed'")[["status", "frame", "mother_id"]].to_string())
+            process = hook(live, "DAPI")
+            for frame in range(30):
+                metadata = {"Axes": {"time": frame, "channel": "DAPI"}, "ElapsedTime-ms": 300_000 * frame}
+                process(next(movie).image, metadata)
+        divisions = live.wait().events().query("status == 'confirmed'")
+        print(divisions[["status", "frame", "mother_id"]].to_string())

@@ -9,7 +9,8 @@ from streamtrack.simulation.scene import Scene
 tracker = Tracker()
 print(f"Detecting on the {tracker.device}")
 
-for picture in islice(pictures(Scene(cells=25, cycle_min=600)), 30):
+movie = islice(pictures(Scene(cells=25, cycle_min=600)), 30)
+for picture in movie:
     update = tracker.step(picture.image)
     for event in update.events:
         y, x = event.centre_px
@@ -18,4 +19,5 @@ for picture in islice(pictures(Scene(cells=25, cycle_min=600)), 30):
         elif event.status == "retracted":
             print(f"frame {update.frame}: division {event.event_id} was a mistake")
 
-print(f"{len(tracker.finish().ended)} tracks ended with the last frames")
+last_update = tracker.finish()
+print(f"{len(last_update.ended)} tracks ended with the last frames")

@@ -26,7 +26,7 @@ from streamtrack.cli.commands.track import track
 from streamtrack.cli.commands.train import train
 from streamtrack.cli.commands.tune import tune
 from streamtrack.cli.terminal import printable
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, naming_flags
 
 COMMANDS = (
     demo,
@@ -77,7 +77,8 @@ def main() -> None:
     _escape_unencodable_output()
     _exit_by_exception_on_signals()
     try:
-        app(prog_name="streamtrack")
+        with naming_flags():
+            app(prog_name="streamtrack")
     except StreamtrackError as error:
         sys.exit(_error_line(error))
     except OSError as error:

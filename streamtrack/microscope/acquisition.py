@@ -8,13 +8,13 @@ from typing import Any
 import pymmcore_plus
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.microscope.engine import CarefulEngine
+from streamtrack.microscope.engine import FaultTolerantEngine
 from streamtrack.microscope.faults import LOG, LogListener
 from streamtrack.microscope.saving import ColourWriter, is_colour, position_names, store_layout, with_portable_names
 
 
 def load_microscope(config: Path) -> Any:
-    """A pymmcore-plus core with the devices of a Micro-Manager configuration file."""
+    """Make a pymmcore-plus core with the devices of a Micro-Manager configuration file."""
     if not config.is_file():
         raise StreamtrackError(f"There is no file {config}. Give the configuration that Micro-Manager saved.")
     pymmcore_plus.configure_logging(log_to_stderr=False)  # it would write across the view
@@ -38,8 +38,8 @@ class Acquisition:
         self._sequence = with_portable_names(sequence)
         _check_channels(sequence, core)
         _check_devices(sequence, core)
-        store_layout(self._sequence, core)
-        self._engine = CarefulEngine(core, position_names(sequence))
+        store_layout(self._sequence, core)  # it raises if the images cannot be saved
+        self._engine = FaultTolerantEngine(core, position_names(sequence))
         self._images_taken = 0
         self.errors: list[str] = []
         """What ended the acquisition early, or kept its images from being saved."""
@@ -54,7 +54,7 @@ class Acquisition:
         self._core.mda.set_engine(self._engine)
         self._core.mda.events.frameReady.connect(self._count_image)
         # pymmcore-plus only logs that it could not close the store or tear down.
-        with LogListener(self._logged_error, logging.ERROR):
+        with LogListener(self._cancel_on_error, logging.ERROR):
             try:
                 if is_colour(self._core):
                     self._run_in_colour()
@@ -73,25 +73,26 @@ class Acquisition:
     def _count_image(self) -> None:
         self._images_taken += 1
 
-    def _logged_error(self, record: logging.LogRecord) -> None:
+    def _cancel_on_error(self, record: logging.LogRecord) -> None:
         self.errors.append(record.getMessage())
         self._core.mda.cancel()
 
 
 def _check_channels(sequence: Any, core: Any) -> None:
+    """Raise if the plan names a channel that the microscope does not have."""
     for channel in sequence.channels:
-        known: tuple[str, ...] = ()
+        available: tuple[str, ...] = ()
         with contextlib.suppress(RuntimeError):
-            known = core.getAvailableConfigs(channel.group)
-        if channel.config not in known:
+            available = core.getAvailableConfigs(channel.group)
+        if channel.config not in available:
             raise StreamtrackError(
                 f"The microscope has no channel {channel.config!r} in its group {channel.group!r}. "
-                f"It has: {', '.join(known) or 'none'}."
+                f"It has: {', '.join(available) or 'none'}."
             )
 
 
 def _check_devices(sequence: Any, core: Any) -> None:
-    """Without the device, pymmcore-plus would take all the images at one place."""
+    """Raise if the plan needs a device that is missing. pymmcore-plus would take all the images at one place."""
     places = {(position.x, position.y) for position in sequence.stage_positions}
     needs = (
         ("XY stage", len(places) > 1 or sequence.grid_plan, core.getXYStageDevice()),

@@ -8,13 +8,21 @@ from typing import Any
 from pymmcore_plus.mda import MDAEngine, SkipEvent
 from useq import AcquireImage
 
-from streamtrack.microscope.faults import LOG, LogListener, channel_failed, padded, shows_other_cells, stage_error_um
+from streamtrack.microscope.faults import (
+    LOG,
+    LogListener,
+    channel_failed,
+    shows_other_cells,
+    single_events,
+    stage_error_um,
+    with_empty_slots,
+)
 
 STAGE_TOLERANCE_UM = 20.0
 
 
-class CarefulEngine(MDAEngine):  # type: ignore[misc]
-    """Leaves an empty slot for an image that fails, or that would show the wrong place or channel.
+class FaultTolerantEngine(MDAEngine):  # type: ignore[misc]
+    """An engine that leaves an empty slot for an image that fails, or that would show the wrong place or channel.
 
     It logs each fault as pymmcore-plus does. `position_names` replace those of the sequence in its events.
     """
@@ -25,13 +33,15 @@ class CarefulEngine(MDAEngine):  # type: ignore[misc]
         self.images_failed = 0
 
     def event_iterator(self, events: Iterable[Any]) -> Iterator[Any]:
-        yield from super().event_iterator(map(self._named, events))
+        """Yield the events to run, with the names that the user gave their positions."""
+        yield from super().event_iterator(map(self._with_position_name, events))
 
     def setup_event(self, event: Any) -> None:
-        if not self._set_up(event):
-            images = len(getattr(event, "events", [event])) if isinstance(event.action, AcquireImage) else 0
-            self.images_failed += images
-            raise SkipEvent(num_frames=images)
+        """Move the devices for an event, and skip the event if that fails."""
+        if not self._try_setup(event):
+            image_count = len(single_events(event)) if isinstance(event.action, AcquireImage) else 0
+            self.images_failed += image_count
+            raise SkipEvent(num_frames=image_count)
         # The image is still saved, since it may be the stage's report that is wrong.
         if not getattr(event, "x_sequence", None):
             error_um = stage_error_um(self.mmcore, event)
@@ -39,6 +49,7 @@ class CarefulEngine(MDAEngine):  # type: ignore[misc]
                 LOG.warning("The stage is %.0f µm from where it should be.", error_um)
 
     def exec_single_event(self, event: Any) -> Iterator[Any]:
+        """Take the image of an event and yield it, or yield None for an empty slot."""
         payloads = []
         try:
             payloads = list(super().exec_single_event(event))
@@ -47,13 +58,13 @@ class CarefulEngine(MDAEngine):  # type: ignore[misc]
         if not payloads:
             self.images_failed += 1
             self._close_shutter(event)
-        yield from padded(self.mmcore, payloads)
+        yield from with_empty_slots(self.mmcore, payloads)
 
-    def _named(self, event: Any) -> Any:
+    def _with_position_name(self, event: Any) -> Any:
         name = self._position_names.get(event.index.get("p"))
         return event.model_copy(update={"pos_name": name}) if name else event
 
-    def _set_up(self, event: Any) -> bool:
+    def _try_setup(self, event: Any) -> bool:
         """Move the devices for an event, and return whether its image would be the right one."""
         records: list[logging.LogRecord] = []
         try:
@@ -66,10 +77,11 @@ class CarefulEngine(MDAEngine):  # type: ignore[misc]
             # The devices may be halfway between two channels, so the next event must set its own in any case.
             self.mmcore._last_config = ("", "")
             return False
-        return not (records and shows_other_cells(self.mmcore, event))
+        stage_failed = bool(records) and shows_other_cells(self.mmcore, event)
+        return not stage_failed
 
     def _close_shutter(self, event: Any) -> None:
-        """After a failed snap, pymmcore-plus would leave the light on until the next image."""
+        """Close the shutter after a failed snap. pymmcore-plus would leave the light on until the next image."""
         if self._autoshutter_was_set and not event.keep_shutter_open:
             with contextlib.suppress(Exception):
                 self.mmcore.setShutterOpen(False)

@@ -23,6 +23,7 @@ class LogListener(logging.Handler):
         LOG.removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Hand on one record. The logging module calls this."""
         self._on_record(record)
 
 
@@ -52,16 +53,21 @@ def shows_other_cells(core: Any, event: Any) -> bool:
     return bool(stage_error_um(core, event) > side_um / 2)
 
 
-def padded(core: Any, payloads: Iterable[Any]) -> Iterator[Any]:
+def single_events(event: Any) -> list[Any]:
+    """The events that a hardware burst is made of. Any other event stands for itself."""
+    return list(getattr(event, "events", [event]))
+
+
+def with_empty_slots(core: Any, payloads: Iterable[Any]) -> Iterator[Any]:
     """Yield the images of one snap, and then None for each camera that gave none.
 
     None makes the writer leave an empty slot. Without it, every later image would be saved one slot early.
     """
-    count = 0
+    image_count = 0
     for payload in payloads:
-        count += 1
+        image_count += 1
         yield payload
-    for _ in range(core.getNumberOfCameraChannels() - count):
+    for _ in range(core.getNumberOfCameraChannels() - image_count):
         yield None
 
 
@@ -74,7 +80,7 @@ def keeping_slots(core: Any) -> Iterator[None]:
         yield
         return
     # An engine cannot be replaced while it runs, and may be of the user's own class.
-    engine.exec_single_event = lambda event: padded(core, snap(event))
+    engine.exec_single_event = lambda event: with_empty_slots(core, snap(event))
     try:
         yield
     finally:

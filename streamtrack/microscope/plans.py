@@ -26,7 +26,7 @@ AXES = {"t": "time_plan", "p": "stage_positions", "g": "grid_plan", "c": "channe
 
 
 def read_plan(file: Path) -> Any:
-    """The `useq.MDASequence` that a file describes. Raises unless it is a time-lapse with only one meaning."""
+    """Read the `useq.MDASequence` that a file describes. Raises unless it is a time-lapse with only one meaning."""
     try:
         stated = _read_yaml(file)
         if not isinstance(stated, dict):
@@ -55,6 +55,7 @@ def read_plan(file: Path) -> Any:
 
 
 def _read_yaml(file: Path) -> Any:
+    """Parse the file, with its names kept as text and its times checked."""
     yaml = YAML(typ="safe", pure=True)
     with file.open("rb") as opened:
         root = yaml.compose(opened)
@@ -98,6 +99,7 @@ def _line(node: Any) -> int:
 
 
 def _check_time(field: str, scalar: Any) -> None:
+    """Raise if a time is written in a way that is easily misread."""
     stated = f"{field} {scalar.value} in line {_line(scalar)}"
     if TWO_PART_TIME.fullmatch(scalar.value):
         raise ValueError(f"{stated} is ambiguous, since it could begin with hours or minutes. {HOW_TO_WRITE_A_TIME}")
@@ -110,17 +112,22 @@ def _cause(error: ValidationError) -> str:
     problems = error.errors()
     for problem in problems:
         if problem["type"] not in ("missing", "model_type"):
-            place = ".".join(part for part in map(str, problem["loc"]) if re.fullmatch(r"[a-z_]+", part))
+            # The location also holds list indices and the names of useq's classes, which the user never wrote.
+            fields = [part for part in map(str, problem["loc"]) if re.fullmatch(r"[a-z_]+", part)]
+            place = ".".join(fields)
             advice = HOW_TO_WRITE_A_TIME if place.endswith(TIME_FIELDS) else problem["msg"]
             return f"{place or 'it'} cannot be {reprlib.repr(problem['input'])}. {advice}"
     incomplete = f"{problems[0]['loc'][0]} is incomplete"
-    missing = sorted({str(problem["loc"][-1]) for problem in problems if problem["type"] == "missing"})
-    return f"{incomplete}, and needs some of {', '.join(missing)}" if missing else incomplete
+    missing = {str(problem["loc"][-1]) for problem in problems if problem["type"] == "missing"}
+    if not missing:
+        return incomplete
+    return f"{incomplete}, and needs some of {', '.join(sorted(missing))}"
 
 
 def _check_fields(name: str, stated: Any, parsed: Any) -> None:
     """Compare what the file says with what useq made of it. It ignores unknown fields, and takes any number."""
-    if isinstance(stated, dict) and (fields := getattr(type(parsed), "model_fields", None)):
+    fields = getattr(type(parsed), "model_fields", None)
+    if isinstance(stated, dict) and fields:
         known = {*fields, *(field.alias for field in fields.values())}
         for key, value in stated.items():
             if key not in known:
@@ -128,7 +135,8 @@ def _check_fields(name: str, stated: Any, parsed: Any) -> None:
             if key in fields:
                 _check_fields(key, value, getattr(parsed, key))
     elif isinstance(stated, list) and isinstance(parsed, Iterable):
-        for stated_item, parsed_item in zip(stated, getattr(parsed, "phases", parsed), strict=False):
+        parsed_items = getattr(parsed, "phases", parsed)  # a list of time plans becomes one plan with phases
+        for stated_item, parsed_item in zip(stated, parsed_items, strict=False):
             _check_fields(name, stated_item, parsed_item)
     elif isinstance(stated, bool) and not isinstance(parsed, bool):
         raise ValueError(f"{name} cannot be {str(stated).lower()}")
@@ -139,13 +147,14 @@ def _check_fields(name: str, stated: Any, parsed: Any) -> None:
 
 
 def _check_axis_order(sequence: Any) -> None:
+    """Raise if the plan has an axis that its axis_order leaves out."""
     for axis, field in AXES.items():
         if getattr(sequence, field) and axis not in sequence.axis_order:
             raise ValueError(f"axis_order lacks {axis}, so {field} would be ignored")
 
 
 def _check_places(sequence: Any) -> None:
-    """A position without x or y would be imaged wherever the one before it left the stage."""
+    """Raise if only some positions have x or y. The others would be imaged wherever the stage was left."""
     for axis in "xy":
         # A position with a sequence of its own may get its places from a grid.
         places = [getattr(position, axis) for position in sequence.stage_positions if not position.sequence]

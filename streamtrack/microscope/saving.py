@@ -13,11 +13,12 @@ from streamtrack.runs.export import WINDOWS_DEVICES, file_names
 from streamtrack.sources.axes import COLOURS
 
 NOT_PORTABLE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$|^\.|^ome$|^zarr\.json$|^.{61}')
+"""A character or an ending that Windows forbids, a hidden name, one that the store uses itself, or a long one."""
 
 
 def position_names(sequence: Any) -> dict[int, str]:
     """The names that a sequence gives its positions, by their index."""
-    return {p: position.name for p, position in enumerate(sequence.stage_positions) if position.name}
+    return {index: position.name for index, position in enumerate(sequence.stage_positions) if position.name}
 
 
 def with_portable_names(sequence: Any) -> Any:
@@ -25,12 +26,15 @@ def with_portable_names(sequence: Any) -> Any:
     positions = sequence.stage_positions
     if isinstance(positions, useq.WellPlatePlan):
         return sequence
-    names = [position.name or str(p) for p, position in enumerate(positions)]
-    folders = [(p.plate_row, p.plate_col, name.casefold()) for p, name in zip(positions, names, strict=True)]
-    if len(set(folders)) == len(folders) and all(_is_portable(name.casefold()) for name in names):
+    names = [position.name or str(index) for index, position in enumerate(positions)]
+    folders = set()
+    for position, name in zip(positions, names, strict=True):
+        folders.add((position.plate_row, position.plate_col, name.casefold()))
+    are_distinct = len(folders) == len(positions)
+    if are_distinct and all(_is_portable(name.casefold()) for name in names):
         return sequence
-    _, *portable = file_names(["OME", *names])  # the store keeps its metadata in a folder of that name
-    renamed = [p.model_copy(update={"name": name}) for p, name in zip(positions, portable, strict=True)]
+    _, *new_names = file_names(["OME", *names])  # the store keeps its metadata in a folder of that name
+    renamed = [position.model_copy(update={"name": name}) for position, name in zip(positions, new_names, strict=True)]
     return sequence.model_copy(update={"stage_positions": tuple(renamed)})
 
 
@@ -61,17 +65,18 @@ def store_layout(sequence: Any, core: Any) -> dict[str, Any]:
 
 
 def _with_colours_as_channels(sequence: Any) -> Any:
-    used = [axis for axis in sequence.axis_order if axis in sequence.used_axes]
+    """The sequence as it is saved: with three channels for each of a colour camera's, and those as the last axis."""
+    used_axes = [axis for axis in sequence.axis_order if axis in sequence.used_axes]
     order = (*(axis for axis in sequence.axis_order if axis != "c"), "c")
-    if len(sequence.channels) > 1 and used[-1] != "c":
+    if len(sequence.channels) > 1 and used_axes[-1] != "c":
         raise StreamtrackError(
             f"A colour camera's channels must be taken one after the other. Add axis_order: {''.join(order)}."
         )
-    channels = [
-        channel.model_copy(update={"config": f"{channel.config} {colour}".strip()})
-        for channel in sequence.channels or [useq.Channel(config="")]
-        for colour in COLOURS
-    ]
+    channels = []
+    for channel in sequence.channels or [useq.Channel(config="")]:
+        for colour in COLOURS:
+            name = f"{channel.config} {colour}".strip()
+            channels.append(channel.model_copy(update={"config": name}))
     return sequence.replace(channels=channels, axis_order=order)
 
 
@@ -96,12 +101,19 @@ class ColourWriter:
             self._stream = ome_writers.create_stream(settings)
         while next(self._slots) != event.index:
             self._stream.skip(frames=len(COLOURS))
-        facts = {"delta_t": meta["runner_time_ms"] / 1000, "exposure_time": meta["exposure_ms"] / 1000}
-        facts |= {f"position_{axis}": um for axis, um in meta.get("position", {}).items() if axis in ("x", "y", "z")}
         for colour in range(len(COLOURS)):
-            self._stream.append(np.ascontiguousarray(image[..., colour]), frame_metadata=dict(facts))
+            self._stream.append(np.ascontiguousarray(image[..., colour]), frame_metadata=_frame_metadata(meta))
 
     def close(self) -> None:
         """Write what is buffered, and the metadata."""
         if self._stream is not None:
             self._stream.close()
+
+
+def _frame_metadata(meta: dict[str, Any]) -> dict[str, Any]:
+    """The time, the exposure and the stage position of an image, under the names that ome-writers has for them."""
+    metadata = {"delta_t": meta["runner_time_ms"] / 1000, "exposure_time": meta["exposure_ms"] / 1000}
+    for axis, place_um in meta.get("position", {}).items():
+        if axis in ("x", "y", "z"):
+            metadata[f"position_{axis}"] = place_um
+    return metadata

@@ -1,5 +1,6 @@
 """`attach` inside other people's programs: Qt, their own engines and generators, and any optics."""
 
+import itertools
 import os
 import queue
 import subprocess
@@ -11,6 +12,7 @@ import useq
 from pymmcore_plus.mda import MDAEngine
 
 from streamtrack import StreamtrackError, attach
+from streamtrack.microscope import frame_collector
 from tests.scenes import until
 
 THREE_FRAMES = useq.MDASequence(time_plan={"interval": 0.01, "loops": 3})
@@ -141,6 +143,59 @@ def test_a_channel_of_generated_events_is_measured_if_asked_for(demo, tmp_path):
     demo.mda.run(useq.MDAEvent(channel=name) for name in ["FITC", "DAPI", "Cy5"] * 3)
     table = live.wait().table()
     assert table.filter(like="mean_").count().to_dict() == {"mean_DAPI": 3, "mean_FITC": 3}
+
+
+def one_cell(image):
+    return np.pad(np.ones((10, 10), int), 27)
+
+
+def number_the_images(core):
+    """Each image is filled with its number in the acquisition, from 1."""
+    numbers = itertools.count(1)
+    core.getImage = lambda *_, **__: np.full((64, 64), next(numbers), np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("frames", "has_time_index", "reporter", "warns"),
+    [
+        (["DAPI FITC"] * 3, True, [2, 4, 6], False),
+        (["FITC DAPI"] * 3, False, [1, 3, 5], False),
+        (["DAPI", "DAPI", "DAPI FITC", "DAPI"], True, [0, 0, 4, 0], False),
+        (["DAPI", "DAPI FITC", "DAPI"], False, [0, 3, 0], False),
+        (["DAPI FITC FITC", "DAPI FITC"], False, [2, 5], True),
+    ],
+)
+def test_other_channels_of_generated_events_are_measured_with_their_own_frame(
+    frames, has_time_index, reporter, warns, demo, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(frame_collector, "SHORT_PAUSE_S", 60)  # a busy computer makes pauses of its own
+    monkeypatch.setattr(frame_collector, "LONG_PAUSE_S", 60)
+    number_the_images(demo)
+    live = attach(demo, tmp_path / "run", channel="DAPI", detector=one_cell)
+    demo.mda.run(
+        useq.MDAEvent(channel=channel, index={"t": t} if has_time_index else {})
+        for t, channels in enumerate(frames)
+        for channel in channels.split()
+    )
+    run = live.wait()
+    assert run.table().mean_FITC.fillna(0).tolist() == reporter
+    assert any("FITC are not measured" in warning for warning in run.warnings()) == warns
+
+
+def test_a_frame_waits_for_a_slow_channel_but_not_for_the_next_time_point(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr(frame_collector, "LONG_PAUSE_S", 0.4)
+    detected = []
+    live = attach(demo, tmp_path / "run", channel="DAPI", detector=lambda image: detected.append(1) or one_cell(image))
+
+    def events():
+        yield useq.MDAEvent(channel="DAPI", index={"t": 0})
+        yield useq.MDAEvent(channel="FITC", index={"t": 0}, exposure=700)
+        until(lambda: len(detected) == 1)
+        yield useq.MDAEvent(channel="DAPI", index={"t": 1}, exposure=1)
+        until(lambda: len(detected) == 2)
+
+    demo.mda.run(events())
+    assert live.wait().table().mean_FITC.notna().tolist() == [True, False]
 
 
 @pytest.mark.parametrize("channel", [None, "green"])

@@ -12,7 +12,7 @@ from streamtrack.cli.terminal import print_line
 from streamtrack.errors import StreamtrackError, require_new
 from streamtrack.microscope.acquisition import Acquisition, load_microscope
 from streamtrack.microscope.attachment import attach
-from streamtrack.microscope.layout import tracked_channel
+from streamtrack.microscope.channels import tracked_channel
 from streamtrack.microscope.plans import read_plan
 from streamtrack.pipeline.job import Job
 from streamtrack.settings import Settings
