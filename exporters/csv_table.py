@@ -1,5 +1,6 @@
 """The run's tables as CSV."""
 
+import codecs
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -7,35 +8,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streamtrack.runs.carried import PREFIX
-from streamtrack.runs.export import FORMULA
-from streamtrack.runs.reader import Run
+from streamtrack.exporting import CARRIED_PREFIX, FORMULA, Run
 
-from .arrow_tables import arrow, batches
+from .arrow_tables import arrow_parts, to_arrow
+
+NEED_QUOTES = set(',"\r\n;')
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
-    """Write the table of cells."""
-    samples = [position.carried_sample() for position in run.positions().values()]
-    carried = {name for sample in samples if sample is not None for name in sample.column_names}
-    _write(batches(run, margin_px), path, exact=carried | {PREFIX + name for name in carried})
+    """Write the table of cells. The columns of a user's own table keep all their digits."""
+    carried = set()
+    for position in run.positions().values():
+        sample = position.carried_sample()
+        if sample is not None:
+            carried.update(sample.column_names)
+    _write(arrow_parts(run, margin_px), path, exact=carried | {CARRIED_PREFIX + name for name in carried})
 
 
 def write_tracks(run: Run, path: Path, margin_px: int) -> None:
     """Write the table of tracks."""
-    _write([arrow(run.tracks())], path)
+    _write([to_arrow(run.tracks())], path)
 
 
-def _write(tables: Iterable[pa.Table], path: Path, exact: Collection[str] = ()) -> None:
+def _write(parts: Iterable[pa.Table], path: Path, exact: Collection[str] = ()) -> None:
     with path.open("wb") as file:
-        for number, table in enumerate(tables):
-            if not number and not _is_ascii(table):
-                file.write(b"\xef\xbb\xbf")  # or Excel would not read it as UTF-8
-            columns = [_as_written(name, table[name], name in exact) for name in table.column_names]
-            names = [FORMULA.sub(r"'\1", name) for name in table.column_names]
-            options = pyarrow.csv.WriteOptions(
-                include_header=not number, batch_size=8192, quoting_header=_quoting(table)
-            )
+        for number, part in enumerate(parts):
+            is_first = number == 0
+            if is_first and not _is_ascii(part):
+                file.write(codecs.BOM_UTF8)  # or Excel would not read it as UTF-8
+            columns = [_as_written(name, part[name], name in exact) for name in part.column_names]
+            names = [FORMULA.sub(r"'\1", name) for name in part.column_names]
+            quoting = "needed" if NEED_QUOTES & set("".join(names)) else "none"
+            options = pyarrow.csv.WriteOptions(include_header=is_first, batch_size=8192, quoting_header=quoting)
             pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)
 
 
@@ -44,12 +48,10 @@ def _is_text(column: pa.ChunkedArray) -> bool:
 
 
 def _is_ascii(table: pa.Table) -> bool:
-    words = [word for column in table.columns if _is_text(column) for word in pc.unique(column).drop_null().to_pylist()]
-    return "".join([*table.column_names, *words]).isascii()
-
-
-def _quoting(table: pa.Table) -> str:
-    return "needed" if set("".join(table.column_names)) & set(',"\r\n;') else "none"
+    texts = list(table.column_names)
+    for column in filter(_is_text, table.columns):
+        texts += pc.unique(column).drop_null().to_pylist()
+    return "".join(texts).isascii()
 
 
 def _as_written(name: str, column: pa.ChunkedArray, is_exact: bool) -> pa.ChunkedArray:

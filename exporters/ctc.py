@@ -6,30 +6,31 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from streamtrack.errors import StreamtrackError
-from streamtrack.runs.export import each_position
-from streamtrack.runs.position import Position
-from streamtrack.runs.reader import Run
-from streamtrack.runs.stretches import Stretches
+from streamtrack import StreamtrackError
+from streamtrack.exporting import Position, Run, Stretches, each_position
 
 MAX_LABEL = 65_535
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
+    """Write a folder for each position."""
     for position, folder in each_position(run, path):
         _write(position, folder, margin_px)
 
 
-def _write(run: Position, path: Path, margin_px: int) -> None:
-    pieces = run.slices(margin_px, masks=True)
-    # Taking the first fixes how far a live run is read, so no later id can exceed the highest one asked for now.
-    first, frames = list(itertools.islice(pieces, 1)), run.metadata().frame_count
-    stretches, digits = Stretches(run.highest_id()), max(3, len(str(frames - 1)))
-    path.mkdir()
-    for piece in itertools.chain(first, pieces):
-        labels = stretches.label(piece.frame, piece.rows)
+def _write(position: Position, folder: Path, margin_px: int) -> None:
+    slices = position.slices(margin_px, masks=True)
+    # Taking the first frame fixes how far a live run is read, so no later id can exceed the highest one asked for now.
+    first_slices = list(itertools.islice(slices, 1))
+    metadata = position.metadata()
+    stretches = Stretches(metadata.highest_id)
+    digits = max(3, len(str(metadata.newest_frame)))
+    folder.mkdir()
+    for frame_slice in itertools.chain(first_slices, slices):
+        labels = stretches.label(frame_slice.frame, frame_slice.rows)
         if stretches.highest > MAX_LABEL:
             raise StreamtrackError(f"The challenge's format holds ids up to {MAX_LABEL:,}; this run has more. Use csv.")
-        file, image = path / f"mask{piece.frame:0{digits}d}.tif", piece.paint(labels.astype(np.uint16))
+        file = folder / f"mask{frame_slice.frame:0{digits}d}.tif"
+        image = frame_slice.paint(labels.astype(np.uint16))
         tifffile.imwrite(file, image, photometric="minisblack", compression="zlib", compressionargs={"level": 1})
-    np.savetxt(path / "res_track.txt", stretches.table(), "%d")
+    np.savetxt(folder / "res_track.txt", stretches.table(), "%d")

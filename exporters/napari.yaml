@@ -7,5 +7,5 @@ contributions:
       python_name: streamtrack_exporters.napari_reader:get_reader
   readers:
     - command: streamtrack.read_run
-      filename_patterns: []  # napari would ask which reader to use for every file that a pattern matches
+      filename_patterns: ["*run.json"]  # napari would ask which reader to use for any file that another also matches
       accepts_directories: true

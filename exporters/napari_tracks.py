@@ -10,10 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamtrack.columns import Array, Floats
-from streamtrack.runs.export import each_position
-from streamtrack.runs.position import Position
-from streamtrack.runs.reader import Run
+from streamtrack.exporting import Array, Floats, Position, Run, each_position
 
 PLACE = ["track_id", "frame", "z_px", "y_px", "x_px"]
 LONG_ARRAYS = ("data", "features")
@@ -22,30 +19,37 @@ LONG_ARRAYS = ("data", "features")
 def write(run: Run, path: Path, margin_px: int) -> None:
     """Write a file for each position."""
     for position, file in each_position(run, path, ".npz"):
-        graph: dict[int, int] = {}
-        with zipfile.ZipFile(file, "w") as archive, contextlib.ExitStack() as opened:
-            # An array's header states its length, so its rows are first gathered on disk.
-            spills = {name: opened.enter_context(tempfile.TemporaryFile(dir=file.parent)) for name in LONG_ARRAYS}
-            count = 0
-            for data, features in track_rows(position, margin_px, graph):
-                arrays: dict[str, Array] = {"data": data, "features": _records(features)}
-                count += len(data)
-                for name, array in arrays.items():
-                    spills[name].write(array.tobytes())
-            for name, array in arrays.items():
-                header = np.lib.format.header_data_from_array_1_0(array) | {"shape": (count, *array.shape[1:])}
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.lib.format.write_array_header_2_0(entry, header)
-                    spills[name].seek(0)
-                    shutil.copyfileobj(spills[name], entry)
+        with zipfile.ZipFile(file, "w") as archive:
+            graph = _write_rows(position, margin_px, archive, file.parent)
             pairs = np.array(list(graph.items()), np.int64).reshape(-1, 2)
             for name, array in (("graph", pairs), ("scale", np.array(scale_of(position)))):
                 with archive.open(f"{name}.npy", "w") as entry:
                     np.lib.format.write_array(entry, array)
 
 
+def _write_rows(position: Position, margin_px: int, archive: zipfile.ZipFile, folder: Path) -> dict[int, int]:
+    """Write the arrays `data` and `features`, and return each daughter's mother."""
+    graph: dict[int, int] = {}
+    with contextlib.ExitStack() as opened:
+        # An array's header states its length, so its rows are first gathered on disk.
+        gathered = {name: opened.enter_context(tempfile.TemporaryFile(dir=folder)) for name in LONG_ARRAYS}
+        row_count = 0
+        for places, features in track_rows(position, margin_px, graph):
+            arrays: dict[str, Array] = {"data": places, "features": _records(features)}
+            row_count += len(places)
+            for name, array in arrays.items():
+                gathered[name].write(array.tobytes())
+        for name, array in arrays.items():
+            header = np.lib.format.header_data_from_array_1_0(array) | {"shape": (row_count, *array.shape[1:])}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array_header_2_0(entry, header)
+                gathered[name].seek(0)
+                shutil.copyfileobj(gathered[name], entry)
+    return graph
+
+
 def track_rows(position: Position, margin_px: int, graph: dict[int, int]) -> Iterator[tuple[Floats, pd.DataFrame]]:
-    """Rows of id, t, (z), y, x, and the same rows' measurements.
+    """Yield, a part at a time, rows of id, t, (z), y, x, and the same rows' measurements.
 
     `graph` gains each daughter's mother, if she has rows: napari refuses any other.
     """
@@ -65,6 +69,6 @@ def _records(features: pd.DataFrame) -> Array:
 
 
 def scale_of(position: Position) -> list[float]:
-    """Frames stay frames. Space is in µm if the pixel size is known."""
-    depth, pixel = position.calibration().voxel_size()
-    return [1.0, *[depth, pixel, pixel][-position.metadata().ndim :]]
+    """The step along each axis of a layer. Frames stay frames, and space is in µm if the pixel size is known."""
+    voxel_depth, pixel_width = position.calibration().voxel_size()
+    return [1.0, *(voxel_depth if axis == "z" else pixel_width for axis in position.metadata().axes)]

@@ -1,18 +1,19 @@
 """The run's table as Parquet."""
 
-import itertools
 from pathlib import Path
 
 import pyarrow.parquet
 
-from streamtrack.runs.reader import Run
+from streamtrack.exporting import Run
 
-from .arrow_tables import batches
+from .arrow_tables import arrow_parts
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
-    tables = batches(run, margin_px)
-    first = next(tables)
-    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=["position"]) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
+    """Write the table of cells, with every value exactly as it is."""
+    parts = arrow_parts(run, margin_px)
+    first_part = next(parts)
+    with pyarrow.parquet.ParquetWriter(path, first_part.schema, use_dictionary=["position"]) as writer:
+        writer.write_table(first_part)
+        for part in parts:
+            writer.write_table(part)

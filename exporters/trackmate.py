@@ -9,147 +9,201 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 import pandas as pd
 
-from streamtrack.columns import Ints
-from streamtrack.runs.export import each_position
-from streamtrack.runs.format import position_files
-from streamtrack.runs.position import Position
-from streamtrack.runs.reader import Run
+from streamtrack.exporting import Floats, Ints, Position, Run, each_position
 
 from .outlines import ellipse_outline, mask_outlines
-from .spots import spots
+from .spots import NO_NODE, spots
 
-FEATURES = {
-    "Spot": {
-        **{f"POSITION_{axis}": "POSITION" for axis in "XYZ"},
-        **{"POSITION_T": "TIME", "RADIUS": "LENGTH", "QUALITY": "QUALITY", "AREA": "AREA"},
-        **dict.fromkeys(("FRAME", "VISIBILITY", "CELL_ID", "ESTIMATED"), "NONE"),
-    },
-    "Edge": dict.fromkeys(("SPOT_SOURCE_ID", "SPOT_TARGET_ID"), "NONE"),
-    "Track": dict.fromkeys(("TRACK_ID", "TRACK_INDEX"), "NONE"),
+WHOLE_NUMBER = "NONE"
+"""The dimension of a feature that is a whole number."""
+SPOT_FEATURES = {
+    "POSITION_X": "POSITION",
+    "POSITION_Y": "POSITION",
+    "POSITION_Z": "POSITION",
+    "POSITION_T": "TIME",
+    "RADIUS": "LENGTH",
+    "QUALITY": "QUALITY",
+    "AREA": "AREA",
+    "FRAME": WHOLE_NUMBER,
+    "VISIBILITY": WHOLE_NUMBER,
+    "CELL_ID": WHOLE_NUMBER,
+    "ESTIMATED": WHOLE_NUMBER,
 }
-"""Each with its dimension. Those without one are whole numbers."""
-SESSION = """\
+EDGE_FEATURES = {"SPOT_SOURCE_ID": WHOLE_NUMBER, "SPOT_TARGET_ID": WHOLE_NUMBER}
+TRACK_FEATURES = {"TRACK_ID": WHOLE_NUMBER, "TRACK_INDEX": WHOLE_NUMBER}
+MANUAL_SETTINGS = """\
 <DetectorSettings DETECTOR_NAME="MANUAL_DETECTOR" RADIUS="5.0"/>
 <InitialSpotFilter feature="QUALITY" value="0.0" isabove="true"/>
 <SpotFilterCollection/>
 <TrackerSettings TRACKER_NAME="MANUAL_TRACKER"/>
 <TrackFilterCollection/>
 <AnalyzerCollection><SpotAnalyzers/><EdgeAnalyzers/><TrackAnalyzers/></AnalyzerCollection>
-</Settings>
-<GUIState state="ConfigureViews"/>
 """
-"""Ends the settings with those of manual tracking without filters. TrackMate's reader fails if a filter is absent."""
+"""The settings of manual tracking without filters. TrackMate's reader fails if a filter is absent."""
 
 
 def write(run: Run, path: Path, margin_px: int) -> None:
     """Write a file for each position."""
     for position, file in each_position(run, path, ".xml"):
         with file.open("w", encoding="utf-8", newline="\n") as xml:
-            _write(position, xml, margin_px, _image_file(run, file))
+            xml.write('<?xml version="1.0" encoding="UTF-8"?>\n<TrackMate version="7.0.0">\n')
+            xml.write(f"<Log>Tracked by streamtrack {version('streamtrack')}</Log>\n")
+            _write_model(position, margin_px, xml)
+            image = _image_data(position, _image_file(run, file))
+            xml.write(f"<Settings>\n<ImageData {_attributes(image)}/>\n{MANUAL_SETTINGS}</Settings>\n")
+            xml.write('<GUIState state="ConfigureViews"/>\n</TrackMate>\n')
 
 
 def _image_file(run: Run, file: Path) -> Path:
     """The source, if it is one TIFF that holds just this position. Else a TIFF of the file's name, to lie beside it."""
-    ways = run.metadata().origin.get("source") or {}
-    places = [run.path / ways["from_run"], Path(ways["path"])] if "from_run" in ways else []
-    if len(position_files(run.path)) == 1:
-        for place in places:
+    source = run.metadata().inputs.source
+    if source and len(run.position_names()) == 1:
+        for place in source.local_paths(run.path):
             if place.suffix.lower() in (".tif", ".tiff") and place.is_file():
                 return place.resolve()
     return Path(file.with_suffix(".tif").name)
 
 
-def _write(position: Position, xml: TextIO, margin_px: int, image_file: Path) -> None:
-    metadata, known = position.metadata(), position.calibration()
-    (depth, pixel), interval = known.voxel_size(), known.interval_s or 1.0
-    means = {f"MEAN_INTENSITY_CH{k}": f"mean_{name}" for k, name in enumerate(metadata.channels, 1)}
-    units = {
-        "spatialunits": "micron" if known.pixel_size_um else "pixel",
-        "timeunits": "sec" if known.interval_s else "frame",
-    }
-    xml.write('<?xml version="1.0" encoding="UTF-8"?>\n<TrackMate version="7.0.0">\n')
-    xml.write(f"<Log>Tracked by streamtrack {version('streamtrack')}</Log>\n")
-    xml.write(f"<Model {_attributes(units)}>\n<FeatureDeclarations>\n")
-    for kind, features in FEATURES.items():
-        xml.write(f"<{kind}Features>\n")
-        for feature, dimension in (features | dict.fromkeys(means if kind == "Spot" else (), "INTENSITY")).items():
-            name, whole = means.get(feature, feature), str(dimension == "NONE").lower()
-            facts_of = {"feature": feature, "name": name, "shortname": name, "dimension": dimension, "isint": whole}
-            xml.write(f"<Feature {_attributes(facts_of)}/>\n")
-        xml.write(f"</{kind}Features>\n")
-    xml.write("</FeatureDeclarations>\n<AllSpots>\n")
-    has_outlines = metadata.ndim == 2 and not position.metadata().layout.bare_points
-    links = []
-    for part in spots(position, margin_px):
-        columns = {
-            "ID": part["node"],
-            "POSITION_X": part["x_px"] * pixel,
-            "POSITION_Y": part["y_px"] * pixel,
-            "POSITION_Z": part["z_px"] * depth if "z_px" in part else 0.0,
-            "POSITION_T": part["time_s"] if known.interval_s else part["frame"].astype(float),
-            "FRAME": part["frame"],
-            "RADIUS": np.sqrt(part["major_px"] * part["minor_px"]) * pixel / 2,
-            "QUALITY": part["confidence"],
-            "AREA": part["area_px"] * pixel**2 if metadata.ndim == 2 else np.nan,
-            "VISIBILITY": 1,
-            "CELL_ID": part["track_id"],
-            "ESTIMATED": part["estimated"].astype(int),
-        }
-        table = pd.DataFrame(columns | {feature: part[name] for feature, name in means.items()})
-        for frame, rows in part.groupby("frame"):
-            endings = _outlines(position, rows, pixel) if has_outlines else ["/>"] * len(rows)
-            xml.write(f'<SpotsInFrame frame="{frame}">\n{_spots(table.loc[rows.index], endings)}</SpotsInFrame>\n')
-        links.append(part.loc[part["before"] >= 0, ["lineage", "before", "node"]].to_numpy(np.int32))
-    xml.write("</AllSpots>\n")
-    _write_tracks(np.concatenate(links), xml)
+def _image_data(position: Position, image_file: Path) -> dict[str, Any]:
+    metadata = position.metadata()
+    calibration = position.calibration()
+    voxel_depth, pixel_width = calibration.voxel_size()
     planes, height, width = (1, *(metadata.shape or (0, 0)))[-3:]
-    image = {
+    return {
         "filename": image_file.name,
         "folder": f"{image_file.parent}{os.sep}" if image_file.is_absolute() else "",
         "width": width,
         "height": height,
         "nslices": planes,
         "nframes": metadata.frame_count,
+        "pixelwidth": pixel_width,
+        "pixelheight": pixel_width,
+        "voxeldepth": voxel_depth,
+        "timeinterval": calibration.interval_s or 1.0,
     }
-    image |= {"pixelwidth": pixel, "pixelheight": pixel, "voxeldepth": depth, "timeinterval": interval}
-    xml.write(f"</Model>\n<Settings>\n<ImageData {_attributes(image)}/>\n{SESSION}</TrackMate>\n")
 
 
-def _spots(table: pd.DataFrame, endings: list[str]) -> str:
-    """An element for each row, with its columns as attributes, and then its ending."""
-    fields = " ".join(f'{name}="%{"d" if table[name].dtype.kind == "i" else ".9g"}"' for name in table)
-    template = f'<Spot name="cell %d" {fields}%s\n'
-    rows = zip(*(table[name].tolist() for name in ("CELL_ID", *table)), endings, strict=True)
-    lines = "".join(template % row for row in rows)
-    return lines.replace('="nan"', '="NaN"').replace('inf"', 'Infinity"')  # as Java spells them
+def _write_model(position: Position, margin_px: int, xml: TextIO) -> None:
+    calibration = position.calibration()
+    units = {
+        "spatialunits": "micron" if calibration.pixel_size_um else "pixel",
+        "timeunits": "sec" if calibration.interval_s else "frame",
+    }
+    mean_columns = _mean_columns(position)
+    xml.write(f"<Model {_attributes(units)}>\n<FeatureDeclarations>\n")
+    _declare("Spot", SPOT_FEATURES | dict.fromkeys(mean_columns, "INTENSITY"), mean_columns, xml)
+    _declare("Edge", EDGE_FEATURES, {}, xml)
+    _declare("Track", TRACK_FEATURES, {}, xml)
+    xml.write("</FeatureDeclarations>\n<AllSpots>\n")
+    links = []
+    for part in spots(position, margin_px):
+        _write_spots(position, part, xml)
+        links.append(part.loc[part["before"] != NO_NODE, ["lineage", "before", "node"]].to_numpy(np.int32))
+    xml.write("</AllSpots>\n")
+    _write_tracks(np.concatenate(links), xml)
+    xml.write("</Model>\n")
 
 
-def _outlines(position: Position, rows: pd.DataFrame, pixel: float) -> list[str]:
-    """For the rows of one frame, the end of each spot's element: its outline, measured from its centre."""
-    frame = int(rows["frame"].iloc[0])
-    (piece,) = position.slices(masks=True, start=frame, stop=frame + 1)
-    masks = mask_outlines(piece)
-    endings = []
-    for track_id, x, y, *ellipse in rows[["track_id", "x_px", "y_px", "major_px", "minor_px", "angle_deg"]].to_numpy():
-        corners = masks[track_id] - (x, y) if track_id in masks else ellipse_outline(*ellipse)
-        numbers = " ".join(f"{number:.5g}" for number in (corners * pixel).ravel().tolist())
-        endings.append(f' ROI_N_POINTS="{len(corners)}">{numbers}</Spot>')
-    return endings
+def _mean_columns(position: Position) -> dict[str, str]:
+    """By the name of its feature in TrackMate, the column of each channel's mean."""
+    channels = position.metadata().channels
+    return {f"MEAN_INTENSITY_CH{number}": f"mean_{channel}" for number, channel in enumerate(channels, 1)}
+
+
+def _declare(kind: str, dimensions: dict[str, str], names: dict[str, str], xml: TextIO) -> None:
+    """Declare the features of spots, edges or tracks. One that is not in `names` is shown by its own name."""
+    xml.write(f"<{kind}Features>\n")
+    for feature, dimension in dimensions.items():
+        name = names.get(feature, feature)
+        is_int = "true" if dimension == WHOLE_NUMBER else "false"
+        declaration = {"feature": feature, "name": name, "shortname": name, "dimension": dimension, "isint": is_int}
+        xml.write(f"<Feature {_attributes(declaration)}/>\n")
+    xml.write(f"</{kind}Features>\n")
+
+
+def _write_spots(position: Position, part: pd.DataFrame, xml: TextIO) -> None:
+    """Write the spots of some whole frames. In 2D each has its outline, unless the cells are bare points."""
+    if not len(part):
+        return
+    metadata = position.metadata()
+    has_outlines = metadata.ndim == 2 and not metadata.layout.bare_points
+    _, pixel_width = position.calibration().voxel_size()
+    openings = _spot_openings(_spot_features(position, part))
+    frames = part["frame"].to_numpy()
+    ellipses = part[["track_id", "x_px", "y_px", "major_px", "minor_px", "angle_deg"]].to_numpy()
+    for frame_slice in position.slices(masks=has_outlines, start=int(frames[0]), stop=int(frames[-1]) + 1):
+        rows = slice(*frames.searchsorted([frame_slice.frame, frame_slice.frame + 1]))
+        if rows.start == rows.stop:
+            continue
+        xml.write(f'<SpotsInFrame frame="{frame_slice.frame}">\n')
+        if has_outlines:
+            outlines = _outlines(ellipses[rows], mask_outlines(frame_slice))
+            for opening, corners in zip(openings[rows], outlines, strict=True):
+                numbers = " ".join(["%.5g"] * corners.size) % tuple((corners * pixel_width).ravel().tolist())
+                xml.write(f'{opening} ROI_N_POINTS="{len(corners)}">{numbers}</Spot>\n')
+        else:
+            xml.writelines(f"{opening}/>\n" for opening in openings[rows])
+        xml.write("</SpotsInFrame>\n")
+
+
+def _spot_features(position: Position, part: pd.DataFrame) -> pd.DataFrame:
+    calibration = position.calibration()
+    voxel_depth, pixel_width = calibration.voxel_size()
+    is_volume = "z_px" in part
+    columns = {
+        "ID": part["node"],
+        "POSITION_X": part["x_px"] * pixel_width,
+        "POSITION_Y": part["y_px"] * pixel_width,
+        "POSITION_Z": part["z_px"] * voxel_depth if is_volume else 0.0,
+        "POSITION_T": part["time_s"] if calibration.interval_s else part["frame"].astype(float),
+        "FRAME": part["frame"],
+        "RADIUS": np.sqrt(part["major_px"] * part["minor_px"]) * pixel_width / 2,
+        "QUALITY": part["confidence"],
+        "AREA": np.nan if is_volume else part["area_px"] * pixel_width**2,
+        "VISIBILITY": 1,
+        "CELL_ID": part["track_id"],
+        "ESTIMATED": part["estimated"].astype(int),
+    }
+    return pd.DataFrame(columns | {feature: part[column] for feature, column in _mean_columns(position).items()})
+
+
+def _spot_openings(features: pd.DataFrame) -> list[str]:
+    """For each row, the beginning of its element, with the row's columns as attributes."""
+    template = '<Spot name="cell %d"'
+    for name, values in features.items():
+        template += f' {name}="%d"' if values.dtype.kind == "i" else f' {name}="%.9g"'
+    rows = zip(*(features[name].tolist() for name in ("CELL_ID", *features)), strict=True)
+    # Java has its own spellings.
+    return [(template % row).replace('="nan"', '="NaN"').replace('inf"', 'Infinity"') for row in rows]
+
+
+def _outlines(ellipses: Floats, by_track_id: dict[int, Floats]) -> list[Floats]:
+    """Each row's corners (x, y), measured from its centre: those of its mask, or else those of its ellipse."""
+    outlines = []
+    for track_id, x, y, major_px, minor_px, angle_deg in ellipses.tolist():
+        if track_id in by_track_id:
+            outlines.append(by_track_id[track_id] - (x, y))
+        else:
+            outlines.append(ellipse_outline(major_px, minor_px, angle_deg))
+    return outlines
 
 
 def _write_tracks(links: Ints, xml: TextIO) -> None:
+    """Write the edges, lineage by lineage. `links` has a row for each: its lineage, its source and its target."""
     links = links[np.argsort(links[:, 0], kind="stable")]
-    lineages, starts = np.unique(links[:, 0], return_index=True)
+    lineages, first_links = np.unique(links[:, 0], return_index=True)
     xml.write("<AllTracks>\n")
-    for index, (lineage, own) in enumerate(zip(lineages, np.split(links, starts[1:]), strict=False)):
+    for index, (lineage, edges) in enumerate(zip(lineages, np.split(links[:, 1:], first_links[1:]), strict=False)):
         xml.write(f'<Track name="lineage {lineage}" TRACK_ID="{lineage}" TRACK_INDEX="{index}">\n')
-        xml.writelines(f'<Edge SPOT_SOURCE_ID="{a}" SPOT_TARGET_ID="{b}"/>\n' for _, a, b in own.tolist())
+        for source, target in edges.tolist():
+            xml.write(f'<Edge SPOT_SOURCE_ID="{source}" SPOT_TARGET_ID="{target}"/>\n')
         xml.write("</Track>\n")
     xml.write("</AllTracks>\n<FilteredTracks>\n")
     xml.writelines(f'<TrackID TRACK_ID="{lineage}"/>\n' for lineage in lineages)
     xml.write("</FilteredTracks>\n")
 
 
-def _attributes(given: dict[str, Any]) -> str:
-    texts = {name: "".join(filter(str.isprintable, str(value))) for name, value in given.items()}
+def _attributes(values: dict[str, Any]) -> str:
+    """XML attributes, without the characters that XML cannot hold."""
+    texts = {name: "".join(filter(str.isprintable, str(value))) for name, value in values.items()}
     return " ".join(f"{name}={quoteattr(text)}" for name, text in texts.items())

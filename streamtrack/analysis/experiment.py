@@ -15,7 +15,8 @@ from streamtrack.analysis.filters import Filters
 from streamtrack.analysis.numbers import COUNTS, numbers_of
 from streamtrack.analysis.position import PositionAnalysis
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.reader import Run, some_of, stacked
+from streamtrack.runs.reader import Run, some_of
+from streamtrack.runs.tables import stacked
 
 NOT_A_CONDITION = re.compile(
     r"(?i)((bio|tech)\w*\W?)?(rep(licate|eat)?|note|comment|remark|site|field|fov)s?(\W|_|$).*"

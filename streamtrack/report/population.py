@@ -12,7 +12,7 @@ from streamtrack.report.colours import FAINT, FATE_COLOURS, MAIN
 from streamtrack.report.groups import Groups
 from streamtrack.report.scales import Scales
 from streamtrack.report.style import NO_FRAMES, Chart, literal, new_figure, note, say_instead
-from streamtrack.runs.reader import stacked
+from streamtrack.runs.tables import stacked
 
 
 def growth(analysis: Analysis) -> Chart:

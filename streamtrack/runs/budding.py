@@ -49,8 +49,8 @@ class BuddingMothers:
         newborn = newborn[np.lexsort((distance_px, -size, newborn.parent_id))]
         _, largest, daughter_counts = np.unique(newborn.parent_id, return_index=True, return_counts=True)
         mothers = newborn[largest]
-        for k in np.argsort(mothers.frame).tolist():
-            cell_id, buds = self._cell(int(mothers.parent_id[k]))
+        for row in np.argsort(mothers.frame).tolist():
+            cell_id, buds = self._cell(int(mothers.parent_id[row]))
             # A correction may have deleted the bud.
-            new_buds = int(daughter_counts[k]) - 1
-            self._mothers[int(mothers.track_id[k])] = cell_id, buds + new_buds
+            new_buds = int(daughter_counts[row]) - 1
+            self._mothers[int(mothers.track_id[row])] = cell_id, buds + new_buds

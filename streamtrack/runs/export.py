@@ -9,6 +9,7 @@ from streamtrack.atomic import new_output
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
+from streamtrack.runs.slices import SHAPELESS
 
 GROUP = "streamtrack.exporters"
 """Entry points in this group are functions `write(run, path, margin_px)` that create a file or folder."""
@@ -41,13 +42,24 @@ def each_position(run: Run, path: Path, suffix: str = "") -> Iterator[tuple[Posi
         yield position, path / f"{name}{suffix}"
 
 
-def file_names(names: Iterable[str], reserved_ending: str = "\0") -> Iterator[str]:
-    """Yield a file name for each name. They are allowed and distinct on Linux, macOS and Windows."""
-    taken = set[str]()
+def require_shape(shape: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The shape of a position's frames, for a format that cannot do without it. It is an error if that is unknown."""
+    if not shape:
+        raise StreamtrackError(SHAPELESS)
+    return shape
+
+
+def file_names(names: Iterable[str], reserved_ending: str | None = None) -> Iterator[str]:
+    """Yield a file name for each name. They are allowed and distinct on Linux, macOS and Windows.
+
+    None has the `reserved_ending`, so that the caller can make a second name of each by adding that.
+    """
+    taken: set[str] = set()
 
     def is_free(file_name: str) -> bool:
         folded = file_name.casefold()
-        return not (folded in taken or folded.endswith(reserved_ending) or WINDOWS_DEVICES.fullmatch(folded))
+        is_reserved = reserved_ending is not None and folded.endswith(reserved_ending)
+        return not (folded in taken or is_reserved or WINDOWS_DEVICES.fullmatch(folded))
 
     for name in names:
         file_name = re.sub(r"[^\w-]+", "_", name)[:LONGEST_NAME] or "_"

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Floats, Ints
+from streamtrack.runs.database import Database
 from streamtrack.units import Calibration
 from streamtrack.updates import sudden_jumps
 
@@ -22,9 +23,9 @@ class FieldMoves:
 
     frame: Ints
     jumps_px: Floats
-    """By sudden jumps, as the cells show them."""
+    """The moves by sudden jumps, as the cells show them."""
     known_px: Floats
-    """By the recorded moves of the stage, and by any jumps beyond those."""
+    """The recorded moves of the stage, and any jumps beyond those."""
 
     @classmethod
     def of(
@@ -36,7 +37,10 @@ class FieldMoves:
         diameter_px: Floats,
         calibration: Calibration,
     ) -> Self:
-        """From the stored record of each frame. `stage_um` is (x, y), and what is unknown is NaN."""
+        """Work the moves out from the stored record of each frame.
+
+        `stage_um` is (x, y), and what is unknown is NaN.
+        """
         steps_px = np.diff(drift_px, axis=0)
         durations = np.diff(time_s)
         if not (durations > 0).all():
@@ -47,12 +51,36 @@ class FieldMoves:
         beyond_stage_px = np.where(measured, steps_px - stage_steps_px, 0)
         jumps_px = sudden_jumps(steps_px, durations, diameter_px[1:])
         known_px = stage_steps_px + sudden_jumps(beyond_stage_px, durations, diameter_px[1:])
-        origin = np.zeros_like(drift_px[:1])
-        return cls(frame, *(np.concatenate([origin, steps.cumsum(axis=0)]) for steps in (jumps_px, known_px)))
+        return cls(frame, _added_up(jumps_px), _added_up(known_px))
 
     def known_at(self, frames: Ints) -> Floats:
         """`known_px` at these frames. One that was never taken has that of the frame before."""
         return self.known_px[np.maximum(self.frame.searchsorted(frames, "right") - 1, 0)]
+
+
+def read_field_moves(database: Database, frames: range, axes: str, calibration: Calibration) -> FieldMoves:
+    """The moves of a position's field over these frames."""
+    drift = ", ".join(f"drift_{axis}_px" for axis in axes)
+    select = f"SELECT frame, time_s, diameter_px, stage_x_um, stage_y_um, {drift} FROM frames"
+    # A step is judged by its neighbours, so a few frames more are read on each side.
+    earlier = database.query(f"{select} WHERE frame < ? ORDER BY frame DESC LIMIT 2", frames.start)
+    within = database.query(f"{select} WHERE frame >= ? AND frame < ?", frames.start, frames.stop)
+    later = database.query(f"{select} WHERE frame >= ? ORDER BY frame LIMIT 1", frames.stop)
+    rows = [*reversed(earlier), *within, *later]
+    table = np.array(rows, float) if rows else np.zeros((1, 5 + len(axes)))
+    return FieldMoves.of(
+        frame=table[:, 0].astype(int),
+        time_s=table[:, 1],
+        diameter_px=table[:, 2],
+        stage_um=table[:, 3:5],
+        drift_px=table[:, 5:],
+        calibration=calibration,
+    )
+
+
+def _added_up(steps_px: Floats) -> Floats:
+    """The place after each step, beginning with the origin before the first."""
+    return np.pad(steps_px.cumsum(axis=0), ((1, 0), (0, 0)))
 
 
 def _stage_steps_px(stage_um: Floats, steps_px: Floats, calibration: Calibration) -> Floats:

@@ -28,10 +28,10 @@ def regraded(position: Position) -> Grader:
     if position.file is None:
         return Grader(has_own_cells=False)
     grader = Grader(has_own_cells=RunMetadata.read(position.file.parent).has_own_cells)
-    for piece in Position.slices(position, start=position.first_frame()):  # without corrections
-        if not piece.missing:
-            grader.see(piece.detections)
-        if piece.committed:
-            used = np.unique(piece.rows.detections[piece.rows.detections >= 0])
-            grader.commit(piece.rows, len(piece.detections) - len(used))
+    for frame_slice in Position.slices(position, start=position.first_frame()):  # without corrections
+        if not frame_slice.missing:
+            grader.see(frame_slice.detections)
+        if frame_slice.committed:
+            used = np.unique(frame_slice.rows.detections[frame_slice.rows.detections >= 0])
+            grader.commit(frame_slice.rows, len(frame_slice.detections) - len(used))
     return grader

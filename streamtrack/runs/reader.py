@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from natsort import natsorted
 
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.events import Event
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 
     from streamtrack.runs.corrections.editor import Corrections
 
-KINDS = ("division", "track_start", "track_end", "warning", "quality")
-NUMBERS: dict[object, str] = {int | None: "Int64", float | None: "float64"}
+EVENT_KINDS = ("division", "track_start", "track_end", "warning", "quality")
+EVENT_COLUMN_TYPES: dict[object, str] = {int | None: "Int64", float | None: "float64"}
+"""By the type of an event's field, that of its column, where pandas would not find it from the values."""
+MOST_NAMED = 12
 
 
 def open_run(
@@ -36,64 +38,64 @@ def open_run(
     interval_min: float | None = None,
     pixel_size_um: float | None = None,
 ) -> "Run":
-    """Each call on the result shows the run as it stands at that moment. `position` narrows it to one.
+    """Open the results of tracking, finished or not. `position` narrows them to one position.
 
-    Rows and tracks are read with their corrections, unless the `original` is asked for. An interval or a pixel size
-    that is given here replaces the stored one in all tables. The run itself is not changed.
+    Each call on the result shows the run as it stands at that moment. Rows and tracks are read with their corrections,
+    unless the `original` is asked for. An interval or a pixel size that is given here replaces the stored one in all
+    tables. The run itself is not changed.
     """
     for name, value in (("interval", interval_min), ("pixel size", pixel_size_um)):
         if value is not None and not 0 < value < math.inf:
             raise StreamtrackError(f"The {name} cannot be {value}. Give a number above 0.")
-    given = Calibration(pixel_size_um=pixel_size_um, interval_s=interval_min and 60 * interval_min)
-    return Run(Path(path), position, original, given)
+    interval_s = None if interval_min is None else 60 * interval_min
+    return Run(Path(path), position, original, Calibration(pixel_size_um=pixel_size_um, interval_s=interval_s))
 
 
 class Run:
-    """The results of tracking, as `open_run` returns them."""
+    """The results of tracking, as `open_run` returns them. Every table covers all its positions."""
 
     def __init__(
         self, path: Path, only: str | None = None, original: bool = False, given: Calibration | None = None
     ) -> None:
+        self.path = path
+        """The run's folder."""
         self._given = given
-        self.path, self._only, self._remote = path, None, on_network(path)
-        self._kind = Position if original else CorrectedPosition
-        self._known: dict[Path, Position] = {}
+        self._is_remote = on_network(path)
+        self._position_class = Position if original else CorrectedPosition
+        self._opened: dict[Path, Position] = {}
         self._began_s: float | None = None
-        names = self.positions()
-        if only is not None and str(only) not in names:
-            raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
         self._only = None if only is None else str(only)
+        names = self.position_names()
+        if self._only is not None and self._only not in names:
+            raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
 
     def metadata(self) -> RunMetadata:
         """Its format, the version that began it, and its origin: source, model and settings."""
         return RunMetadata.read(self.path)
 
     def facts(self) -> dict[str, Any]:
-        """The same metadata as a dictionary, just as the run's file `run.json` holds it."""
+        """Its metadata as a dictionary, just as the run's file `run.json` holds it."""
         return read_run_file(self.path)
 
+    def position_names(self) -> list[str]:
+        """The names of all the positions in the run's folder, even if it was opened for only one of them."""
+        return list(self._all_positions())
+
     def positions(self) -> dict[str, Position]:
-        """In the order of their names."""
-        if (began_s := self.metadata().began_s) != self._began_s:  # the folder may hold another run by now
-            self._began_s, self._known = began_s, {}
-        for file in position_files(self.path).values():
-            if file not in self._known and (position := self._kind(file, self._remote, self._given)).name:
-                self._known[file] = position
-        every = natsorted(self._known.values(), key=lambda position: position.name)
-        return {position.name: position for position in every if self._only in (None, position.name)}
+        """Its positions by their names, in the order of those."""
+        return {name: position for name, position in self._all_positions().items() if self._only in (None, name)}
 
     def position(self) -> Position:
-        """The only one."""
-        every = self.positions()
-        if len(every) > 1:
+        """Its only position. It is an error if there are several."""
+        positions = self.positions()
+        if len(positions) > 1:
             raise StreamtrackError(
-                f"{self.path} has {len(every)} positions. "
-                f"Choose with --position, or position= in Python: {some_of(every)}."
+                f"{self.path} has {len(positions)} positions. Choose with {option('--position')}: {some_of(positions)}."
             )
-        return self._each()[0]
+        return self._positions_or_empty()[0]
 
     def corrections(self) -> "Corrections":
-        """To review and correct the only position."""
+        """The means to review and correct its only position."""
         from streamtrack.runs.corrections.editor import Corrections
 
         position = self.position()
@@ -104,22 +106,30 @@ class Run:
         return Corrections(position)
 
     def finished(self) -> bool:
-        return all(position.metadata().finished for position in self._each())
+        """Whether tracking has ended at every position, so that no row is provisional."""
+        return all(position.metadata().finished for position in self._positions_or_empty())
 
     def table(
         self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
     ) -> "pd.DataFrame":
-        """One row per cell per frame, committed and provisional. Only the frames that a selection needs are read."""
+        """One row per cell per frame, committed and provisional.
+
+        Cells that lie wholly within `margin_px` of the edge are left out. `lineages` are track ids, whose whole
+        families are wanted. Only the frames that a selection needs are read.
+        """
+        from streamtrack.runs.tables import stacked
+
         return stacked(self.table_parts(margin_px, frames, lineages))
 
     def table_parts(
         self, margin_px: int = 0, frames: range | None = None, lineages: Collection[int] | None = None
     ) -> Iterator["pd.DataFrame"]:
-        """The table in pieces of whole frames: at least one, though it may be empty."""
+        """Yield the rows of `table` in parts of whole frames: at least one, though it may be empty."""
         if frames is not None and (not isinstance(frames, range) or frames.step < 0 or frames.start < 0):
             raise StreamtrackError(f"frames cannot be {frames!r}. Give a range that counts up, such as range(10, 20).")
-        lineages = None if lineages is None else [lineages] if isinstance(lineages, Integral) else list(lineages)  # type: ignore[list-item]
-        for position in self._each():
+        if lineages is not None:
+            lineages = [int(lineages)] if isinstance(lineages, Integral) else list(lineages)
+        for position in self._positions_or_empty():
             yield from position.table_parts(margin_px, frames, lineages)
 
     def graph(self) -> "nx.DiGraph[tuple[str, int]]":
@@ -137,21 +147,26 @@ class Run:
 
     def tracks(self) -> "pd.DataFrame":
         """One row per track whose start is committed. The end is empty until that is committed too."""
-        return stacked(position.tracks() for position in self._each())
+        from streamtrack.runs.tables import stacked
+
+        return stacked(position.tracks() for position in self._positions_or_empty())
 
     def frames(self) -> "pd.DataFrame":
         """One row per frame. A `missing` one had no image, which differs from having no cells."""
-        return stacked(position.frames() for position in self._each())
+        from streamtrack.runs.tables import stacked
+
+        return stacked(position.frames() for position in self._positions_or_empty())
 
     def events(self, kind: str | None = "division") -> "pd.DataFrame":
         """The log of one kind of event, or with None of all. Within a position the oldest come first."""
         import pandas as pd
 
-        if kind is not None and kind not in KINDS:
-            raise StreamtrackError(f"There are no events of the kind {kind!r}. Choose from: {', '.join(KINDS)}.")
-        events = [vars(event) for position in self._each() for event in position.log(kind).values()]
-        kinds = {f.name: NUMBERS.get(f.type) for f in fields(Event)}
-        return pd.DataFrame(events, columns=list(kinds)).astype({name: own for name, own in kinds.items() if own})
+        if kind is not None and kind not in EVENT_KINDS:
+            raise StreamtrackError(f"There are no events of the kind {kind!r}. Choose from: {', '.join(EVENT_KINDS)}.")
+        events = [vars(event) for position in self.positions().values() for event in position.log(kind).values()]
+        table = pd.DataFrame(events, columns=[field.name for field in fields(Event)])
+        numeric_fields = [field for field in fields(Event) if field.type in EVENT_COLUMN_TYPES]
+        return table.astype({field.name: EVENT_COLUMN_TYPES[field.type] for field in numeric_fields})
 
     def quality(self) -> "pd.DataFrame":
         """One row per position: its grade (good, doubtful or poor), and the reason with what to do about it."""
@@ -162,26 +177,34 @@ class Run:
         return pd.DataFrame(rows, columns=["position", "grade", "reason"], dtype="str")
 
     def warnings(self) -> list[str]:
-        """With several positions, each begins with the name of its own."""
-        every = self._each()
-        return [
-            f"{position.name}: " * (len(every) > 1) + str(event.message)
-            for position in every
-            for event in position.log("warning").values()
-        ]
+        """The messages of all warnings. With several positions, each begins with its position's name."""
+        positions = self.positions()
+        messages = []
+        for name, position in positions.items():
+            prefix = f"{name}: " if len(positions) > 1 else ""
+            messages += [f"{prefix}{event.message}" for event in position.log("warning").values()]
+        return messages
 
-    def _each(self) -> list[Position]:
-        return list(self.positions().values()) or [Position(None, False)]
+    def _all_positions(self) -> dict[str, Position]:
+        began_s = self.metadata().began_s
+        if began_s != self._began_s:  # the folder may hold another run by now
+            self._began_s = began_s
+            self._opened = {}
+        for file in position_files(self.path).values():
+            if file not in self._opened:
+                position = self._position_class(file, self._is_remote, self._given)
+                if position.name:  # else the tracker is only just creating its file
+                    self._opened[file] = position
+        in_order = natsorted(self._opened.values(), key=lambda position: position.name)
+        return {position.name: position for position in in_order}
 
-
-def stacked(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
-    """The rows of one or more tables, as one."""
-    import pandas as pd
-
-    every = list(tables)
-    return pd.concat([table for table in every if len(table)] or every[:1], ignore_index=True)
+    def _positions_or_empty(self) -> list[Position]:
+        """Its positions or, if it has none yet, an empty one that gives each table its columns."""
+        return list(self.positions().values()) or [Position(None, remote=False)]
 
 
 def some_of(names: Iterable[str]) -> str:
-    every = list(names)
-    return ", ".join(every[:12]) + ", ..." * (len(every) > 12)
+    """The first few of these names, as a list for a message."""
+    all_names = list(names)
+    shown = ", ".join(all_names[:MOST_NAMED])
+    return f"{shown}, ..." if len(all_names) > MOST_NAMED else shown

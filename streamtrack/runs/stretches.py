@@ -10,37 +10,51 @@ from streamtrack.updates import Rows
 
 @dataclass
 class _Stretch:
+    """The consecutive frames that one label is in."""
+
     label: int
-    first: int
-    last: int
-    parent: int
+    first_frame: int
+    last_frame: int
+    parent_label: int
 
 
 class Stretches:
-    """Labels are track ids up to `highest_id`, and the next free numbers for any above it, which corrections made.
+    """Gives each row of a position its label, one frame after another.
 
+    A track's label is its id. One that a correction made, whose id is above `highest_id`, gets the next free number.
     A track that returns from a margin goes on under a new label, as its own child.
     """
 
     def __init__(self, highest_id: int) -> None:
-        self.highest = self._highest_id = highest_id
-        self._all: list[_Stretch] = []
-        self._current: dict[int, _Stretch] = {}
+        self.highest = highest_id
+        """No label is higher than this."""
+        self._highest_id = highest_id
+        self._stretches: list[_Stretch] = []
+        self._latest: dict[int, _Stretch] = {}
+        """By track id."""
 
     def label(self, frame: int, rows: Rows) -> Ints:
         """The labels of the next frame's rows."""
-        tracks, current = rows.track_id.tolist(), self._current
-        for track, parent in zip(tracks, rows.parent_id.tolist(), strict=True):
-            if track not in current or current[track].last < frame - 1:
-                before = current.get(track) or current.get(parent)
-                relabelled = track in current or track > self._highest_id
-                self.highest += relabelled
-                label = self.highest if relabelled else track
-                current[track] = _Stretch(label, frame, frame, before.label if before else 0)
-                self._all.append(current[track])
-            current[track].last = frame
-        return np.array([current[track].label for track in tracks], np.int64)
+        labels = []
+        for track_id, parent_id in zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True):
+            stretch = self._latest.get(track_id)
+            if stretch is None or stretch.last_frame < frame - 1:
+                stretch = self._begin(track_id, parent_id, frame)
+            stretch.last_frame = frame
+            labels.append(stretch.label)
+        return np.array(labels, np.int64)
 
     def table(self) -> Ints:
-        """(N, 4): label, first frame, last frame, parent."""
-        return np.array(sorted(map(astuple, self._all)), np.int64).reshape(-1, 4)
+        """A row for each label so far: the label, its first frame, its last frame and its parent's label."""
+        return np.array(sorted(map(astuple, self._stretches)), np.int64).reshape(-1, 4)
+
+    def _begin(self, track_id: int, parent_id: int, frame: int) -> _Stretch:
+        label = track_id
+        if track_id in self._latest or track_id > self._highest_id:
+            self.highest += 1
+            label = self.highest
+        parent = self._latest.get(track_id) or self._latest.get(parent_id)
+        stretch = _Stretch(label, frame, frame, parent.label if parent else 0)
+        self._stretches.append(stretch)
+        self._latest[track_id] = stretch
+        return stretch

@@ -11,7 +11,7 @@ from streamtrack import Analysis, Live, Settings, StreamtrackError, export, open
 from streamtrack.analysis.export import TABLES
 from streamtrack.cli.commands import export as export_command
 from streamtrack.report.page import write_report
-from streamtrack.runs import position
+from streamtrack.runs import cell_table
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import FLAWLESS, Scene
 from tests.scenes import discs, division_at, streamtrack
@@ -100,7 +100,7 @@ def test_tables_do_not_depend_on_how_the_rows_are_read(plate, monkeypatch):
     run = open_run(plate.path, "A1_s1")
     whole = Analysis(run)
     expected = {name: TABLES[name](whole) for name in ("motion", "msd", "traces")}
-    monkeypatch.setattr(position, "PART_FRAMES", 3)
+    monkeypatch.setattr(cell_table, "PART_FRAMES", 3)
     in_parts = Analysis(run)
     for name, table in expected.items():
         assert_frame_equal(TABLES[name](in_parts), table)

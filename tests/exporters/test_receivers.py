@@ -18,7 +18,7 @@ from geff.validate.data import ValidationConfig
 from pandas.testing import assert_frame_equal
 
 from streamtrack import Settings, StreamtrackError, export, open_run, track
-from streamtrack.runs import position
+from streamtrack.runs import cell_table
 from streamtrack.runs.export import GROUP
 from tests.scenes import discs, division_at, save_zarr
 
@@ -28,7 +28,7 @@ FORMATS = sorted(entry_points(group=GROUP).names)
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     """Every link, and the division, must survive a seam between two parts."""
-    monkeypatch.setattr(position, "PART_FRAMES", 4)
+    monkeypatch.setattr(cell_table, "PART_FRAMES", 4)
 
 
 def each(run, folder):
@@ -123,6 +123,19 @@ def test_napari_still_opens_an_ordinary_tiff_by_itself(tmp_path):
     assert ViewerModel().open(tmp_path / "cells.tif", plugin=None)[0].data.shape == (8, 9)
 
 
+def test_napari_opens_an_ordinary_folder_alike_whichever_reader_is_chosen(tmp_path):
+    pytest.importorskip("napari", reason="napari is large, so no extra installs it")
+    from napari.components import ViewerModel
+    from npe2 import PluginManager
+
+    PluginManager.instance().discover()
+    for t in range(3):
+        tifffile.imwrite(tmp_path / f"t{t}.tif", np.full((8, 9), t, np.uint8))
+    (ours,), (theirs,) = (ViewerModel().open(tmp_path, plugin=plugin) for plugin in ("streamtrack", "napari"))
+    assert np.shape(ours.data) == (3, 8, 9)
+    np.testing.assert_array_equal(ours.data, theirs.data)
+
+
 @pytest.mark.parametrize("name", ["plate", "volume"])
 def test_labels(name, request, tmp_path):
     export(run := request.getfixturevalue(name), "labels", tmp_path / "out.ome.zarr")
@@ -161,7 +174,8 @@ def test_napari_takes_the_export_and_opens_the_run(name, request, tmp_path):
     mothers = {own: [parent] for own, parent in zip(table.track_id, table.parent_id, strict=True) if parent}
     assert (layer.graph, len(layer.data), layer.scale[-1]) == (mothers, len(table), 0.5)
 
-    image, labels, tracks = ViewerModel().open(run.path, plugin="streamtrack")[:3]
+    path, plugin = (run.path, "streamtrack") if name == "plate" else (run.path / "run.json", None)
+    image, labels, tracks = ViewerModel().open(path, plugin=plugin)[:3]
     row = table.iloc[-1]
     place = tuple(row.filter(["frame", "z_px", "y_px", "x_px"]).astype(float).round().astype(int))
     assert "area_px" in tracks.features

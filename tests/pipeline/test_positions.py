@@ -27,7 +27,7 @@ def test_each_position_is_tracked_as_if_alone(plate, tmp_path):
     for name in run.positions():
         alone = track(None, tmp_path / name, labels=plate / name).table().assign(position=name)
         assert_frame_equal(open_run(run.path, name).table(), alone)
-    with pytest.raises(StreamtrackError, match="Choose with --position, or position= in Python: site2, site3, site10"):
+    with pytest.raises(StreamtrackError, match="Choose with position=: site2, site3, site10"):
         run.position()
 
 

@@ -10,7 +10,7 @@ from skimage.measure import regionprops_table
 
 from streamtrack import Detections, Live, Settings, export, masks, measures, plots, track
 from streamtrack.footage import Recall
-from streamtrack.runs import position
+from streamtrack.runs import cell_table, slice_reader
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
 from tests.scenes import discs, division_at, save_tiffs, save_zarr
@@ -159,8 +159,8 @@ def test_the_simulators_cycle_time_comes_back_and_the_graph_agrees_with_the_tabl
 def test_a_selection_equals_the_same_rows_of_the_whole(culture, monkeypatch):
     whole, tracks = culture.table(), culture.tracks()
     lineage = int(tracks.lineage_id.mode()[0])
-    monkeypatch.setattr(position, "PART_FRAMES", 7)
-    monkeypatch.setattr(position, "BATCH_ROWS", 500)
+    monkeypatch.setattr(cell_table, "PART_FRAMES", 7)
+    monkeypatch.setattr(slice_reader, "BATCH_ROWS", 500)
     family = whole.track_id.isin(tracks.track_id[tracks.lineage_id == lineage])
     for selection, rows in [
         ({}, whole.frame >= 0),
