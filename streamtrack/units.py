@@ -66,6 +66,7 @@ class Calibration:
         return (self.pixel_size_um and self.z_step_um) or width, width
 
     def step_um(self, axis: str) -> float | None:
+        """The distance from one pixel to the next along the axis "x", "y" or "z"."""
         return self.z_step_um if axis == "z" else self.pixel_size_um
 
     def time_s(self, frame: int, stamped_s: float | None) -> float | None:
