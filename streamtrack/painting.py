@@ -40,7 +40,7 @@ def ellipse_runs(centre_px: Floats, covariance_px2: Floats, shape: tuple[int, ..
 
 def unshared_ellipse_masks(centre_px: Floats, covariance_px2: Floats, shape: tuple[int, ...]) -> Masks:
     """The pixels that lie in just one of the ellipses. An ellipse whose centre is outside the frame has none."""
-    is_in_frame = ((centre_px > -1) & (centre_px < shape)).all(axis=1)
+    is_in_frame = np.asarray(((centre_px > -1) & (centre_px < shape)).all(axis=1))
     runs = ellipse_runs(centre_px, covariance_px2, shape)
     runs = runs[is_in_frame[runs.owner]]
     return covered_once(runs.start, runs.stop, runs.owner)[0]
