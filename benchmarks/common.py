@@ -21,6 +21,7 @@ from streamtrack.truth.ground_truth import GroundTruth
 
 
 def folder_from(variable: str, holding: str) -> Path:
+    """The path in an environment variable. If that is not set, exit and say what it should be `holding`."""
     if not os.environ.get(variable):
         sys.exit(f"Set {variable} to {holding}. See docs/accuracy.md.")
     return Path(os.environ[variable])
@@ -28,9 +29,12 @@ def folder_from(variable: str, holding: str) -> Path:
 
 @dataclass(frozen=True)
 class Movie:
+    """One sequence of a data set of the Cell Tracking Challenge."""
+
     name: str
     folder: str
     margin_px: int
+    """The challenge does not score cells that lie wholly this near to the edge."""
     frames_per_hour: float
     sequence: str = "01"
 
@@ -39,29 +43,42 @@ class Movie:
 
     @property
     def images(self) -> Path:
+        """The folder of its frames."""
         return folder_from("STREAMTRACK_DATA", "the folder of the challenge's data sets") / self.folder / self.sequence
 
     @functools.cached_property
     def truth(self) -> GroundTruth:
+        """Its ground truth, which is read once."""
         return read_ctc(self.images)
 
     def score_linked(self, slices: Iterable[FrameSlice], shapes: bool = False) -> dict:
+        """Score a finished lineage. With `shapes`, the outlines are scored too."""
         return evaluate(slices, self.truth, self.margin_px, score_outlines=shapes).scores
 
     def detect(self, model: Path | None = None, settings: Settings | None = None) -> list[Detections]:
+        """Detect the cells of every frame."""
         detector = Detector(load_model(model), settings or Settings())
         return [detector.detect(read_tiff(file)) for file in sorted(tiff_files(self.images))]
 
     def masks(self, degraded: bool = False) -> list[Detections]:
         """The silver masks, or the true ones of a simulated set, without the images."""
-        rng, files = np.random.default_rng(0), (self.truth.silver or self.truth.gold).values()
-        return [Detections.from_labels(degrade(m, rng) if degraded else m) for m in map(read_tiff, files)]
+        rng = np.random.default_rng(0)
+        frames = []
+        for file in (self.truth.silver or self.truth.gold).values():
+            labels = read_tiff(file)
+            if degraded:
+                labels = degrade(labels, rng)
+            frames.append(Detections.from_labels(labels))
+        return frames
 
     def score(self, frames: Sequence[Detections], settings=None, weights=None, shapes=False) -> dict:
-        return self.score_linked(relink(as_slices(frames), settings or Settings(), weights)[0], shapes)
+        """Link the detections of each frame, and score the lineage."""
+        linked, _ = relink(as_slices(frames), settings or Settings(), weights)
+        return self.score_linked(linked, shapes)
 
 
 def both(name: str, folder: str, margin_px: int, frames_per_hour: float) -> tuple[Movie, Movie]:
+    """The sequences 01 and 02 of a data set."""
     return tuple(Movie(name, folder, margin_px, frames_per_hour, sequence) for sequence in ("01", "02"))
 
 
@@ -74,31 +91,41 @@ U373 = both("U373", "PhC-C2DH-U373", 50, 4)
 
 def degrade(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Drop 5% of the cells, and stamp copies of 3% onto free background."""
-    found = Detections.from_labels(labels)
-    result = found.masks.paint(np.arange(1, len(found) + 1) * (rng.random(len(found)) >= 0.05), labels.shape)
-    for k, source in enumerate(rng.choice(found.label, rng.binomial(len(found), 0.03))):
-        pixels = np.argwhere(labels == source)
+    detections = Detections.from_labels(labels)
+    cell_count = len(detections)
+    is_kept = rng.random(cell_count) >= 0.05
+    degraded = detections.masks.paint(np.where(is_kept, np.arange(1, cell_count + 1), 0), labels.shape)
+    copied_labels = rng.choice(detections.label, rng.binomial(cell_count, 0.03))
+    for new_label, copied_label in enumerate(copied_labels, cell_count + 1):
+        pixels = np.argwhere(labels == copied_label)
         pixels -= pixels.min(axis=0)
         for corner in rng.integers(0, labels.shape - pixels.max(axis=0), (50, 2)):
             stamp = tuple((pixels + corner).T)
-            if not labels[stamp].any() and not result[stamp].any():
-                result[stamp] = len(found) + 1 + k
+            if not labels[stamp].any() and not degraded[stamp].any():
+                degraded[stamp] = new_label
                 break
-    return result
+    return degraded
 
 
 def as_slices(frames: Sequence[Detections]) -> list[FrameSlice]:
+    """Wrap each frame's detections as a run stores them, but with no tracks yet."""
     no_rows = Linker().finish().committed
-    return [FrameSlice(t, True, no_rows, found) for t, found in enumerate(frames)]
+    return [FrameSlice(frame, True, no_rows, detections) for frame, detections in enumerate(frames)]
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    """Print a Markdown table, each row as soon as it is computed."""
+    print(f"\n### {title}\n")
+    print(f"| {' | '.join(header)} |")
+    print("|" + "---|" * len(header))
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def cells(scores: dict, *names: str) -> list[str]:
-    """Four decimals for the measures that lie close to 1, and three for the rest."""
-    digits = {"TRA": 4, "DET": 4}
-    return ["-" if scores[name] is None else f"{scores[name]:.{digits.get(name, 3)}f}" for name in names]
+    """Format scores as the cells of a table: four decimals for those that lie close to 1, and three for the rest."""
+    texts = []
+    for name in names:
+        decimals = 4 if name in ("TRA", "DET") else 3
+        texts.append("-" if scores[name] is None else f"{scores[name]:.{decimals}f}")
+    return texts

@@ -108,10 +108,11 @@ def simulated_core(fields: Mapping[StagePlace, Scene | Iterator[Picture]]) -> An
 
 def _reporter_image(labels: Array) -> Array:
     """A background of 100, and each cell at one of seven levels from 100 to 340."""
-    return (100 + 40 * (labels % 7)).astype(np.uint16)
+    return np.asarray(100 + 40 * (labels % 7), np.uint16)
 
 
 def _shifted(image: Array, shift_xy_px: Array) -> Array:
     """Move an image, and fill what comes into view with its background."""
     transform = np.column_stack([np.eye(2), shift_xy_px])
-    return cv2.warpAffine(image, transform, image.shape[::-1], borderValue=(float(np.median(image)),))
+    background = float(np.median(image))
+    return np.asarray(cv2.warpAffine(image, transform, image.shape[::-1], borderValue=(background,)))
