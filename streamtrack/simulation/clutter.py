@@ -5,7 +5,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, grain, smooth_noise
+from streamtrack.simulation.fields import blur, defocus, grain, smooth_noise
 
 
 def debris(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) -> Array:
@@ -37,6 +37,45 @@ def dust_shadows(shape: tuple[int, ...], diameter_px: float, rng: np.random.Gene
             width *= rng.uniform(0.4, 0.8)
             level *= -rng.uniform(0.3, 1.8)
     return blur(shadows, diameter_px * log_uniform(rng, 0.05, 0.2))
+
+
+def floating_debris(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) -> Array:
+    """Clumps above or below the cells, with a contrast of up to 1. Each shows as a mottled spot in a set of rings."""
+    coarse_diameter_px = 14.0
+    coarse_shape = [int(side * coarse_diameter_px / diameter_px) + 2 for side in shape]
+    clumps = np.zeros(coarse_shape, np.float32)
+    for _ in range(1 + rng.poisson(rng.uniform(0, 7))):
+        width = coarse_diameter_px * log_uniform(rng, 0.12, 0.9)
+        axes = (width, width * rng.uniform(0.5, 1))
+        cv2.ellipse(clumps, (_somewhere(clumps.shape, rng), axes, rng.uniform(0, 180)), rng.uniform(0.3, 1), -1)
+    clumps *= np.exp(rng.uniform(0, 0.8) * grain(rng, clumps.shape, 1))
+    wave = np.exp((1j * rng.uniform(-3, 3) - rng.uniform(0, 2)) * clumps).astype(np.complex64)
+    wave = defocus(wave, rng.choice([-1, 1]) * coarse_diameter_px * rng.uniform(0.12, 0.35))
+    light = blur(np.abs(wave) ** 2 - 1, rng.uniform(0.5, 1.3))
+    if rng.random() < 0.5:  # under a wide cone of light there are no fringes, but a patch with some mottle
+        mottle = 1 + rng.uniform(0, 0.4) * grain(rng, clumps.shape, rng.uniform(0.6, 1.2))
+        patches = blur(clumps, coarse_diameter_px * rng.uniform(0.08, 0.25)) * mottle
+        light = rng.uniform(0, 0.3) * light + rng.choice([-1, 1]) * patches
+    if rng.random() < 0.5:  # the ring of a phase objective draws each clump out into a ring of its own
+        radius = round(coarse_diameter_px * rng.uniform(0.25, 1))
+        ring = cv2.circle(np.zeros((2 * radius + 3,) * 2, np.float32), (radius + 1,) * 2, radius, 1, 1)
+        halo = blur(cv2.filter2D(clumps, -1, ring), 0.7)
+        light += rng.normal(0, 0.5) * halo * np.abs(light).max() / (halo.max() + 1e-6)
+    light /= np.abs(light).max() + 1e-6
+    return cv2.resize(light, shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def fibres(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) -> Array:
+    """Curved threads, cracks or tide marks of about unit contrast, each with a bright and a dark side."""
+    threads = np.zeros(shape, np.float32)
+    for _ in range(rng.integers(1, 4)):
+        headings = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(rng.normal(0, 0.12), 0.1, rng.integers(4, 30)))
+        steps = 0.35 * diameter_px * np.column_stack([np.cos(headings), np.sin(headings)])
+        corners = np.rint(_somewhere(shape, rng) + steps.cumsum(axis=0)).astype(np.int32)
+        width = max(1, round(diameter_px * log_uniform(rng, 0.03, 0.2)))
+        cv2.polylines(threads, [corners], False, rng.normal(0, 1), width)
+    threads = blur(threads, diameter_px * log_uniform(rng, 0.02, 0.08))
+    return np.asarray(threads - rng.uniform(0, 1) * blur(threads, 0.12 * diameter_px))
 
 
 def vignetting(shape: tuple[int, ...], rng: np.random.Generator) -> Array:

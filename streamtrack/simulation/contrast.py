@@ -4,15 +4,14 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from streamtrack.columns import Array
 from streamtrack.simulation import clutter
 from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, grain, smooth_noise
+from streamtrack.simulation.fields import blur, defocus, grain, smooth_noise
 from streamtrack.simulation.specimen import Specimen, per_cell
 
-Contrast = Literal["phase", "dic", "bright field", "cytoplasm", "membrane"]
+Contrast = Literal["phase", "low-power phase", "dic", "bright field", "cytoplasm", "membrane"]
 """The last two are fluorescent labels."""
 
 
@@ -21,7 +20,12 @@ def render(specimen: Specimen, contrast: Contrast, rng: np.random.Generator) -> 
     if contrast in ("cytoplasm", "membrane"):
         light = _fluorescence(specimen, contrast, rng)
     else:
-        microscope = {"phase": _phase_contrast, "dic": _dic, "bright field": _bright_field}[contrast]
+        microscope = {
+            "phase": _phase_contrast,
+            "low-power phase": _low_power_phase,
+            "dic": _dic,
+            "bright field": _bright_field,
+        }[contrast]
         light = microscope(_optical_path(specimen, rng), specimen, rng)
     shape = light.shape
     diameter_px = specimen.diameter_px
@@ -84,13 +88,23 @@ def _phase_contrast(path: Array, specimen: Specimen, rng: np.random.Generator) -
     delay_rad = {"animal": (0.3, 3.0), "yeast": (0.8, 4.0), "rod": (0.3, 1.2)}[specimen.build]
     wave = np.exp(1j * log_uniform(rng, *delay_rad) * path).astype(np.complex64)
     if rng.random() < 0.4:
-        wave = _defocus(wave, specimen.diameter_px * rng.normal(0, 0.05))
+        wave = defocus(wave, specimen.diameter_px * rng.normal(0, 0.05))
     halo_diameters = log_uniform(rng, 0.15, 1.5) if specimen.build == "rod" else log_uniform(rng, 0.035, 0.45)
     halo_px = halo_diameters * specimen.diameter_px
     coarse = blur(wave.real.copy(), halo_px) + 1j * blur(wave.imag.copy(), halo_px)
     shift_rad = rng.normal(-np.pi / 2, 0.25) * (1 if rng.random() < 0.88 else -1)
     ring = np.complex64(rng.uniform(0.25, 0.7) * np.exp(1j * shift_rad))
     return np.asarray(np.abs(wave - coarse + ring * coarse) ** 2, np.float32)
+
+
+def _low_power_phase(path: Array, specimen: Specimen, rng: np.random.Generator) -> Array:
+    """A weak objective shows little detail. The thick middle of a cell is bright, and its thin parts are dark."""
+    diameter_px = specimen.diameter_px
+    delay = blur(np.maximum(path, 0), diameter_px * rng.uniform(0.02, 0.07))
+    light = np.tanh(delay ** rng.uniform(1, 2) * rng.uniform(0.5, 1.5))
+    light -= rng.uniform(0, 0.25) * np.tanh(6 * delay)
+    light -= rng.uniform(0.1, 0.7) * blur(light, diameter_px * rng.uniform(0.15, 0.5))
+    return np.asarray(blur(light, diameter_px * rng.uniform(0.02, 0.06)), np.float32)
 
 
 def _dic(path: Array, specimen: Specimen, rng: np.random.Generator) -> Array:
@@ -108,23 +122,10 @@ def _bright_field(path: Array, specimen: Specimen, rng: np.random.Generator) -> 
     delay_rad = log_uniform(rng, 0.4, 1.5) if specimen.build == "rod" else log_uniform(rng, 0.7, 4)
     wave = np.exp((1j * delay_rad - log_uniform(rng, 0.002, 0.1)) * path).astype(np.complex64)
     fringe_px = max(0.8, specimen.diameter_px * log_uniform(rng, 0.03, 0.16))
-    wave = _defocus(wave, rng.choice([-1, 1]) * fringe_px)
+    wave = defocus(wave, rng.choice([-1, 1]) * fringe_px)
     aperture_px = fringe_px * rng.uniform(0.2, 0.7)
     light = blur(wave.real.copy(), aperture_px) ** 2 + blur(wave.imag.copy(), aperture_px) ** 2
     return blur(light, fringe_px * rng.uniform(0.1, 0.5))
-
-
-def _defocus(wave: Array, fringe_px: float) -> Array:
-    """Fresnel propagation, to where the fringes of an edge are about this wide. The sign is the direction."""
-    margin = 8  # or the fringes of one side would wrap around to the other
-    padding = [(margin, fft.next_fast_len(side + 2 * margin) - side - margin) for side in wave.shape]
-    padded = np.pad(wave, padding, mode="edge")
-    down, right = (
-        np.exp(-0.5j * fringe_px * abs(fringe_px) * (2 * np.pi * fft.fftfreq(side)) ** 2).astype(np.complex64)
-        for side in padded.shape
-    )
-    moved = fft.ifft2(fft.fft2(padded) * down[:, None] * right)
-    return np.asarray(moved[margin : margin + wave.shape[0], margin : margin + wave.shape[1]])
 
 
 def _fluorescence(specimen: Specimen, contrast: Contrast, rng: np.random.Generator) -> Array:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy import fft
 
 from streamtrack.columns import Array
 
@@ -29,3 +30,16 @@ def wide_blur(image: Array, sigma_px: float) -> Array:
     shrink = max(1.0, min(sigma_px / 2, *image.shape))
     small = cv2.resize(image, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     return cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma_px / shrink), image.shape[::-1])
+
+
+def defocus(wave: Array, fringe_px: float) -> Array:
+    """Fresnel propagation, to where the fringes of an edge are about this wide. The sign is the direction."""
+    margin = 8  # or the fringes of one side would wrap around to the other
+    padding = [(margin, fft.next_fast_len(side + 2 * margin) - side - margin) for side in wave.shape]
+    padded = np.pad(wave, padding, mode="edge")
+    down, right = (
+        np.exp(-0.5j * fringe_px * abs(fringe_px) * (2 * np.pi * fft.fftfreq(side)) ** 2).astype(np.complex64)
+        for side in padded.shape
+    )
+    moved = fft.ifft2(fft.fft2(padded) * down[:, None] * right)
+    return np.asarray(moved[margin : margin + wave.shape[0], margin : margin + wave.shape[1]])

@@ -1,6 +1,6 @@
 """Gives the cells of a label image a body: a thickness, a nucleus, organelles and ruffles, all drawn at random."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -64,6 +64,30 @@ def make_specimen(labels: Array, build: Build, diameter_px: float, rng: np.rando
         strength = log_uniform(rng, 0.01, 0.12) if build == "yeast" else log_uniform(rng, 0.005, 0.06)
         organelles = strength * (texture + rng.uniform(0, 4) * granules) * sphere * (1 - nucleus)
     return Specimen(labels, build, diameter_px, thickness.astype(np.float32), edge, nucleus, organelles)
+
+
+def varied(specimen: Specimen, rng: np.random.Generator) -> Specimen:
+    """The specimen as in a real culture, where cells differ in texture and may meet with hardly a seam."""
+    labels = specimen.labels
+    diameter_px = specimen.diameter_px
+    inside = (labels > 0).astype(np.float32)
+    organelles = specimen.organelles * per_cell(labels, rng.uniform(0, 0.6), rng)
+    if specimen.build == "animal" and rng.random() < 0.5:  # granules gather around the nucleus
+        surround = blur(specimen.nucleus, diameter_px * rng.uniform(0.08, 0.2)) * (1 - specimen.nucleus) * inside
+        granules = np.maximum(grain(rng, labels.shape, diameter_px * log_uniform(rng, 0.012, 0.04)) - 0.8, 0)
+        organelles += log_uniform(rng, 0.1, 1.2) * surround * granules
+    if specimen.build == "rod" and rng.random() < 0.5:  # the nucleoid is less dense than the poles
+        nucleoid = grain(rng, labels.shape, diameter_px * rng.uniform(0.1, 0.2))
+        organelles += rng.uniform(0.03, 0.18) * nucleoid * specimen.thickness
+    thickness = specimen.thickness
+    if rng.random() < 0.4:
+        side = 2 * round(diameter_px * rng.uniform(0.06, 0.15)) + 1
+        seams = cv2.morphologyEx(
+            thickness, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+        )
+        most_filled = 0.9 if specimen.build == "animal" else 0.5
+        thickness = thickness + rng.uniform(0.2, most_filled) * seams * inside
+    return replace(specimen, thickness=thickness, organelles=organelles)
 
 
 def per_cell(labels: Array, spread: float, rng: np.random.Generator) -> Array:

@@ -65,7 +65,10 @@ class Trainer:
         self._rate = rate
         filters = [weights for weights in network.parameters() if _is_hidden_filter(weights)]
         others = [weights for weights in network.parameters() if not _is_hidden_filter(weights)]
-        self._optimisers = {"muon": Muon(filters), "adam": torch.optim.AdamW(others, weight_decay=0, fused=True)}
+        self._optimisers = {
+            "muon": Muon(filters, torch.bfloat16 if native else torch.float32),
+            "adam": torch.optim.AdamW(others, weight_decay=0, fused=True),
+        }
         self._pool = deque(itertools.islice(supply, 4 * task.batch), task.pool)
 
     def step(self, done: float) -> float:

@@ -49,6 +49,7 @@ def animal_cells(rng: np.random.Generator) -> Layout:
     typical_elongation = rng.uniform(*elongation)
     size_spread = rng.uniform(0.08, 0.28)
     rounded_share = rng.uniform(0, 0.25)
+    sister_share = rng.uniform(0, 0.4)
     allowed_overlap = rng.uniform(0.03, 0.45)
     colonies = smooth_noise(rng, labels.shape, CELL_PX * rng.uniform(2, 7)) > rng.uniform(-2.5, 0.6)
     alignment = smooth_noise(rng, labels.shape, CELL_PX * 6)
@@ -59,7 +60,11 @@ def animal_cells(rng: np.random.Generator) -> Layout:
             continue
         radius_px = CELL_PX / 2 * rng.lognormal(0, size_spread)
         heading = np.exp(1j * rng.normal(alignment[y, x], disorder))
-        if rng.random() >= rounded_share:
+        outlines: list[Array]
+        if form == "spindle" and rng.random() < sister_share:  # two that lie side by side, or nose to tail
+            shift = complex(rng.uniform(0, 1.3), rng.uniform(0.15, 0.5))
+            outlines = [(_outline(form, typical_elongation, rng) + side * shift) * radius_px * 0.85 for side in (-1, 1)]
+        elif rng.random() >= rounded_share:
             outlines = [_outline(form, typical_elongation * rng.uniform(0.5, 1.3), rng) * radius_px]
         elif rng.random() < 0.5:
             outlines = [_outline("round", rng.uniform(0, 0.15), rng) * radius_px * rng.uniform(0.5, 0.8)]
@@ -71,13 +76,20 @@ def animal_cells(rng: np.random.Generator) -> Layout:
             count += _place(labels, outline * heading + complex(x, y), count + 1, allowed_overlap)
     if form != "round" and rng.random() < 0.4:
         labels = _grown(labels, CELL_PX * log_uniform(rng, 0.05, 0.5))
-    return Layout.of(_warped(labels, rng.uniform(0, 0.4 if form == "round" else 1.5), rng), "animal")
+    return Layout.of(_warped(labels, rng.uniform(0, 0.4 if form == "round" else 1.5), CELL_PX / 3, rng), "animal")
 
 
 def rods_on_a_pad(rng: np.random.Generator) -> Layout:
     """Simulated bacteria, from a few single cells to a field full of colonies."""
     rods = replace(Rods.random(rng), width_px=10, cycle_frames=3.5, founders=round(log_uniform(rng, 2, 40)))
-    return Layout.of(_labels_after(rods, frames=int(rng.integers(4, 20))), "rod")
+    labels = _labels_after(rods, frames=int(rng.integers(4, 20)))
+    if rng.random() < 0.4:  # some species are curved, or of uneven width
+        scale_px = rng.uniform(15, 45)
+        labels = _warped(labels, scale_px * rng.uniform(0.04, 0.13), scale_px, rng)
+    if rng.random() < 0.5:  # in a tight colony there is no room between cells
+        is_in_colony = cv2.morphologyEx((labels > 0).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+        labels = _grown(labels, 3) * is_in_colony
+    return Layout.of(labels, "rod")
 
 
 def rods_in_channels(rng: np.random.Generator) -> Layout:
@@ -159,7 +171,7 @@ def _place(labels: Array, outline: Array, name: int, allowed_overlap: float) -> 
     return True
 
 
-def _warped(labels: Array, strength_px: float, rng: np.random.Generator) -> Array:
+def _warped(labels: Array, strength_px: float, scale_px: float, rng: np.random.Generator) -> Array:
     grid: Array = np.indices(labels.shape, np.float32)
-    y, x = (along + strength_px * smooth_noise(rng, labels.shape, CELL_PX / 3) for along in grid)
-    return np.asarray(cv2.remap(labels, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE))
+    y, x = (along + strength_px * smooth_noise(rng, labels.shape, scale_px) for along in grid)
+    return np.asarray(cv2.remap(labels.astype(np.uint16), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE))

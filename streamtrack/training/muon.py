@@ -14,8 +14,10 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 class Muon(torch.optim.Optimizer):
     """Momentum whose step is made orthogonal, so that a layer learns its rare patterns as fast as its common ones."""
 
-    def __init__(self, filters: Iterable[Tensor]) -> None:
+    def __init__(self, filters: Iterable[Tensor], precision: torch.dtype) -> None:
+        """The step is made orthogonal in this `precision`. bfloat16 is exact enough."""
         super().__init__(filters, {"lr": 0.0})
+        self._precision = precision
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -24,7 +26,7 @@ class Muon(torch.optim.Optimizer):
         for weights in group["params"]:
             velocity = self.state[weights].setdefault("velocity", torch.zeros_like(weights))
             velocity.lerp_(weights.grad, 1 - MOMENTUM)
-            direction = _orthogonal(weights.grad.lerp(velocity, MOMENTUM).flatten(1))
+            direction = _orthogonal(weights.grad.lerp(velocity, MOMENTUM).flatten(1).to(self._precision))
             weights.mul_(1 - group["lr"] * WEIGHT_DECAY)
             weights.sub_(direction.view(weights.shape), alpha=group["lr"] * 0.2 * max(direction.shape) ** 0.5)
 

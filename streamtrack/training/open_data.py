@@ -5,16 +5,26 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from streamtrack.detection.detector import Detector
+from streamtrack.detection.loading import load_network
+from streamtrack.settings import Settings
 from streamtrack.simulation.specimen import Build
+from streamtrack.sources.axes import Choice
 from streamtrack.training import layouts, nuclei, whole_cells
+from streamtrack.training.collages import collage
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.examples import Source, each_of, mixed
 from streamtrack.training.label_images import Still, complete, typical_diameter
 from streamtrack.training.layouts import Layout
+from streamtrack.training.reading import read_image
 
 HOLD_OUT_EVERY = 12
 SIMULATED_FIELDS = 900
+COLLAGES = 700
+"""Each source gets its share of these many fields, which are made once and then shown in ever new ways."""
+MYOBLAST_PX = 36.0
 
 
 def held_out(folder: Path) -> list[Annotated]:
@@ -44,6 +54,8 @@ def nucleus_pictures(data: Path, rng: np.random.Generator) -> Source:
 def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
     """Whole cells in transmitted light and in fluorescence. `data` holds a folder for each set."""
     fibroblasts = stills_in(data / "phase-usiigaci")
+    myoblasts = _myoblasts(data / "phase-c2c12")
+    round_cells = stills_in(data / "dic-bbbc030")
     yeast = stills_in(data / "phase-yeast")
     rods = stills_in(data / "bacteria-fluorescent")
 
@@ -54,22 +66,42 @@ def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
     def redrawn(stills: list[Still], build: Build) -> Source:
         return each_of([Layout.of(still.labels, build) for still in stills], whole_cells.rendered)
 
+    def crowded(stills: list[Still], share: float, may_turn: bool) -> tuple[float, Source]:
+        count = math.ceil(share * COLLAGES)
+        fields = [collage(stills[index], may_turn, rng) for index in rng.integers(len(stills), size=count)]
+        return share, each_of(fields, whole_cells.disguised)
+
     return mixed(
-        (0.19, each_of(fibroblasts, whole_cells.disguised)),
-        (0.04, each_of(stills_in(data / "dic-bbbc030"), whole_cells.disguised)),
-        (0.02, each_of(stills_in(data / "dic-bbbc009"), whole_cells.disguised)),
+        (0.12, each_of(fibroblasts, whole_cells.disguised)),
+        (0.05, each_of(myoblasts, whole_cells.disguised)),
+        (0.03, each_of(round_cells, whole_cells.disguised)),
+        (0.015, each_of(stills_in(data / "dic-bbbc009"), whole_cells.disguised)),
         (0.035, each_of(yeast, whole_cells.disguised)),
-        (0.015, each_of(rods, whole_cells.disguised)),
-        (0.07, redrawn(fibroblasts, "animal")),
-        (0.02, redrawn(yeast[::3], "yeast")),
+        (0.025, each_of(rods, whole_cells.disguised)),
+        crowded(fibroblasts, 0.08, may_turn=True),
+        crowded(round_cells, 0.015, may_turn=False),
+        (0.04, redrawn(fibroblasts, "animal")),
+        (0.015, redrawn(yeast[::3], "yeast")),
         (0.03, redrawn(rods, "rod")),
-        (0.015, whole_cells.empty_field),
-        simulated(layouts.animal_cells, 0.35),
-        simulated(layouts.epithelium, 0.04),
-        simulated(layouts.budding_yeast, 0.07),
-        simulated(layouts.rods_on_a_pad, 0.10),
-        simulated(layouts.rods_in_channels, 0.02),
+        (0.01, whole_cells.empty_field),
+        simulated(layouts.animal_cells, 0.3),
+        simulated(layouts.epithelium, 0.05),
+        simulated(layouts.budding_yeast, 0.06),
+        simulated(layouts.rods_on_a_pad, 0.11),
+        simulated(layouts.rods_in_channels, 0.03),
     )
+
+
+def _myoblasts(folder: Path) -> list[Still]:
+    """This set marks only the centres of its cells. Their outlines are model-labelled, by the shipped `cells`."""
+    guide = Detector(load_network("cells", "cpu", threads=1), Settings(diameter_px=MYOBLAST_PX, min_score=0.25))
+    points = pd.read_csv(folder / "points.csv")
+    stills = []
+    for frame, file in list(enumerate(sorted((folder / "images").iterdir())))[::3]:
+        image = read_image(file, Choice())
+        centres = points.loc[points.frame == frame, ["y", "x"]].to_numpy()
+        stills.append(complete(Annotated(image, np.zeros(image.shape, np.uint16), centres), MYOBLAST_PX, guide))
+    return stills
 
 
 def _pictures(folder: Path) -> list[Annotated]:

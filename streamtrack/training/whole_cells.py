@@ -9,19 +9,28 @@ from streamtrack.columns import Array
 from streamtrack.simulation import clutter
 from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.contrast import Contrast, add_noise, render
-from streamtrack.simulation.fields import blur, smooth_noise
-from streamtrack.simulation.specimen import Build, make_specimen
+from streamtrack.simulation.fields import blur, grain, smooth_noise
+from streamtrack.simulation.specimen import Build, make_specimen, varied
 from streamtrack.training.label_images import UNSEEN, Still
 from streamtrack.training.layouts import Layout
 
 CONTRASTS: dict[Build, dict[Contrast, float]] = {
-    "animal": {"phase": 0.43, "dic": 0.18, "bright field": 0.14, "cytoplasm": 0.18, "membrane": 0.07},
+    "animal": {
+        "phase": 0.36,
+        "low-power phase": 0.12,
+        "dic": 0.2,
+        "bright field": 0.13,
+        "cytoplasm": 0.13,
+        "membrane": 0.06,
+    },
     "yeast": {"phase": 0.3, "dic": 0.15, "bright field": 0.4, "cytoplasm": 0.1, "membrane": 0.05},
-    "rod": {"phase": 0.5, "dic": 0.06, "bright field": 0.2, "cytoplasm": 0.16, "membrane": 0.08},
+    "rod": {"phase": 0.56, "dic": 0.05, "bright field": 0.17, "cytoplasm": 0.16, "membrane": 0.06},
 }
 """How often each kind of cell is drawn in each way."""
-THINNED_SHARE = 0.15
+THINNED_SHARE = 0.12
 """Of rendered pieces: those from which most cells, or all, are taken away, so that mainly clutter is left."""
+HOLED_SHARE = 0.3
+"""Of rendered pieces: those from which a few cells are taken away, so that there are holes in the shape of a cell."""
 
 
 def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
@@ -30,23 +39,27 @@ def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Genera
     Once rescaled so that the cells are `seen_px` wide, the piece has sides of `side_px`.
     """
     build = layout.build
-    diameter_px = max(8.0, seen_px * log_uniform(rng, 0.45, 1.7))
+    contrast = rng.choice(list(CONTRASTS[build]), p=list(CONTRASTS[build].values()))
+    zoom_range = (0.4, 0.9) if contrast == "low-power phase" else (0.45, 1.7)
+    diameter_px = max(8.0, seen_px * log_uniform(rng, *zoom_range))
     side = int(np.ceil(side_px * diameter_px / seen_px))
     stretch = 1.4 if build == "animal" else 1.12
     matrix = _random_view(layout.labels, diameter_px / layout.diameter_px, side, stretch, rng)
     piece = _enlarged_labels(layout.labels, matrix, side)
     if rng.random() < THINNED_SHARE:
-        is_gone = rng.random(int(piece.max()) + 1) > rng.uniform(-0.05, 0.2)
-        piece[is_gone[piece]] = 0
-    contrast = rng.choice(list(CONTRASTS[build]), p=list(CONTRASTS[build].values()))
-    specimen = make_specimen(piece, build, diameter_px, rng)
+        piece = _thinned(piece, rng.uniform(-0.05, 0.2), rng)
+    elif rng.random() < HOLED_SHARE and contrast != "membrane":
+        piece = _thinned(piece, rng.uniform(0.7, 0.95), rng)
+    specimen = varied(make_specimen(piece, build, diameter_px, rng), rng)
     if layout.walls is not None:
         specimen = replace(specimen, walls=_nearest(layout.walls, matrix, side))
     light = render(specimen, contrast, rng)
+    if contrast not in ("cytoplasm", "membrane"):
+        light += _dirt(light.shape, diameter_px, rng)
     if rng.random() < 0.06:  # some cameras have a brighter or darker band along one edge
         band = np.exp(-np.arange(side) / (diameter_px * rng.uniform(0.05, 0.5))) * rng.normal(0, 1)
         light += np.rot90(np.tile(band, (side, 1)), int(rng.integers(4)))
-    noise = log_uniform(rng, 0.007, 0.4) * min(diameter_px / 22, 2)
+    noise = log_uniform(rng, 0.007, 0.33) * min(diameter_px / 22, 2)
     return Still(_positive(add_noise(light, noise, rng)), piece, diameter_px)
 
 
@@ -80,6 +93,24 @@ def empty_field(seen_px: float, side_px: int, rng: np.random.Generator) -> Still
     return Still(_positive(counts), np.zeros(shape, np.uint16), zoom * seen_px)
 
 
+def _thinned(labels: Array, kept_share: float, rng: np.random.Generator) -> Array:
+    """The labels with only about this share of their cells."""
+    is_kept = rng.random(int(labels.max()) + 1) < kept_share
+    return np.where(is_kept[labels], labels, 0).astype(labels.dtype)
+
+
+def _dirt(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) -> Array:
+    """What floating debris, fibres and a rough substrate add to a picture whose cells have a contrast of 1."""
+    dirt = np.zeros(shape, np.float32)
+    if rng.random() < 0.45:
+        dirt += log_uniform(rng, 0.12, 1.3) * clutter.floating_debris(shape, diameter_px, rng)
+    if rng.random() < 0.15:
+        dirt += log_uniform(rng, 0.1, 1) * clutter.fibres(shape, diameter_px, rng)
+    if rng.random() < 0.15:
+        dirt += log_uniform(rng, 0.02, 0.15) * grain(rng, shape, diameter_px * log_uniform(rng, 0.04, 0.25))
+    return dirt
+
+
 def _other_optics(image: Array, diameter_px: float, rng: np.random.Generator) -> Array:
     bend = rng.uniform(-0.25, 0.25)
     image = image + bend * np.abs(image)
@@ -98,6 +129,7 @@ def _other_optics(image: Array, diameter_px: float, rng: np.random.Generator) ->
     if rng.random() < 0.4:
         image += rng.normal(0, 1.5) * clutter.debris(image.shape, diameter_px, rng)
         image += log_uniform(rng, 0.02, 0.4) * clutter.dust_shadows(image.shape, diameter_px, rng)
+    image += _dirt(image.shape, diameter_px, rng)
     return add_noise(image, log_uniform(rng, 0.004, 0.3), rng)
 
 

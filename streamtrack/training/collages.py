@@ -1,0 +1,86 @@
+"""Crowded fields that are pasted together from real cells, since few of the annotated pictures show cells in touch."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from streamtrack.columns import Array
+from streamtrack.simulation.chance import log_uniform
+from streamtrack.simulation.fields import blur, smooth_noise
+from streamtrack.training.label_images import Still
+
+CELL_PX = 32
+SIDE_PX = 480
+HALO_PX = 5
+"""How much of the picture around a cell is cut out with it."""
+
+
+@dataclass(frozen=True, eq=False)
+class _CutOut:
+    """One cell in the middle of a square that leaves it room to turn."""
+
+    light: Array
+    """Above or below the background. It fades to zero beyond the cell's halo."""
+    mask: Array
+
+
+def collage(still: Still, may_turn: bool, rng: np.random.Generator) -> Still:
+    """A field that is crowded with the cells of one picture. In DIC they may not turn, since shadows have a side."""
+    cut_outs, noise = _cut_outs(still)
+    margin = max(len(cut_out.mask) for cut_out in cut_outs)
+    shape = (SIDE_PX + 2 * margin,) * 2
+    light = np.zeros(shape, np.float32)
+    labels = np.zeros(shape, np.uint16)
+    allowed_overlap = rng.uniform(0.05, 0.3)
+    is_in_colony = smooth_noise(rng, shape, CELL_PX * 4) > rng.uniform(-2, 0)
+    tries = round((SIDE_PX / CELL_PX) ** 2 * log_uniform(rng, 1.5, 10))
+    count = 0
+    for y, x in rng.integers(margin // 2 + 1, shape[0] - margin // 2 - 1, size=(tries, 2)):
+        if labels[y, x] or not is_in_colony[y, x]:
+            continue
+        cut_out = cut_outs[rng.integers(len(cut_outs))]
+        side = len(cut_out.mask)
+        angle_deg = rng.uniform(0, 360) if may_turn else 0
+        matrix = cv2.getRotationMatrix2D((side / 2, side / 2), angle_deg, rng.uniform(0.8, 1.05))
+        mask = cv2.warpAffine(cut_out.mask, matrix, (side, side), flags=cv2.INTER_NEAREST) > 0
+        box = np.s_[y - side // 2 : y + side // 2, x - side // 2 : x + side // 2]
+        is_taken = labels[box] > 0
+        if not mask.any() or is_taken[mask].mean() > allowed_overlap:
+            continue
+        count += 1
+        labels[box][mask & ~is_taken] = count
+        # Between cells that touch there is no step in thickness, and so less of a halo.
+        dimming = np.where(is_taken, rng.uniform(0.2, 1), 1)
+        light[box][mask] *= rng.uniform(0.4, 1)
+        light[box] += dimming * rng.uniform(0.7, 1.2) * cv2.warpAffine(cut_out.light, matrix, (side, side))
+    light += noise * rng.standard_normal(shape, "f4")
+    middle = np.s_[margin:-margin, margin:-margin]
+    return Still(light[middle].copy(), labels[middle].copy(), 0.92 * CELL_PX)
+
+
+def _cut_outs(still: Still) -> tuple[list[_CutOut], float]:
+    """The cells that the picture's edge does not cut, rescaled to CELL_PX, and the noise of the background."""
+    zoom = CELL_PX / still.diameter_px
+    interpolation = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    light: Array = cv2.resize(still.image.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=interpolation)
+    labels: Array = cv2.resize(still.labels, light.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    is_clear = (ndimage.maximum_filter(labels, 2 * HALO_PX + 1) == 0).astype(np.float32) + 1e-3
+    light -= blur(light * is_clear, CELL_PX) / blur(is_clear, CELL_PX)
+    noise = 1.5 * float(np.median(np.abs(light[is_clear > 1])))
+    cut_outs = []
+    for name, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box is None or any(
+            span.start == 0 or span.stop == side for span, side in zip(box, labels.shape, strict=True)
+        ):
+            continue
+        centre_yx = [(span.start + span.stop) // 2 for span in box]
+        radius = int(np.hypot(*labels[box].shape) / 2) + HALO_PX
+        shift = np.array([[1, 0, radius - centre_yx[1]], [0, 1, radius - centre_yx[0]]], float)
+        around = cv2.warpAffine(labels, shift, (2 * radius,) * 2, flags=cv2.INTER_NEAREST)
+        mask = (around == name).astype(np.uint8)
+        distance_px = cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3)
+        weight = blur(np.clip(1.5 - 1.5 * distance_px / HALO_PX, 0, 1) * ((around == 0) | (around == name)), 0.7)
+        cut_outs.append(_CutOut(weight * cv2.warpAffine(light, shift, (2 * radius,) * 2), mask))
+    return cut_outs, noise
