@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamtrack.columns import Array, State, prefixed, section
+from streamtrack.detection.backend import Backend
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.loading import load_model
 from streamtrack.detection.model import Model
@@ -42,7 +43,8 @@ class Sighting:
     """Of the frame's image, if it has one. It serves to confirm a jump of the field."""
     model_name: str | None = None
     unfamiliarity: float | None = None
-    """Both as in the detector's Finding."""
+    backend: Backend = Backend.CPU
+    """These three are as in the detector's Finding."""
 
 
 class Tracker:

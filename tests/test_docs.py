@@ -32,7 +32,7 @@ BLOCKS = {
     for page in PAGES
     for k, block in enumerate(re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S))
 }
-ELSEWHERE = re.compile(r"://|\.nd2|MMConfig|--scheduler|--device (cuda|tensorrt|coreml)|^streamtrack benchmark")
+ELSEWHERE = re.compile(r"://|\.nd2|MMConfig|--scheduler|--device (cuda|webgpu|tensorrt|coreml)|^streamtrack benchmark")
 """These need a server, a vendor's file, a microscope, a GPU or minutes. Here they are only parsed."""
 BRIEFLY = {"--follow": "--idle-timeout 0.3", "train": "--minutes 0.01", "tune": "--trials 2", "demo": "--frames 3"}
 

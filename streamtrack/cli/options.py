@@ -49,7 +49,8 @@ OutsideDetector = Annotated[
     ),
 ]
 Device = Annotated[
-    str, typer.Option(metavar="NAME", help="Run the detector on auto, cpu, cuda[:N], tensorrt[:N] or coreml.")
+    str,
+    typer.Option(metavar="NAME", help="Run the detector on auto, cpu, cuda[:N], webgpu[:N], tensorrt[:N] or coreml."),
 ]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="Keep at most this many cores busy.  [default: all, or half when live]")

@@ -15,7 +15,10 @@ OFFSET_UNIT_PX = 8.0
 
 # The channels of the output. Heat and foreground are logits. The offset leads from a map point to its
 # cell's centre. The shape is (log l11, l21, log l22) of the covariance's Cholesky factor, in offset units.
-HEAT, FOREGROUND, OFFSET, SHAPE = 0, 1, slice(2, 4), slice(4, 7)
+HEAT = 0
+FOREGROUND = 1
+OFFSET = slice(2, 4)
+SHAPE = slice(4, 7)
 CHANNELS = 7
 
 Light = Literal["fluorescence", "transmitted"]
@@ -24,10 +27,12 @@ Light = Literal["fluorescence", "transmitted"]
 
 @dataclass(frozen=True)
 class ModelFile:
+    """The identity of a model file that has been opened."""
+
     name: str
     sha256: str
     device: str
-    """What ran it at the start: text that begins with CPU, CUDA, TensorRT or CoreML."""
+    """What ran it at the start, for display."""
     link_weights: bytes | None
 
 

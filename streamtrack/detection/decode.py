@@ -13,6 +13,7 @@ from streamtrack.ellipses import axes_from_covariance, hellinger
 from streamtrack.masks import Masks
 
 UNIT = OFFSET_UNIT_PX / STRIDE_PX
+"""The network's unit of length, in map points."""
 MAX_REACH = 32
 """In map points: how far from a peak an offset may lead, and still join it. A typical cell is 11 wide."""
 OUTLINE_LOG_ODDS = -0.7
@@ -31,7 +32,7 @@ class Peaks(Columns):
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class MaskMaps:
     """What masks are drawn from, wherever its engine keeps it: foreground, and the offsets down and to the right."""
 
     engine: Engine
@@ -39,32 +40,37 @@ class Field:
     planes: list[Plane]
 
 
-def read_maps(ops: Planes, maps: Plane, floor: Plane, extent: Size, start: Size, stop: Size) -> tuple[Plane, ...]:
+def read_maps(
+    ops: Planes, maps: Plane, min_log_odds: Plane, extent: Size, start: Size, stop: Size
+) -> tuple[Plane, ...]:
     """The step that follows the network. The frame ends at `extent`, and only the part from `start` to `stop` is kept.
 
-    It gives the flat indices of that part's peaks, the maps' values there, and the planes of its Field.
+    It gives the flat indices of that part's peaks, the maps' values there, and the planes of its MaskMaps.
     """
-    kept = slice(start[0], stop[0]), slice(start[1], stop[1])
+    kept = (slice(start[0], stop[0]), slice(start[1], stop[1]))
     highest = ops.dilate(maps[0, HEAT, : extent[0], : extent[1]], 3)[kept]
     maps = maps[0, :, *kept]
     heat = maps[HEAT]
     foreground = ops.clip(ops.maximum(maps[FOREGROUND], heat + CORE_LOG_ODDS), -5, 4)
     down, right = (maps[channel] * UNIT for channel in range(OFFSET.start, OFFSET.stop))
-    return *ops.pick(maps, (heat >= highest) & (heat > floor)), foreground, down, right
+    indices, values = ops.pick(maps, (heat >= highest) & (heat > min_log_odds))
+    return indices, values, foreground, down, right
 
 
 def find_peaks(maps: Array, min_score: float) -> Peaks:
+    """The candidate cells in a network's whole output (CHANNELS, height, width)."""
     shape = maps.shape[1:]
-    at, values, *_ = read_maps(HOST, maps[None], log_odds(min_score), shape, (0, 0), shape)
-    return peaks_at(np.column_stack(np.divmod(at, shape[1])), values)
+    indices, values, *_ = read_maps(HOST, maps[None], log_odds(min_score), shape, (0, 0), shape)
+    return peaks_at(np.column_stack(np.divmod(indices, shape[1])), values)
 
 
 def log_odds(score: float) -> float:
+    """The logit of a probability."""
     return float(np.log(score / (1 - score)))
 
 
 def peaks_at(points: Ints, values: Array) -> Peaks:
-    """From points (N, 2), and the values there of each map (CHANNELS, N)."""
+    """The peaks at some points (N, 2), from the values of the maps there (CHANNELS, N). Any with NaN is dropped."""
     values = values.astype(float)
     log_l11, l21, log_l22 = np.clip(values[SHAPE], -4, 4)
     factor = UNIT * np.array([[np.exp(log_l11), np.zeros_like(l21)], [l21, np.exp(log_l22)]])
@@ -74,7 +80,8 @@ def peaks_at(points: Ints, values: Array) -> Peaks:
         score=1 / (1 + np.exp(-values[HEAT])),
     )
     order = np.lexsort((*points.T[::-1], -peaks.score))
-    return peaks[order[np.isfinite(values.sum(axis=0)[order])]]
+    is_finite = np.isfinite(values.sum(axis=0))
+    return peaks[order[is_finite[order]]]
 
 
 def suppress(peaks: Peaks, distance: float) -> Peaks:
@@ -84,43 +91,52 @@ def suppress(peaks: Peaks, distance: float) -> Peaks:
     reach = 2 * np.median(axes_from_covariance(peaks.covariance)[0])
     pairs = KDTree(peaks.centre).query_pairs(reach, output_type="ndarray")
     better, worse = pairs.T
-    gaps = hellinger(peaks.centre[better] - peaks.centre[worse], peaks.covariance[better], peaks.covariance[worse])
+    offsets = peaks.centre[better] - peaks.centre[worse]
+    gaps = hellinger(offsets, peaks.covariance[better], peaks.covariance[worse])
     kept = np.ones(len(peaks), bool)
     for winner, loser in sorted(pairs[gaps < distance].tolist()):
-        kept[loser] &= not kept[winner]
+        if kept[winner]:
+            kept[loser] = False
     return peaks[kept]
 
 
-def draw_masks(field: Field, peaks: Peaks, shape: tuple[int, ...]) -> tuple[Masks, Array]:
-    """Masks in a frame of this shape, and for each its peak's row number plus 1. Uses the field up.
+def draw_masks(maps: MaskMaps, peaks: Peaks, shape: tuple[int, ...]) -> tuple[Masks, Array]:
+    """Masks in a frame of this shape, and for each its peak's row number plus 1. Uses the maps up.
 
     Each foreground point joins the peak nearest to where its offset leads, if that is inside the peak's cell.
     """
-    engine = field.engine
-    (coarse,) = engine.run(_owners, _claims(peaks, field.shape), *field.planes)
-    foreground = field.planes[0]
-    field.planes.clear()
+    engine = maps.engine
+    (coarse,) = engine.run(_owners, _claims(peaks, maps.shape), *maps.planes)
+    foreground = maps.planes[0]
+    maps.planes.clear()
     start, value = engine.run(_outlines, coarse, foreground, shape)
     return Masks.from_runs(engine.fetch(start), engine.fetch(value), shape[0] * shape[1])
 
 
 def _claims(peaks: Peaks, shape: tuple[int, int]) -> Array:
     """At each map point, the row number plus 1 of the nearest peak that reaches it. Of equals, the better wins."""
-    reach = np.minimum(0.4 * axes_from_covariance(peaks.covariance)[0] + 1, MAX_REACH)
+    major_axis = axes_from_covariance(peaks.covariance)[0]
+    reach = np.minimum(0.4 * major_axis + 1, MAX_REACH)
     margin = int(reach.max(initial=0))
     claims = np.zeros(np.add(shape, 2 * margin), np.uint16 if len(peaks) < 2**16 else np.float32)
+    # Places and steps are flat indices into `claims`.
     strides = np.array([shape[1] + 2 * margin, 1])
-    seeds = (np.clip(np.rint(peaks.centre), 0, np.subtract(shape, 1)).astype(int) + margin) @ strides
-    steps = np.indices((2 * margin + 1,) * 2).reshape(2, -1).T - margin
-    distance, shifts, flat = np.hypot(*steps.T), steps @ strides, claims.reshape(-1)
-    for radius in np.unique(distance[distance <= reach.max(initial=0)])[::-1]:
+    centres = (np.clip(np.rint(peaks.centre), 0, np.subtract(shape, 1)).astype(int) + margin) @ strides
+    steps_yx = np.indices((2 * margin + 1,) * 2).reshape(2, -1).T - margin
+    step_length = np.hypot(*steps_yx.T)
+    steps = steps_yx @ strides
+    # Rings are painted from the outside in, and within a ring the best peak last, so the right one ends on top.
+    for radius in np.unique(step_length[step_length <= reach.max(initial=0)])[::-1]:
         rows = np.flatnonzero(reach >= radius)[::-1, None]
-        flat[seeds[rows] + shifts[distance == radius]] = rows + 1
+        claims.reshape(-1)[centres[rows] + steps[step_length == radius]] = rows + 1
     return claims[margin : margin + shape[0], margin : margin + shape[1]]
 
 
 def _owners(ops: Planes, claims: Plane, foreground: Plane, down: Plane, right: Plane) -> tuple[Plane]:
-    """The labels of the map's points, grown by one so that the outline between two points has a label too."""
+    """The labels of the map's points, grown by one so that the outline between two points has a label too.
+
+    Here and in `_outlines`, multiplying by a mask clears the other points in place, on a CPU and on a GPU alike.
+    """
     coarse = ops.follow(claims, down, right)
     coarse *= foreground > OUTLINE_LOG_ODDS - 2
     rim = ops.dilate(coarse, 3)
@@ -130,6 +146,7 @@ def _owners(ops: Planes, claims: Plane, foreground: Plane, down: Plane, right: P
 
 
 def _outlines(ops: Planes, coarse: Plane, foreground: Plane, shape: Size) -> tuple[Plane, Plane]:
+    """The step from the labels of the map's points to runs of pixels in a frame of this shape."""
     inside = ops.resize(foreground, shape, after=lambda odds: odds > OUTLINE_LOG_ODDS)
     labels = ops.resize_labels(coarse, shape)
     labels *= inside

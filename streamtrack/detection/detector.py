@@ -14,11 +14,12 @@ from streamtrack.detection.examining import examine
 from streamtrack.detection.loading import BundledModels
 from streamtrack.detection.model import Model
 from streamtrack.detection.outlines import paint_ellipses, watershed
+from streamtrack.detection.protocol import Finding
 from streamtrack.detection.scout import KINDS
 from streamtrack.detection.selection import Selector
 from streamtrack.detection.volumes import clearest_plane, join_sections
 from streamtrack.detections import Detections
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
 
@@ -31,9 +32,6 @@ MOST_COLOURS = 4
 OWN_SUPPRESSION = 0.65
 PAPER_SUPPRESSION = 0.56
 """The paper's 0.5 between boxes, as a distance between the narrower Gaussians of their ellipses."""
-
-Pending = Callable[[], tuple[Detections, str]]
-"""Called once, in any thread, it gives a frame's detections and the name of the device that found them."""
 
 
 class Detector:
@@ -77,10 +75,33 @@ class Detector:
 
     def detect(self, image: Array) -> Detections:
         """The cells of the next frame, which is a plane (y, x) or a volume (z, y, x)."""
-        return self.begin(image)()[0]
+        return self.begin(image)().detections
 
-    def begin(self, image: Array) -> Pending:
-        """Does all that later frames depend on, so the next frame may begin before this one is finished."""
+    def begin(self, image: Array) -> Callable[[], Finding]:
+        """Do all that later frames depend on, and return a function that does the rest in any thread."""
+        self._check_frame(image)
+        self._update_selection(image)
+        # The next frame may change the selection before this one is finished, so it is read now.
+        model = self.model
+        model_name = self.model_name
+        unfamiliarity = (self.unfamiliarity or 0.0) if isinstance(model, Model) else None
+        search = self._search_for(model, image)
+
+        def finish() -> Finding:
+            detections, backend, device_name = model.device.attempt(search)
+            return Finding(detections, device_name, model_name, unfamiliarity, backend)
+
+        return finish
+
+    def state(self) -> State:
+        """All that it remembers of earlier frames."""
+        return self._selector.state()
+
+    def restore(self, state: State) -> None:
+        """Go on from what `state` returned."""
+        self._selector.restore(state)
+
+    def _check_frame(self, image: Array) -> None:
         is_volume = image.ndim == 3 and image.shape[-1] > MOST_COLOURS
         if not (image.ndim == 2 or is_volume) or not image.size or image.dtype.kind not in "buif":
             raise StreamtrackError(
@@ -91,28 +112,29 @@ class Detector:
         if image.ndim != self._axes:
             expected = "one grey plane" if is_volume else "a volume"
             raise StreamtrackError(f"The detector needs {expected}, as in the frames before; got shape {image.shape}.")
-        is_settled = self._settings.diameter_px and not isinstance(self._model, BundledModels)
-        if isinstance(self._model, Model) and not is_settled:
-            plane = clearest_plane(image) if is_volume else image
-            kind = "nuclei" if is_volume else None  # no other bundled model is meant for stacks
-            self._selector.see(plane, partial(examine, self._model, kind, self._settings.diameter_px))
-        model = self.model
-        if isinstance(model, Model) and self.diameter_px is None:
-            return lambda: (Detections.from_labels(np.zeros(image.shape, np.uint8), image), model.device.name)
-        find: Callable[[Array, Engine], Detections]
-        if isinstance(model, BoxModel):
-            find = partial(self._find_boxes, model)
+
+    def _update_selection(self, image: Array) -> None:
+        """Let the frame vote on the model and the diameter, unless both were given."""
+        given_px = self._settings.diameter_px
+        if isinstance(self._model, BoxModel) or (given_px and not isinstance(self._model, BundledModels)):
+            return
+        if image.ndim == 3:  # no other bundled model is meant for stacks
+            self._selector.see(clearest_plane(image), partial(examine, self._model, "nuclei", given_px))
         else:
-            find = partial(self._find_cells, model, self._scale(model, image.shape[-2:]))
-        return partial(model.device.attempt, partial(_in_volume, find, image) if is_volume else partial(find, image))
+            self._selector.see(image, partial(examine, self._model, None, given_px))
 
-    def state(self) -> State:
-        """All that it remembers of earlier frames."""
-        return self._selector.state()
-
-    def restore(self, state: State) -> None:
-        """Goes on from what `state` returned."""
-        self._selector.restore(state)
+    def _search_for(self, model: Model | BoxModel, image: Array) -> Callable[[Engine], Detections]:
+        """The work that an engine has to do to find the cells of this frame."""
+        find_in_plane: Callable[[Array, Engine], Detections]
+        if isinstance(model, BoxModel):
+            find_in_plane = partial(self._find_boxes, model)
+        elif self.diameter_px is None:  # no frame has shown a cell yet
+            return lambda _: Detections.from_labels(np.zeros(image.shape, np.uint8), image)
+        else:
+            find_in_plane = partial(self._find_cells, model, self._scale(model, image.shape[-2:]))
+        if image.ndim == 3:
+            return lambda engine: join_sections([find_in_plane(plane, engine) for plane in image], image)
+        return partial(find_in_plane, image)
 
     def _scale(self, model: Model, shape: tuple[int, ...]) -> float:
         """The factor that brings the cells to the width that the model expects."""
@@ -121,7 +143,7 @@ class Detector:
         if np.prod(shape) * scale**2 > MAX_PIXELS or max(shape) * scale > MAX_SIDE_PX:
             raise StreamtrackError(
                 f"A frame of {shape} with cells of {self.diameter_px:g} px is more than the detector "
-                "can hold. Check --diameter, or track the frame in parts."
+                f"can hold. Check {option('--diameter')}, or track the frame in parts."
             )
         return scale
 
@@ -133,39 +155,37 @@ class Detector:
         return settings.min_score or PAPER_MIN_SCORE, settings.suppression_distance or PAPER_SUPPRESSION
 
     def _find_cells(self, model: Model, scale: float, image: Array, engine: Engine) -> Detections:
-        min_score, apart = self._thresholds(model)
-        peaks, field = model.look(model.prepare(engine, image, scale), min_score)
-        peaks = suppress(peaks, apart)
+        min_score, min_distance = self._thresholds(model)
+        peaks, maps = model.find_peaks(model.prepare(engine, image, scale), min_score)
+        peaks = suppress(peaks, min_distance)
         if self._settings.masks == "model":
-            masks, names = draw_masks(field, peaks, image.shape)
-            return _without_debris(_measure(masks, names, peaks, image)[0], model.card.min_area_share)
-        zoom = np.divide(image.shape, field.shape)
+            masks, names = draw_masks(maps, peaks, image.shape)
+            detections = _measure(masks, peaks[names.astype(int) - 1], image)
+            return _without_debris(detections, model.card.min_area_share)
+        zoom = np.divide(image.shape, maps.shape)
         in_pixels = Peaks((peaks.centre + 0.5) * zoom - 0.5, peaks.covariance * np.outer(zoom, zoom), peaks.score)
         return self._outline(in_pixels, image)
 
     def _find_boxes(self, model: BoxModel, image: Array, engine: Engine) -> Detections:
-        min_score, apart = self._thresholds(model)
-        return self._outline(suppress(model.peaks(engine, image, min_score), apart), image)
+        min_score, min_distance = self._thresholds(model)
+        return self._outline(suppress(model.peaks(engine, image, min_score), min_distance), image)
 
     def _outline(self, peaks: Peaks, image: Array) -> Detections:
-        """These masks only serve measuring and export, so the Gaussians stay those of the detector."""
+        """Give the peaks masks. Those only serve measuring and export, so the Gaussians stay the detector's."""
         labels = paint_ellipses(peaks, image.shape) if self._settings.masks == "ellipse" else watershed(peaks, image)
-        found, peaks = _measure(*Masks.encode(labels), peaks, image)
-        return replace(found, centre_px=peaks.centre, covariance_px2=peaks.covariance)
+        masks, names = Masks.encode(labels)
+        peaks = peaks[names.astype(int) - 1]  # a peak that got no pixel is left out
+        return replace(_measure(masks, peaks, image), centre_px=peaks.centre, covariance_px2=peaks.covariance)
 
 
-def _in_volume(find: Callable[[Array, Engine], Detections], volume: Array, engine: Engine) -> Detections:
-    return join_sections([find(plane, engine) for plane in volume], volume)
+def _without_debris(detections: Detections, min_area_share: float) -> Detections:
+    if not len(detections) or not min_area_share:
+        return detections
+    is_cell = detections.area_px >= min_area_share * np.median(detections.area_px)
+    return detections if is_cell.all() else detections.subset(np.flatnonzero(is_cell))
 
 
-def _without_debris(found: Detections, min_area_share: float) -> Detections:
-    if not len(found) or not min_area_share:
-        return found
-    is_cell = found.area_px >= min_area_share * np.median(found.area_px)
-    return found if is_cell.all() else found.subset(np.flatnonzero(is_cell))
-
-
-def _measure(masks: Masks, names: Array, peaks: Peaks, image: Array) -> tuple[Detections, Peaks]:
-    """The detections, and their peaks. A peak that got no pixel is left out."""
-    peaks, occupied = peaks[names.astype(int) - 1], masks.paint(np.ones(len(names), bool), image.shape)
-    return Detections.from_masks(masks, occupied, image, peaks.score, np.zeros(len(names), np.int64)), peaks
+def _measure(masks: Masks, peaks: Peaks, image: Array) -> Detections:
+    """The detections of some masks, each of which has its peak."""
+    occupied = masks.paint(np.ones(len(peaks), bool), image.shape)
+    return Detections.from_masks(masks, occupied, image, peaks.score, label=np.zeros(len(peaks), np.int64))

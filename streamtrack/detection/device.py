@@ -1,164 +1,199 @@
-"""Opens a network on the device that was asked for, checks its answers, and gives way when it fails."""
+"""Opens a network on the device that was asked for, and falls back on another when that fails."""
 
 import contextlib
-import ctypes
-import re
-import sys
 import threading
 from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import onnxruntime
 
+from streamtrack.detection.backend import Backend, DeviceRequest
 from streamtrack.detection.contract import ModelCard
 from streamtrack.detection.engine import Engine
-from streamtrack.detection.sessions import COREML, CPU, CUDA, Unusable, open_session
-from streamtrack.errors import StreamtrackError
+from streamtrack.detection.gpu import failures, nvidia, webgpu
+from streamtrack.detection.gpu.configuration import Configuration
+from streamtrack.detection.sessions import COREML, CPU, open_session
+from streamtrack.errors import StreamtrackError, option
 
 Result = TypeVar("Result")
-NAMES = {"cpu": "CPU", "auto": "CUDA", "cuda": "CUDA", "tensorrt": "TensorRT", "coreml": "CoreML"}
-GPU_TILE_PX, LEAST_TILE_PX = 4096, 256
+SMALLEST_TILE_PX = 256
 GPU_BATCH = 4
 """Frames in flight, each in a thread. Each passes the network alone, so no result depends on the backlog."""
-OUT_OF_MEMORY = re.compile(
-    r"Failed to allocate memory|is smaller than requested bytes|out of memory|_ALLOC(ATION)?_FAILED", re.IGNORECASE
-)
-"""As onnxruntime's arena, CUDA, cuBLAS and cuDNN say it."""
-NVIDIA_FAILURE = re.compile(r"\b(CU[A-Z_]+|NCCL) (failure|error) .*?(?= ; GPU=|$)")
-LONGEST_CAUSE = 300
-REMEDIES = {
-    "driver version is insufficient": "CUDA 13 needs NVIDIA's driver 580 or later",
-    "no kernel image": "the card must be of the Turing generation or later",
-}
+
+
+class Checks(Protocol):
+    """What a GPU must pass before it is used. Each method raises UnusableDeviceError if the engine fails it."""
+
+    def require_agreement(self, engine: Engine) -> None:
+        """The engine must give the CPU's answers."""
+
+    def require_speed(self, engine: Engine) -> None:
+        """The engine must be faster than the CPU."""
+
+
+@dataclass(frozen=True)
+class _InUse:
+    """An engine, and how it was opened. The CPU's has no configuration."""
+
+    engine: Engine
+    configuration: Configuration | None
+    name: str
 
 
 def gpu_count() -> int:
-    """How many NVIDIA GPUs the driver offers to this process: `cuda:0` and up."""
-    return _ask_driver()[0]
-
-
-def cuda_obstacle() -> str:
-    """Why CUDA is not worth trying, or "". Asking onnxruntime instead would make it print and carry on."""
-    return _ask_driver()[1]
+    """How many NVIDIA GPUs this process may use: `cuda:0` and up."""
+    return nvidia.ask_driver().gpus
 
 
 class Device:
-    """One model's engine, which any number of threads may use. It starts as the CPU's."""
+    """Where one model runs. It starts on the CPU, and any number of threads may use it."""
 
-    def __init__(self, content: bytes, wanted: str, threads: int | None) -> None:
-        if not re.fullmatch(r"cpu|coreml|(auto|cuda|tensorrt)(:[0-9]{1,3})?", wanted):
-            raise StreamtrackError(
-                f"There is no device {wanted!r}. Choose auto, cpu, cuda, tensorrt or coreml, or a GPU as in cuda:1."
-            )
-        self._content, self._threads, self._lock = content, threads, threading.Lock()
-        self._turn = threading.Lock()
+    def __init__(self, content: bytes, request: DeviceRequest, threads: int | None) -> None:
+        self._content = content
+        self._request = request
+        self._threads = threads
+        self._card: ModelCard | None = None
+        self.cpu = Engine(open_session(content, [(CPU, {})], threads))
+        self._in_use = _InUse(self.cpu, None, "CPU")
+        self._switching = threading.Lock()
+        self._one_at_a_time = threading.Lock()
         """Once memory has been short, frames that are already in flight take turns."""
-        self._kind, _, number = wanted.partition(":")
-        self._number = int(number or 0)
-        self.cpu = self._engine = Engine(open_session(content, [(CPU, {})], threads))
-        self.name, self.batch = "CPU", 1
+        self.batch = 1
+        """How many frames it gains from being given at once."""
         self.changes: list[str] = []
-        """What was forced after the start, in words for the user."""
-        self._reopen: Callable[[int], Engine] | None = None
+        """What a failure has forced since the start, in words for the user."""
 
-    def start(self, card: ModelCard | None, flaw_of: Callable[[Engine], str]) -> None:
-        """Moves to the wanted device if `flaw_of` finds no fault with it: in its fast way, or else its plain one."""
-        if self._kind == "cpu":
-            return
-        obstacle, remark = self._obstacle(), ""
-        for plain in () if obstacle else (False, True):
-            try:
-                engine = self._open(card, plain, remark, GPU_TILE_PX)
-                obstacle = flaw_of(engine)
-            except Exception as error:  # onnxruntime's errors share no other base
-                obstacle = _words(error)
-            if not obstacle:
-                self._engine, self.name = engine, engine.name
-                self.batch = min(GPU_BATCH, self._threads or GPU_BATCH)
-                self._reopen = partial(self._open, card, plain, remark) if card else None
+    @property
+    def backend(self) -> Backend:
+        """What the model runs on now."""
+        return self._in_use.engine.backend
+
+    @property
+    def name(self) -> str:
+        """The backend for display, with the reason if it is not the best one."""
+        return self._in_use.name
+
+    def start(self, card: ModelCard | None, checks: Checks, earlier: Backend | None) -> None:
+        """Move to the requested device, or under `auto` to the first GPU that passes the checks.
+
+        `earlier` is the backend that `auto` has chosen before, for example in the run that is being resumed.
+        """
+        self._card = card
+        is_auto = self._request.backend is None
+        absences = []
+        faults = []
+        for backend in self._candidates(earlier):
+            if backend is Backend.CPU:
                 return
-            remark = f" (the network alone, in full precision, since otherwise {obstacle})"
-        if self._kind != "auto":
-            raise self._refusal(obstacle)
-        self.name = f"CPU ({obstacle})"
-
-    def attempt(self, work: Callable[[Engine], Result]) -> tuple[Result, str]:
-        """The result, and the name of what gave it. If a GPU fails, the work is done again on the next best engine."""
-        while True:
+            absence = self._why_absent(backend)
+            if absence:
+                absences.append(absence)
+                continue
             try:
-                with self._turn if self.changes else contextlib.nullcontext():
-                    with self._lock:
-                        engine, name = self._engine, self.name
-                    return work(engine), name
+                opened = self._open_checked(backend, checks)
+                if is_auto and backend is not earlier:
+                    checks.require_speed(opened.engine)
+            except Exception as error:  # onnxruntime's errors share no other base
+                faults.append(failures.describe(error))
+                continue
+            self._in_use = opened
+            self.batch = min(GPU_BATCH, self._threads or GPU_BATCH)
+            return
+        reason = ", and ".join(dict.fromkeys(faults or absences))
+        if not is_auto:
+            raise self._refusal(reason)
+        self._in_use = _InUse(self.cpu, None, f"CPU ({reason})")
+
+    def attempt(self, work: Callable[[Engine], Result]) -> tuple[Result, Backend, str]:
+        """Return the result of the work, with the backend that gave it and that device's name.
+
+        If a GPU fails, the work is done again on the next best engine.
+        """
+        while True:
+            turn = self._one_at_a_time if self.changes else contextlib.nullcontext()
+            try:
+                with turn:
+                    with self._switching:
+                        in_use = self._in_use
+                    return work(in_use.engine), in_use.engine.backend, in_use.name
             except StreamtrackError:
                 raise
             except Exception as error:
-                if engine is self.cpu:
+                if in_use.engine is self.cpu:
                     raise
-                obstacle, full = _words(error), bool(OUT_OF_MEMORY.search(str(error)))
-            with self._lock:
-                if engine is self._engine:  # or else another thread has seen to it
-                    self._give_way(obstacle, full)
+                # Only words are kept, since the error's traceback holds the memory that ran out.
+                reason = failures.describe(error)
+                is_out_of_memory = failures.is_out_of_memory(error)
+            with self._switching:
+                if in_use is not self._in_use:  # another thread has seen to it
+                    continue
+                if not (is_out_of_memory and self._try_smaller_tiles()):
+                    self._fall_back_on_cpu(reason)
 
-    def _give_way(self, obstacle: str, full: bool) -> None:
-        tile_px = self._engine.tile_px // 2
-        if full and self._reopen and tile_px >= LEAST_TILE_PX:
-            with contextlib.suppress(Exception):  # a new session, since the old one keeps the memory that it took
-                self._engine, self.batch = self._reopen(tile_px), 1
-                self.changes.append(f"The GPU ran out of memory, so tiles are now at most {tile_px} pixels wide.")
-                return
-        if self._kind != "auto":
-            raise self._refusal(obstacle)
-        self._engine, self.name, self.batch = self.cpu, f"CPU ({obstacle})", 1
-        self.changes.append(f"The CPU has taken over from the GPU, because {obstacle}.")
+    def _candidates(self, earlier: Backend | None) -> list[Backend]:
+        """The backends to try, in order."""
+        if self._request.backend is not None:
+            return [self._request.backend]
+        if self._request.number is not None:  # only NVIDIA's GPUs have numbers that users can look up
+            return [Backend.CUDA]
+        usual = [Backend.CUDA, Backend.WEBGPU]
+        if earlier in (None, Backend.OTHER_GPU):
+            return usual
+        return list(dict.fromkeys([earlier, *usual]))
 
-    def _obstacle(self) -> str:
-        if self._kind == "coreml":
-            return "" if COREML in onnxruntime.get_available_providers() else "this build of onnxruntime lacks it"
-        return cuda_obstacle() or f"there is no GPU {self._number}, counting from 0" * (
-            self._number >= max(gpu_count(), 1)
-        )
+    def _why_absent(self, backend: Backend) -> str | None:
+        """Why this computer does not offer the backend, as a clause, or None if it does."""
+        if backend is Backend.WEBGPU:
+            return webgpu.why_absent(needs_hardware=self._request.backend is None)
+        if backend is Backend.COREML:
+            is_built_in = COREML in onnxruntime.get_available_providers()
+            return None if is_built_in else "this build of onnxruntime lacks it"
+        return nvidia.why_absent(self._request.number or 0)
 
-    def _open(self, card: ModelCard | None, plain: bool, remark: str, tile_px: int) -> Engine:
-        from streamtrack.detection import gpu  # it imports onnx, which a CPU does without
+    def _open_checked(self, backend: Backend, checks: Checks) -> _InUse:
+        """Open the backend in its fast way, or in its plain way if the fast one fails or answers wrongly."""
+        fast = Configuration(backend, self._request.number, self._threads)
+        try:
+            return self._open(fast, fast.name, checks)
+        except Exception as error:
+            if backend is Backend.WEBGPU:  # it has only the plain way
+                raise
+            name = f"{fast.name} (the network alone, in full precision, since otherwise {failures.describe(error)})"
+        return self._open(replace(fast, is_plain=True), name, checks)
+
+    def _open(self, configuration: Configuration, name: str, checks: Checks | None) -> _InUse:
+        from streamtrack.detection.gpu import opening  # it imports onnx, which a CPU does without
 
         onnxruntime.set_default_logger_severity(4)  # it would print what it could not load
-        choice = gpu.Choice(NAMES[self._kind], self._number, plain, tile_px, self._threads)
-        return gpu.open_engine(self._content, card, choice, remark)
+        engine = opening.open_engine(self._content, self._card, configuration)
+        if checks:
+            checks.require_agreement(engine)
+        return _InUse(engine, configuration, name)
 
-    def _refusal(self, obstacle: str) -> StreamtrackError:
+    def _try_smaller_tiles(self) -> bool:
+        """Open a new session with tiles of half the width, since the old one keeps the memory that it took."""
+        configuration = self._in_use.configuration
+        tile_px = self._in_use.engine.tile_px // 2
+        if self._card is None or configuration is None or tile_px < SMALLEST_TILE_PX:
+            return False
+        try:
+            self._in_use = self._open(replace(configuration, tile_px=tile_px), self.name, checks=None)
+        except Exception:
+            return False
+        self.batch = 1
+        self.changes.append(f"The GPU ran out of memory, so tiles are now at most {tile_px} pixels wide.")
+        return True
+
+    def _fall_back_on_cpu(self, reason: str) -> None:
+        if self._request.backend is not None:
+            raise self._refusal(reason)
+        self._in_use = _InUse(self.cpu, None, f"CPU ({reason})")
+        self.batch = 1
+        self.changes.append(f"The CPU has taken over from the GPU, because {reason}.")
+
+    def _refusal(self, reason: str) -> StreamtrackError:
         return StreamtrackError(
-            f"{NAMES[self._kind]} was asked for, but {obstacle}. Use --device cpu or --device auto."
+            f"{self._request.backend} was asked for, but {reason}. "
+            f"Use {option('--device', 'cpu')} or {option('--device', 'auto')}."
         )
-
-
-def _words(error: Exception) -> str:
-    if isinstance(error, Unusable):
-        return str(error)
-    if OUT_OF_MEMORY.search(str(error)):
-        return "the GPU ran out of memory"
-    cause = _cause(str(error))
-    remedy = next((f" ({remedy})" for sign, remedy in REMEDIES.items() if sign in cause), "")
-    return f"the GPU failed: {cause}{remedy}"
-
-
-def _cause(message: str) -> str:
-    """The part of onnxruntime's message that says what went wrong. C++ paths come before it, and details after."""
-    line = " ".join(message.split())
-    if failure := NVIDIA_FAILURE.search(line):
-        return failure[0][:LONGEST_CAUSE]
-    return line if len(line) <= LONGEST_CAUSE else f"...{line[-LONGEST_CAUSE:]}"
-
-
-def _ask_driver() -> tuple[int, str]:
-    if CUDA not in onnxruntime.get_available_providers():
-        return 0, "this build of onnxruntime has no CUDA support"
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0, "no NVIDIA driver is installed"
-    count = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        return 0, "the NVIDIA driver finds no GPU"
-    return count.value, ""

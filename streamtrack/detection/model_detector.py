@@ -33,7 +33,7 @@ class ModelDetector(CellDetector):
         return self._detector.state()
 
     def restore(self, state: State) -> None:
-        """It starts afresh if the state is from another version."""
+        """Go on from what `state` returned, or start afresh if that is from another version."""
         if state.keys() == self.state().keys():
             self._detector.restore(state)
 
@@ -41,8 +41,4 @@ class ModelDetector(CellDetector):
         return type(self)(self._model, settings)
 
     def begin(self, frame: Frame) -> Callable[[], Finding]:
-        pending = self._detector.begin(np.asarray(frame.image))
-        # The next frame may change the selection before this one is finished.
-        model_name = self._detector.model_name
-        unfamiliarity = (self._detector.unfamiliarity or 0.0) if isinstance(self._model, Model) else None
-        return lambda: Finding(*pending(), model_name, unfamiliarity)
+        return self._detector.begin(np.asarray(frame.image))

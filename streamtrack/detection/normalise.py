@@ -28,22 +28,29 @@ def network_input(
 
 
 def rescale(image: Array, scale: float) -> Array:
-    """As float32, about `scale` times the size, with pixels that hold no data set to the background."""
+    """The image as float32 and at about `scale` times its size. Pixels that hold no data get the background."""
     pixels: Array = _resized(HOST, image, blank_level(image), *resizings(image.shape, scale))
     return pixels
 
 
 def scaled_shape(shape: tuple[int, ...], scale: float) -> tuple[int, ...]:
+    """The shape of a rescaled frame, which holds a whole number of map points."""
     return tuple(STRIDE_PX * max(1, round(side * scale / STRIDE_PX)) for side in shape)
 
 
 def resizings(shape: tuple[int, ...], scale: float) -> tuple[tuple[Size, ...], tuple[bool, ...]]:
     """The sizes that a frame passes through, and whether each is reached by averaging or else by interpolating."""
-    size, halves = scaled_shape(shape, scale), []
-    while shape[0] >= 2 * size[0] and shape[1] >= 2 * size[1]:
-        halves.append(shape := (shape[0] // 2, shape[1] // 2))
-    last = shape != size
-    return (*halves, *[size] * last), (*[True] * len(halves), *[scale < 0.7] * last)
+    final = scaled_shape(shape, scale)
+    sizes: list[Size] = []
+    shrinks = []
+    while shape[0] >= 2 * final[0] and shape[1] >= 2 * final[1]:  # halving is much quicker than any other averaging
+        shape = (shape[0] // 2, shape[1] // 2)
+        sizes.append(shape)
+        shrinks.append(True)
+    if shape != final:
+        sizes.append(final)
+        shrinks.append(scale < 0.7)
+    return tuple(sizes), tuple(shrinks)
 
 
 def blank_level(image: Array) -> float:
@@ -54,18 +61,22 @@ def blank_level(image: Array) -> float:
     if len(known) <= sample.size / 2:
         return 0.0
     darkest, low, middle = (float(known[len(known) * percent // 100]) for percent in (1, 10, 50))
-    return low if darkest > middle / 2 and darkest > 3 * (low - darkest) else 0.0
+    is_far_above_zero = darkest > middle / 2 and darkest > 3 * (low - darkest)
+    return low if is_far_above_zero else 0.0
 
 
 def normalise(pixels: Plane, light: Light = "fluorescence", ops: Planes = HOST) -> Plane:
-    """`pixels` come from `rescale`, and are overwritten."""
-    background, least = (_fluorescent_background if light == "fluorescence" else _transmitted_background)(ops, pixels)
+    """Apply the formula above to pixels that come from `rescale`. They are overwritten."""
+    find_background = _fluorescent_background if light == "fluorescence" else _transmitted_background
+    background, least_unit = find_background(ops, pixels)
     pixels = ops.subtract_resized(pixels, background)
     rows = pixels[:: ops.maximum(pixels.size // NOISE_SAMPLE, 1)]
     # The lower quartile of the steps is 0.45 σ, and cells hardly touch it even in a full field.
-    unit = ops.maximum(ops.lower_quartile(abs(rows[:, 3:] - rows[:, :-3])) * (4 / 0.45), least)
+    typical_step = ops.lower_quartile(abs(rows[:, 3:] - rows[:, :-3]))
+    unit = ops.maximum(typical_step * (4 / 0.45), least_unit)
     if light == "transmitted":
         unit = ops.maximum(unit, abs(rows).mean())
+    # A step may not branch on its data, so this is how a frame without any contrast becomes zeros.
     pixels *= (unit > 0) / ops.maximum(unit, LEAST_UNIT)
     pixels = ops.arcsinh(pixels)
     pixels *= 0.5
@@ -73,15 +84,19 @@ def normalise(pixels: Plane, light: Light = "fluorescence", ops: Planes = HOST) 
 
 
 def eight_bit(image: Array, stretch: bool = False) -> Array:
-    """As it would be shown: from black at its darkest to white at its brightest, bar outliers."""
+    """The image as it would be shown: from black at its darkest to white at its brightest, bar outliers."""
     if image.dtype == np.uint8 and not stretch:
         return image
-    pixels = HOST.floats(image, blank_level(image))
+    blank = blank_level(image)
+    is_plain_counts = image.dtype == np.uint16 and not blank  # these need no copy as floats, which takes most time
+    pixels = image if is_plain_counts else HOST.floats(image, blank)
     sample = np.sort(pixels[:: max(1, pixels.size // 100_000)], axis=None)
-    low, high = float(sample[len(sample) // 1000]), float(sample[-1 - len(sample) // 1000])
-    np.clip(pixels, low, high, out=pixels)
-    pixels -= low
-    return cv2.convertScaleAbs(pixels, alpha=255 / (high - low) if high > low else 0)
+    low = float(sample[len(sample) // 1000])
+    high = float(sample[-1 - len(sample) // 1000])
+    above_black = (
+        np.maximum(pixels, np.uint16(low)) - np.uint16(low) if is_plain_counts else np.clip(pixels, low, high) - low
+    )
+    return cv2.convertScaleAbs(above_black, alpha=255 / (high - low) if high > low else 0)
 
 
 def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], shrinks: tuple[bool, ...]) -> Plane:
@@ -94,13 +109,15 @@ def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], s
 
 
 def _transmitted_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
-    """In blocks, and the least unit. Cells are both darker and brighter than it, so it is a wide mean."""
+    """The background in blocks, and the least unit. Cells are both darker and brighter, so it is a wide mean."""
     blocks = ops.shrink(pixels, [(side + (BLOCK_PX - 1)) // BLOCK_PX for side in pixels.shape], BLOCK_PX)
     return ops.blur(ops.blur(blocks, BACKGROUND_BLOCKS), 5), abs(blocks).max() * 1e-5
 
 
 def _fluorescent_background(ops: Planes, pixels: Plane) -> tuple[Plane, Plane]:
+    """The background in blocks, and the least unit. Cells are brighter, so it is a morphological opening."""
     block = BLOCK_PX // 2
     darkest = ops.erode(ops.blur(ops.halve(pixels), 2), block)[::block, ::block]
     floor = ops.dilate(ops.erode(darkest, BACKGROUND_BLOCKS), BACKGROUND_BLOCKS)
-    return ops.blur(floor, 5), ops.maximum((darkest - floor).max() / 100, abs(floor).max() * 1e-6)
+    least_unit = ops.maximum((darkest - floor).max() / 100, abs(floor).max() * 1e-6)
+    return ops.blur(floor, 5), least_unit

@@ -20,14 +20,14 @@ CELL_LIKE = 0.45
 """A place looks like a cell if its detail is this far on the way from the background's to that of the cells."""
 
 
-def overlooked_share(image: Array, found: Detections) -> float | None:
+def overlooked_share(image: Array, detections: Detections) -> float | None:
     """Of the area that looks like cells, the share that no detection covers. None if that cannot be told."""
-    if image.ndim != 2 or found.masks is None or found.shape != image.shape or not len(found):
+    if image.ndim != 2 or detections.masks is None or detections.shape != image.shape or not len(detections):
         return None
-    diameter_px = float(np.median(equivalent_diameter(found.area_px, 2)))
+    diameter_px = float(np.median(equivalent_diameter(detections.area_px, 2)))
     shrink = max(1, round(diameter_px / WORKING_DIAMETER_PX))
     pixels = _shrunk(image, shrink)
-    is_cell = _shrunk(found.masks.paint(np.ones(len(found), np.uint8), image.shape), shrink) > 0.5
+    is_cell = _shrunk(detections.masks.paint(np.ones(len(detections), np.uint8), image.shape), shrink) > 0.5
     if not is_cell.any() or is_cell.all():
         return None
     pixels = _compressed(pixels, is_cell)

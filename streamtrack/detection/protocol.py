@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamtrack.columns import Array, State
+from streamtrack.detection.backend import Backend
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
@@ -20,10 +21,11 @@ class DetectorError(StreamtrackError):
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """The cells of one frame, and how they were found."""
+    """The cells of one frame, and how they were result."""
 
     detections: Detections
     device: str
+    """What found them, for display."""
     model_name: str | None = None
     """None if the cells came with the frame."""
     unfamiliarity: float | None = None
@@ -31,6 +33,7 @@ class Finding:
 
     Only a streamtrack model gives it.
     """
+    backend: Backend = Backend.CPU
 
 
 class CellDetector:
@@ -41,6 +44,8 @@ class CellDetector:
 
     device = "CPU (your detector)"
     """Where it runs, as shown to the user."""
+    backend = Backend.CPU
+    """Where it runs, as recorded with each frame."""
 
     @property
     def identity(self) -> str:
@@ -74,19 +79,19 @@ class CellDetector:
         """
         image = np.asarray(frame.image)
         try:
-            found = self.detect(replace(frame, image=image.copy()))  # some normalise in place
-            finding = Finding(_as_detections(found, image), self.device, self.identity)
+            result = self.detect(replace(frame, image=image.copy()))  # some normalise in place
+            finding = Finding(_as_detections(result, image), self.device, self.identity, backend=self.backend)
         except StreamtrackError as error:
             raise DetectorError(str(error)) from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise DetectorError(f"Your detector raised {error!r}.") from error
         return lambda: finding
 
 
-def _as_detections(found: Any, image: Array) -> Detections:
-    if isinstance(found, Detections):
-        lacks_shape = found.shape is None and found.centre_px.shape[1] == image.ndim
-        return replace(found, shape=image.shape) if lacks_shape else found
+def _as_detections(result: Any, image: Array) -> Detections:
+    if isinstance(result, Detections):
+        lacks_shape = result.shape is None and result.centre_px.shape[1] == image.ndim
+        return replace(result, shape=image.shape) if lacks_shape else result
     # Cellpose and StarDist return the labels first, and more after them.
-    labels = found[0] if isinstance(found, tuple) else found
+    labels = result[0] if isinstance(result, tuple) else result
     return Detections.from_labels(labels, image)

@@ -12,7 +12,7 @@ LEAST_SIDE_PX = 32
 
 
 def pyramid_of(image: Array) -> Pyramid:
-    """Pixels that hold no data are set to the background."""
+    """The pyramid of a raw picture. Pixels that hold no data are set to the background."""
     pyramid = [rescale(image, 1.0)]
     while min(pyramid[-1].shape) >= 2 * LEAST_SIDE_PX:
         height, width = pyramid[-1].shape
@@ -25,7 +25,7 @@ def busiest(image: Array, side_px: int) -> tuple[Array, float]:
     if max(image.shape) <= side_px:
         return image, 1.0
     block = max(1, side_px // 32)
-    coarse = cv2.resize(image, [max(1, n // block) for n in image.shape[::-1]], interpolation=cv2.INTER_AREA)
+    coarse = cv2.resize(image, [max(1, side // block) for side in image.shape[::-1]], interpolation=cv2.INTER_AREA)
     detail = np.abs(coarse - cv2.blur(coarse, (7, 7)))
     detail = np.sqrt(np.maximum(detail - 2 * np.median(detail), 0))
     window = (side_px // block,) * 2

@@ -61,7 +61,7 @@ class Selector:
         self._look: Floats = np.zeros(4)
 
     def see(self, image: Array, examine: Callable[[Array, Vote | None], Vote | None]) -> None:
-        """Takes the next frame into account.
+        """Take the next frame into account.
 
         `examine` takes it and the present selection, and gives its vote, or None if it shows no cell.
         """
@@ -87,7 +87,7 @@ class Selector:
         }
 
     def restore(self, state: State) -> None:
-        """Goes on from what `state` returned."""
+        """Go on from what `state` returned."""
         selected = Vote(**{name: state[name].item() for name in asdict(NO_VOTE)})
         self.selected = None if selected == NO_VOTE else selected
         self._votes = [_vote_from(row) for row in state["votes"]]
@@ -96,16 +96,18 @@ class Selector:
         self._look = state["look"]
 
     def _count(self, vote: Vote | None) -> None:
+        """Add an examined frame's vote, and decide again."""
         self._follow_ups = max(self._follow_ups - 1, 0)
         if vote is None:
             return
         votes = [replace(earlier, weight=FADING * earlier.weight) for earlier in self._votes] + [vote]
-        self._votes = sorted(votes, key=lambda one: one.weight, reverse=True)[:MOST_VOTES]
+        self._votes = sorted(votes, key=lambda cast: cast.weight, reverse=True)[:MOST_VOTES]
         self.selected = self._outcome()
         if vote.is_like(self.selected, within=STEADY):
             self._follow_ups = 0
 
     def _outcome(self) -> Vote:
+        """The model with the most support, and the weighted median of its backers' diameters."""
         leader = max(self._votes, key=self._support)
         present = self.selected
         if present and self._support(leader) < LEAD * self._support(present):

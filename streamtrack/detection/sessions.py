@@ -9,8 +9,11 @@ import psutil
 
 from streamtrack.errors import StreamtrackError
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-TENSORRT, COREML = "TensorrtExecutionProvider", "CoreMLExecutionProvider"
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
+WEBGPU = "WebGpuExecutionProvider"
+COREML = "CoreMLExecutionProvider"
 Providers = Sequence[tuple[str, dict[str, Any]]]
 NOT_LOADED = {
     CUDA: 'NVIDIA\'s libraries did not load (install them with: pip install ".[gpu]" in the checkout)',
@@ -19,22 +22,24 @@ NOT_LOADED = {
 }
 
 
-class Unusable(Exception):
-    """Why a device cannot be used, as a clause."""
+class UnusableDeviceError(Exception):
+    """A device cannot be used. The message says why, as a clause."""
 
 
 def open_session(model: bytes, providers: Providers, threads: int | None) -> onnxruntime.InferenceSession:
-    if os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL") == "1":
-        raise StreamtrackError("ORT_LOAD_CONFIG_FROM_MODEL would let a model file set onnxruntime's options. Unset it.")
+    """Open a model on these providers. Raises UnusableDeviceError if one of them does not load."""
     session = onnxruntime.InferenceSession(model, session_options(threads), providers=providers, enable_fallback=False)
     session.disable_fallback()
     for provider, _ in reversed(providers):  # without their libraries it succeeds all the same, on the CPU
         if provider not in session.get_providers():
-            raise Unusable(NOT_LOADED[provider])
+            raise UnusableDeviceError(NOT_LOADED[provider])
     return session
 
 
 def session_options(threads: int | None) -> onnxruntime.SessionOptions:
+    """The options of every session. Without a count of `threads`, it takes about half of the cores."""
+    if os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL") == "1":
+        raise StreamtrackError("ORT_LOAD_CONFIG_FROM_MODEL would let a model file set onnxruntime's options. Unset it.")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.use_deterministic_compute = True

@@ -12,7 +12,7 @@ import pytest
 import zarr
 
 from streamtrack import StreamtrackError, open_run, track
-from streamtrack.detection.device import cuda_obstacle
+from streamtrack.detection.device import gpu_count
 from tests.scenes import COMMAND, assert_same_runs, save_tiffs, save_zarr, streamtrack
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -105,7 +105,7 @@ def test_a_log_in_a_legacy_code_page_gets_plain_lines(encoding, movie, tmp_path)
         pytest.param(
             "track frames -o run --device cuda",
             "CUDA was asked for",
-            marks=pytest.mark.skipif(not cuda_obstacle(), reason="this machine has a GPU"),
+            marks=pytest.mark.skipif(gpu_count() > 0, reason="this machine has a GPU"),
         ),
     ],
 )

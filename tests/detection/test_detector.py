@@ -135,7 +135,7 @@ def test_suppression_keeps_what_only_a_suppressed_peak_overlapped():
 
 
 def test_a_diameter_that_would_exhaust_memory_is_refused(model):
-    with pytest.raises(StreamtrackError, match="--diameter"):
+    with pytest.raises(StreamtrackError, match="diameter"):
         Detector(model, Settings(diameter_px=4)).detect(np.zeros((5000, 5000), np.uint8))
 
 

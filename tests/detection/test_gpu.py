@@ -12,12 +12,16 @@ from typer.testing import CliRunner
 
 from streamtrack import Frame, Settings, StreamtrackError, Tracker
 from streamtrack.cli.app import app
-from streamtrack.detection import device, gpu, probe, sessions
+from streamtrack.detection import device, sessions
 from streamtrack.detection.agreement import agreement
+from streamtrack.detection.backend import Backend
 from streamtrack.detection.detector import Detector
+from streamtrack.detection.engine import Engine
+from streamtrack.detection.gpu import nvidia, opening, probe, webgpu
+from streamtrack.detection.gpu.resident import engine as resident
+from streamtrack.detection.gpu.resident.tracing import Tracer
 from streamtrack.detection.loading import BUNDLED, load_model
 from streamtrack.detection.normalise import network_input, normalise, rescale, resizings
-from streamtrack.detection.tracing import Tracer
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 from streamtrack.tracker import detect_all
@@ -40,8 +44,15 @@ CUDA_KERNELS = {
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    monkeypatch.setattr(device, "_ask_driver", lambda: (1, ""))
-    monkeypatch.setattr(gpu, "nvidia_providers", lambda number: ([(sessions.CPU, {})], "cpu"))
+    """One NVIDIA GPU, which is twice as fast as the CPU."""
+    monkeypatch.setattr(nvidia, "ask_driver", lambda: nvidia.Driver(gpus=1))
+    monkeypatch.setattr(nvidia, "load_cuda", lambda number: nvidia.Cuda([(sessions.CPU, {})], "cpu", 0))
+    monkeypatch.setattr(webgpu, "why_absent", lambda needs_hardware: "WebGPU finds no GPU")
+    pretend_times(monkeypatch, CPU=2, CUDA=1)
+
+
+def pretend_times(monkeypatch, **seconds):
+    monkeypatch.setattr(probe.Probe, "_seconds", lambda _, engine: seconds[engine.backend.name])
 
 
 @pytest.fixture
@@ -66,8 +77,8 @@ def test_the_gpu_path_finds_the_cpus_cells(accelerated, model):
 
 
 def test_only_peaks_and_runs_leave_the_device(accelerated, monkeypatch):
-    image, fetched, fetch = picture((600, 600)), [], gpu.Resident.fetch
-    monkeypatch.setattr(gpu.Resident, "fetch", lambda *given: fetched.append(fetch(*given)) or fetched[-1])
+    image, fetched, fetch = picture((600, 600)), [], resident.ResidentEngine.fetch
+    monkeypatch.setattr(resident.ResidentEngine, "fetch", lambda *given: fetched.append(fetch(*given)) or fetched[-1])
     assert len(Detector(accelerated, Settings(diameter_px=22)).detect(image)) > 30
     assert 0 < sum(array.nbytes for array in fetched) < image.nbytes / 10
 
@@ -93,7 +104,7 @@ def test_the_graph_normalises_every_kind_of_frame_alike(accelerated, light):
 def test_activations_in_half_precision_stay_within_the_start_up_tolerance(model):
     """The CPU provider widens them, and onnx's reference runtime does not."""
     pixels = normalise(rescale(picture((96, 128), cells=10), 1))
-    results = ReferenceEvaluator(gpu.in_half_precision(onnx.load(BUNDLED))).run(
+    results = ReferenceEvaluator(opening.in_half_precision(onnx.load(BUNDLED))).run(
         None, {"image": pixels[None, None]}, intermediate=True
     )
     assert results["maps.half"].dtype == np.float16
@@ -103,7 +114,13 @@ def test_activations_in_half_precision_stay_within_the_start_up_tolerance(model)
 
 def test_every_operator_has_a_cuda_kernel_for_its_types(stand_in, monkeypatch):
     graphs = []
-    monkeypatch.setattr(gpu, "open_session", lambda *given: graphs.append(given[0]) or sessions.open_session(*given))
+
+    def open_recorded(content, providers, threads):
+        graphs.append(content)
+        return sessions.open_session(content, providers, threads)
+
+    monkeypatch.setattr(opening, "open_session", open_recorded)
+    monkeypatch.setattr(resident, "open_session", open_recorded)
     engine = load_model(device="cuda", threads=1).device.attempt(lambda engine: engine)[0]
     engine.run(network_input, probe.sample().astype("u1"), 0.0, shrinks=(), light="transmitted")
     assert len(graphs) > 6
@@ -145,7 +162,7 @@ def little_memory(stand_in, monkeypatch):
         options.add_session_config_entry("session.use_env_allocators", str(int(b"Conv" in content)))
         return onnxruntime.InferenceSession(content, options, providers=providers)
 
-    monkeypatch.setattr(gpu, "open_session", open_bounded)
+    monkeypatch.setattr(opening, "open_session", open_bounded)
 
 
 def test_out_of_memory_it_takes_smaller_tiles_says_so_and_loses_no_cell(little_memory, model):
@@ -164,12 +181,12 @@ def test_a_gpu_that_fails_mid_run_gives_way_to_the_cpu_unless_it_was_demanded(st
         raise RuntimeError("CUDA failure 719: unspecified launch failure ; GPU=0")
 
     chosen, demanded = (Tracker(model=load_model(device=name, threads=1)) for name in ("auto", "cuda"))
-    monkeypatch.setattr(gpu.Resident, "network", fail)
+    monkeypatch.setattr(resident.ResidentEngine, "network", fail)
     first, second = (chosen.detect(Frame(t, movie[t])) for t in range(2))
     assert first.device == chosen.device == "CPU (the GPU failed: CUDA failure 719: unspecified launch failure)"
     assert (len(first.warnings), second.warnings) == (1, ())
     np.testing.assert_equal(first.detections.arrays(), Detector(model, Settings()).detect(movie[0]).arrays())
-    with pytest.raises(StreamtrackError, match=r"Frame 0: CUDA was asked for, but the GPU failed.*--device cpu"):
+    with pytest.raises(StreamtrackError, match=r"Frame 0: CUDA was asked for, but the GPU failed.*device.*cpu"):
         demanded.step(movie[0])
 
 
@@ -177,7 +194,7 @@ def test_a_gpu_that_fails_mid_run_gives_way_to_the_cpu_unless_it_was_demanded(st
     ("owner", "name", "wrong", "words"),
     [
         (Tracer, "erode", Tracer.dilate, "the network's input"),
-        (gpu, "in_half_precision", lambda model: overflowed(model), "the network's output"),
+        (opening, "in_half_precision", lambda model: overflowed(model), "the network's output"),
         (Tracer, "resize_labels", Tracer.resize, "the masks"),
     ],
 )
@@ -191,8 +208,8 @@ def test_what_a_gpu_gets_wrong_is_left_to_the_cpu(stand_in, monkeypatch, owner, 
 
 def test_a_gpu_whose_network_answers_wrongly_is_not_used(stand_in, monkeypatch):
     wrong = overflowed(onnx.load(BUNDLED)).SerializeToString()
-    monkeypatch.setattr(gpu, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))
-    monkeypatch.setattr(gpu, "Resident", lambda session, name, *_: gpu.Engine(session, name))
+    monkeypatch.setattr(opening, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))
+    monkeypatch.setattr(opening, "ResidentEngine", lambda session, backend, *_: Engine(session, backend))
     assert load_model().file.device == "CPU (the GPU and the CPU disagree on the network's output for a test image)"
     with pytest.raises(StreamtrackError, match=r"CUDA was asked for, but .* disagree"):
         load_model(device="cuda:0")
@@ -211,7 +228,7 @@ def test_an_oriented_box_model_runs_on_the_gpu_and_is_checked_too(stand_in, tmp_
     assert (sighting.device, len(sighting.detections)) == ("CUDA", 2)
     monkeypatch.setattr(test_boxes, "BOXES", test_boxes.BOXES[:2])
     wrong = test_boxes.box_model(tmp_path / "wrong.onnx").read_bytes()
-    monkeypatch.setattr(gpu, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))
+    monkeypatch.setattr(opening, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))
     assert "disagree" in load_model(tmp_path / "obb.onnx").file.device
 
 
@@ -230,10 +247,39 @@ def test_a_device_that_is_not_there_is_refused(stand_in):
             load_model(device=name)
 
 
+@pytest.mark.parametrize(
+    ("wanted", "seconds", "earlier", "expected"),
+    [
+        ("auto", {"CUDA": 1, "WEBGPU": 1}, None, "CUDA"),
+        ("auto", {"CUDA": 3, "WEBGPU": 1}, None, "WebGPU"),
+        ("auto", {"CUDA": 3, "WEBGPU": 3}, None, "CPU (CUDA is no faster here, and WebGPU is no faster here)"),
+        ("auto", {"CUDA": 1, "WEBGPU": 3}, Backend.WEBGPU, "WebGPU"),
+        ("auto", {"CUDA": 1, "WEBGPU": 1}, Backend.CPU, "CPU"),
+        ("auto", {"CUDA": 1, "WEBGPU": 1}, Backend.TENSORRT, "CUDA"),
+        ("webgpu", {"CUDA": 1, "WEBGPU": 3}, Backend.CPU, "WebGPU"),
+    ],
+)
+def test_auto_takes_the_earlier_device_or_the_first_that_is_faster(
+    stand_in, monkeypatch, wanted, seconds, earlier, expected
+):
+    def open_engine(content, card, configuration):
+        if configuration.backend is Backend.TENSORRT:
+            raise sessions.UnusableDeviceError("TensorRT did not load")
+        return Engine(sessions.open_session(content, [(sessions.CPU, {})], 1), configuration.backend)
+
+    monkeypatch.setattr(webgpu, "why_absent", lambda needs_hardware: None)
+    monkeypatch.setattr(opening, "open_engine", open_engine)
+    monkeypatch.setattr(probe, "SHAPE", (64, 64))
+    pretend_times(monkeypatch, CPU=2, **seconds)
+    models = load_model(device=wanted, threads=1, earlier=earlier)
+    assert models.device.name == expected
+    assert models.named("cells").device.backend is models.device.backend is Backend(expected.split()[0])
+
+
 def test_tensorrts_profile_holds_every_tile(model):
     for tile_px, side in itertools.product((256, 4096), range(16, 13_000, 16)):
-        largest = int(gpu._profile(model.card, tile_px)["trt_profile_max_shapes"].rpartition("x")[2])
-        assert max(last - first for first, *_, last in model._spans(side, tile_px)) <= largest
+        largest = int(nvidia.tensorrt_profile(model.card, tile_px)["trt_profile_max_shapes"].rpartition("x")[2])
+        assert max(last - first for first, *_, last in model.spans(side, tile_px)) <= largest
 
 
 def test_the_benchmark_command_names_the_device_its_agreement_and_its_speed(stand_in):

@@ -5,7 +5,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from streamtrack import StreamtrackError
-from streamtrack.detection import device, gpu
+from streamtrack.detection.gpu import nvidia, opening
 from streamtrack.detection.loading import load_model
 
 PLACE = "/onnxruntime_src/onnxruntime/core/providers/cuda/cuda_call.cc:129 void onnxruntime::CudaCall(ERRTYPE, int) "
@@ -27,8 +27,8 @@ def test_the_cause_of_a_cuda_failure_is_shown_however_long_the_message(ending, w
     def fail(*_):
         raise RuntimeError(PLACE * 6 + ending)
 
-    monkeypatch.setattr(device, "_ask_driver", lambda: (1, ""))
-    monkeypatch.setattr(gpu, "open_engine", fail)
+    monkeypatch.setattr(nvidia, "ask_driver", lambda: nvidia.Driver(gpus=1))
+    monkeypatch.setattr(opening, "open_engine", fail)
     with pytest.raises(StreamtrackError, match=words):
         load_model(device="cuda")
 

@@ -7,11 +7,14 @@ import onnxruntime
 import pytest
 
 from streamtrack import StreamtrackError, Tracker
-from streamtrack.detection import device
+from streamtrack.detection import sessions
 from streamtrack.detection.contract import LINK_WEIGHTS_KEY
+from streamtrack.detection.gpu import nvidia, webgpu
 from streamtrack.detection.loading import BUNDLED, load_model
 
-without_gpu = pytest.mark.skipif(not device.cuda_obstacle(), reason="this machine has a GPU")
+without_gpu = pytest.mark.skipif(
+    not (nvidia.why_absent() and webgpu.why_absent(needs_hardware=True)), reason="this machine has a GPU"
+)
 
 
 def test_the_bundled_models_are_small():
@@ -22,14 +25,16 @@ def test_the_bundled_models_are_small():
 @pytest.mark.parametrize("driver_found", [False, True])
 def test_without_cuda_auto_names_the_cpu_quietly_and_cuda_is_an_error(driver_found, monkeypatch, capfd):
     if driver_found:  # the real runtime then finds no libraries, and falls back to the CPU unasked
-        if device.CUDA not in onnxruntime.get_available_providers():
+        if sessions.CUDA not in onnxruntime.get_available_providers():
             pytest.skip("this build of onnxruntime has no CUDA support")
-        monkeypatch.setattr(device, "cuda_obstacle", lambda: "")
+        monkeypatch.setattr(nvidia, "ask_driver", lambda: nvidia.Driver(gpus=1))
     assert load_model(device="auto").file.device.startswith("CPU (")
-    with pytest.raises(StreamtrackError, match=r"CUDA was asked for.*--device cpu"):
+    with pytest.raises(StreamtrackError, match=r"CUDA was asked for.*device.*cpu"):
         load_model(device="cuda")
-    with pytest.raises(StreamtrackError, match=r"TensorRT was asked for.*--device cpu"):
+    with pytest.raises(StreamtrackError, match=r"TensorRT was asked for.*device.*cpu"):
         load_model(device="tensorrt")
+    with pytest.raises(StreamtrackError, match=r"WebGPU was asked for, but .*device.*cpu"):
+        load_model(device="webgpu")
     assert capfd.readouterr() == ("", "")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+from streamtrack.detection.backend import Backend
 from streamtrack.detection.outside.library import import_library, name_with_checksum
 from streamtrack.detection.protocol import CellDetector
 from streamtrack.errors import StreamtrackError
@@ -33,7 +34,9 @@ class CellposeDetector(CellDetector):
             raise StreamtrackError(
                 f"Cellpose has no model {model!r}. Give a model file, or one of: {', '.join(known)}."
             )
-        self.device = f"{self._network().device.type.upper()} (Cellpose)"
+        torch_device = self._network().device.type
+        self.backend = {"cpu": Backend.CPU, "cuda": Backend.CUDA}.get(torch_device, Backend.OTHER_GPU)
+        self.device = f"{torch_device.upper()} (Cellpose)"
 
     @property
     def identity(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamtrack.columns import Array
 from streamtrack.detection.protocol import CellDetector
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
 
 DetectorFunction = Callable[[Array], Any]
@@ -35,27 +35,27 @@ class FunctionDetector(CellDetector):
 def detector_in_file(file: Path, name: str) -> CellDetector:
     """Run a Python file, and take from it a function, a CellDetector, or a CellDetector's class."""
     if not file.is_file():
-        raise StreamtrackError(f"There is no file {file}. Check the path after --detector.")
+        raise StreamtrackError(f"There is no file {file}. Check the path in {option('--detector')}.")
     file = file.resolve()
     try:
         names = _names_in(file, file.read_bytes())
     except (Exception, SystemExit) as error:
         raise StreamtrackError(f"{file.name} cannot be loaded: it raised {error!r}.") from error
-    found = names.get(name)
-    if isinstance(found, type) and issubclass(found, CellDetector):
+    named = names.get(name)
+    if isinstance(named, type) and issubclass(named, CellDetector):
         try:
-            return found()
+            return named()
         except Exception as error:
             raise StreamtrackError(f"{name}() in {file.name} raised {error!r}.") from error
-    if isinstance(found, CellDetector):
-        return found
-    if not callable(found):
+    if isinstance(named, CellDetector):
+        return named
+    if not callable(named):
         defined = [key for key, value in names.items() if getattr(value, "__module__", None) == names["__name__"]]
         raise StreamtrackError(
             f"{file.name} has no function {name!r}. It defines: {', '.join(defined) or 'nothing'}. "
             "Name one that takes an image and returns a label image."
         )
-    return FunctionDetector(found, f"{file.name}:{name}")
+    return FunctionDetector(named, f"{file.name}:{name}")
 
 
 @functools.lru_cache(maxsize=1)

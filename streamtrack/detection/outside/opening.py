@@ -7,7 +7,7 @@ from streamtrack.detection.outside.cellpose import CellposeDetector
 from streamtrack.detection.outside.function import DetectorFunction, FunctionDetector, detector_in_file
 from streamtrack.detection.outside.stardist import StarDistDetector
 from streamtrack.detection.protocol import CellDetector
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 
 GivenDetector = CellDetector | DetectorFunction | str
 FORMS = "cellpose, cellpose:MODEL, stardist, stardist:MODEL or FILE.py:FUNCTION"
@@ -36,5 +36,7 @@ def open_detector(given: GivenDetector, device: str = "auto", threads: int | Non
         return StarDistDetector(model)
     file, _, function = str(given).rpartition(":")  # a path on Windows has a colon too
     if not file.lower().endswith(".py"):
-        raise StreamtrackError(f"--detector cannot be {given!r}. Give {FORMS}. An ONNX model goes after --model.")
+        raise StreamtrackError(
+            f"{option('--detector')} cannot be {given!r}. Give {FORMS}. An ONNX model goes in {option('--model')}."
+        )
     return detector_in_file(Path(file).expanduser(), function)

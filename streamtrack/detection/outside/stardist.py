@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from streamtrack.columns import Array
+from streamtrack.detection.backend import Backend
 from streamtrack.detection.outside.library import import_library, name_with_checksum
 from streamtrack.detection.protocol import CellDetector
 from streamtrack.detection.volumes import join_sections
 from streamtrack.detections import Detections
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
 
 DEFAULT_MODEL = "2D_versatile_fluo"
@@ -41,13 +42,15 @@ class StarDistDetector(CellDetector):
                 )
             self._model = str(folder)
             self._name = name_with_checksum(folder, [*weights, *folder.glob("*.json")])
-        if (channels := self._network().config.n_channel_in) != 1:
+        channels = self._network().config.n_channel_in
+        if channels != 1:
             raise StreamtrackError(
                 f"The StarDist model {self._name} needs {channels} channels. Give one for grey images, "
-                "or call it from a function of your own with --detector FILE.py:FUNCTION."
+                f"or call it from a function of your own with {option('--detector', 'FILE.py:FUNCTION')}."
             )
         has_gpu = import_library("tensorflow", PACKAGES).config.get_visible_devices("GPU")
-        self.device = "GPU (StarDist)" if has_gpu else "CPU (StarDist)"
+        self.backend = Backend.OTHER_GPU if has_gpu else Backend.CPU
+        self.device = f"{self.backend} (StarDist)"
 
     @property
     def identity(self) -> str:
@@ -58,7 +61,9 @@ class StarDistDetector(CellDetector):
         pixels = _normalised(frame.image)
         axes = self._network().config.n_dim
         if pixels.ndim < axes:
-            raise StreamtrackError(f"The StarDist model {self._name} needs volumes. Give z stacks, with --z 3d.")
+            raise StreamtrackError(
+                f"The StarDist model {self._name} needs volumes. Give z stacks, with {option('--z', '3d')}."
+            )
         if pixels.ndim == axes:
             return self._labels(pixels)
         return join_sections([Detections.from_labels(self._labels(plane)) for plane in pixels], frame.image)
@@ -85,7 +90,10 @@ def _load(model: str, name: str) -> Any:
     library = import_library("stardist.models", PACKAGES)
     registry = import_library("csbdeep.models.pretrained", PACKAGES)
     classes = {2: library.StarDist2D, 3: library.StarDist3D}
-    known = {key: kind for kind in classes.values() for key in registry.get_registered_models(kind)[0]}
+    known = {}
+    for model_class in classes.values():
+        names, _ = registry.get_registered_models(model_class)
+        known.update(dict.fromkeys(names, model_class))
     folder = Path(model)
     if not folder.is_dir() and model not in known:
         raise StreamtrackError(

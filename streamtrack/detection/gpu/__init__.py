@@ -1,0 +1,1 @@
+"""Runs networks on GPUs: through CUDA, TensorRT, WebGPU or Core ML."""
