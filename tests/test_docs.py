@@ -27,11 +27,14 @@ from tests.truth.sequences import save_ctmc
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCKS = {
-    f"{page.stem}-{k}": block
-    for page in PAGES
-    for k, block in enumerate(re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S))
-}
+TUTORIAL = ROOT / "docs/tutorial.md"
+
+
+def blocks_in(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+
+
+BLOCKS = {f"{page.stem}-{k}": block for page in PAGES if page != TUTORIAL for k, block in enumerate(blocks_in(page))}
 ELSEWHERE = re.compile(r"://|\.nd2|MMConfig|--scheduler|--device (cuda|webgpu|tensorrt|coreml)|^streamtrack benchmark")
 """These need a server, a vendor's file, a microscope, a GPU or minutes. Here they are only parsed."""
 BRIEFLY = {"--follow": "--idle-timeout 0.3", "train": "--minutes 0.01", "tune": "--trials 2", "demo": "--frames 3"}
@@ -96,6 +99,23 @@ def blocks(language):
 @blocks("sh")
 def test_commands(text, here, monkeypatch):
     monkeypatch.setattr(serving, "serve", draw_one_cell)
+    run_commands(text)
+
+
+def test_the_tutorial_runs_from_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(serving, "serve", draw_one_cell)
+    monkeypatch.setitem(BRIEFLY, "demo", "--frames 10")
+    for language, text in blocks_in(TUTORIAL):
+        if language == "sh":
+            run_commands(text)
+        elif language == "python":
+            exec(text, {})
+    written = {"preview.png", "report.html", "cells.csv", "summary.csv", "trees.png", "cycles.png"}
+    assert written <= {file.name for file in tmp_path.iterdir()}
+
+
+def run_commands(text):
     for line in re.split(r"\n|&&", text.replace("\\\n", " ")):
         program, *words = shlex.split(line, comments=True) or [""]
         if program == "pip":
@@ -167,7 +187,13 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_readme_lists_every_page_and_the_manual_every_setting():
+def test_every_page_is_listed_and_every_setting_described():
     assert all(f"(docs/{page.name})" in (ROOT / "README.md").read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    assert all(re.search(rf"[ \[]{page.name}", (ROOT / "mkdocs.yml").read_text()) for page in ROOT.glob("docs/*.md"))
     described = (ROOT / "docs/settings.md").read_text("utf-8")
     assert [name for name in streamtrack.Settings.model_fields if f"`{name}`" not in described] == ["paper"]
+
+
+def test_the_api_reference_has_every_public_name():
+    documented = re.findall(r"^::: streamtrack\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    assert set(streamtrack.__all__) <= set(documented)
