@@ -19,6 +19,7 @@ from streamtrack.pipeline.session import Session
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.sources.axes import Layout
+from streamtrack.sources.protocol import Description, FoundPosition, ReadFrame
 
 SCENE = Scene(seed=7, shape=(1500, 1500), cells=1000, capacity=1000, spacing_diameters=1.3, drift_px=0)
 
@@ -29,20 +30,18 @@ class Simulated:
     def __init__(self, rows: int) -> None:
         self.rows = rows
 
-    def positions(self, search):
-        yield "0", self
+    def positions(self):
+        yield FoundPosition("0", self)
 
-    def frames(self, start, watch):
-        rng, watch.layout = (
-            np.random.default_rng(0),
-            Layout(SCENE.shape, "uint16", "tcyx", channels={0: "H2B", 1: "GFP"}),
-        )
+    def read(self, start, past):
+        rng = np.random.default_rng(0)
+        yield Description(Layout(SCENE.shape, "uint16", "tcyx", channels={0: "H2B", 1: "GFP"}))
         for t, seen in zip(itertools.count(), observations(SCENE, Flaws())):
             found = seen.detections
             pixels, level = found.area_px[:, None].repeat(2, 1).astype(np.int32), rng.uniform(200, 900, (len(found), 2))
             sums = {"total": np.rint(pixels * level), "pixels": pixels, "ring_pixels": pixels, "background": level // 9}
             measures = replace(Measures.none(len(found), 2), **sums, ring_total=np.rint(pixels * level / 3))
-            yield Frame(t, detections=replace(found, measures=measures))
+            yield ReadFrame(Frame(t, detections=replace(found, measures=measures)))
             self.rows -= len(found)
             if self.rows <= 0:
                 return

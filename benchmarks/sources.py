@@ -18,7 +18,8 @@ from streamtrack import Detections, Live, track
 from streamtrack.pipeline.job import Job
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
-from streamtrack.sources.protocol import Search, Watch
+from streamtrack.sources.finding import all_positions
+from streamtrack.sources.reader import Reader
 
 SIZES = {256: 100, 2048: 8}
 """Frames by their side."""
@@ -87,8 +88,8 @@ def inputs(folder: Path, images: np.ndarray, labels: np.ndarray):
 
 
 def read(source, options) -> None:
-    for _, position in Job.of(source, "unused", **options).acquisition(None).positions(Search()):
-        for _ in position.frames(0, Watch()):
+    for position in all_positions(Job.of(source, "unused", **options).acquisition(None)).values():
+        for _ in Reader(position):
             pass
 
 

@@ -16,10 +16,6 @@ from pandas.testing import assert_frame_equal
 from streamtrack import Detections, Linker, Settings
 from streamtrack.simulation.movie import Truth, observations
 from streamtrack.simulation.scene import Scene
-from streamtrack.sources.axes import Choice
-from streamtrack.sources.locations import locate
-from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Search, Watch
 from streamtrack.updates import Boundaries, Rows
 
 SHAPE = (300, 400)
@@ -112,29 +108,11 @@ def save_tiffs(folder, movie, names=None):
     return folder
 
 
-def waited(items):
-    """What a source yields, without its pauses."""
-    deadline = time.monotonic() + 120
-    for item in items:
-        if item is None:
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
-        else:
-            yield item
-
-
 def until(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
-
-
-def read_all(path, watch=None, following=None, **choice):
-    """{position: {index: frame}}"""
-    search = Search(warnings=watch.warnings if watch else [])
-    positions = list(waited(Stored(locate(path), Choice(**choice), following).positions(search)))
-    return {name: {f.index: f for f in waited(source.frames(0, watch or Watch()))} for name, source in positions}
 
 
 def streamtrack(*arguments, **options):

@@ -1,8 +1,5 @@
 """What `inspect` prints."""
 
-import contextlib
-import time
-
 import numpy as np
 
 from streamtrack.cli.phrases import count, describe_calibration, duration
@@ -11,16 +8,18 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.locations import locate
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Search, Source, Watch
+from streamtrack.sources.protocol import FoundPosition, Notice, Source
+from streamtrack.sources.reader import Reader
 
 MOST_DESCRIBED = 100
 
 
 def run_inspect(source: str, axes: str | None, channels: list[str], z: str | None) -> None:
     """Positions that are alike are described once."""
-    place, search = locate(source), Search()
+    place = locate(source)
     choice = Choice(axes, channels[0] if channels else None, z and z.lower(), merge=tuple(channels[1:]))
-    found = [one for one in Stored(place, choice).positions(search) if one]
+    search = list(Stored(place, choice).positions())
+    found = [item for item in search if isinstance(item, FoundPosition)]
     print_line(f"{place}: {count(len(found), 'position')}")
     groups: dict[tuple[str, ...], list[str]] = {}
     samples: dict[tuple[str, ...], list[str]] = {}
@@ -36,35 +35,33 @@ def run_inspect(source: str, axes: str | None, channels: list[str], z: str | Non
             print_line(f"  {line}")
     if rest := found[MOST_DESCRIBED:]:
         print_line(f"{count(len(rest), 'further position')}, from {rest[0][0]} to {rest[-1][0]}, were not opened.")
-    for warning in search.warnings:
-        print_line(f"warning: {warning}")
+    for item in search:
+        if isinstance(item, Notice):
+            print_line(f"warning: {item.message}")
 
 
 def _describe(source: Source) -> tuple[tuple[str, ...], list[str]]:
     """What it says of itself, and what its first frame shows."""
-    watch, sample = Watch(), []
+    reader = Reader(source)
+    sample = []
     try:
-        with contextlib.closing(source.frames(0, watch)) as frames:
-            for frame in frames:
-                if frame and frame.image is not None:
-                    low, high = np.nanmin(frame.image), np.nanmax(frame.image)
-                    stage = (
-                        ", stage at " + ", ".join(f"{v:g}" for v in frame.stage_um) + " um" if frame.stage_um else ""
-                    )
-                    sample = [f"frame {frame.index:<6}values from {low:g} to {high:g}{stage}"]
-                    break
-                time.sleep(0.01)
-        layout = watch.layout
-        assert layout or watch.warnings
-        verdict = f"{'tracked':<12}{count(watch.available, 'frame')}" + (
-            f", {layout.picked}" if layout and layout.picked else ""
-        )
+        with reader:
+            frame = next(reader, None)
+        if frame and frame.image is not None:
+            low, high = np.nanmin(frame.image), np.nanmax(frame.image)
+            stage = ", stage at " + ", ".join(f"{v:g}" for v in frame.stage_um) + " um" if frame.stage_um else ""
+            sample = [f"frame {frame.index:<6}values from {low:g} to {high:g}{stage}"]
+        verdict = f"{'tracked':<12}{count(reader.description.available, 'frame')}"
+        if reader.description.layout and reader.description.layout.picked:
+            verdict += f", {reader.description.layout.picked}"
     except StreamtrackError as error:
-        if watch.stack is None:
+        if reader.description.stack is None:
             raise
-        verdict = f"{'to track':<12}{str(error).replace(watch.stack.name, 'It', 1)}"
-    facts = _stack_facts(watch.stack, watch.layout.axes if watch.layout else watch.stack.axes) if watch.stack else []
-    return (*facts, verdict), sample + [f"warning: {warning}" for warning in watch.warnings[:3]]
+        verdict = f"{'to track':<12}{str(error).replace(reader.description.stack.name, 'It', 1)}"
+    stack = reader.description.stack
+    layout = reader.description.layout
+    facts = _stack_facts(stack, layout.axes if layout else stack.axes) if stack else []
+    return (*facts, verdict), sample + [f"warning: {warning}" for warning in reader.warnings[:3]]
 
 
 def _stack_facts(stack: Stack, axes: str | None) -> list[str]:

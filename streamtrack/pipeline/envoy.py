@@ -15,7 +15,9 @@ from streamtrack.pipeline import outpost
 from streamtrack.pipeline.crew import Over
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.reports import Assignment, Report
-from streamtrack.sources.protocol import Following, Source, Watch
+from streamtrack.pipeline.watch import Watch
+from streamtrack.sources.polling import Following
+from streamtrack.sources.protocol import Source
 
 Result = TypeVar("Result")
 PARTING_S = 2.0

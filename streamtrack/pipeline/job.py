@@ -18,7 +18,8 @@ from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.locations import Place, is_zarr_store, locate
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Acquisition, Following
+from streamtrack.sources.polling import Following
+from streamtrack.sources.protocol import Acquisition
 from streamtrack.sources.user_detections import Paired
 
 

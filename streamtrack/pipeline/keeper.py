@@ -10,10 +10,11 @@ from streamtrack.columns import prefixed, section
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.upgrade import plan_upgrade
+from streamtrack.pipeline.watch import Watch
 from streamtrack.runs.log import Warning_
 from streamtrack.runs.quality import regraded
 from streamtrack.runs.writer import RunWriter
-from streamtrack.sources.protocol import Past, Source, Watch
+from streamtrack.sources.protocol import Past, Source
 
 
 class Keeper:

@@ -189,8 +189,8 @@ class Lane:
         unchecked, changed = dict(checkpoint.checksums) if checkpoint and not self._pushed else {}, None
         newest_archived = -1
         start = 0 if len(unchecked) > 1 else min(unchecked, default=done + 1)
-        watch.past = self._past
-        with contextlib.closing(of_one_size(self._source.frames(start, watch), watch, max(limit, done + 1))) as frames:
+        unsized = watch.frames(self._source.read(start, replace(self._past, planned=watch.planned)))
+        with contextlib.closing(of_one_size(unsized, watch, max(limit, done + 1))) as frames:
             for frame in frames:
                 if frame is None:
                     yield None
@@ -207,11 +207,13 @@ class Lane:
                     self._require_same_detector(frame)
                 if done < frame.index < limit:
                     self.tracker = self.tracker or self._begin(True)
-                    ready_s = time.monotonic() - watch.read_s - watch.queued_s
-                    report = Report(self.ticket, stage_s={"read": watch.read_s})
+                    read = watch.last
+                    assert read
+                    ready_s = time.monotonic() - read.read_s - read.queued_s
+                    report = Report(self.ticket, stage_s={"read": read.read_s})
                     report.faults = [Fault(frame.index, what) for what in frame.faults]
                     named = self._as_tracked(frame)
-                    yield Parcel(self, report, named, checksum, ready_s, watch.preview, watch.files, image_checksum)
+                    yield Parcel(self, report, named, checksum, ready_s, read.preview, read.files, image_checksum)
                 elif self.closed:
                     return
                 if frame.index + 1 >= limit and frame.index >= done:
@@ -265,6 +267,7 @@ class Lane:
                 "dtype": layout.dtype,
                 "axes": layout.axes,
                 "picked": layout.words,
+                "bare_points": layout.bare_points,
             }
             facts |= self._channels.facts() | {"channels": list(self._channels.names)}
         return Description(replace(layout, calibration=calibration), facts)

@@ -45,6 +45,7 @@ class Live:
         self._run_began_s: float = open_run(run).facts()["began_s"]
         stored = {own.name: own.frames_done for own in self.session.progress.positions}
         self.feed = Feed(job.run / BACKLOG, job.choice, stored, memory_mb)
+        self.session.progress.search.wake = self.feed.wake
         self.session.on_stored = self.feed.release
         self._resumed = any(stored.values())
         self.began_s: float = self._run_began_s if self._resumed else time.time()

@@ -6,7 +6,7 @@ It finds the positions for itself, and never touches the run.
 import contextlib
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
@@ -16,14 +16,14 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.mailbox import Mailbox
 from streamtrack.pipeline.reports import Assignment, Report
 from streamtrack.pipeline.rounds import Rounds
-from streamtrack.sources.protocol import Acquisition, Following, Found, Frames, Search, Source, Watch
+from streamtrack.sources.finding import PositionCache, PositionNotSeen
+from streamtrack.sources.polling import Following
+from streamtrack.sources.protocol import Past, Reading, Source
 
 GATHER_S, MOST_BATCHES = 0.2, 32
 """Reports are gathered for so long before they travel. If more pile up, the crew waits."""
 LEASE_S = 300.0
 """An outpost that is not called for so long has lost its session, and closes."""
-SIGHT_S = 120.0
-"""For how long a position that the session sees may stay hidden here, as it can behind a share's cache."""
 SAME_PATH = "Every worker must see the source and the model under the same absolute path as this computer."
 Sign = tuple[bool, frozenset[str]]
 _OUTPOSTS: dict[str, "_Outpost"] = {}
@@ -104,7 +104,7 @@ class _Outpost:
             raise StreamtrackError(f"On the worker {worker}: {error}") from None
         if kit.model.file.sha256 != charter.model_sha256:
             raise StreamtrackError(f"The worker {worker} has another {kit.model.file.name}. Give all the same model.")
-        self._relay, self._lookup = Relay(following), _Lookup(acquisition, worker)
+        self._relay, self._positions, self._worker = Relay(following), PositionCache(acquisition), worker
         self._outbox, self.exchanges = Mailbox[list[Report] | Over](MOST_BATCHES), 0
         self._cleanup, self._closed = contextlib.ExitStack(), threading.Event()
         self._cleanup.enter_context(libraries_limited(charter.threads if job.detector else 1))
@@ -116,7 +116,7 @@ class _Outpost:
         self._relay.incoming(orders.sign)
         for change in orders.changes:
             if isinstance(change, Assignment):
-                self._crew.take(change, _Sought(self._lookup, change.name))
+                self._crew.take(change, _Sought(self._positions.source(change.name), self._worker))
             else:
                 self._crew.drop(change)
         reports, error, until = list[Report](), None, time.monotonic() + GATHER_S
@@ -144,40 +144,13 @@ class _Outpost:
         abandon(key)
 
 
-@dataclass
-class _Lookup:
-    acquisition: Acquisition
-    worker: str
-    sources: dict[str, Source] = field(default_factory=dict)
-    finding: Found | None = None
-
-    def look(self) -> bool:
-        """Takes in the positions that are there now. False if the search has ended; the next look begins anew."""
-        finding, self.finding = self.finding or self.acquisition.positions(Search()), None
-        for found in finding:
-            if found is None:
-                self.finding = finding
-                return True
-            self.sources.setdefault(*found)
-        return False
-
-
 @dataclass(frozen=True)
 class _Sought:
-    lookup: _Lookup
-    name: str
+    source: Source
+    worker: str
 
-    def frames(self, start: int, watch: Watch) -> Frames:
-        lookup, until = self.lookup, time.monotonic() + SIGHT_S
-        while self.name not in lookup.sources:
-            anew, reason = not lookup.finding, ""
-            try:
-                going_on = lookup.look() or not anew
-            except StreamtrackError as error:
-                going_on, reason = False, f" {error}"
-            if self.name not in lookup.sources:
-                if not going_on or time.monotonic() > until:
-                    raise StreamtrackError(f"The worker {lookup.worker} cannot see this position.{reason} {SAME_PATH}")
-                watch.waiting_for = f"the worker {lookup.worker} to see it"
-                yield None
-        yield from lookup.sources[self.name].frames(start, watch)
+    def read(self, start: int, past: Past) -> Reading:
+        try:
+            yield from self.source.read(start, past)
+        except PositionNotSeen as error:
+            raise StreamtrackError(f"The worker {self.worker} cannot see this position. {error} {SAME_PATH}") from None

@@ -9,11 +9,11 @@ from natsort import natsort_key
 
 from streamtrack.columns import section
 from streamtrack.pipeline.health import Health
+from streamtrack.pipeline.watch import SearchWatch, Watch
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import stored_quality
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.protocol import Search, Watch
 from streamtrack.updates import Division, Update
 
 HISTORY_POINTS = 512
@@ -75,7 +75,7 @@ class PositionProgress:
 @dataclass
 class Progress:
     device: str
-    search: Search = field(default_factory=Search)
+    search: SearchWatch = field(default_factory=SearchWatch)
     began_s: float = field(default_factory=time.monotonic)
     positions: tuple[PositionProgress, ...] = ()
     """In the order of their names."""

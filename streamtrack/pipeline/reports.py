@@ -7,11 +7,12 @@ from streamtrack.columns import State
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.upgrade import Upgrade
+from streamtrack.pipeline.watch import Watch
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.position_writer import Checkpoint, FrameNote
 from streamtrack.sources.axes import Layout, Stack
-from streamtrack.sources.protocol import Past, Watch
+from streamtrack.sources.protocol import Past
 from streamtrack.updates import Update
 
 

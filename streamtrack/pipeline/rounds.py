@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from streamtrack.frames import Frame
 from streamtrack.pipeline.lane import Lane, Parcel
-from streamtrack.sources.protocol import Following
+from streamtrack.sources.polling import Backoff, Following
 
 RETRY_POLL_S = 0.01
 LONGEST_POLL_S = 0.5
@@ -56,7 +56,7 @@ class Rounds:
 
     def batches(self, most: int) -> Generator[list[Parcel], None, None]:
         """Whatever is ready, across positions and backlog. It never waits to fill a batch."""
-        took_s = 0.0
+        backoff = Backoff(RESTS, self._poll_s, LONGEST_POLL_S)
         try:
             while not self._ended:
                 self._wake.clear()
@@ -64,8 +64,7 @@ class Rounds:
                 if batch := self._ready(most):
                     yield batch
                 elif not self._ended:
-                    before_s, took_s = took_s, time.monotonic() - began
-                    self._wake.wait(max(self._poll_s, min(RESTS * min(before_s, took_s), LONGEST_POLL_S)))
+                    self._wake.wait(backoff.pause_after(time.monotonic() - began))
         finally:
             while self._turns:
                 self._turns.pop()[1].close()

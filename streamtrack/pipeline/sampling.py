@@ -15,7 +15,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.merging import with_merged_image
 from streamtrack.runs.grading.grader import Grader, Quality
 from streamtrack.runs.reader import some_of
-from streamtrack.sources.protocol import Search
+from streamtrack.sources.finding import all_positions
 from streamtrack.tracker import Sighting, Tracker, detect_all
 
 STRETCH_FRAMES = 6
@@ -44,7 +44,7 @@ class Sample:
 
 def sample(job: Job) -> Sample:
     """Of the job's first position. Nothing is written."""
-    sources = dict(filter(None, job.acquisition(None).positions(Search())))
+    sources = all_positions(job.acquisition(None))
     position = next(iter(job.positions or sources))
     if position not in sources:
         raise StreamtrackError(f"{job.source} has no position {position!r}. It has: {some_of(sources)}.")
@@ -56,9 +56,9 @@ def sample(job: Job) -> Sample:
 def _track_stretches(job: Job, footage: Footage) -> tuple[list[Shown], Quality]:
     """One detector sees every stretch, as in a run. Each stretch is linked on its own."""
     first = footage.first_frame().index
-    layout = footage.watch.layout
+    layout = footage.description.layout
     assert layout
-    last = next(t for t in reversed(range(max(footage.watch.available, first + 1))) if footage.frame(t))
+    last = next(t for t in reversed(range(max(footage.description.available, first + 1))) if footage.frame(t))
     middle = next(t for t in range((first + last) // 2, last + 1) if footage.frame(t))
     settings = job.settings.calibrated(layout.calibration)
     model = Kit.of(job, allowed_threads(job.threads, beside_camera=False)).model

@@ -27,6 +27,7 @@ from streamtrack.pipeline.upgrade import models_origin, software_of
 from streamtrack.runs.format import read_run_file
 from streamtrack.runs.log import Fault, Warning_
 from streamtrack.runs.writer import RunWriter
+from streamtrack.sources.finding import only_positions
 from streamtrack.sources.protocol import Acquisition, Source
 from streamtrack.updates import Update
 
@@ -105,7 +106,8 @@ class Session:
         ):
             leaving.callback(done.set)
             staffing.begin(progress)
-            search = acquisition.positions(progress.search), job.positions, staffing.sources_lock, done, self._inbox.put
+            wanted = only_positions(acquisition.positions(), job.positions)
+            search = wanted, progress.search, staffing.sources_lock, done, self._inbox.put
             threading.Thread(target=find, args=search, name="find", daemon=True).start()
             while self._goes_on():
                 self._attend(self._inbox.take(INBOX), on_update)

@@ -3,7 +3,8 @@
 import contextlib
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.protocol import RECORDED, Frames, Watch
+from streamtrack.pipeline.watch import Frames, Watch
+from streamtrack.sources.protocol import RECORDED
 
 
 def of_one_size(frames: Frames, watch: Watch, limit: float) -> Frames:

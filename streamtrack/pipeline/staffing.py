@@ -19,7 +19,7 @@ from streamtrack.pipeline.process import Process
 from streamtrack.pipeline.progress import Progress
 from streamtrack.pipeline.roster import Member, Roster
 from streamtrack.pipeline.rounds import Rounds
-from streamtrack.sources.protocol import Following
+from streamtrack.sources.polling import Following
 
 REVIEW_S = 1.0
 WORTH_S = 10.0

@@ -7,39 +7,38 @@ from streamtrack.frames import Frame
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 from streamtrack.sources.axes import Layout
-from streamtrack.sources.protocol import Found, Frames, Search, Watch
+from streamtrack.sources.protocol import Description, FoundPosition, Past, ReadFrame, Reading, Search
 
 
 @dataclass(frozen=True)
 class StoredRun:
     path: Path
 
-    def positions(self, search: Search) -> Found:
+    def positions(self) -> Search:
         for name, position in open_run(self.path).positions().items():
-            yield name, _StoredPosition(position)
+            yield FoundPosition(name, _StoredPosition(position))
 
 
 @dataclass(frozen=True)
 class _StoredPosition:
     position: Position
 
-    def frames(self, start: int, watch: Watch) -> Frames:
-        facts, stages = self.position.facts(), self.position.stages_um()
-        axes = "t" + "zyx"[-facts["ndim"] :]
-        shape, channels = tuple(facts["shape"] or ()), dict(enumerate(facts["channels"]))
-        watch.layout = Layout(
-            shape,
-            "",
-            axes,
-            ", ".join(filter(None, ("stored detections", facts["layout"].get("picked")))),
-            self.position.calibration(),
-            channels,
-            facts["tracked"],
+    def read(self, start: int, past: Past) -> Reading:
+        stored = self.position.metadata()
+        layout = Layout(
+            shape=stored.shape or (),
+            dtype="",
+            axes="t" + stored.axes,
+            calibration=self.position.calibration(),
+            channels=dict(enumerate(stored.channels)),
+            tracked=stored.tracked_channel,
+            cells=", ".join(filter(None, ("stored detections", stored.layout.description))),
+            bare_points=stored.layout.bare_points,
         )
-        watch.available = watch.planned = facts["newest"] + 1
+        yield Description(layout, available=stored.frame_count, planned=stored.frame_count)
+        stages_um = self.position.stages_um()
         for piece in self.position.slices(masks=True, start=start):
             if not piece.missing:
-                watch.preview = self.position.preview_jpeg(piece.frame)
-                yield Frame(
-                    piece.frame, time_s=piece.time_s, stage_um=stages.get(piece.frame), detections=piece.detections
-                )
+                t = piece.frame
+                frame = Frame(t, time_s=piece.time_s, stage_um=stages_um.get(t), detections=piece.detections)
+                yield ReadFrame(frame, preview=self.position.preview_jpeg(t))

@@ -91,7 +91,7 @@ def annotating(
 
 class AnnotationDesk:
     def __init__(self, folder: AnnotationFolder, clicks: bool) -> None:
-        self._folder, self._clicks, layout = folder, clicks, folder.footage.watch.layout
+        self._folder, self._clicks, layout = folder, clicks, folder.footage.description.layout
         assert layout
         self._layout = layout
 

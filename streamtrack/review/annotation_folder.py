@@ -29,7 +29,7 @@ LOCK = ".annotating.lock"
 class AnnotationFolder:
     def __init__(self, path: Path, footage: Footage, first: Array, copier: ThreadPoolExecutor) -> None:
         self.path, self.journal, self.shape = path, Journal(path / JOURNAL, Drawn), (first.shape[0], first.shape[1])
-        self.footage, self.length = footage, footage.watch.planned or footage.watch.available
+        self.footage, self.length = footage, footage.description.planned or footage.description.available
         self._copier, self._copies, self._lock = copier, dict[int, Future[None]](), threading.Lock()
         self.annotated, self.unfinished = 0, list[int]()
         """How many frames have cells, and those of them that do not count."""

@@ -83,6 +83,8 @@ class Layout:
     """What gives the cells, if no pixels do, such as "a table of boxes"."""
     merged: tuple[str, ...] = ()
     """The names of the further channels that are merged with the tracked one."""
+    bare_points: bool = False
+    """The cells come from a table that gives their centres and no sizes."""
 
     @property
     def words(self) -> str:
@@ -107,12 +109,17 @@ class Planes:
     def axes(self) -> str:
         return self.layout.axes
 
+    @property
+    def read_axes(self) -> list[str]:
+        """The axes of what `index` picks."""
+        return [axis for axis in self.axes if axis != "t" and axis not in self.fixed]
+
     def index(self, t: int) -> Index:
         return tuple(t if axis == "t" else self.fixed.get(axis, slice(None)) for axis in self.axes)
 
     def frame(self, pixels: Array) -> Array:
         """From what `index` picks."""
-        kept = [axis for axis in self.axes if axis != "t" and axis not in self.fixed]
+        kept = self.read_axes
         pixels = pixels.transpose([kept.index(axis) for axis in "zyxs" if axis in kept])
         if self.colours:
             pixels = pixels[..., self.colours].max(axis=-1)

@@ -5,60 +5,61 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamtrack.frames import Frame
-from streamtrack.sources.protocol import RECORDED, Frames, Watch
+from streamtrack.columns import Array
+from streamtrack.sources.axes import Layout
+from streamtrack.sources.companion import Companion
+from streamtrack.sources.protocol import Description, Item, Notice, Past, ReadFrame, Reading, Unreadable, Waiting
 
 
 @dataclass(frozen=True)
 class WithChannels:
-    """Each further channel is read as a source of its own, so it is whole by the same rule as the first."""
+    """A source with all its channels. Each is read as a source of its own, so it is complete by the same rule."""
 
     source: Any
-    """A dataclass with the field `choice`."""
+    """A source that is a dataclass with the field `choice`."""
 
-    def frames(self, start: int, watch: Watch) -> Frames:
-        with contextlib.ExitStack() as cleanup:
-            others: dict[str, Companion] = {}
-            for frame in cleanup.enter_context(contextlib.closing(self.source.frames(start, watch))):
-                if frame is None or not watch.layout or not watch.layout.channels:
-                    yield frame
-                    continue
-                layout, images = watch.layout, {}
-                for k, name in layout.channels.items():
-                    if k == layout.tracked:
-                        images[name] = frame.image
-                        continue
-                    if name not in others:
-                        source, own = (
-                            replace(self.source, choice=replace(self.source.choice, beside=(k, name))),
-                            Watch(),
-                        )
-                        others[name] = Companion(
-                            cleanup.enter_context(contextlib.closing(source.frames(frame.index, own))), own
-                        )
-                    other, own = (yield from others[name].at(frame.index, watch, name)), others[name].watch
-                    images[name], watch.read_s = other.image if other else None, watch.read_s + own.read_s
-                    watch.warnings += [f"In channel {name}: {text} {RECORDED}" for text in own.take_warnings()[1]]
-                yield replace(frame, channels=images)
+    def read(self, start: int, past: Past) -> Reading:
+        """Yield what the tracked channel's source does, with `Frame.channels` filled in."""
+        companions: dict[str, Companion] = {}
+        layout = None
+        try:
+            with contextlib.closing(self.source.read(start, past)) as reading:
+                for item in reading:
+                    if isinstance(item, Description):
+                        layout = item.layout
+                    elif isinstance(item, ReadFrame) and layout and layout.channels:
+                        item = yield from self._with_channels(item, layout, companions)
+                    yield item
+        finally:
+            for companion in companions.values():
+                companion.close()
+
+    def _with_channels(
+        self, tracked: ReadFrame, layout: Layout, companions: dict[str, Companion]
+    ) -> Generator[Item, None, ReadFrame]:
+        index = tracked.frame.index
+        images: dict[str, Array | None] = {}
+        read_s = tracked.read_s
+        for number, name in layout.channels.items():
+            if number == layout.tracked:
+                images[name] = tracked.frame.image
+                continue
+            if name not in companions:
+                source = replace(self.source, choice=replace(self.source.choice, beside=(number, name)))
+                companions[name] = Companion(_as_further_channel(source.read(index, Past()), name), name)
+            measured = yield from companions[name].frame_at(index)
+            images[name] = None
+            if measured:
+                images[name] = measured.frame.image
+                read_s += measured.read_s
+        return replace(tracked, frame=replace(tracked.frame, channels=images), read_s=read_s)
 
 
-@dataclass
-class Companion:
-    """A source that is read in step with another."""
-
-    frames: Frames
-    watch: Watch
-    ahead: Frame | None = None
-
-    def at(self, index: int, told: Watch, what: str) -> Generator[None, None, Frame | None]:
-        """Its frame of this index, or None once it is clear that there is none."""
-        if not self.ahead or self.ahead.index < index:
-            for frame in self.frames:
-                self.ahead = frame or self.ahead
-                if (frame and frame.index >= index) or self.watch.due > index:
-                    break
-                if frame is None:
-                    told.waiting_for = f"{what} of frame {index}"
-                    yield None
-            told.waiting_for = ""
-        return self.ahead if self.ahead and self.ahead.index == index else None
+def _as_further_channel(reading: Reading, name: str) -> Reading:
+    """Turn a channel's unreadable frames into warnings, and leave out what the tracked channel says too."""
+    with contextlib.closing(reading):
+        for item in reading:
+            if isinstance(item, Unreadable):
+                yield Notice(f"In channel {name}: {item.warning}")
+            elif isinstance(item, ReadFrame | Waiting):
+                yield item

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamtrack.errors import StreamtrackError, require_extra
 
@@ -18,12 +18,24 @@ if TYPE_CHECKING:
 else:
     Place = Any
 
-Stamp = tuple[object, int, int] | None
-"""A file's inode, creation time or entity tag, its size, and its modification time in ns; None if it is absent."""
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
+class FileStamp(NamedTuple):
+    """What shows that a file has changed, without opening it."""
+
+    identity: object
+    """Its inode, its creation time on Windows, or its entity tag on a server."""
+    size: int
+    modified_ns: int
+
+
+Stamp = FileStamp | None
+"""None stands for a file that is absent."""
+
+
 def locate(where: Path | str) -> Place:
+    """Turn a path or a URL, as a user gives it, into a place."""
     if isinstance(where, str) and "://" in where:
         require_extra("remote", "obstore")
         from streamtrack.sources.zarr.remote import Remote
@@ -35,22 +47,24 @@ def locate(where: Path | str) -> Place:
 
 
 def leads_inside(path: str) -> bool:
-    """Whether a path out of metadata names something below its folder, on any system. Windows takes ".. " for ".."."""
+    """Whether a path out of metadata names something below its folder, on any system."""
     parsed = PureWindowsPath(path)
-    return bool(parsed.parts) and not parsed.anchor and "\0" not in path and all(p.strip(". ") for p in parsed.parts)
+    if not parsed.parts or parsed.anchor or "\0" in path:
+        return False
+    return all(part.strip(". ") for part in parsed.parts)  # Windows takes ".. " for ".."
 
 
 def stamp(place: Place) -> Stamp:
-    """Raises OSError if it cannot tell."""
+    """Return a file's stamp, or None if it is absent. Raises OSError if it cannot tell."""
     if not isinstance(place, Path):
         return place.stamp()
     try:
         if sys.platform == "win32":
-            return windows.identity_size_and_time(place)
+            return FileStamp(*windows.identity_size_and_time(place))
         status = place.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return FileStamp(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def is_gone(file: Path) -> bool:
@@ -62,7 +76,7 @@ def is_gone(file: Path) -> bool:
 
 
 def folders_in(place: Place) -> list[str]:
-    """Without hidden ones. A web server lists none."""
+    """Return the names of the folders in a place, without hidden ones. A web server lists none."""
     if not isinstance(place, Path):
         return place.folders()
     with os.scandir(place) as entries:
@@ -70,8 +84,8 @@ def folders_in(place: Place) -> list[str]:
 
 
 def is_zarr_store(place: Place) -> bool:
-    """By its name or its metadata, which some writers put only in the array `0` until they close."""
-    if not isinstance(place, Path):
+    """Whether a place is a zarr store, by its name or its metadata. Every URL is taken for one."""
+    if not isinstance(place, Path) or place.suffix.lower() == ".zarr":
         return True
-    folders = (place, place / "0")
-    return place.suffix.lower() == ".zarr" or any(not is_gone(f / name) for f in folders for name in ZARR_METADATA)
+    folders = (place, place / "0")  # until they close, some writers put metadata only in the array 0
+    return any(not is_gone(folder / name) for folder in folders for name in ZARR_METADATA)

@@ -1,76 +1,93 @@
 """A path or a URL as an acquisition: its positions, as they are found."""
 
-import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from natsort import natsorted
 
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.channels import WithChannels
-from streamtrack.sources.folder.positions import FORMATS, PathPositions
+from streamtrack.sources.finder import Finder
+from streamtrack.sources.folder.positions import PathPositions
 from streamtrack.sources.locations import Place
-from streamtrack.sources.protocol import SOLE_POSITION, Following, Found, Search, Source, pause
-
-if TYPE_CHECKING:
-    from streamtrack.sources.zarr.positions import ZarrPositions
+from streamtrack.sources.movies.positions import FORMATS
+from streamtrack.sources.polling import Backoff, Following, pause
+from streamtrack.sources.protocol import SOLE_POSITION, FoundPosition, Notice, Search, Searching
 
 LONGEST_PAUSE_S = 30.0
 
 
 @dataclass(frozen=True)
 class Stored:
+    """The images at a path or a URL, in any format that streamtrack reads."""
+
     place: Place
     choice: Choice
     following: Following | None = None
+    """None if the acquisition has ended."""
 
     def __post_init__(self) -> None:
         if isinstance(self.place, Path) and not (self.place.exists() or self._is_pattern or self.following):
-            raise StreamtrackError(f"{self.place} does not exist. Check the path, or add --follow to wait for it.")
+            raise StreamtrackError(
+                f"{self.place} does not exist. Check the path, or add {option('--follow', True)} to wait for it."
+            )
+
+    def positions(self) -> Search:
+        """Yield the positions, looking again and again while the acquisition is followed."""
+        following = self.following
+        timing = following or Following()
+        finder = self._finder()
+        until_the_first = Backoff(25, timing.poll_s, longest_s=1.0)
+        # Once frames come, a late position can wait a little: its frames are kept.
+        after_the_first = Backoff(100, timing.grace_s, LONGEST_PAUSE_S)
+        warned: set[Notice] = set()
+        has_found_any = False
+        while True:
+            began_s = time.monotonic()
+            is_last_look = not following or following.idle
+            items = list(_look(finder, is_last_look))
+            took_s = time.monotonic() - began_s
+            for item in items:
+                if isinstance(item, Notice) and item not in warned:
+                    warned.add(item)
+                    yield item
+            new = natsorted((item for item in items if isinstance(item, FoundPosition)), key=lambda item: item.name)
+            if new:
+                has_found_any = True
+                timing.hear()
+            for name, source in new:
+                yield FoundPosition(name or SOLE_POSITION, WithChannels(source))
+            if not following or finder.complete or (is_last_look and not new):
+                break
+            if has_found_any:
+                yield from pause(after_the_first.pause_after(took_s), Searching(settled=finder.settled))
+            else:
+                yield from pause(until_the_first.pause_after(took_s), Searching(str(finder.obstacle or "")))
+        if not has_found_any:
+            problem = finder.obstacle.problem if finder.obstacle else "it holds no images"
+            raise StreamtrackError(f"Cannot read {self.place}: {problem}. Give {FORMATS}.")
 
     @property
     def _is_pattern(self) -> bool:
         return isinstance(self.place, Path) and not self.place.exists() and bool(set(self.place.name) & set("*?"))
 
-    def positions(self, search: Search) -> Found:
-        following, warnings, said, found = self.following, list[str](), set[str](), False
-        finder, took_s = self._finder(warnings), 0.0
-        while True:
-            began, last = time.monotonic(), not following or following.idle
-            new: list[tuple[str, Source]] = []
-            with contextlib.suppress(*[OSError] * (not last)):  # a share may go away in the middle of a look
-                new += finder.look()
-            new = natsorted(new, key=lambda position: position[0])
-            search.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in said]
-            said.update(warnings)
-            warnings.clear()
-            # One slow look, such as the first with its imports, says nothing of the next.
-            found, before_s, took_s = found or bool(new), took_s, time.monotonic() - began
-            usual_s = min(before_s, took_s)
-            search.settled, search.waiting_for = finder.settled, "" if found else finder.obstacle
-            if new and following:
-                following.hear()
-            yield from ((name or SOLE_POSITION, WithChannels(source)) for name, source in new)
-            if not following or finder.complete or (last and not new):
-                break
-            # Once frames come, a late position can wait a little: its frames are kept.
-            yield from pause(
-                max(following.grace_s, min(100 * usual_s, LONGEST_PAUSE_S))
-                if found
-                else max(following.poll_s, min(25 * usual_s, 1))
-            )
-        if not found:
-            reason = finder.obstacle.partition(": ")[2] or "it holds no images"
-            raise StreamtrackError(f"Cannot read {self.place}: {reason}. Give {FORMATS}.")
+    def _finder(self) -> Finder:
+        if not isinstance(self.place, Path):
+            from streamtrack.sources.zarr.positions import ZarrPositions  # zarr takes a fifth of a second to import
 
-    def _finder(self, warnings: list[str]) -> "PathPositions | ZarrPositions":
-        place = self.place
-        if isinstance(place, Path):
-            path, pattern = (place.parent, place.name) if self._is_pattern else (place, "")
-            return PathPositions(path, pattern, self.choice, self.following, warnings)
-        from streamtrack.sources.zarr.positions import ZarrPositions
+            return ZarrPositions(self.place, self.choice, self.following)
+        if self._is_pattern:
+            return PathPositions(self.place.parent, self.place.name, self.choice, self.following)
+        return PathPositions(self.place, "", self.choice, self.following)
 
-        return ZarrPositions(place, self.choice, self.following)
+
+def _look(finder: Finder, is_last_look: bool) -> Iterator[FoundPosition | Notice]:
+    """Yield what one look finds. A share may go away in the middle of it, which is an error only in the last."""
+    try:
+        yield from finder.look()
+    except OSError:
+        if is_last_look:
+            raise

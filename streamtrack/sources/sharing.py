@@ -39,7 +39,7 @@ def is_busy(current: Stamp) -> bool:
     """Whether opening the file that has this stamp could well get in its writer's way."""
     if not READERS_BLOCK_WRITERS or current is None:
         return False
-    return abs(time.time() - current[2] / 1e9) < QUIET_S
+    return abs(time.time() - current.modified_ns / 1e9) < QUIET_S
 
 
 def wait_for_turn(file: Path) -> Stamp:

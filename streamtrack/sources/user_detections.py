@@ -2,136 +2,201 @@
 
 import contextlib
 import re
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
-from streamtrack.sources.channels import Companion
+from streamtrack.sources.axes import Layout
+from streamtrack.sources.companion import Companion
 from streamtrack.sources.folder.names import times_in
-from streamtrack.sources.protocol import SOLE_POSITION, Acquisition, Found, FrameFiles, Frames, Search, Source, Watch
+from streamtrack.sources.protocol import (
+    SOLE_POSITION,
+    Acquisition,
+    Description,
+    FoundPosition,
+    Notice,
+    Past,
+    ReadFrame,
+    Reading,
+    Search,
+    Searching,
+    Source,
+)
 
 MASK_WORDS = re.compile(r"[ _.-]?(cp_)?(masks?|labels?|seg)(?![a-z])")
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Positions are paired by name, but for words such as _masks."""
+    """Labels or detections, and the images beside them. Positions are paired by name, but for words such as _masks."""
 
     cells: Acquisition
     images: Acquisition | None
     finished: bool
 
-    def positions(self, search: Search) -> Found:
-        beside = Search(search.wake, warnings=search.warnings)
-        finding, unpaired = self.images.positions(beside) if self.images else None, dict[str, tuple[str, Source]]()
-        for found in self.cells.positions(search):
-            if found is None or finding is None:
-                yield found and (found[0], _Pair(found[1], None, self.finished))
-                continue
-            name, cells = found
-            while _key(name) not in unpaired:
-                more = next(finding, False)
-                if isinstance(more, tuple):
-                    unpaired[_key(more[0])] = more
-                elif name == SOLE_POSITION and len(unpaired) == 1:
-                    unpaired = {name: unpaired.popitem()[1]}
-                elif more is None:
-                    search.waiting_for = beside.waiting_for or f"the images of position {name}"
-                    yield None
-                else:
-                    others = ", ".join(own for own, _ in list(unpaired.values())[:5]) or "no further one"
-                    raise StreamtrackError(
-                        f"The images have no position {name!r}, but {others}. Give both the same names, or give one "
-                        "position's path for each."
-                    )
-            name, images = unpaired.pop(_key(name))
-            yield name, _Pair(cells, images, self.finished)
-        if finding is not None and self.finished:
-            left = [*(own for own, _ in unpaired.values()), *(more[0] for more in finding if more)]
-            search.warnings += [f"Not tracked, as they have images only: {', '.join(left[:8])}."] * bool(left)
+    def positions(self) -> Search:
+        """Yield each position of the cells, once its images have been found too."""
+        images = _ImagePositions(self.images.positions()) if self.images else None
+        for item in self.cells.positions():
+            if not isinstance(item, FoundPosition):
+                yield item
+            elif images is None:
+                yield FoundPosition(item.name, _CellsAlone(item.source))
+            else:
+                partner = yield from images.take(item.name)
+                yield FoundPosition(partner.name, _CellsWithImages(item.source, partner.source, self.finished))
+        if images and self.finished:
+            yield from images.warn_of_the_rest()
 
 
-def _key(name: str) -> str:
+class _ImagePositions:
+    """The search for the images' positions, which goes only as far as those of the cells need."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._unpaired: dict[str, FoundPosition] = {}
+
+    def take(self, name: str) -> Generator[Searching | Notice, None, FoundPosition]:
+        """Return the images that belong to the cells' position of this name."""
+        while _pairing_key(name) not in self._unpaired:
+            item = next(self._search, None)
+            if isinstance(item, FoundPosition):
+                self._unpaired[_pairing_key(item.name)] = item
+            elif isinstance(item, Notice):
+                yield item
+            elif name == SOLE_POSITION and len(self._unpaired) == 1:
+                return self._unpaired.popitem()[1]
+            elif isinstance(item, Searching):
+                yield Searching(item.reason or f"the images of position {name}")
+            else:
+                others = ", ".join(self._unpaired_names()[:5]) or "no further one"
+                raise StreamtrackError(
+                    f"The images have no position {name!r}, but {others}. Give both the same names, or give one "
+                    "position's path for each."
+                )
+        return self._unpaired.pop(_pairing_key(name))
+
+    def warn_of_the_rest(self) -> Generator[Notice, None, None]:
+        """Finish the search, and name the positions that have no cells."""
+        names = self._unpaired_names()
+        for item in self._search:
+            if isinstance(item, FoundPosition):
+                names.append(item.name)
+            elif isinstance(item, Notice):
+                yield item
+        if names:
+            yield Notice(f"Not tracked, as they have images only: {', '.join(names[:8])}.")
+
+    def _unpaired_names(self) -> list[str]:
+        return [position.name for position in self._unpaired.values()]
+
+
+def _pairing_key(name: str) -> str:
     return MASK_WORDS.sub("", name.casefold())
 
 
 @dataclass(frozen=True)
-class _Pair:
-    """The cells set the pace: a frame without labels is missing, and one without an image is unmeasured."""
+class _CellsAlone:
+    """Labels or detections without images. Labels are read like images, and become `Frame.labels` here."""
 
     cells: Source
-    images: Source | None
+
+    def read(self, start: int, past: Past) -> Reading:
+        with contextlib.closing(self.cells.read(start, past)) as reading:
+            for item in reading:
+                if isinstance(item, ReadFrame) and item.frame.detections is None:
+                    item = replace(item, frame=replace(item.frame, image=None, labels=item.frame.image))
+                yield item
+
+
+@dataclass(frozen=True)
+class _CellsWithImages:
+    """The cells set the pace: a frame without labels is missing, and one without an image is not measured."""
+
+    cells: Source
+    images: Source
     finished: bool
 
-    def frames(self, start: int, watch: Watch) -> Frames:
-        beside = Watch(warnings=watch.warnings, unreadable=watch.unreadable, past=watch.past, archived=watch.archived)
-        with (
-            contextlib.closing(self.cells.frames(start, watch)) as cells,
-            contextlib.closing(self.images.frames(start, beside) if self.images else _no_frames()) as images,
-        ):
-            companion, last = Companion(images, beside), start - 1
-            for frame in cells:
-                if frame is None:
-                    yield None
-                    continue
-                seen, last = (yield from companion.at(frame.index, watch, "the image")), frame.index
-                if self.finished and self.images and frame.detections is None and beside.planned != watch.planned:
-                    raise StreamtrackError(
-                        f"The images span {beside.planned} frames but the labels {watch.planned}, so they cannot be "
-                        "paired. Give labels for the same frames, or leave out the images."
-                    )
-                if seen and watch.timed_by_name and beside.timed_by_name:
-                    _require_same_time(frame, watch.files, beside.files)
-                watch.files = {kind: names for kind, names in watch.files.items() if kind == "labels"}
-                if seen:
-                    watch.files |= beside.files
-                if frame.detections is not None and watch.layout and not watch.layout.cells:
-                    watch.layout = replace(watch.layout, cells=watch.layout.picked, picked="")
-                _describe(watch, beside)
-                yield _joined(frame, seen, beside)
+    def read(self, start: int, past: Past) -> Reading:
+        images = Companion(self.images.read(start, replace(past, planned=None)), "the image")
+        of_cells = Description()
+        next_index = start
+        with contextlib.closing(_CellsAlone(self.cells).read(start, past)) as cells, contextlib.closing(images):
+            for item in cells:
+                if isinstance(item, Description):
+                    of_cells = item
+                    yield _combined(of_cells, images.description)
+                elif isinstance(item, ReadFrame):
+                    image = yield from images.frame_at(item.frame.index)
+                    if self.finished and item.frame.detections is None:
+                        _require_same_length(of_cells, images.description)
+                    yield _combined(of_cells, images.description)
+                    yield _joined(item, image, images.description.layout)
+                    next_index = item.frame.index + 1
+                else:
+                    yield item
+            if not self.finished:
+                return
             # A zarr store keeps no file for labels without cells, so only the images show that the movie went on.
-            for t in range(last + 1, (watch.planned or 0) if self.finished else 0):
-                if seen := (yield from companion.at(t, watch, "the image")):
-                    _describe(watch, beside)
-                    watch.files = beside.files
-                    yield replace(seen, labels=np.zeros(np.shape(np.asarray(seen.image)), np.uint8))
-            watch.stack = beside.stack or watch.stack
-            _describe(watch, beside)
+            for t in range(next_index, of_cells.planned or 0):
+                image = yield from images.frame_at(t)
+                yield _combined(of_cells, images.description)
+                if image:
+                    no_cells = np.zeros(np.asarray(image.frame.image).shape, np.uint8)
+                    yield replace(image, frame=replace(image.frame, labels=no_cells))
 
 
-def _require_same_time(frame: Frame, labels: FrameFiles, images: FrameFiles) -> None:
+def _combined(cells: Description, images: Description) -> Description:
+    """Describe the pair: the cells give the number of frames, and the images what a frame is like."""
+    layout = images.layout or cells.layout
+    if images.layout and cells.layout:
+        calibration = images.layout.calibration.over(cells.layout.calibration)
+        layout = replace(
+            images.layout, calibration=calibration, cells=cells.layout.cells, bare_points=cells.layout.bare_points
+        )
+    return replace(cells, layout=layout, stack=images.stack or cells.stack)
+
+
+def _joined(cells: ReadFrame, image: ReadFrame | None, image_layout: Layout | None) -> ReadFrame:
+    """Put a frame's cells and its image, if it has one, into one frame."""
+    frame = _in_shape(cells.frame, image_layout.shape) if image_layout else cells.frame
+    if image is None:
+        return replace(cells, frame=frame)
+    if cells.timed_by_name and image.timed_by_name:
+        _require_same_time(cells, image)
+    time_s = image.frame.time_s if frame.time_s is None else frame.time_s
+    frame = replace(image.frame, labels=frame.labels, detections=frame.detections, time_s=time_s)
+    return replace(cells, frame=frame, files=cells.files | image.files)
+
+
+def _in_shape(frame: Frame, shape: tuple[int, ...]) -> Frame:
+    """Tell a frame's detections, if it has any, the shape of their image."""
+    if frame.detections is None:
+        return frame
+    if len(shape) != frame.detections.centre_px.shape[1]:
+        raise StreamtrackError(
+            f"The images and the detections differ in having a z axis. Choose planes with {option('--z')}."
+        )
+    return replace(frame, detections=replace(frame.detections, shape=shape))
+
+
+def _require_same_length(labels: Description, images: Description) -> None:
+    if images.planned != labels.planned:
+        raise StreamtrackError(
+            f"The images span {images.planned} frames but the labels {labels.planned}, so they cannot be "
+            "paired. Give labels for the same frames, or leave out the images."
+        )
+
+
+def _require_same_time(labels: ReadFrame, image: ReadFrame) -> None:
     """Frames that are named by time are consecutive, so one absent file would shift the pairs after it."""
-    label_file = labels["labels"][0]
-    image_file = images["images"][0]
+    label_file = labels.files["labels"][0]
+    image_file = image.files["images"][0]
     if not times_in(label_file) & times_in(image_file):
         raise StreamtrackError(
-            f"Frame {frame.index} would pair the labels {label_file} with the image {image_file}, which is of "
+            f"Frame {labels.frame.index} would pair the labels {label_file} with the image {image_file}, which is of "
             "another time. Give labels for the same frames, or leave out the images."
         )
-
-
-def _no_frames() -> Frames:
-    yield from ()
-
-
-def _describe(watch: Watch, beside: Watch) -> None:
-    if beside.layout:
-        own = watch.layout or beside.layout
-        watch.layout = replace(
-            beside.layout, calibration=beside.layout.calibration.over(own.calibration), cells=own.cells
-        )
-
-
-def _joined(cells: Frame, seen: Frame | None, beside: Watch) -> Frame:
-    if cells.detections is None:
-        cells = replace(cells, image=None, labels=cells.image)
-    elif beside.layout:
-        if len(beside.layout.shape) != cells.detections.centre_px.shape[1]:
-            raise StreamtrackError("The images and the detections differ in having a z axis. Choose planes with --z.")
-        cells = replace(cells, detections=replace(cells.detections, shape=beside.layout.shape))
-    if seen is None:
-        return cells
-    time_s = seen.time_s if cells.time_s is None else cells.time_s
-    return replace(seen, labels=cells.labels, detections=cells.detections, time_s=time_s)

@@ -7,7 +7,7 @@ import numpy as np
 from streamtrack.columns import Array, Floats
 from streamtrack.ellipses import half_extents
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.folder import source as folder
+from streamtrack.sources.folder import pictures
 from streamtrack.sources.movies.source import must_open
 
 EDGE_DISTANCE_SQUARED = 4
@@ -17,7 +17,7 @@ EDGE_DISTANCE_SQUARED = 4
 def read_picture(file: Path, shape: tuple[int, ...] | None = None) -> Array:
     """Read a single grey plane, which must have this shape if one is given."""
     with must_open(file):
-        pixels = folder.read_picture(file)[1]
+        pixels = pictures.read_picture(file)[1]
     if pixels.ndim == 3:
         is_grey_with_transparency = pixels.shape[-1] == 2
         if is_grey_with_transparency or (pixels[..., :3] == pixels[..., :1]).all():

@@ -12,7 +12,8 @@ from pymmcore_plus.mda import MDAEngine, SkipEvent
 from streamtrack import StreamtrackError, attach, open_run, track
 from streamtrack.microscope.devices import PIXEL_UM, simulated_core
 from streamtrack.simulation.scene import Scene
-from tests.scenes import read_all, streamtrack, until
+from tests.scenes import streamtrack, until
+from tests.sources.reading import read_all
 
 FIELDS = {(1000.0 * k, -500.0): Scene(3 + k, (192, 256), 14, cycle_min=600, spacing_diameters=1.4) for k in range(3)}
 SITES = [{"x": x, "y": y, "name": name} for (x, y), name in zip(FIELDS, ("A1", "A2", "B1"), strict=True)]

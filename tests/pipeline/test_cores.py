@@ -12,7 +12,7 @@ from streamtrack.detection.model import Model
 from streamtrack.pipeline import cores, crew, outpost, rounds, staffing
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
-from streamtrack.sources.protocol import Following
+from streamtrack.sources.polling import Following
 from tests.scenes import assert_same_runs, discs, division_at, save_tiffs
 
 

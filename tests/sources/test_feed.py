@@ -1,10 +1,9 @@
 import numpy as np
 
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.protocol import Search, Watch
 from streamtrack.sources.push.feed import Feed, Part
 from streamtrack.units import Calibration
-from tests.scenes import waited
+from tests.sources.reading import Said, poll_frames, poll_positions, waited
 
 
 def test_stacks_of_any_depth_are_projected_and_each_position_has_its_calibration(tmp_path):
@@ -18,9 +17,9 @@ def test_stacks_of_any_depth_are_projected_and_each_position_has_its_calibration
                 feed.push(np.full((16, 24), z + 1), position, t, part=Part("GFP", z, {"GFP": depth}, "GFP"))
     feed.close()
     found = {}
-    for position, source in waited(feed.positions(Search())):
-        watch = Watch()
-        brightest = [frame.image[0, 0] for frame in waited(source.frames(0, watch))]
-        found[position] = brightest, watch.layout.calibration.pixel_size_um, watch.warnings
+    for position, source in waited(poll_positions(feed)):
+        said = Said()
+        brightest = [frame.image[0, 0] for frame in waited(poll_frames(source, 0, said))]
+        found[position] = brightest, said.description.layout.calibration.pixel_size_um, said.warnings
     feed.shut()
     assert found == {"A": (depths["A"], 0.5, []), "B": (depths["B"], 0.25, [])}

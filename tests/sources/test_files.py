@@ -9,9 +9,9 @@ from streamtrack import StreamtrackError, track
 from streamtrack.cli.inspecting import run_inspect
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Search, Watch
 from streamtrack.units import Calibration
-from tests.scenes import read_all, shared_data, streamtrack
+from tests.scenes import shared_data, streamtrack
+from tests.sources.reading import Said, poll_frames, poll_positions, read_all
 
 STACK = np.random.default_rng(0).integers(1, 999, (6, 2, 3, 32, 48), np.uint16)
 
@@ -28,12 +28,12 @@ def test_an_ome_tiff_gives_positions_channels_units_times_and_stage(tmp_path):
     with tifffile.TiffWriter(tmp_path / "m.OME.TIF", ome=True) as tiff:
         for name, stack in (("A1", STACK), ("B2", STACK[::-1])):
             tiff.write(stack, metadata=metadata | {"Name": name}, photometric="minisblack", compression="zlib")
-    watch = Watch()
-    found = read_all(tmp_path / "m.OME.TIF", watch, channel="h2b", z="max")
+    said = Said()
+    found = read_all(tmp_path / "m.OME.TIF", said, channel="h2b", z="max")
     np.testing.assert_array_equal(images(found["A1"]), STACK[:, 1].max(axis=1))
     np.testing.assert_array_equal(images(found["B2"]), STACK[::-1, 1].max(axis=1))
-    assert watch.layout.calibration == Calibration(0.65, None, 0.5)
-    assert watch.layout.picked == "channel 1 (H2B), max of 3 z planes"
+    assert said.description.layout.calibration == Calibration(0.65, None, 0.5)
+    assert said.description.layout.picked == "channel 1 (H2B), max of 3 z planes"
     assert (found["B2"][1].time_s, found["B2"][1].stage_um) == (0.51, (2000, 2000))
 
 
@@ -43,9 +43,12 @@ def test_an_imagej_stack_whose_frames_are_called_slices_asks_and_keeps_its_calib
     tifffile.imwrite(file, STACK[:, 0, 0], imagej=True, resolution=(2, 2), metadata=metadata, truncate=truncate)
     with pytest.raises(StreamtrackError, match="--axes tyx"):
         read_all(file)
-    watch = Watch()
-    np.testing.assert_array_equal(images(read_all(file, watch, axes="tyx")["0"]), STACK[:, 0, 0])
-    assert (watch.layout.calibration.pixel_size_um, watch.layout.calibration.interval_s) == (0.5, 300)
+    said = Said()
+    np.testing.assert_array_equal(images(read_all(file, said, axes="tyx")["0"]), STACK[:, 0, 0])
+    assert (said.description.layout.calibration.pixel_size_um, said.description.layout.calibration.interval_s) == (
+        0.5,
+        300,
+    )
 
 
 @pytest.mark.parametrize("how", ["at once", "frame by frame", "big-endian"])
@@ -56,26 +59,26 @@ def test_a_tiff_without_axis_names_asks(how, tmp_path):
         )
     with pytest.raises(StreamtrackError, match=r"does not name its axes.*--axes tyx"):
         read_all(tmp_path / "m.tif")
-    watch = Watch()
-    np.testing.assert_array_equal(images(read_all(tmp_path / "m.tif", watch, axes="tyx")["0"]), STACK[:, 0, 0])
-    assert watch.layout.calibration == Calibration()
+    said = Said()
+    np.testing.assert_array_equal(images(read_all(tmp_path / "m.tif", said, axes="tyx")["0"]), STACK[:, 0, 0])
+    assert said.description.layout.calibration == Calibration()
 
 
 def test_a_stack_that_is_cut_short_says_so(tmp_path):
-    file, watch = tmp_path / "m.tif", Watch()
+    file, said = tmp_path / "m.tif", Said()
     tifffile.imwrite(file, STACK[:, 0, 0], metadata=None, compression="zlib")
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 3 // 4])
-    found = read_all(file, watch, axes="tyx")["0"]
+    found = read_all(file, said, axes="tyx")["0"]
     np.testing.assert_array_equal(images(found), STACK[:4, 0, 0])
-    assert "damaged or incomplete" in watch.warnings[0]
+    assert "damaged or incomplete" in said.warnings[0]
 
 
 def test_only_one_frame_of_a_movie_is_held_at_a_time(tmp_path):
     movie = np.ones((200, 256, 256), np.uint16)
     tifffile.imwrite(tmp_path / "m.tif", movie, imagej=True, metadata={"axes": "TYX"})
-    _, source = next(Stored(tmp_path / "m.tif", Choice()).positions(Search()))
+    _, source = next(poll_positions(Stored(tmp_path / "m.tif", Choice())))
     tracemalloc.start()
-    count = sum(1 for _ in source.frames(0, Watch()))
+    count = sum(1 for _ in poll_frames(source))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < movie.nbytes / 5) == (200, True)

@@ -12,15 +12,16 @@ from streamtrack import StreamtrackError, track
 from streamtrack.pipeline.job import Job
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Following, Search, Watch
-from tests.scenes import assert_same_runs, discs, division_at, read_all, save_tiffs, save_zarr, waited
+from streamtrack.sources.polling import Following
+from tests.scenes import assert_same_runs, discs, division_at, save_tiffs, save_zarr
+from tests.sources.reading import Said, poll_frames, poll_positions, read_all, waited
 
 MOVIE = [np.full((16, 24), value, np.uint16) for value in range(1, 41)]
 
 
-def values(path, watch=None, **choice):
+def values(path, said=None, **choice):
     """{position: {frame: which of MOVIE it is, from 1}}"""
-    found = read_all(path, watch, **choice)
+    found = read_all(path, said, **choice)
     return {name: {t: frame.image[0, 0] for t, frame in frames.items()} for name, frames in found.items()}
 
 
@@ -119,9 +120,9 @@ def test_stray_files_are_passed_over(tmp_path):
     (tmp_path / "Thumbs.db").touch()
     (tmp_path / "preview.avi").touch()
     (tmp_path / "analysis").mkdir()
-    watch = Watch()
-    assert values(tmp_path, watch) == {"0": {0: 1, 1: 2, 2: 3}}
-    assert "overview.tif" in watch.warnings[0]
+    said = Said()
+    assert values(tmp_path, said) == {"0": {0: 1, 1: 2, 2: 3}}
+    assert "overview.tif" in said.warnings[0]
 
 
 def test_two_series_are_never_interleaved_and_a_pattern_picks_one(tmp_path):
@@ -182,9 +183,9 @@ def test_a_file_that_is_cut_short_is_named_and_skipped(suffix, movie, tmp_path):
     for t in range(3):
         cv2.imwrite(str(tmp_path / f"{t}{suffix}"), (movie[t] // 8).astype(np.uint8))
     (tmp_path / f"0{suffix}").write_bytes((tmp_path / f"0{suffix}").read_bytes()[:2000])
-    watch = Watch()
-    assert list(values(tmp_path, watch)["0"]) == [1, 2]
-    assert f"0{suffix}" in watch.warnings[0]
+    said = Said()
+    assert list(values(tmp_path, said)["0"]) == [1, 2]
+    assert f"0{suffix}" in said.warnings[0]
 
 
 @pytest.mark.parametrize("order", ["in time", "by the alphabet", "at random"])
@@ -206,23 +207,23 @@ def test_a_folder_into_which_files_are_being_copied(order, tmp_path):
                 file.write(content.getvalue()[500:])
 
     threading.Timer(0.05, copy).start()
-    watch, search = Watch(), Search()
-    _, source = next(waited(Stored(tmp_path / "new", Choice(), Following(60, 0.002, 0.3)).positions(search)))
-    frames = waited(source.frames(0, watch))
+    said = Said()
+    _, source = next(waited(poll_positions(Stored(tmp_path / "new", Choice(), Following(60, 0.002, 0.3)))))
+    frames = waited(poll_frames(source, 0, said))
     seen = [next(frames) for _ in names]
     assert [(frame.index + 1, frame.image[-1, -1]) for frame in seen] == [(t, t) for t in range(1, 14) if t != 6]
-    assert watch.warnings == []
+    assert said.warnings == []
 
 
 def test_a_file_that_comes_after_it_was_given_up_is_reported(tmp_path):
     save_tiffs(tmp_path, MOVIE, ["t0.tif", "t1.tif", "t3.tif"])
-    watch = Watch()
-    _, source = next(waited(Stored(tmp_path, Choice(), Following(60, 0.002, 0.01)).positions(Search())))
-    frames = waited(source.frames(0, watch))
+    said = Said()
+    _, source = next(waited(poll_positions(Stored(tmp_path, Choice(), Following(60, 0.002, 0.01)))))
+    frames = waited(poll_frames(source, 0, said))
     assert [next(frames).index for _ in range(3)] == [0, 1, 3]
     save_tiffs(tmp_path, MOVIE, ["t2.tif", "t4.tif"])
     assert next(frames).index == 4
-    assert watch.warnings[0].startswith("Frame 2 came after")
+    assert said.warnings[0].startswith("Frame 2 came after")
 
 
 def test_following_a_folder_of_positions_equals_tracking_it_afterwards(tmp_path):
@@ -240,9 +241,9 @@ def test_following_a_folder_of_positions_equals_tracking_it_afterwards(tmp_path)
 
 
 def paired(images, labels):
-    found = Job(images, images.parent / "run", labels).acquisition(None).positions(Search())
+    found = poll_positions(Job(images, images.parent / "run", labels).acquisition(None))
     return {
-        name: {f.index: f.image[0, 0] if f.image is not None else None for f in waited(source.frames(0, Watch()))}
+        name: {f.index: f.image[0, 0] if f.image is not None else None for f in waited(poll_frames(source))}
         for name, source in waited(found)
     }
 

@@ -9,8 +9,9 @@ import pytest
 from streamtrack import StreamtrackError, track
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Following, Search, Watch
-from tests.scenes import discs, read_all, save_tiffs, waited
+from streamtrack.sources.polling import Following
+from tests.scenes import discs, save_tiffs
+from tests.sources.reading import Said, poll_frames, poll_positions, read_all, waited
 
 MOVIE = [np.full((16, 24), value, np.uint16) for value in range(1, 41)]
 START = datetime(2024, 3, 1, 23, 30)
@@ -34,10 +35,10 @@ def archive(folder):
         shutil.move(file, target)
 
 
-def follow(folder, watch=None):
+def follow(folder, said=None):
     following = Following(60, poll_s=0.002, grace_s=0.02)
-    _, source = next(waited(Stored(folder, Choice(), following).positions(Search())))
-    return waited(source.frames(0, watch or Watch())), following
+    _, source = next(waited(poll_positions(Stored(folder, Choice(), following))))
+    return waited(poll_frames(source, 0, said)), following
 
 
 def take(frames, count):
@@ -47,9 +48,9 @@ def take(frames, count):
 @pytest.mark.parametrize("naming", NAMINGS.values(), ids=NAMINGS)
 def test_archiving_tracked_files_changes_no_frame_number(naming, tmp_path):
     folder = tmp_path / "frames"
-    watch = Watch()
+    said = Said()
     write(folder, range(10), naming)
-    frames, following = follow(folder, watch)
+    frames, following = follow(folder, said)
     seen = take(frames, 10)
     archive(folder)
     write(folder, range(10, 30), naming)
@@ -58,20 +59,20 @@ def test_archiving_tracked_files_changes_no_frame_number(naming, tmp_path):
     following.idle_timeout_s = 0.01
     assert seen == [(t, t) for t in range(30)]
     assert list(frames) == []
-    assert watch.warnings == []
+    assert said.warnings == []
 
 
 @pytest.mark.parametrize("naming", [NAMINGS["from 0"], NAMINGS["by date"]])
 def test_a_file_that_is_archived_before_it_was_read_is_reported(naming, tmp_path):
     folder = tmp_path / "frames"
-    watch = Watch()
+    said = Said()
     write(folder, range(5), naming)
-    frames, _ = follow(folder, watch)
+    frames, _ = follow(folder, said)
     take(frames, 4)
     archive(folder)
     write(folder, [5, 6], naming)
     assert take(frames, 2) == [(5, 5), (6, 6)]
-    assert watch.warnings[0].startswith("Cannot read frame 4")
+    assert said.warnings[0].startswith("Cannot read frame 4")
 
 
 @pytest.mark.parametrize("archived", [False, True])
@@ -102,8 +103,8 @@ def test_a_folder_that_is_unmounted_does_not_end_as_finished(mount_point_stays, 
     write(folder, range(4))
     live, following = follow(folder)
     take(live, 4)
-    _, source = next(Stored(folder, Choice()).positions(Search()))
-    finished = waited(source.frames(0, Watch()))
+    _, source = next(poll_positions(Stored(folder, Choice())))
+    finished = waited(poll_frames(source))
     take(finished, 2)
     folder.rename(tmp_path / "away")
     if mount_point_stays:
@@ -136,13 +137,13 @@ def test_a_number_that_breaks_the_step_does_not_end_a_live_run(tmp_path):
 
 
 def test_a_dated_file_that_comes_too_late_is_reported_and_shifts_nothing(tmp_path):
-    watch = Watch()
+    said = Said()
     write(tmp_path, [0, 1, 2, 4], NAMINGS["by date"])
-    frames, _ = follow(tmp_path, watch)
+    frames, _ = follow(tmp_path, said)
     take(frames, 4)
     write(tmp_path, [3, 5], NAMINGS["by date"])
     assert take(frames, 1) == [(4, 5)]
-    assert watch.warnings[0].startswith("20240301_234500.tif came after a later file")
+    assert said.warnings[0].startswith("20240301_234500.tif came after a later file")
 
 
 def test_tracks_cross_a_pause_between_files_that_are_named_by_time(tmp_path):

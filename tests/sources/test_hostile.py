@@ -14,9 +14,10 @@ import zarr
 from streamtrack import Live, StreamtrackError
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.movies.tiff import read_tiff
-from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr.source import ZarrSource
-from tests.scenes import read_all, save_tiffs, save_zarr, waited
+from tests.scenes import save_tiffs, save_zarr
+from tests.sources.reading import Said, poll_frames, read_all, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (5, 32, 48), np.uint16)
 OBJECTS = {"dtype": "|O", "fill_value": None, "filters": [{"id": "vlen-bytes"}], "compressor": {"id": "pickle"}}
@@ -61,7 +62,7 @@ def test_a_chunk_is_never_unpickled(version, codecs, tmp_path):
 
 def test_nor_is_it_if_the_metadata_changes_while_the_store_is_followed(tmp_path):
     store = save_zarr(tmp_path / "m.zarr", MOVIE[:1], zarr_format=2)
-    frames = waited(ZarrSource(store, Choice(), Following(1, 0.001, 0.01)).frames(0, Watch()))
+    frames = waited(poll_frames(ZarrSource(store, Choice(), Following(1, 0.001, 0.01))))
     next(frames)
     edit(store / ".zarray", shape=MOVIE.shape, **OBJECTS)
     (store / "1.0.0").write_bytes(booby_trap(tmp_path / "ran"))
@@ -137,9 +138,9 @@ def test_xml_entities_are_not_followed(kind, tmp_path):
     (secret := tmp_path / "secret.xml").write_text('<Channel ID="Channel:0" Name="secret"/>')
     laughs = '<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{k + 1} "{f"&e{k};" * 10}">' for k in range(9))
     entities = f'<!ENTITY e9 SYSTEM "{secret.as_uri()}">' if kind == "a file" else laughs
-    file, watch = ome_tiff(tmp_path / "m.tif", "&e9;<TiffData/>", doctype=f"<!DOCTYPE OME [{entities}]>"), Watch()
-    assert len(read_all(file, watch, axes="tyx")["0"]) == 5
-    assert watch.stack.channel_names == ()
+    file, said = ome_tiff(tmp_path / "m.tif", "&e9;<TiffData/>", doctype=f"<!DOCTYPE OME [{entities}]>"), Said()
+    assert len(read_all(file, said, axes="tyx")["0"]) == 5
+    assert said.description.stack.channel_names == ()
 
 
 @pytest.mark.parametrize(
@@ -161,12 +162,12 @@ def test_a_store_that_claims_a_huge_shape_is_refused(axes, shape, chunks, words,
 
 
 def test_a_tiff_that_claims_a_huge_shape_is_refused(tmp_path):
-    file, watch = save_tiffs(tmp_path / "frames", MOVIE) / "t002.tif", Watch()
+    file, said = save_tiffs(tmp_path / "frames", MOVIE) / "t002.tif", Said()
     with tifffile.TiffFile(file, mode="r+") as tiff:
         for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
             tiff.pages.first.tags[tag].overwrite(10**6, dtype="I")
-    assert list(read_all(file.parent, watch)["0"]) == [0, 1, 3, 4]
-    assert "claims 1000000 x 1000000 pixels" in watch.warnings[0]
+    assert list(read_all(file.parent, said)["0"]) == [0, 1, 3, 4]
+    assert "claims 1000000 x 1000000 pixels" in said.warnings[0]
     with pytest.raises(StreamtrackError, match="claims 1000000 x 1000000 pixels"):
         read_tiff(file)
 
@@ -174,13 +175,13 @@ def test_a_tiff_that_claims_a_huge_shape_is_refused(tmp_path):
 @pytest.mark.parametrize("damage", ["cut short", "a huge shape"])
 def test_a_damaged_bmp_is_not_read_past_its_end(damage, tmp_path):
     colours = np.random.default_rng(0).integers(0, 255, (32, 48, 3), np.uint8)
-    whole, watch = cv2.imencode(".bmp", colours)[1].tobytes(), Watch()
+    whole, said = cv2.imencode(".bmp", colours)[1].tobytes(), Said()
     (tmp_path / "t0.bmp").write_bytes(whole)
     huge = whole[:18] + struct.pack("<ii", 18_000, 18_000) + whole[26:]
     (tmp_path / "t1.bmp").write_bytes(whole[:2000] if damage == "cut short" else huge)
-    (frame,) = read_all(tmp_path, watch, channel="red")["0"].values()
+    (frame,) = read_all(tmp_path, said, channel="red")["0"].values()
     np.testing.assert_array_equal(frame.image, colours[..., 2])
-    assert "Cannot read frame 1" in watch.warnings[0]
+    assert "Cannot read frame 1" in said.warnings[0]
 
 
 def test_a_frame_number_of_a_billion_is_refused(tmp_path):

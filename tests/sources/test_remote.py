@@ -22,9 +22,10 @@ from streamtrack.cli.app import app
 from streamtrack.footage import Footage
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.locations import locate
-from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr.source import ZarrSource
-from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, streamtrack, waited
+from tests.scenes import assert_same_runs, discs, division_at, save_zarr, streamtrack
+from tests.sources.reading import Said, poll_frames, read_all, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (8, 32, 48), np.uint16)
 for name in ("werkzeug", "botocore"):
@@ -63,7 +64,7 @@ def web(tmp_path):
 
 @pytest.mark.parametrize("options", [{"zarr_format": 2}, {"chunks": (1, 16, 48), "shards": (1, 32, 48)}])
 def test_a_store_on_a_web_server_is_followed_as_it_grows(options, web, tmp_path):
-    frames = ZarrSource(locate(f"{web}/a b.zarr"), Choice(), Following(60, 0.002, 0.1)).frames(0, Watch())
+    frames = poll_frames(ZarrSource(locate(f"{web}/a b.zarr"), Choice(), Following(60, 0.002, 0.1)))
     assert next(frames) is None
     array = zarr.create_array(tmp_path / "a b.zarr", shape=MOVIE.shape, dtype="u2", **{"chunks": (1, 32, 48)} | options)
     for t in (0, 1, 4, 5):
@@ -81,15 +82,15 @@ def test_a_server_may_answer_403_for_absent_files(version, web, tmp_path):
     movie[4, 16:] = 0
     save_zarr(tmp_path / "guarded" / "m.zarr", movie, chunks=(1, 16, 48), zarr_format=version)
     (tmp_path / "guarded" / "m.zarr" / ".zattrs").unlink(missing_ok=True)
-    watch = Watch()
-    found = read_all(f"{web}/guarded/m.zarr", watch)["0"]
-    assert (list(found), watch.warnings) == ([0, 1, 3, 4, 5, 6, 7], [])
+    said = Said()
+    found = read_all(f"{web}/guarded/m.zarr", said)["0"]
+    assert (list(found), said.warnings) == ([0, 1, 3, 4, 5, 6, 7], [])
     np.testing.assert_array_equal(found[4].image, movie[4])
 
 
 def test_access_that_expires_is_not_taken_for_absent_frames(web, tmp_path):
     save_zarr(tmp_path / "guarded" / "m.zarr", MOVIE, zarr_format=2)
-    frames = waited(ZarrSource(locate(f"{web}/guarded/m.zarr"), Choice(), None).frames(0, Watch()))
+    frames = waited(poll_frames(ZarrSource(locate(f"{web}/guarded/m.zarr"), Choice(), None)))
     next(frames)
     (tmp_path / "expired").touch()
     with pytest.raises(StreamtrackError, match=r"Lost .*403"):

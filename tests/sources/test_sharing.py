@@ -12,10 +12,11 @@ import zarr
 from streamtrack import StreamtrackError
 from streamtrack.sources import sharing
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr import store as zarr_store
 from streamtrack.sources.zarr.source import ZarrSource
-from tests.scenes import save_zarr, waited
+from tests.scenes import save_zarr
+from tests.sources.reading import poll_frames, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (60, 32, 48), np.uint16)
 
@@ -37,7 +38,7 @@ def opened(monkeypatch):
 
 
 def follow(store, start=0, grace_s=0.1):
-    return ZarrSource(store, Choice(), Following(60, poll_s=0.001, grace_s=grace_s)).frames(start, Watch())
+    return poll_frames(ZarrSource(store, Choice(), Following(60, poll_s=0.001, grace_s=grace_s)), start)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_a_writer_that_never_rests_is_followed_to_its_last_frame(frames_per_file
 def test_a_file_of_several_frames_has_to_rest_only_once(opened, tmp_path):
     following = Following(60, poll_s=0.001, grace_s=0.05)
     store = save_zarr(tmp_path / "a", MOVIE[:4], chunks=(4, 32, 48))
-    frames = waited(ZarrSource(store, Choice(), following).frames(0, Watch()))
+    frames = waited(poll_frames(ZarrSource(store, Choice(), following)))
     next(frames)
     following.grace_s = 600
     assert [next(frames).index for _ in range(3)] == [1, 2, 3]
@@ -110,7 +111,7 @@ def test_a_new_acquisition_in_the_same_store_is_not_spliced_on(start, width, as_
 
 def test_a_store_that_is_unmounted_does_not_end_as_finished(tmp_path):
     store = save_zarr(tmp_path / "a", MOVIE[:3])
-    frames = waited(ZarrSource(store, Choice(), Following(0.5, grace_s=0.05)).frames(0, Watch()))
+    frames = waited(poll_frames(ZarrSource(store, Choice(), Following(0.5, grace_s=0.05))))
     assert [next(frames).index for _ in range(3)] == [0, 1, 2]
     store.rename(tmp_path / "away")
     store.mkdir()

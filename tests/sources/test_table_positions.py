@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 
 from streamtrack import Settings, StreamtrackError, track
-from streamtrack.sources.protocol import Search, Watch
 from streamtrack.sources.tables.source import DetectionTable
+from tests.sources.reading import poll_frames, poll_positions
 
 
 def read(table, folder, encoding="utf-8", **settings):
     """{position: [(frame, time, the x of its cells)]}"""
     file = folder / "cells.csv"
     pd.DataFrame(table).assign(y=5, diameter=10).to_csv(file, index=False, encoding=encoding)
-    positions = DetectionTable(file, Settings(**settings)).positions(Search())
+    positions = poll_positions(DetectionTable(file, Settings(**settings)))
     return {
-        name: [(f.index, f.time_s, *f.detections.centre_px[:, 1]) for f in source.frames(0, Watch())]
+        name: [(f.index, f.time_s, *f.detections.centre_px[:, 1]) for f in poll_frames(source)]
         for name, source in positions
     }
 
@@ -88,8 +88,8 @@ def test_a_frame_has_the_time_of_any_of_its_rows(tmp_path):
 @pytest.mark.parametrize(("label_rows", "labels"), [(False, [8, 7]), (True, [2, 1])])
 def test_detections_can_be_labelled_by_row_in_place_of_their_ids(label_rows, labels, tmp_path):
     (tmp_path / "cells.csv").write_text("frame,x,y,id\n1,5,5,7\n0,5,5,8\n")
-    _, source = next(DetectionTable(tmp_path / "cells.csv", Settings(), label_rows).positions(Search()))
-    assert [frame.detections.label[0] for frame in source.frames(0, Watch())] == labels
+    _, source = next(poll_positions(DetectionTable(tmp_path / "cells.csv", Settings(), label_rows)))
+    assert [frame.detections.label[0] for frame in poll_frames(source)] == labels
 
 
 def test_the_interval_gives_times_their_unit(tmp_path):

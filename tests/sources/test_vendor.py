@@ -6,9 +6,8 @@ import tifffile
 import zarr
 
 from streamtrack import StreamtrackError
-from streamtrack.sources.protocol import Watch
 from streamtrack.units import Calibration
-from tests.scenes import read_all
+from tests.sources.reading import Said, read_all
 from tests.sources.vendor_files import save_lif, save_nd2
 
 PIXELS = np.random.default_rng(0).integers(1, 999, (4, 3, 2, 2, 16, 24), np.uint16)
@@ -23,10 +22,10 @@ def images(frames):
 def test_each_position_of_an_nd2_has_its_pixels_times_and_stage(tmp_path):
     file = save_nd2(tmp_path / "m.nd2", PIXELS, 0.65)
     np.testing.assert_array_equal(nd2.imread(file), PIXELS)
-    watch = Watch()
-    found = read_all(file, watch, channel="dye1", z="max")
+    said = Said()
+    found = read_all(file, said, channel="dye1", z="max")
     assert list(found) == ["well0", "well1", "well2"]
-    assert watch.layout.calibration == Calibration(0.65, 2, 60)
+    assert said.description.layout.calibration == Calibration(0.65, 2, 60)
     for p, frames in enumerate(found.values()):
         np.testing.assert_array_equal(images(frames), PIXELS[:, p, :, 1].max(axis=1))
         np.testing.assert_array_equal(frames[3].channels["dye0"], PIXELS[3, p, :, 0].max(axis=0))
@@ -40,10 +39,10 @@ def test_the_axes_of_an_nd2_can_be_renamed(tmp_path):
 
 
 def test_an_uncalibrated_nd2_has_no_pixel_size(tmp_path):
-    watch = Watch()
-    found = read_all(save_nd2(tmp_path / "m.nd2", PIXELS[:, :1, :1, :1]), watch)
+    said = Said()
+    found = read_all(save_nd2(tmp_path / "m.nd2", PIXELS[:, :1, :1, :1]), said)
     np.testing.assert_array_equal(images(found["0"]), MOVIE)
-    assert watch.layout.calibration == Calibration(interval_s=60)
+    assert said.description.layout.calibration == Calibration(interval_s=60)
 
 
 def test_the_metadata_of_an_nd2_is_read_once_for_each_frame_of_a_position(tmp_path, monkeypatch):
@@ -67,11 +66,11 @@ def save_ome_tiff(file, series):
 @pytest.mark.parametrize("give_folder", [False, True])
 def test_stills_beside_the_movies_of_a_file_are_passed_over(name, save, give_folder, tmp_path):
     file = save(tmp_path / name, {"Overview": MOVIE[0], "A": MOVIE, "Snap": MOVIE[1], "B": MOVIE + 1})
-    watch = Watch()
-    found = read_all(tmp_path if give_folder else file, watch)
+    said = Said()
+    found = read_all(tmp_path if give_folder else file, said)
     assert list(found) == ["A", "B"]
     np.testing.assert_array_equal(images(found["B"]), MOVIE + 1)
-    assert watch.warnings == ["Ignored, as single time points beside the movies: Overview, Snap."]
+    assert said.warnings == ["Ignored, as single time points beside the movies: Overview, Snap."]
 
 
 def test_a_snapshot_in_a_folder_of_nd2_movies_is_passed_over(tmp_path):
@@ -81,9 +80,9 @@ def test_a_snapshot_in_a_folder_of_nd2_movies_is_passed_over(tmp_path):
 
 
 def test_a_lif_gives_its_units_and_one_of_stills_only_is_refused(tmp_path):
-    watch = Watch()
-    read_all(save_lif(tmp_path / "m.lif", {"A": MOVIE}), watch)
-    calibration = watch.layout.calibration
+    said = Said()
+    read_all(save_lif(tmp_path / "m.lif", {"A": MOVIE}), said)
+    calibration = said.description.layout.calibration
     assert (calibration.pixel_size_um, calibration.interval_s) == pytest.approx((0.5, 90))
     with pytest.raises(StreamtrackError, match="a movie needs the axes t, y and x"):
         read_all(save_lif(tmp_path / "stills.lif", {"A": MOVIE[0], "B": MOVIE[1]}))
@@ -97,9 +96,9 @@ def test_a_time_scale_of_1_in_ome_zarr_counts_unless_writers_put_it_by_default(u
     dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1]}]}
     ome = {"multiscales": [{"axes": axes, "datasets": [dataset]}]}
     zarr.create_group(tmp_path / "m.zarr", attributes={"ome": ome}).create_array("0", data=MOVIE)
-    watch = Watch()
-    read_all(tmp_path / "m.zarr", watch)
-    assert watch.layout.calibration == Calibration(interval_s=interval_s)
+    said = Said()
+    read_all(tmp_path / "m.zarr", said)
+    assert said.description.layout.calibration == Calibration(interval_s=interval_s)
 
 
 @pytest.mark.parametrize("given", ["", "s_p001.ome.tiff"])

@@ -11,10 +11,11 @@ import zarr
 from streamtrack import StreamtrackError, track
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
-from streamtrack.sources.protocol import Following, Search, Watch
+from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr import positions as zarr_positions
 from streamtrack.sources.zarr.source import ZarrSource
-from tests.scenes import assert_same_runs, discs, division_at, read_all, save_zarr, waited
+from tests.scenes import assert_same_runs, discs, division_at, save_zarr
+from tests.sources.reading import Said, poll_frames, poll_positions, read_all, waited
 
 MOVIES = np.random.default_rng(0).integers(1, 999, (2, 10, 2, 3, 32, 48), np.uint16)
 
@@ -40,14 +41,14 @@ def test_every_frame_of_every_position_from_a_real_writer_arrives_whole(style, t
     movies, store = MOVIES.copy(), tmp_path / "not-there-yet.ome.zarr"
     movies[1, 3:5] = 0  # autofocus failed
     following, reading, seen = Following(None, 0.002, 0.3), {}, {}
-    found = Stored(store, Choice(channel="1", z="max"), following).positions(Search())
+    found = poll_positions(Stored(store, Choice(channel="1", z="max"), following))
 
     def rounds(writer):
         while len(seen) < 2 or reading:
             if writer.poll() is not None and "ome-writers" not in style:  # these give no sign of the end
                 following.idle_timeout_s = 0.5
             if new := next(found, None):
-                reading[new[0]], seen[new[0]] = new[1].frames(0, Watch()), {}
+                reading[new[0]], seen[new[0]] = poll_frames(new[1]), {}
             for name, frames in list(reading.items()):
                 if (frame := next(frames, False)) is False:
                     del reading[name]
@@ -86,11 +87,11 @@ def test_a_writer_that_describes_its_store_only_on_closing(tmp_path):
     store = tmp_path / "late.zarr"
     save_zarr(store / "0", MOVIES[0, :, :, 0], chunks=(1, 1, 32, 48))
     assert len(read_all(store, axes="tcyx", channel="1")["0"]) == 10
-    watch = Watch()
-    frames = ZarrSource(store, Choice(channel="H2B"), Following(poll_s=0.001)).frames(0, watch)
+    said = Said()
+    frames = poll_frames(ZarrSource(store, Choice(channel="H2B"), Following(poll_s=0.001)), 0, said)
     assert next(frames) is None
-    assert "only on closing" in watch.waiting_for
-    assert "--axes tcyx" in watch.waiting_for
+    assert "only on closing" in said.waiting_for
+    assert "--axes tcyx" in said.waiting_for
     multiscale = {"axes": [{"name": name} for name in "tcyx"], "datasets": [{"path": "0"}]}
     ome = {"multiscales": [multiscale], "omero": {"channels": [{"label": "GFP"}, {"label": "H2B"}]}}
     zarr.open_group(store, mode="a").attrs["ome"] = ome
@@ -100,7 +101,7 @@ def test_a_writer_that_describes_its_store_only_on_closing(tmp_path):
 def test_an_image_that_is_described_before_it_exists_is_waited_for(tmp_path):
     multiscale = {"axes": [{"name": name} for name in "tyx"], "datasets": [{"path": "0"}]}
     zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"multiscales": [multiscale]}})
-    found = Stored(tmp_path / "a.zarr", Choice(), Following()).positions(Search())
+    found = poll_positions(Stored(tmp_path / "a.zarr", Choice(), Following()))
     assert next(found) is None
     save_zarr(tmp_path / "a.zarr" / "0", MOVIES[0, :, 0, 0])
     assert [name for name, _ in waited(found)] == ["0"]
@@ -142,7 +143,7 @@ def test_positions_that_come_late_and_at_other_rates_outlast_the_idle_timeout(tm
 def test_a_writer_can_replace_a_file_whenever_it_likes(tmp_path):
     """Windows refuses to replace an open file, so none may stay open while the source waits."""
     store = save_zarr(tmp_path / "a", MOVIES[0, :, 0, 0])
-    frames = ZarrSource(store, Choice(), Following()).frames(0, Watch())
+    frames = poll_frames(ZarrSource(store, Choice(), Following()))
     for _ in range(15):
         next(frames)
         assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(store))]
@@ -150,8 +151,12 @@ def test_a_writer_can_replace_a_file_whenever_it_likes(tmp_path):
 
 @pytest.mark.parametrize("locked", ["zarr.json", "c/1/0/0"])
 def test_a_file_that_is_locked_while_it_is_replaced_is_read_again(locked, tmp_path, monkeypatch):
-    store, watch = save_zarr(tmp_path / "a", MOVIES[0, :, 0, 0]), Watch()
-    frames, stat, refusals = waited(ZarrSource(store, Choice(), Following()).frames(0, watch)), Path.stat, [1, 2, 3]
+    store, said = save_zarr(tmp_path / "a", MOVIES[0, :, 0, 0]), Said()
+    frames, stat, refusals = (
+        waited(poll_frames(ZarrSource(store, Choice(), Following()), 0, said)),
+        Path.stat,
+        [1, 2, 3],
+    )
     next(frames)
 
     def windows(path, **options):
@@ -160,9 +165,9 @@ def test_a_file_that_is_locked_while_it_is_replaced_is_read_again(locked, tmp_pa
         return stat(path, **options)
 
     monkeypatch.setattr(Path, "stat", windows)
-    frames = waited(ZarrSource(store, Choice(), Following()).frames(1, watch))
+    frames = waited(poll_frames(ZarrSource(store, Choice(), Following()), 1, said))
     np.testing.assert_array_equal(next(frames).image, MOVIES[0, 1, 0, 0])
-    assert (refusals, watch.warnings) == ([], [])
+    assert (refusals, said.warnings) == ([], [])
 
 
 def test_an_array_that_gets_its_metadata_during_a_look_is_one_position(tmp_path, monkeypatch):

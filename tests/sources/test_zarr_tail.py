@@ -12,19 +12,20 @@ import zarr
 
 from streamtrack import StreamtrackError
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.protocol import Following, Watch
+from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr.source import ZarrSource
-from tests.scenes import save_zarr, until, waited
+from tests.scenes import save_zarr, until
+from tests.sources.reading import Said, poll_frames, waited
 
 MOVIE = np.random.default_rng(0).integers(1, 999, (12, 32, 48), np.uint16)
 
 
-def frames_of(path, start=0, watch=None, following=None, **choice):
-    return waited(ZarrSource(path, Choice(**choice), following).frames(start, watch or Watch()))
+def frames_of(path, start=0, said=None, following=None, **choice):
+    return waited(poll_frames(ZarrSource(path, Choice(**choice), following), start, said))
 
 
-def read(path, watch=None, **options):
-    return {frame.index: frame.image for frame in frames_of(path, 0, watch, **options)}
+def read(path, said=None, **options):
+    return {frame.index: frame.image for frame in frames_of(path, 0, said, **options)}
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
     command = [sys.executable, Path(__file__).with_name("writer.py"), tmp_path / "movie.npy", store, style]
     seen = []
     with subprocess.Popen(command):
-        for frame in frames_of(store, 0, Watch(), Following(60, poll_s=0.001, grace_s=0.5)):
+        for frame in frames_of(store, 0, Said(), Following(60, poll_s=0.001, grace_s=0.5)):
             np.testing.assert_array_equal(frame.image, movie[frame.index])
             seen.append(frame.index)
             if frame.index == 11:
@@ -50,13 +51,13 @@ def test_every_frame_from_a_real_writer_arrives_whole(style, tmp_path):
 def test_a_declared_shape_is_not_taken_for_frames(tmp_path):
     array = zarr.create_array(tmp_path / "a", shape=(100, 32, 48), chunks=(1, 32, 48), dtype="u2", fill_value=7)
     array[:10] = MOVIE[:10]
-    watch, seen = Watch(), []
-    frames = itertools.islice(frames_of(tmp_path / "a", 0, watch, Following(grace_s=0.01, poll_s=0.005)), 11)
+    said, seen = Said(), []
+    frames = itertools.islice(frames_of(tmp_path / "a", 0, said, Following(grace_s=0.01, poll_s=0.005)), 11)
     reader = threading.Thread(target=lambda: seen.extend(frame.index for frame in frames))
     reader.start()
-    until(lambda: watch.waiting_for == "frame 10")
+    until(lambda: said.waiting_for == "frame 10")
     reader.join(0.3)
-    assert (reader.is_alive(), seen, watch.planned) == (True, list(range(10)), 100)
+    assert (reader.is_alive(), seen, said.description.planned) == (True, list(range(10)), 100)
     array[10] = MOVIE[10]
     until(lambda: len(seen) == 11)
     reader.join()
@@ -67,7 +68,7 @@ def test_following_ends_at_the_last_allocated_frame_or_when_idle(tmp_path):
     array = zarr.create_array(tmp_path / "a", shape=MOVIE.shape, chunks=(1, 32, 48), dtype="u2")
     array[:3] = MOVIE[:3]
     assert list(read(tmp_path / "a", following=Following(idle_timeout_s=0.1))) == [0, 1, 2]
-    frames = frames_of(tmp_path / "a", 0, Watch(), Following(grace_s=0.1))
+    frames = frames_of(tmp_path / "a", 0, Said(), Following(grace_s=0.1))
     next(frames)
     array[3:] = MOVIE[3:]
     assert [frame.index for frame in frames] == list(range(1, 12))
@@ -80,15 +81,15 @@ def test_a_torn_file_is_retried_and_then_named(shards, keep, tmp_path):
     file = store / "c/11/0/0"
     whole = file.read_bytes()
     file.write_bytes(whole[: int(keep * len(whole))])
-    watch = Watch()
-    assert list(read(store, watch, following=Following(idle_timeout_s=0.1))) == list(range(11))
-    assert watch.warnings[0].startswith("Cannot read frame 11 of")
+    said = Said()
+    assert list(read(store, said, following=Following(idle_timeout_s=0.1))) == list(range(11))
+    assert said.warnings[0].startswith("Cannot read frame 11 of")
 
-    watch = Watch()
-    frames = frames_of(store, 11, watch, Following(poll_s=0.005))
+    said = Said()
+    frames = frames_of(store, 11, said, Following(poll_s=0.005))
     with ThreadPoolExecutor() as pool:
         frame = pool.submit(next, frames)
-        until(lambda: watch.waiting_for.startswith("frame 11: "))
+        until(lambda: said.waiting_for.startswith("frame 11: "))
         file.write_bytes(whole)
         np.testing.assert_array_equal(frame.result().image, MOVIE[11])
 
@@ -96,15 +97,15 @@ def test_a_torn_file_is_retried_and_then_named(shards, keep, tmp_path):
 def test_a_damaged_frame_does_not_stall_a_live_run_for_ever(tmp_path):
     store = save_zarr(tmp_path / "a", MOVIE)
     (store / "c/5/0/0").write_bytes(b"junk")
-    watch = Watch()
-    frames = itertools.islice(frames_of(store, 0, watch, Following(grace_s=0.02)), 11)
+    said = Said()
+    frames = itertools.islice(frames_of(store, 0, said, Following(grace_s=0.02)), 11)
     assert [frame.index for frame in frames] == [t for t in range(12) if t != 5]
-    assert "frame 5" in watch.warnings[0]
+    assert "frame 5" in said.warnings[0]
 
 
 def test_a_store_that_vanishes_loses_no_frame(tmp_path):
-    store, watch = save_zarr(tmp_path / "a", MOVIE), Watch()
-    live, finished = frames_of(store, 0, watch, Following(grace_s=0.01)), frames_of(store)
+    store, said = save_zarr(tmp_path / "a", MOVIE), Said()
+    live, finished = frames_of(store, 0, said, Following(grace_s=0.01)), frames_of(store)
     next(live), next(finished)
     store.rename(tmp_path / "away")
     with ThreadPoolExecutor() as pool:
@@ -112,7 +113,7 @@ def test_a_store_that_vanishes_loses_no_frame(tmp_path):
         with pytest.raises(StreamtrackError, match="Once it is back"):
             next(finished)
         (tmp_path / "away").rename(store)
-        assert (frame.result().index, watch.warnings) == (1, [])
+        assert (frame.result().index, said.warnings) == (1, [])
 
 
 def ome_zarr(path, version, array_name="s0"):
@@ -132,10 +133,13 @@ def ome_zarr(path, version, array_name="s0"):
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("channel", ["1", "h2b"])
 def test_ome_metadata_gives_axes_channel_and_units(version, channel, tmp_path):
-    store, watch = ome_zarr(tmp_path / "image", version), Watch()
+    store, said = ome_zarr(tmp_path / "image", version), Said()
     before = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")}
-    np.testing.assert_array_equal(list(read(store, watch, channel=channel).values()), MOVIE)
-    assert (watch.layout.calibration.pixel_size_um, watch.layout.calibration.interval_s) == pytest.approx((0.65, 0.5))
+    np.testing.assert_array_equal(list(read(store, said, channel=channel).values()), MOVIE)
+    assert (
+        said.description.layout.calibration.pixel_size_um,
+        said.description.layout.calibration.interval_s,
+    ) == pytest.approx((0.65, 0.5))
     assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")} == before
 
 
@@ -185,30 +189,30 @@ def test_a_writer_that_wakes_during_a_read_without_follow_is_not_taken_for_ended
     array[:3] = MOVIE[:3]
     for file in (tmp_path / "a").rglob("*"):
         os.utime(file, (0, 0))
-    watch = Watch()
-    frames = frames_of(tmp_path / "a", 2, watch)
+    said = Said()
+    frames = frames_of(tmp_path / "a", 2, said)
     next(frames)
     array[3, :16] = MOVIE[3, :16]
     with ThreadPoolExecutor() as pool:
         frame = pool.submit(next, frames)
-        until(lambda: frame.done() or watch.waiting_for == "the rest of frame 3")
+        until(lambda: frame.done() or said.waiting_for == "the rest of frame 3")
         array[3, 16:] = MOVIE[3, 16:]
         np.testing.assert_array_equal(frame.result().image, MOVIE[3])
 
 
 def test_a_frame_that_is_rewritten_after_it_was_taken_is_reported(tmp_path):
-    store, watch = save_zarr(tmp_path / "a", MOVIE), Watch()
-    frames = frames_of(store, 0, watch, Following())
+    store, said = save_zarr(tmp_path / "a", MOVIE), Said()
+    frames = frames_of(store, 0, said, Following())
     next(frames)
     zarr.open_array(store)[0] = MOVIE[5]
     next(frames)
-    assert watch.warnings[0].startswith("Frame 0 changed after it was tracked")
+    assert said.warnings[0].startswith("Frame 0 changed after it was tracked")
 
 
 def test_written_zeros_and_skipped_frames_before_the_first_data_stall_nothing(tmp_path):
     array = zarr.create_array(tmp_path / "a", shape=(9, 32, 48), chunks=(1, 32, 48), dtype="u2")
     array.with_config({"write_empty_chunks": True})[[0, 2]] = 0
     array[4] = MOVIE[4]
-    watch = Watch()
-    frames = frames_of(tmp_path / "a", 0, watch, Following(60, grace_s=0.05))
+    said = Said()
+    frames = frames_of(tmp_path / "a", 0, said, Following(60, grace_s=0.05))
     assert [next(frames).index for _ in range(3)] == [0, 2, 4]

@@ -96,6 +96,12 @@ def names_a_position(folder: str) -> bool:
     return bool(POSITION.search(folder.casefold()) or WELL.search(folder)) or folder == "Default"
 
 
+def names_a_time(name: str) -> bool:
+    """Whether a name holds a frame number with its label, a date or a duration."""
+    return bool(TIME.search(plain(name)))
+
+
+@functools.lru_cache(maxsize=2**18)
 def likeness(name: str) -> str:
     """The same for names that differ only in numbers and wells."""
     return DIGITS.sub("#", plain(WELL.sub("#", name)))

@@ -8,7 +8,7 @@ from streamtrack.sources.folder.listing import Listing
 from streamtrack.sources.folder.numbering import files_by_number
 from streamtrack.sources.folder.seqinfo import SeqInfo, is_sequence
 from streamtrack.sources.folder.series import Series
-from streamtrack.sources.protocol import Following
+from streamtrack.sources.polling import Following
 
 
 class SequenceListing(Listing):

@@ -12,12 +12,17 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.sources.folder.names import DIGITS, TIME, Name, names_a_well, parse, plain
 from streamtrack.sources.folder.numbering import UNEVEN, Numbering, TwoSeries, number
 
+FileKey = tuple[str, str]
+"""A file's channel and z plane, as its name gives them. Either may be ""."""
+Files = dict[FileKey, str]
+"""The names of one frame's files."""
+
 
 @dataclass(frozen=True)
 class Series:
     """One position."""
 
-    files: dict[int, dict[tuple[str, str], str]]
+    files: dict[int, Files]
     """Names of files, by frame in order, and then by channel and plane."""
     times_s: dict[int, float]
     counted: bool
@@ -42,9 +47,18 @@ class Series:
         interval_s = self.times_s[t - 1] - self.times_s[t - 2]
         return self.times_s[t] - self.times_s[t - 1] > 1.5 * interval_s
 
-    def along(self, axis: int) -> list[str]:
-        """The channels (0) or the planes (1)."""
-        return natsorted({key[axis] for own in self.files.values() for key in own})
+    @property
+    def length(self) -> int:
+        """One more than the highest frame index."""
+        return next(reversed(self.files), -1) + 1
+
+    def channels(self) -> list[str]:
+        """Return the channels that the names give, in order."""
+        return natsorted({channel for files in self.files.values() for channel, _ in files})
+
+    def planes(self) -> list[str]:
+        """Return the z planes that the names give, in order."""
+        return natsorted({plane for files in self.files.values() for _, plane in files})
 
 
 def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[str, Series], list[str]]:

@@ -1,140 +1,126 @@
 """One position of a folder of pictures, finished or still being filled."""
 
 import itertools
-import re
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-import cv2
-import imagecodecs
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.axes import Choice, Stack
+from streamtrack.sources.folder.assembly import Assembly, NamedAxes
 from streamtrack.sources.folder.listing import Listing
-from streamtrack.sources.folder.restart import PixelSample, restarted
-from streamtrack.sources.folder.series import Series
+from streamtrack.sources.folder.pictures import read_picture
+from streamtrack.sources.folder.rewrites import RewriteCheck
+from streamtrack.sources.folder.series import Files, Series
 from streamtrack.sources.limits import require_countable
 from streamtrack.sources.locations import Stamp, stamp
-from streamtrack.sources.movies import tiff
-from streamtrack.sources.movies.source import Lost, retried
-from streamtrack.sources.protocol import RETRY_GRACES, Following, Frames, Past, Watch
-from streamtrack.sources.sharing import read_shared
+from streamtrack.sources.polling import Following
+from streamtrack.sources.protocol import (
+    Archived,
+    Description,
+    Item,
+    Notice,
+    Past,
+    ReadFrame,
+    Reading,
+    Unreadable,
+    Waiting,
+)
+from streamtrack.sources.retrying import Lost, cannot_read_yet, retried
 
-Waiting = Generator[None, None, None]
-Files = dict[tuple[str, str], str]
-"""The names of one frame's files, by channel and plane."""
-
-
-def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
-    if file.suffix.lower() in tiff.SUFFIXES:
-        return tiff.read_time_point(file, described)
-    content = read_shared(file)
-    if content.startswith(b"\xff\xd8") and b"\xff\xd9" not in content[-4096:]:
-        raise ValueError("the JPEG is cut short")  # its decoder would fill in grey
-    kind = file.suffix.lower()[1:].replace("jpg", "jpeg")
-    pixels = _decode_bmp(content) if kind == "bmp" else imagecodecs.imread(content, [kind])
-    return Stack(str(file), pixels.shape, str(pixels.dtype), "yxs"[: pixels.ndim]), pixels
+Result = TypeVar("Result")
 
 
-def _decode_bmp(content: bytes) -> Array:
-    """imagecodecs believes the header, and crashes the process on a file that holds less."""
-    if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
-        raise ValueError("the BMP is cut short or damaged")
-    return pixels[..., 2::-1] if pixels.ndim == 3 else pixels
-
-
-@dataclass
-class Witness:
-    """A tracked file that is kept an eye on, since an acquisition that starts again would overwrite it."""
-
-    frame: int
-    name: str
-    stamp: Stamp
-    sample: PixelSample
-
-
-@dataclass
+@dataclass(frozen=True)
 class FolderSource:
-    """Time runs across the files. So do channels and z planes, if the names say so."""
+    """One position of a folder. Time runs across the files, and so do channels and z planes if the names say so."""
 
     listing: Listing
     position: str
     choice: Choice
     following: Following | None
-    recent: dict[tuple[Path, Stamp], tuple[Stack, Array]] = field(default_factory=dict)
+    last_picture: dict[tuple[Path, Stamp], tuple[Stack, Array]] = field(default_factory=dict)
     """The file that was read last. The sources of a position's channels share it, as it may hold them all."""
 
-    def __post_init__(self) -> None:
-        self._timing = self.following or Following()
-        self._planes: Planes | None = None
-        self._along: tuple[list[str], list[str]] = [], []
+    def read(self, start: int, past: Past) -> Reading:
+        """Yield the frames from `start` on."""
+        try:
+            yield from _FolderReader(self, past).read(start)
+        finally:
+            self.last_picture.clear()
+
+    def picture(self, name: str) -> tuple[Stack, Array]:
+        """Read a file of the folder, unless it is the last one that was read and has not changed."""
+        file = self.listing.folder / name
+        key = file, stamp(file)
+        picture = self.last_picture.get(key)
+        if picture is None:
+            self.last_picture.clear()
+            picture = self.last_picture[key] = read_picture(file)
+        return picture
+
+
+class _FolderReader:
+    """One pass over a position's frames."""
+
+    def __init__(self, source: FolderSource, past: Past) -> None:
+        self._source = source
+        self._listing = source.listing
+        self._choice = source.choice
+        self._timing = source.following or Following()
+        self._kind = "labels" if source.choice.kind == "labels" else "images"
+        self._past_files = {t: files[self._kind] for t, files in past.files.items() if self._kind in files}
+        if past.files or past.times_s:
+            self._listing.recall(source.position, self._past_files, past.times_s)
+        self._description = Description()
+        self._named = NamedAxes([], [])
+        self._assembly: Assembly | None = None
+        """None until a file has been read, and again when another channel appears."""
         self._surveyed: Series | None = None
-        self._wanted: list[tuple[str, str]] = []
-        self._kind = "labels" if self.choice.kind == "labels" else "images"
-        self._past_files: dict[int, list[str]] = {}
-        self._witnesses: list[Witness] = []
-        """The first frame that was read, and the newest."""
+        self._rewrites = RewriteCheck(self._listing, self._timing.grace_s)
+        self._given_up: list[int] = []
+        """The frames that lacked a file when their turn came."""
         self._reported_late: set[str] = set()
+
+    def read(self, start: int) -> Reading:
+        yield from self._wait_for_numbering()
+        self._named = NamedAxes([], self._series.planes())
+        t = start
+        while (yield from self._wait_for(t)):
+            yield from self._warn_of_latecomers()
+            files = self._series.files.get(t, {})
+            if self._is_archived(t):
+                yield Archived(t)
+            elif files and self._assembly is None:
+                yield from self._choose_planes(t, files)
+                if self._assembly and not self._has_wanted(files):
+                    continue  # only now is it known which files to wait for
+                yield from self._take(t, files)
+            else:
+                yield from self._take(t, files)
+            t += 1
+        yield from self._warn_of_latecomers()
 
     @property
     def _series(self) -> Series:
-        return self.listing.series_of(self.position)
-
-    def frames(self, start: int, watch: Watch) -> Frames:
-        try:
-            yield from self._frames(start, watch)
-        finally:
-            self.recent.clear()
-
-    def _frames(self, start: int, watch: Watch) -> Frames:
-        self._recall(watch.past)
-        yield from self._wait_for_numbering(watch)
-        self._planes = self._surveyed = None
-        self._along = [], self._series.along(1)
-        self._choice = self.choice
-        self._witnesses = []
-        passed: list[int] = []
-        t = start
-        while (yield from self._wait_for(t, watch)):
-            self._report_latecomers(passed, watch)
-            files = self._series.files.get(t, {})
-            if self._is_archived(t):
-                watch.archived.add(t)
-                t += 1
-                continue
-            if files and (self._planes is None or self._has_wanted(files)):
-                choosing = self._planes is None
-                frame = yield from self._read_patiently(t, files, watch)
-                if choosing and self._planes and not self._has_wanted(files):
-                    continue  # only now is it known which files to wait for
-                if frame:
-                    self.listing.mark_tracked(self.position, t, files.values())
-                    watch.files = {self._kind: sorted(files.values())}
-                    watch.timed_by_name = self._series.by_time
-                    yield frame
-            if not self._has_wanted(files):
-                passed.append(t)
-            t += 1
-        self._report_latecomers(passed, watch)
-
-    def _recall(self, past: Past) -> None:
-        self._past_files = {t: files[self._kind] for t, files in past.files.items() if self._kind in files}
-        if past.files or past.times_s:
-            self.listing.recall(self.position, self._past_files, past.times_s)
+        return self._listing.series_of(self._source.position)
 
     def _has_wanted(self, files: Files) -> bool:
-        return all(key in files for key in self._wanted)
+        """Whether a frame has all the files that are to be read. Until the planes are chosen, that is all of them."""
+        every_file = itertools.product(self._named.channels, self._named.planes)
+        return all(key in files for key in (self._assembly.wanted if self._assembly else every_file))
 
     def _has_gone(self, t: int) -> bool:
         """Whether frame t is in the run already, and a file of it is no longer in the folder."""
         stored = set(self._past_files.get(t, ())) & set(self._series.files.get(t, {}).values())
-        return not stored <= self.listing.present
+        return not stored <= self._listing.present
 
     def _is_archived(self, t: int) -> bool:
         """Files are archived oldest first. If only earlier ones are there, the acquisition may have begun again."""
@@ -142,191 +128,165 @@ class FolderSource:
             return False
         files = self._series.files
         later = itertools.takewhile(lambda frame: frame > t, reversed(files))
-        return any(not self.listing.present.isdisjoint(files[frame].values()) for frame in later)
+        return any(not self._listing.present.isdisjoint(files[frame].values()) for frame in later)
 
-    def _wait_for_numbering(self, watch: Watch) -> Waiting:
+    def _wait_for_numbering(self) -> Generator[Waiting, None, None]:
         """Names cannot be numbered before a few are there, least of all while they come in any order."""
-        first, since = None, time.monotonic()
-        while not self.listing.finished:
-            series, now = self._series, time.monotonic()
-            if first != (first := [(t, sorted(own.values())) for t, own in series.files.items()][:3]):
-                since = now
-            calm = now - max(since, self.listing.disorder_s) >= RETRY_GRACES * self._timing.grace_s
-            if (series.counted and not self.listing.disorder_s) or (len(first) == 3 and calm):
+        listing = self._listing
+        first_frames = None
+        changed_s = time.monotonic()
+        while not listing.finished:
+            series = self._series
+            now_s = time.monotonic()
+            before = first_frames
+            first_frames = list(itertools.islice(series.files.items(), 3))
+            if first_frames != before:
+                changed_s = now_s
+            is_calm = now_s - max(changed_s, listing.disorder_s) >= self._timing.patience_s
+            if (series.counted and not listing.disorder_s) or (len(first_frames) == 3 and is_calm):
                 return
-            watch.waiting_for = "enough files to see how they are numbered"
-            yield None
-            self.listing.refresh()
+            yield Waiting("enough files to see how they are numbered")
+            listing.refresh()
 
-    def _wait_for(self, t: int, watch: Watch) -> Generator[None, None, bool]:
-        """Until frame t's files are there and at rest, or are given up. False if there are no more frames."""
-        listing = self.listing
-        watch.due = t
-        overtaken_s = None
+    def _wait_for(self, t: int) -> Generator[Item, None, bool]:
+        """Wait until frame t's files are there and at rest, or are given up. Returns False if there are no more."""
+        listing = self._listing
+        overtaken_at_s = None
         checked_s = time.monotonic()
         while True:
-            now = time.monotonic()
-            self._survey(watch)
-            if overtaken_s is None and watch.available > t + 1:
-                overtaken_s = now
-            is_settled = listing.finished or self._is_settled(t, overtaken_s)
-            if is_settled or now - checked_s >= self._timing.grace_s:
-                checked_s = now
-                if self._check_witnesses() and is_settled:
+            now_s = time.monotonic()
+            is_finished = listing.finished  # asked first, since another position's thread may refresh the listing
+            self._survey(is_finished)
+            yield self._description
+            if overtaken_at_s is None and self._description.available > t + 1:
+                overtaken_at_s = now_s
+            is_settled = is_finished or self._is_settled(t, overtaken_at_s)
+            if is_settled or now_s - checked_s >= self._timing.grace_s:
+                checked_s = now_s
+                if self._rewrites.check_for_restart() and is_settled:
                     break
-            watch.waiting_for = f"the rest of frame {t}" if t in self._series.files else f"frame {t}"
-            yield None
+            yield Waiting(f"the rest of frame {t}" if t in self._series.files else f"frame {t}", t)
             listing.refresh()
-        watch.waiting_for = ""
         if listing.lost:
             raise Lost.at(listing.folder)
-        return t < watch.available
+        return t < self._series.length
 
-    def _survey(self, watch: Watch) -> None:
+    def _survey(self, is_finished: bool) -> None:
         """Take note of what the listing has gained."""
         series = self._series
         if series.early:
             raise StreamtrackError(
-                f"The source has changed: {series.early[0]} has come into {self.listing.folder}, and belongs before "
-                "the first frame that was tracked. Once all files are there, choose a new folder with -o."
+                f"The source has changed: {series.early[0]} has come into {self._listing.folder}, and belongs before "
+                f"the first frame that was tracked. Once all files are there, choose a new folder with {option('-o')}."
             )
-        if series is not self._surveyed and (channels := series.along(0)) != self._along[0]:  # one may start late
-            self._planes = None
-            self._along = channels, self._along[1]
-            self._wanted = [(channel, plane) for channel in channels for plane in self._along[1]]
+        if series is not self._surveyed and series.channels() != self._named.channels:  # one may start late
+            self._named = replace(self._named, channels=series.channels())
+            self._assembly = None
         self._surveyed = series
-        watch.available = next(reversed(series.files), -1) + 1
-        require_countable(watch.available, self.listing.folder)
-        watch.planned = watch.available if self.listing.finished else None
+        require_countable(series.length, self._listing.folder)
+        planned = series.length if is_finished else None
+        self._description = replace(self._description, available=series.length, planned=planned)
 
-    def _is_settled(self, t: int, overtaken_s: float | None) -> bool:
-        """Whether to stop waiting for frame t. `overtaken_s` is when a later frame was first seen."""
+    def _is_settled(self, t: int, overtaken_at_s: float | None) -> bool:
+        """Whether to stop waiting for frame t. `overtaken_at_s` is when a later frame was first seen."""
         if self._has_gone(t):
             return self._is_archived(t)
-        listing = self.listing
-        now = time.monotonic()
-        patience_s = RETRY_GRACES * self._timing.grace_s
+        listing = self._listing
+        now_s = time.monotonic()
+        patience_s = self._timing.patience_s
         files = self._series.files.get(t, {})
         # Until a file has been read and the channel picked, any file will do.
-        is_whole = self._has_wanted(files) if self._planes else bool(files)
+        is_whole = self._has_wanted(files) if self._assembly else bool(files)
         if not is_whole:
-            return overtaken_s is not None and now - max(overtaken_s, listing.disorder_s) >= patience_s
+            return overtaken_at_s is not None and now_s - max(overtaken_at_s, listing.disorder_s) >= patience_s
         rested_s = min(map(listing.rested_s, files.values()))
         if self._series.follows_a_pause(t):
-            return min(rested_s, now - listing.disorder_s) >= patience_s
+            return min(rested_s, now_s - listing.disorder_s) >= patience_s
         return rested_s >= self._timing.grace_s
 
-    def _check_witnesses(self) -> bool:
-        """Raise an error if a tracked file now holds another picture. False if one is still being written."""
-        listing = self.listing
-        for witness in self._witnesses:
-            file = listing.folder / witness.name
-            try:
-                current = stamp(file)
-                if current in (None, witness.stamp):
-                    continue
-                if not listing.finished and listing.rested_s(witness.name) < self._timing.grace_s:
-                    return False
-                witness.stamp = current
-                pixels = read_picture(file)[1]
-            except Exception:  # each codec has errors of its own, and a damaged file shows nothing either way
-                continue
-            if witness.sample.differs_from(pixels):
-                raise restarted(listing.folder, witness.frame)
-        return True
+    def _choose_planes(self, t: int, files: Files) -> Reading:
+        """Learn from a file of frame t what the folder holds, and which of it to read."""
+        folder = self._listing.folder
+        describe = partial(read_picture, folder / min(files.values()), described=True)
+        picture = yield from self._patiently(describe, t, files)
+        if isinstance(picture, Unreadable):
+            yield picture
+            return
+        stack = self._named.whole_stack(picture[0], folder, self._description.available, self._choice)
+        yield replace(self._description, stack=stack)
+        self._assembly = Assembly.choose(stack, self._named, self._choice)
+        layout = self._assembly.planes.layout
+        if "c" in self._named.labels:  # its number would change if another channel came
+            self._choice = replace(self._choice, channel=self._named.channels[layout.tracked])
+        self._description = replace(self._description, layout=layout, stack=stack)
+        yield self._description
 
-    def _read_patiently(self, t: int, files: Files, watch: Watch) -> Generator[None, None, Frame | None]:
+    def _take(self, t: int, files: Files) -> Reading:
+        """Yield frame t if it has its files."""
+        if not self._has_wanted(files):
+            self._given_up.append(t)
+            return
+        if self._assembly is None:
+            return
+        result = yield from self._patiently(partial(self._read, t, files, self._assembly), t, files)
+        if isinstance(result, ReadFrame):
+            self._listing.mark_tracked(self._source.position, t, files.values())
+            layout = replace(self._assembly.planes.layout, shape=np.asarray(result.frame.image).shape)
+            if layout != self._description.layout:  # a picture of another size
+                self._description = replace(self._description, layout=layout)
+                yield self._description
+        yield result
+
+    def _patiently(
+        self, read: Callable[[], Result], t: int, files: Files
+    ) -> Generator[Waiting, None, Result | Unreadable]:
         """A copy can stall, so an unreadable file is given until a later frame is there and it has long been still."""
-        listing, read = self.listing, partial(self._read, t, files, watch)
+        listing = self._listing
+        name = files[self._assembly.wanted[0]] if self._assembly else min(files.values())
+        waiting = cannot_read_yet(t)
         while True:
             # What permits giving up is judged before the read, never after it.
-            still = (
-                not listing.finished
-                and min(map(listing.rested_s, files.values())) >= RETRY_GRACES * self._timing.grace_s
-            )
-            last = listing.finished or (still and next(reversed(self._series.files), -1) > t)
-            trial, file = Watch(), listing.folder / files.get(self._wanted[0], min(files.values()))
+            is_last_try = listing.finished or self._is_left_behind(t, files)
             try:
-                frame = yield from retried(read, t, file, watch if last else trial, listing.is_empty)
-                if last or not trial.unreadable:
-                    return frame
-                watch.waiting_for = f"frame {t}, which cannot be read yet"
+                result = yield from retried(read, waiting, listing.folder / name, listing.is_empty)
+                if is_last_try or not isinstance(result, Unreadable):
+                    return result
+                waiting = cannot_read_yet(t)
             except Lost:
                 if listing.finished:
                     raise
-                watch.waiting_for = f"{listing.folder.name}, which has gone"
+                waiting = Waiting(f"{listing.folder.name}, which has gone", t)
             listing.refresh()
 
-    def _read(self, t: int, files: Files, watch: Watch) -> Frame | None:
-        began, folder = time.monotonic(), self.listing.folder
-        planes = self._planes = self._planes or self._choose(folder / min(files.values()), watch)
-        if not self._has_wanted(files):
-            return None
-        name = files[self._wanted[0]]
-        stamp_before = stamp(folder / name)
-        stacks, arrays = zip(*(self._picture(folder / files[key]) for key in self._wanted), strict=True)
-        inner = planes.index(0)[len(planes.axes) - self._file_ndim :]
-        if arrays[0].ndim != self._file_ndim:
-            raise ValueError(f"its shape is {arrays[0].shape}, unlike that of the other files")
-        pixels = np.stack([array[inner] for array in arrays]) if len(arrays) > 1 else arrays[0][inner]
-        time_s = stacks[0].times_s.get(0, self._series.times_s.get(t))
-        frame = Frame(t, planes.frame(pixels), time_s=time_s, stage_um=stacks[0].stage_um)
-        self._witnesses[1:] = [Witness(t, name, stamp_before, PixelSample.of(arrays[0]))]
-        watch.read_s = time.monotonic() - began
-        return frame
+    def _is_left_behind(self, t: int, files: Files) -> bool:
+        rested_s = min(map(self._listing.rested_s, files.values()))
+        return rested_s >= self._timing.patience_s and self._series.length > t + 1
 
-    def _picture(self, file: Path) -> tuple[Stack, Array]:
-        if (key := (file, stamp(file))) not in self.recent:
-            self.recent.clear()
-            self.recent[key] = read_picture(file)
-        return self.recent[key]
-
-    def _choose(self, file: Path, watch: Watch) -> Planes:
-        """As if the files were one array: time, then the axes that their names give, then their own."""
-        one, choice = read_picture(file, described=True)[0], self._choice
-        named = {axis: labels for axis, labels in zip("cz", self._along, strict=True) if len(labels) > 1}
-        outer = "t" + "".join(named)
-        shape = (watch.available, *map(len, named.values()), *one.shape)
-        watch.stack = replace(
-            one,
-            name=str(self.listing.folder),
-            shape=shape,
-            axes=one.axes and outer + one.axes,
-            channel_names=tuple(named.get("c", one.channel_names)),
-            times_s={},
+    def _read(self, t: int, files: Files, assembly: Assembly) -> ReadFrame:
+        began_s = time.monotonic()
+        names = [files[key] for key in assembly.wanted]
+        stamp_before = stamp(self._listing.folder / names[0])
+        stacks, pictures = zip(*map(self._source.picture, names), strict=True)
+        image = assembly.image(list(pictures))
+        series = self._series
+        time_s = stacks[0].times_s.get(0, series.times_s.get(t))
+        self._rewrites.remember(t, names[0], stamp_before, pictures[0])
+        return ReadFrame(
+            Frame(t, image, time_s=time_s, stage_um=stacks[0].stage_um),
+            read_s=time.monotonic() - began_s,
+            files={self._kind: sorted(files.values())},
+            timed_by_name=series.by_time,
         )
-        word = (choice.channel or "").casefold()
-        if (
-            "c" not in (watch.stack.axes or "c")
-            and word.isalpha()
-            and word in re.split(r"[\W_\d]+", file.stem.casefold())
-        ):
-            watch.stack = replace(watch.stack, channel_names=(word,))  # the only channel so far
-        if choice.axes:  # it may describe the whole, or one file
-            axes = choice.axes.lower()
-            choice = replace(choice, axes=outer + axes if len(axes) == len(one.shape) else axes)
-        planes = choose_planes(watch.stack, choice)
-        if not planes.axes.startswith(outer):
-            raise StreamtrackError(f"The files' names give the axes {outer}, so --axes must begin with those.")
-        picked = dict(zip(outer, planes.index(0), strict=False))
-        channels, depths = (
-            labels[own : own + 1] if isinstance(own := picked.get(axis, 0), int) else labels
-            for axis, labels in zip("cz", self._along, strict=True)
-        )
-        self._wanted = [(channels[0], depth) for depth in depths]
-        if "c" in named:  # its number would change if another channel came
-            self._choice = replace(self._choice, channel=named["c"][planes.layout.tracked])
-        self._file_ndim, watch.layout = len(one.shape), planes.layout
-        return planes
 
-    def _report_latecomers(self, passed: list[int], watch: Watch) -> None:
-        """Warn of files that came too late to be tracked. `passed` are the frames that were given up."""
+    def _warn_of_latecomers(self) -> Iterator[Notice]:
+        """Warn of files that came too late to be tracked."""
         series = self._series
         remedy = "To have it, track into a new folder."
-        for t in [t for t in passed[-100:] if self._has_wanted(series.files.get(t, {}))]:
-            passed.remove(t)
-            watch.warnings.append(f"Frame {t} came after it was given up. {remedy}")
+        for t in self._given_up[-100:]:
+            if self._has_wanted(series.files.get(t, {})):
+                self._given_up.remove(t)
+                yield Notice(f"Frame {t} came after it was given up. {remedy}")
         for name in series.late:
             if name not in self._reported_late:
                 self._reported_late.add(name)
-                watch.warnings.append(f"{name} came after a later file had been tracked. {remedy}")
+                yield Notice(f"{name} came after a later file had been tracked. {remedy}")

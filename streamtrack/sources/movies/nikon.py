@@ -13,7 +13,7 @@ from nd2.structures import FrameMetadata, NETimeLoop, TimeLoop, XYPosLoop
 
 from streamtrack.columns import Array
 from streamtrack.sources.axes import Choice, Index, Stack
-from streamtrack.sources.movies.source import Movie, Reader, must_open, position_names
+from streamtrack.sources.movies.source import Movie, PixelReader, must_open, position_names
 from streamtrack.units import Calibration
 
 IN_PICTURE = "CYXS"
@@ -51,7 +51,7 @@ class _SharedFile:
         self.position_names = [point.name or f"XYPos:{k}" for k, point in enumerate(points)] or [""]
 
     @contextlib.contextmanager
-    def open_position(self, position: int) -> Iterator[tuple[Stack, Reader]]:
+    def open_position(self, position: int) -> Iterator[tuple[Stack, PixelReader]]:
         """What the file says about a position, and a function that reads its pixels."""
         with self._lock:
             self._file.open()

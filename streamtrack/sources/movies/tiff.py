@@ -18,7 +18,7 @@ from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.limits import require_decodable
 from streamtrack.sources.locations import leads_inside
 from streamtrack.sources.movies.ome_xml import images_in, other_files_in
-from streamtrack.sources.movies.source import Movie, Reader, must_open, position_names
+from streamtrack.sources.movies.source import Contents, Movie, PixelReader, must_open, position_names
 from streamtrack.sources.sharing import open_shared, wait_for_turn
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
@@ -40,7 +40,7 @@ def read_tiff(file: Path, shape: tuple[int, ...] | None = None) -> Array:
     return pixels
 
 
-def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[str, Movie], set[str]]:
+def tiff_contents(file: Path, choice: Choice) -> Contents:
     """The positions in a file by name, and the names of the other files that they reach into."""
     with must_open(file), _complaints() as complaints, _open(file) as tiff:
         # Further series in a file that is not OME are thumbnails.
@@ -56,8 +56,8 @@ def tiff_movies(file: Path, choice: Choice, warnings: list[str]) -> tuple[dict[s
             movies += [Movie(file, partial(_open_movie, file, number, k), choice, k, _axes(own)) for k in range(count)]
             if own.is_multifile:
                 parts |= {page.parent.filename for page in own.pages if page is not None}
-    warnings += [f"{file.name} is damaged or incomplete, so frames may be absent: {text}" for text in complaints[:1]]
-    return dict(zip(position_names(names), movies, strict=True)), parts
+    warnings = [f"{file.name} is damaged or incomplete, so frames may be absent: {text}" for text in complaints[:1]]
+    return Contents(dict(zip(position_names(names), movies, strict=True)), parts, warnings)
 
 
 def holds_a_movie(file: Path, choice: Choice) -> bool:
@@ -101,7 +101,7 @@ def read_time_point(file: Path, described: bool) -> tuple[Stack, Array]:
 
 
 @contextlib.contextmanager
-def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack, Reader]]:
+def _open_movie(file: Path, number: int, position: int) -> Iterator[tuple[Stack, PixelReader]]:
     import zarr
 
     with _open(file) as tiff:

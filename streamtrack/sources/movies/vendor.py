@@ -13,7 +13,7 @@ import numpy as np
 from streamtrack.errors import StreamtrackError, require_extra
 from streamtrack.sources.axes import Choice, Stack, axes_from_names
 from streamtrack.sources.movies.ome_xml import Described, images_in
-from streamtrack.sources.movies.source import Movie, Reader, must_open, position_names
+from streamtrack.sources.movies.source import Movie, PixelReader, must_open, position_names
 from streamtrack.units import Calibration
 
 PLUGINS = {".lif": "bioio_lif", ".czi": "bioio_czi"}
@@ -74,7 +74,9 @@ def _interval_s(image: Any, lazy: Any) -> float | None:
 
 
 @contextlib.contextmanager
-def _open_scene(file: Path, scene: int, described: Callable[[], list[Described]]) -> Iterator[tuple[Stack, Reader]]:
+def _open_scene(
+    file: Path, scene: int, described: Callable[[], list[Described]]
+) -> Iterator[tuple[Stack, PixelReader]]:
     image = _reader(file)
     lazy = _lazy_pixels(image, scene)
     sizes = image.physical_pixel_sizes

@@ -1,77 +1,113 @@
 """Puts the pushed images of one position together into frames."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import PROJECTIONS, Choice, Planes, Stack, choose_channels, choose_planes
-from streamtrack.sources.protocol import Watch
+from streamtrack.sources.axes import PROJECTIONS, Choice, Layout, Planes, Stack, choose_channels, choose_planes
+from streamtrack.sources.protocol import Description, Notice
 from streamtrack.sources.push.spill import Shot
 from streamtrack.units import Calibration
 
-Parts = list[tuple[Shot, Array]]
+
+class Taken(NamedTuple):
+    """A pushed image whose pixels are at hand."""
+
+    shot: Shot
+    pixels: Array
 
 
 class Assembly:
-    def __init__(self) -> None:
-        self._planes: dict[str, Planes] = {}
-        self._shape: tuple[int, ...] = ()
-        self.begun = False
+    """Makes frames of one position. Its first frame decides the channels and planes of all."""
 
-    def frame(self, parts: Parts, choice: Choice, calibration: Calibration, watch: Watch) -> Frame:
-        """Raises ValueError if the tracked channel is incomplete or has changed its shape."""
-        plan, tracked = parts[0][0].plan, parts[0][0].tracked
-        stacks = {name: _stacked([part for part in parts if part[0].channel == name], plan[name]) for name in plan}
-        if (pixels := stacks[tracked]) is None:
+    def __init__(self, choice: Choice) -> None:
+        self.description = Description()
+        """It has a layout once the first frame has been made."""
+        self._choice = choice
+        self._planes: dict[str, Planes] = {}
+        """For each channel that lies along an axis of the tracked image."""
+        self._shape: tuple[int, ...] = ()
+
+    def frame(self, images: list[Taken], calibration: Calibration) -> tuple[Frame, list[Notice]]:
+        """Make a frame, with warnings. Raises ValueError if the tracked channel is incomplete or of another shape."""
+        plan = images[0].shot.plan
+        tracked = images[0].shot.tracked
+        by_channel = {name: [image for image in images if image.shot.channel == name] for name in plan}
+        stacks = {name: _stacked(by_channel[name], plan[name]) for name in plan}
+        pixels = stacks.pop(tracked)
+        if pixels is None:
             raise ValueError("not all of its planes came")
-        shot = next(shot for shot, _ in parts if shot.channel == tracked)
-        if not self.begun:
-            self._choose(pixels, shot, choice, calibration, watch)
-        elif pixels.shape != self._shape and choice.z in PROJECTIONS and self._is_one_plane(parts, tracked):
-            self._choose(pixels, shot, choice, calibration, Watch())  # any number of planes gives the same picture size
+        shot = by_channel[tracked][0].shot
+        layout = self.description.layout
+        if layout is None:
+            self.description = self._choose(pixels, shot, calibration)
+            layout = self.description.layout
+            assert layout
+        elif pixels.shape != self._shape and self._gives_same_projection(by_channel[tracked], layout):
+            self._choose(pixels, shot, calibration)
         if pixels.shape != self._shape:
             raise ValueError(f"its shape is {pixels.shape[1:]}, and that of the frames before was {self._shape[1:]}")
-        assert watch.layout
-        main = watch.layout.channels[watch.layout.tracked]
-        images: dict[str, Array | None] = {name: own.frame(pixels[own.index(0)]) for name, own in self._planes.items()}
-        for name in filter(tracked.__ne__, plan):  # these came as images of their own
-            stack, planes = stacks[name], self._planes[main]
-            if stack is not None and stack.shape == pixels.shape:
-                images[name] = planes.frame(stack[planes.index(0)])
-            elif stack is not None and stack.shape[1:] == watch.layout.shape:  # one plane, beside a projection
-                images[name] = stack[0]
+
+        tracked_name = layout.channels[layout.tracked]
+        channels: dict[str, Array | None] = {name: _cut(pixels, planes) for name, planes in self._planes.items()}
+        warnings = []
+        for name, stack in stacks.items():  # these came as images of their own
+            channels[name] = None
+            if stack is None:
+                continue
+            if stack.shape == pixels.shape:
+                channels[name] = _cut(stack, self._planes[tracked_name])
+            elif stack.shape[1:] == layout.shape:  # one plane, beside a projection
+                channels[name] = stack[0]
             else:
-                images[name] = None
-                watch.warnings += [f"The channel {name} is not measured where its size differs."] * (stack is not None)
-        return Frame(shot.index, images[main], time_s=shot.time_s, stage_um=shot.stage_um, channels=images)
+                warnings.append(Notice(f"The channel {name} is not measured where its size differs."))
+        frame = Frame(shot.index, channels[tracked_name], time_s=shot.time_s, stage_um=shot.stage_um, channels=channels)
+        return frame, warnings
 
-    def _is_one_plane(self, parts: Parts, channel: str) -> bool:
-        """Whether each image of this channel is one plane of the usual size."""
-        usual = next(iter(self._planes.values())).layout.shape
-        return all(pixels.shape == usual for shot, pixels in parts if shot.channel == channel)
+    def _gives_same_projection(self, planes: list[Taken], layout: Layout) -> bool:
+        """Any number of planes of the usual size gives a projection of that size."""
+        return self._choice.z in PROJECTIONS and all(plane.pixels.shape == layout.shape for plane in planes)
 
-    def _choose(self, pixels: Array, shot: Shot, choice: Choice, calibration: Calibration, watch: Watch) -> None:
-        axes = "tzyx" if shot.plan[shot.tracked] > 1 else "tyx" if pixels.ndim == 3 else None
-        name, own = f"The movie of position {shot.position}", (shot.tracked,) * bool(shot.tracked)
-        watch.stack = stack = Stack(name, pixels.shape, str(pixels.dtype), axes, own, calibration)
-        choice = replace(choice, axes=choice.axes and "t" + choice.axes.lower().removeprefix("t"))
-        merged = _merged_names(shot, choice) if own else ()
-        choice = replace(choice, channel=None, measure=(), merge=()) if own else choice
+    def _choose(self, pixels: Array, shot: Shot, calibration: Calibration) -> Description:
+        """Decide how images of this shape are cut into channels and planes."""
+        axes = None
+        if shot.plan[shot.tracked] > 1:
+            axes = "tzyx"
+        elif pixels.ndim == 3:
+            axes = "tyx"
+        choice = self._choice
+        if choice.axes:
+            choice = replace(choice, axes="t" + choice.axes.lower().removeprefix("t"))
+        names: tuple[str, ...] = ()
+        merged: tuple[str, ...] = ()
+        if shot.tracked:  # each channel comes as an image of its own, so there is none to choose within it
+            names = (shot.tracked,)
+            merged = _merged_names(shot, choice)
+            choice = replace(choice, channel=None, measure=(), merge=())
+        stack = Stack(
+            f"The movie of position {shot.position}", pixels.shape, str(pixels.dtype), axes, names, calibration
+        )
         layout = choose_planes(stack, choice).layout
-        channels = " merged with ".join(f"channel {name}" for name in (*own, *merged))
-        picked = ", ".join(filter(None, (channels, layout.picked)))
-        watch.layout = replace(layout, picked=picked, merged=merged or layout.merged)
         self._planes = {
-            label: choose_planes(stack, replace(choice, beside=(k, label))) for k, label in layout.channels.items()
+            name: choose_planes(stack, replace(choice, beside=(number, name)))
+            for number, name in layout.channels.items()
         }
-        self._shape, self.begun = pixels.shape, True
+        self._shape = pixels.shape
+        channel_words = " merged with ".join(f"channel {name}" for name in (*names, *merged))
+        picked = ", ".join(filter(None, (channel_words, layout.picked)))
+        return Description(replace(layout, picked=picked, merged=merged or layout.merged), stack)
+
+
+def _cut(stack: Array, planes: Planes) -> Array:
+    return planes.frame(stack[planes.index(0)])
 
 
 def _merged_names(shot: Shot, choice: Choice) -> tuple[str, ...]:
-    """Of the channels to merge with the tracked one, where each comes as an image of its own."""
+    """Return the channels to merge with the tracked one, where each comes as an image of its own."""
     if not choice.merge:
         return ()
     names = list(shot.plan)
@@ -81,9 +117,11 @@ def _merged_names(shot: Shot, choice: Choice) -> tuple[str, ...]:
     return tuple(names[number] for number in chosen[1:])
 
 
-def _stacked(parts: Parts, planes: int) -> Array | None:
-    """With a time axis of length 1."""
-    if not parts or len(parts) != planes or len({pixels.shape for _, pixels in parts}) > 1:
+def _stacked(images: list[Taken], plane_count: int) -> Array | None:
+    """Return one channel's planes with a time axis of length 1, or None if they are incomplete or differ in size."""
+    if not images or len(images) != plane_count or len({image.pixels.shape for image in images}) > 1:
         return None
-    ordered = [pixels for _, pixels in sorted(parts, key=lambda part: part[0].plane)]
-    return np.stack(ordered)[None] if planes > 1 else ordered[0][None]
+    if plane_count == 1:
+        return images[0].pixels[None]
+    in_order = sorted(images, key=lambda image: image.shot.plane)
+    return np.stack([image.pixels for image in in_order])[None]

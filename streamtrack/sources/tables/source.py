@@ -17,7 +17,16 @@ from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.folder.seqinfo import SeqInfo
 from streamtrack.sources.limits import MAX_FRAME
-from streamtrack.sources.protocol import SOLE_POSITION, Found, Frames, Search, Watch
+from streamtrack.sources.protocol import (
+    SOLE_POSITION,
+    Description,
+    FoundPosition,
+    Notice,
+    Past,
+    ReadFrame,
+    Reading,
+    Search,
+)
 from streamtrack.sources.tables.columns import Table, balls
 from streamtrack.sources.tables.frames import frames_and_times
 from streamtrack.sources.tables.positions import positions_of
@@ -38,12 +47,13 @@ class DetectionTable:
     label_rows: bool = False
     """Label each detection with its row of the sheet, from 1, whatever ids the table has."""
 
-    def positions(self, search: Search) -> Found:
+    def positions(self) -> Search:
         """Each field of view in the table, by name."""
         calibration = self.settings.calibration
         table = Table(self.file, calibration)
+        warnings: list[str] = []
         if table.strays:
-            search.warnings.append(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
+            warnings.append(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
         if not len(table.sheet):
             raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
         names, position = positions_of(table.sheet, table.moments())
@@ -52,25 +62,29 @@ class DetectionTable:
             frame = table.frames(info.length)
             times_s = np.full(len(frame), np.nan)
         else:
-            frame, times_s = frames_and_times(table, position, calibration.interval_s, search.warnings)
+            frame, times_s = frames_and_times(table, position, calibration.interval_s, warnings)
         order = np.lexsort((frame, position))
         _require_no_leap(table, frame, position, order)
 
         centre = table.centres()
         ndim = centre.shape[1]
         covariance = table.covariances(ndim, calibration.voxel_depth or 1)
-        cells = "a table of points" if covariance is None else "a table of shapes"
+        bare_points = covariance is None
         if covariance is None:
-            covariance = self._points(centre, frame + 2 * MAX_FRAME * position, search.warnings)
+            covariance = self._points(centre, frame + 2 * MAX_FRAME * position, warnings)
         shape = info.shape if info else None
-        found = Detections.from_ellipses(centre, covariance, _scores(table, search.warnings), shape)
+        found = Detections.from_ellipses(centre, covariance, _scores(table, warnings), shape)
         found = replace(found, label=_row_numbers(table) if self.label_rows else _labels(table))
         found = replace(found, carried=_carried(table.further_columns()))
-        layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells)
+        words = "a table of points" if bare_points else "a table of shapes"
+        layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells=words, bare_points=bare_points)
+        yield from map(Notice, warnings)
         length = info.length if info else None
         rows_of = np.split(order, position[order].searchsorted(range(1, len(names))))
         for name, rows in natsorted(zip(names, rows_of, strict=True), key=lambda pair: pair[0]):
-            yield name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times_s[rows], layout, length)
+            yield FoundPosition(
+                name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times_s[rows], layout, length)
+            )
 
     def _points(self, centre: Floats, frame: Ints, warnings: list[str]) -> Floats:
         """Covariances for cells whose size the table does not give. No two positions share a number in `frame`."""
@@ -90,7 +104,7 @@ class TrackMateSpots:
 
     file: Path
 
-    def positions(self, search: Search) -> Found:
+    def positions(self) -> Search:
         """Its only one."""
         session = read_trackmate(self.file)
         found = Detections.from_ellipses(session.centre_px, session.covariance_px2, shape=session.shape)
@@ -98,9 +112,11 @@ class TrackMateSpots:
         # A file that streamtrack wrote also has the cells that were not seen.
         seen = np.flatnonzero(session.features.get("ESTIMATED", np.zeros(len(found))) != 1)
         axes = "t" + "zyx"[-session.centre_px.shape[1] :]
-        layout = Layout(session.shape or (), "", axes, "TrackMate's spots", session.calibration)
+        layout = Layout(session.shape or (), "", axes, calibration=session.calibration, cells="TrackMate's spots")
         times_s = np.full(len(seen), np.nan)
-        yield SOLE_POSITION, _Rows(found.subset(seen), session.frame[seen], times_s, layout, session.length)
+        yield FoundPosition(
+            SOLE_POSITION, _Rows(found.subset(seen), session.frame[seen], times_s, layout, session.length)
+        )
 
 
 def _carried(columns: pd.DataFrame) -> pa.Table | None:
@@ -131,18 +147,19 @@ class _Rows:
     length: int | None
     """If it is known, frames before the first row and after the last have no cells either."""
 
-    def frames(self, start: int, watch: Watch) -> Frames:
+    def read(self, start: int, past: Past) -> Reading:
         is_timed = ~np.isnan(self.time_s)
         frames, first = np.unique(self.frame[is_timed], return_index=True)
         times_s = self.time_s[is_timed][first]
         time_of = dict(zip(frames.tolist(), times_s.tolist(), strict=True))
         intervals = np.diff(times_s) / np.diff(frames)
         usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
-        watch.layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
-        watch.available = watch.planned = self.length or int(self.frame[-1]) + 1
-        for t in range(max(start, 0 if self.length else int(self.frame[0])), watch.available):
+        layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
+        length = self.length or int(self.frame[-1]) + 1
+        yield Description(layout, available=length, planned=length)
+        for t in range(max(start, 0 if self.length else int(self.frame[0])), length):
             rows = np.arange(*self.frame.searchsorted([t, t + 1]))
-            yield Frame(t, time_s=time_of.get(t), detections=self.found.subset(rows))
+            yield ReadFrame(Frame(t, time_s=time_of.get(t), detections=self.found.subset(rows)))
 
 
 def _scores(table: Table, warnings: list[str]) -> Floats | float:

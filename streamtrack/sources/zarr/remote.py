@@ -19,7 +19,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import ObjectStore, StorePath
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.locations import ZARR_METADATA
+from streamtrack.sources.locations import ZARR_METADATA, FileStamp, Stamp
 
 S3_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SKIP_SIGNATURE")
 """With none of these set a bucket is read as a public one, and no service is asked for credentials."""
@@ -112,10 +112,10 @@ class Remote:
         store.server = self._server
         return StorePath(store, self.key)
 
-    def stamp(self) -> tuple[object, int, int] | None:
+    def stamp(self) -> Stamp:
         with self.explained(), self._unless_absent():
             head = obstore.head(self._server.store, self.key)
-            return head["e_tag"], head["size"], round(1e9 * head["last_modified"].timestamp())
+            return FileStamp(head["e_tag"], head["size"], round(1e9 * head["last_modified"].timestamp()))
         return None
 
     def folders(self) -> list[str]:

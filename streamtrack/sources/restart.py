@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 
 ROW_STEP = 8
 
@@ -37,7 +37,8 @@ def restarted(where: object, frame: int) -> StreamtrackError:
     """The error for a tracked frame that now holds another picture."""
     return StreamtrackError(
         f"The source has changed: frame {frame} of {where} was replaced after it was tracked, as when an acquisition "
-        "is started again. The run keeps what it had. To track the new frames, choose a new folder with -o."
+        "is started again. The run keeps what it had. To track the new frames, choose a new folder with "
+        f"{option('-o')}."
     )
 
 
