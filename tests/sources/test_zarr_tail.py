@@ -216,3 +216,16 @@ def test_written_zeros_and_skipped_frames_before_the_first_data_stall_nothing(tm
     said = Said()
     frames = frames_of(tmp_path / "a", 0, said, Following(60, grace_s=0.05))
     assert [next(frames).index for _ in range(3)] == [0, 2, 4]
+
+
+def test_empty_folders_of_later_frames_do_not_make_a_late_frame_count_as_skipped(tmp_path):
+    array = zarr.create_array(tmp_path / "a", shape=MOVIE.shape, chunks=(1, *MOVIE.shape[1:]), dtype=MOVIE.dtype)
+    array[0] = MOVIE[0]
+    for t in range(1, 6):
+        (tmp_path / "a" / "c" / str(t) / "0").mkdir(parents=True)
+    said = Said()
+    frames = poll_frames(ZarrSource(tmp_path / "a", Choice(), Following(grace_s=0)), 0, said)
+    assert [frame.index for frame in itertools.islice(frames, 20) if frame] == [0]
+    assert (said.waiting_for, said.description.available) == ("frame 1", 1)
+    array[1] = MOVIE[1]
+    np.testing.assert_array_equal(next(waited(frames)).image, MOVIE[1])

@@ -108,7 +108,7 @@ class ArrayFiles:
             return Snapshot(problem=str(error))
 
     def listed_block(self, known: int) -> int:
-        """List the files, and return the highest block that has been begun for any channel, or -1."""
+        """List the files, and return the highest block that has been begun for any channel, if it is above `known`."""
         if not isinstance(self._path, Path):
             return self.probed_block(known)
         # For the key c/0/0/0/0 with time as the second axis, this is c/*/ and the block is the name inside that.
@@ -118,10 +118,13 @@ class ArrayFiles:
         folder_pattern, _, name_start = before_time.rpartition("/")
         with_block = re.compile(re.escape(name_start).replace(r"\*", r"\d+") + r"(\d+)(?:\.|$)")
         folders = self._path.glob(folder_pattern) if folder_pattern else [self._path]
-        highest = -1
+        highest = known
         for folder in filter(Path.is_dir, folders):
-            matches = map(with_block.match, os.listdir(folder))  # noqa: PTH208
-            highest = max([highest, *(int(match[1]) for match in matches if match)])
+            matches = filter(None, map(with_block.match, os.listdir(folder)))  # noqa: PTH208
+            later = sorted(
+                ((int(match[1]), match.string) for match in matches if int(match[1]) > highest), reverse=True
+            )
+            highest = next((block for block, name in later if _holds_a_file(folder / name)), highest)
         return highest
 
     def probed_block(self, known: int) -> int:
@@ -214,6 +217,11 @@ class ArrayFiles:
             file = self._path / self._array.metadata.encode_chunk_key(numbers)
             parts[file] = tuple(slice(numbers[axis] * step, (numbers[axis] + 1) * step) for axis, step in steps.items())
         return parts
+
+
+def _holds_a_file(path: Path) -> bool:
+    """An empty folder shows nothing: acquire-zarr makes those of later frames while its writing lags behind."""
+    return not path.is_dir() or any(files for _, _, files in os.walk(path))
 
 
 def _pieces(size: int, step: int) -> int:
