@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 from streamtrack.errors import require_extra
 
 
@@ -31,8 +32,9 @@ def acquire(
     The images are saved, whatever becomes of the tracking.
     """
     require_extra("microscope", "pymmcore_plus", "ruamel")
-    from streamtrack.cli.actions.acquire import run_acquire
-    from streamtrack.cli.settings_flags import settings_from
+    with importing():
+        from streamtrack.cli.actions.acquire import run_acquire
+        from streamtrack.cli.settings_flags import settings_from
 
     tracking_options = {
         "channel": channel,

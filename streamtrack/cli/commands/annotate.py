@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 from streamtrack.errors import StreamtrackError
 
 
@@ -36,8 +37,9 @@ def annotate(
 
     To go on with annotations that you have begun, give the same command again.
     """
-    from streamtrack.cli.actions.annotate import run_annotate
-    from streamtrack.sources.axes import VOLUME, Choice
+    with importing():
+        from streamtrack.cli.actions.annotate import run_annotate
+        from streamtrack.sources.axes import VOLUME, Choice
 
     planes = z and z.lower()
     if planes == VOLUME:

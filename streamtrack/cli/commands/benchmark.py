@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def benchmark(
@@ -17,6 +18,7 @@ def benchmark(
 
     It also checks that the chosen device finds the same cells as the CPU.
     """
-    from streamtrack.cli.actions.benchmark import run_benchmark
+    with importing():
+        from streamtrack.cli.actions.benchmark import run_benchmark
 
     run_benchmark(device, model, frames, size)

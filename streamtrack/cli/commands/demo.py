@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def demo(
@@ -23,6 +24,7 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Track a simulated microscope live, and score the result."""
-    from streamtrack.cli.actions.demo import run_demo
+    with importing():
+        from streamtrack.cli.actions.demo import run_demo
 
     raise typer.Exit(run_demo(output, frames, seed, device, cells))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def evaluate(
@@ -25,6 +26,7 @@ def evaluate(
     ] = "TRA",
 ) -> None:
     """Score a result against ground truth, or rank several results."""
-    from streamtrack.cli.actions.evaluate import run_evaluate
+    with importing():
+        from streamtrack.cli.actions.evaluate import run_evaluate
 
     run_evaluate(results, position, truth, margin, as_json, errors, original, measure)

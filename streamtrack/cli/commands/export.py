@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 FORMATS = "csv, parquet, tracks, ctc, mot, geff, trackmate, imagej, napari, labels, movie"
 TABLES = "summary, wells, conditions, growth, cycles, survival, relatives, fates, motion, msd, traces, cells"
@@ -29,9 +30,10 @@ def export(
     max_area: options.MaxArea = None,
 ) -> None:
     """Write a run's tracks or a table of its analysis to a file."""
-    from streamtrack.cli.actions.export import run_export
-    from streamtrack.cli.analysis_flags import AnalysisFlags
-    from streamtrack.runs.reader import open_run
+    with importing():
+        from streamtrack.cli.actions.export import run_export
+        from streamtrack.cli.analysis_flags import AnalysisFlags
+        from streamtrack.runs.reader import open_run
 
     flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
     run_export(open_run(run, position, original, interval, pixel_size), format_name, output, margin, flags)

@@ -1,6 +1,7 @@
 """The options and help of `streamtrack inspect`."""
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def inspect(
@@ -10,6 +11,7 @@ def inspect(
 
     It also names any option that tracking the movie would need.
     """
-    from streamtrack.cli.inspecting import run_inspect
+    with importing():
+        from streamtrack.cli.inspecting import run_inspect
 
     run_inspect(source, axes, channel or [], z)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def preview(
@@ -32,9 +33,10 @@ def preview(
 
     The picture shows the first frame, a middle one and the last. Look at it before you track the whole movie.
     """
-    from streamtrack.cli.actions.preview import run_preview
-    from streamtrack.cli.settings_flags import settings_from
-    from streamtrack.pipeline.job import Job
+    with importing():
+        from streamtrack.cli.actions.preview import run_preview
+        from streamtrack.cli.settings_flags import settings_from
+        from streamtrack.pipeline.job import Job
 
     chosen_settings = settings_from(
         settings, assignments, diameter, pixel_size_um=pixel_size, z_step_um=z_step, interval_min=interval

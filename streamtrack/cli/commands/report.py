@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def report(
@@ -29,9 +30,10 @@ def report(
     max_area: options.MaxArea = None,
 ) -> None:
     """Write a report of a run, as one HTML file that works offline."""
-    from streamtrack.cli.actions.report import run_report
-    from streamtrack.cli.analysis_flags import AnalysisFlags
-    from streamtrack.runs.reader import open_run
+    with importing():
+        from streamtrack.cli.actions.report import run_report
+        from streamtrack.cli.analysis_flags import AnalysisFlags
+        from streamtrack.runs.reader import open_run
 
     flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
     run_report(open_run(run, position, original, interval, pixel_size), output, colour, figures, flags)

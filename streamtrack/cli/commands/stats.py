@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from streamtrack.cli.startup import importing
+
 
 def stats(
     paths: Annotated[
@@ -13,6 +15,7 @@ def stats(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, which also lists every sequence.")] = False,
 ) -> None:
     """Count the tracks, divisions and boxes of an annotated set."""
-    from streamtrack.cli.actions.stats import run_stats
+    with importing():
+        from streamtrack.cli.actions.stats import run_stats
 
     run_stats(paths, as_json)

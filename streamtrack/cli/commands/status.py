@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def status(
@@ -13,6 +14,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show how a run is going, from another terminal."""
-    from streamtrack.cli.actions.status import run_status
+    with importing():
+        from streamtrack.cli.actions.status import run_status
 
     run_status(run, watch, as_json)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def track(
@@ -55,10 +56,11 @@ def track(
 
     To resume a run that was stopped, give the same command again.
     """
-    from streamtrack.api import open_session
-    from streamtrack.cli.progress.display import run_with_display
-    from streamtrack.cli.settings_flags import settings_from
-    from streamtrack.pipeline.job import Job
+    with importing():
+        from streamtrack.api import open_session
+        from streamtrack.cli.progress.display import run_with_display
+        from streamtrack.cli.settings_flags import settings_from
+        from streamtrack.pipeline.job import Job
 
     chosen_settings = settings_from(
         settings,

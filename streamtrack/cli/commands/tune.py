@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamtrack.cli import options
+from streamtrack.cli.startup import importing
 
 
 def tune(
@@ -26,6 +27,7 @@ def tune(
     position: options.OnePosition = None,
 ) -> None:
     """Find the settings that link a run's cells best."""
-    from streamtrack.cli.actions.tune import run_tune
+    with importing():
+        from streamtrack.cli.actions.tune import run_tune
 
     run_tune(run, position, truth, margin, trials, measure, method, model, output)
