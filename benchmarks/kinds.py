@@ -14,16 +14,16 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.common import folder_from, print_table
 from streamtrack import Detections
-from streamtrack.linking.judge import Judge
+from streamtrack.linking.learned.scorer import Scorer
 from streamtrack.linking.weights import shipped_weights
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.score import Tally
 from streamtrack.sources.folder.numbering import files_by_number
 from streamtrack.sources.movies.tiff import read_tiff, tiff_files
-from streamtrack.training.links.known_lineage import Lesson
-from streamtrack.training.links.scenes import lesson_of
-from streamtrack.training.links.score import link_lesson, score_lesson, true_claims
+from streamtrack.training.links.known_movie import KnownMovie
+from streamtrack.training.links.score import link_movie, score_movie, true_claims
+from streamtrack.training.links.simulated import simulate
 from streamtrack.truth.lineage import read_tracks
 
 REACHES = (0.75, 1.5, 3)
@@ -32,23 +32,23 @@ PEERS = ("ByoTrack", "laptrack", "laptrack, overlap")
 POINT_DIAMETER_PX = 20
 
 
-def with_lineage(frames: list[Detections], track_ids: list[np.ndarray], lineage: Path) -> Lesson:
+def with_lineage(frames: list[Detections], track_ids: list[np.ndarray], lineage: Path) -> KnownMovie:
     members = [np.column_stack([np.arange(len(ids)), ids]) for ids in track_ids]
-    return Lesson(frames, members, dict(read_tracks(lineage)[:, [0, 3]].tolist()))
+    return KnownMovie(frames, members, dict(read_tracks(lineage)[:, [0, 3]].tolist()))
 
 
-def from_labels(folder: Path, every: int = 1, lineage: Path | None = None) -> Lesson:
+def from_labels(folder: Path, every: int = 1, lineage: Path | None = None) -> KnownMovie:
     """The labels are the true ids, which the linker does not look at."""
     files = list(files_by_number(tiff_files(folder)).values())
     frames = [Detections.from_labels(read_tiff(file)) for file in files[::every]]
     return with_lineage(frames, [found.label for found in frames], (lineage or folder) / "man_track.txt")
 
 
-def from_silver(sequence: Path, every: int = 1) -> Lesson:
+def from_silver(sequence: Path, every: int = 1) -> KnownMovie:
     return from_labels(Path(f"{sequence}_ST/SEG"), every, Path(f"{sequence}_GT/TRA"))
 
 
-def from_points(folder: Path, every: int = 1) -> Lesson:
+def from_points(folder: Path, every: int = 1) -> KnownMovie:
     points = pd.read_csv(folder / "points.csv").drop_duplicates(["frame", "track"])
     points = points[(points.frame - points.frame.min()) % every == 0]
     frames, track_ids = [], []
@@ -77,48 +77,48 @@ def sets(open_data: Path):
     yield "cell-migration, every second frame", [from_labels(open_data / "cell-migration/labels", 2)]
     yield "c2c12, every fifth frame", [from_points(open_data / "c2c12", 5)]
     rods = Rods(seed=900_001, channels=8, cycle_frames=8, field=30)
-    yield "Simulated mother machine, 8 frames a cycle", [lesson_of(rods, FLAWLESS, frames=40, masks=True)]
+    yield "Simulated mother machine, 8 frames a cycle", [simulate(rods, FLAWLESS, frames=40, masks=True)]
 
 
-def ours(lesson: Lesson) -> list[float]:
+def ours(movie: KnownMovie) -> list[float]:
     """Link F1, division F1, CPU ms a frame, and the shares that were altered and never proposed."""
-    score = score_lesson(lesson)
+    score = score_movie(movie)
     began = time.process_time()
-    link_lesson(lesson, Judge(shipped_weights()))
-    ms = (time.process_time() - began) * 1000 / len(lesson.frames)
+    link_movie(movie, Scorer(shipped_weights()))
+    ms = (time.process_time() - began) * 1000 / len(movie.frames)
     return [score.links.f1, score.divisions.f1, ms, score.altered_share, score.unproposed_share]
 
 
-def theirs(peer: str, lesson: Lesson) -> list[float]:
+def theirs(peer: str, movie: KnownMovie) -> list[float]:
     """Link F1, division F1 and CPU ms a frame."""
-    true_links, true_divisions = true_claims(lesson)
+    true_links, true_divisions = true_claims(movie)
     results = []
     for reach in REACHES[:1] if "overlap" in peer else REACHES:
-        pairs, seconds = peers.link(peer, lesson.frames, reach_diameters=reach)
+        pairs, seconds = peers.link(peer, movie.frames, reach_diameters=reach)
         children = defaultdict(set)
         for earlier, later in pairs.tolist():
             children[earlier].add(later)
         links = {(earlier, min(later)) for earlier, later in children.items() if len(later) == 1}
         divisions = {(earlier, frozenset(later)) for earlier, later in children.items() if len(later) > 1}
         tallies = Tally.of(links, true_links), Tally.of(divisions, true_divisions)
-        results.append([tallies[0].f1, tallies[1].f1, seconds * 1000 / len(lesson.frames)])
+        results.append([tallies[0].f1, tallies[1].f1, seconds * 1000 / len(movie.frames)])
     return max(results, key=lambda result: result[0] + result[1])
 
 
-def row(name: str, lessons: list[Lesson], with_peers: bool) -> list[str]:
+def row(name: str, movies: list[KnownMovie], with_peers: bool) -> list[str]:
     def cell(link_f1: float, division_f1: float, ms: float) -> str:
         return f"{link_f1:.4f} / {division_f1:.2f} / {ms:.3g}"
 
-    *scores, altered, unproposed = np.mean([ours(lesson) for lesson in lessons], axis=0)
+    *scores, altered, unproposed = np.mean([ours(movie) for movie in movies], axis=0)
     cells = [name, cell(*scores)]
     for peer in PEERS if with_peers else ():
-        can_run = "overlap" not in peer or lessons[0].frames[0].masks is not None
-        cells.append(cell(*np.mean([theirs(peer, lesson) for lesson in lessons], axis=0)) if can_run else "-")
+        can_run = "overlap" not in peer or movies[0].frames[0].masks is not None
+        cells.append(cell(*np.mean([theirs(peer, movie) for movie in movies], axis=0)) if can_run else "-")
     return [*cells, f"{altered:.2%}", f"{unproposed:.2%}"]
 
 
 if __name__ == "__main__":
     with_peers = "--no-peers" not in sys.argv
     header = ["Cells", "streamtrack", *(PEERS if with_peers else ()), "Altered", "Never proposed"]
-    rows = (row(name, lessons, with_peers) for name, lessons in sets(Path(sys.argv[1])))
+    rows = (row(name, movies, with_peers) for name, movies in sets(Path(sys.argv[1])))
     print_table("Link F1 / division F1 / CPU ms a frame", header, rows)

@@ -15,14 +15,16 @@ _ONES = {ndim: np.ones(ndim) for ndim in (2, 3)}
 
 
 def squared_length(vectors: Floats) -> Floats:
-    """Of each row. Rows are too short for numpy's sum to be quick."""
+    """Return the squared length of each row. Rows are too short for numpy's sum to be quick."""
     squared: Floats = (vectors * vectors).dot(_ONES[vectors.shape[-1]])
     return squared
 
 
 def determinant(m: Floats) -> Floats:
-    """Of each symmetric matrix in a stack, 2x2 or 3x3."""
-    a, b, d = m[:, 0, 0], m[:, 0, 1], m[:, 1, 1]
+    """Return the determinant of each symmetric matrix in a stack, 2x2 or 3x3."""
+    a = m[:, 0, 0]
+    b = m[:, 0, 1]
+    d = m[:, 1, 1]
     minor = a * d - b * b
     if m.shape[-1] == 2:
         return minor
@@ -33,12 +35,13 @@ def _adjugate_form(d: Floats, m: Floats) -> Floats:
     """dᵀ adj(M) d, which is |M| dᵀ M⁻¹ d, and by the determinant lemma |M + d dᵀ| - |M|."""
     if m.shape[-1] == 3:
         return determinant(m + d[:, :, None] * d[:, None, :]) - determinant(m)
-    y, x = d[:, 0], d[:, 1]
+    y = d[:, 0]
+    x = d[:, 1]
     return y * (y * m[:, 1, 1] - (x + x) * m[:, 0, 1]) + x * x * m[:, 0, 0]
 
 
 def mahalanobis_squared(d: Floats, m: Floats) -> Floats:
-    """dᵀ M⁻¹ d"""
+    """Return dᵀ M⁻¹ d for each offset d and covariance M."""
     return _adjugate_form(d, m) / determinant(m)
 
 
@@ -54,8 +57,19 @@ def hellinger(d: Floats, a: Floats, b: Floats) -> Floats:
     return np.asarray(np.sqrt(np.maximum(1 - overlap, 0)))  # rounding can push equal ellipses just below zero
 
 
+def union(first: Floats, a: Floats, second: Floats, b: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Return the centre and covariance of two shapes taken as one. The second has the `share` s of their area.
+
+    centre = first + s d,   covariance = (1 - s) A + s B + s (1 - s) d dᵀ,   d = second - first
+    """
+    d = second - first
+    s = share[:, None]
+    spread = d * np.sqrt(s * (1 - s))
+    return first + s * d, a + s[:, None] * (b - a) + spread[:, :, None] * spread[:, None, :]
+
+
 def elongation(covariance: Floats) -> Floats:
-    """0 for a disc or a ball. It rises about as the logarithm of the axis ratio does."""
+    """Say how elongated each shape is: 0 for a disc or a ball, and about the logarithm of the axis ratio."""
     ndim = covariance.shape[-1]
     mean_variance = np.einsum("nii->n", covariance) / ndim
     return np.asarray(np.sqrt(np.log(mean_variance / determinant(covariance) ** (1 / ndim) + 1e-6)))
@@ -73,16 +87,20 @@ def equivalent_diameter(area: Floats, ndim: int) -> Floats:
 
 
 def covariance_from_axes(major: Floats, minor: Floats, angle_rad: Floats) -> Floats:
-    """From full axis lengths and the major axis's angle, turning from +x towards +y."""
+    """Make covariances from full axis lengths and the major axis's angle, turning from +x towards +y."""
     along = np.stack([np.sin(angle_rad), np.cos(angle_rad)], axis=1)
-    spread = ((major**2 - minor**2) / 16)[:, None, None] * along[:, :, None] * along[:, None, :]
+    excess_variance = (major**2 - minor**2) / 16
+    spread = excess_variance[:, None, None] * along[:, :, None] * along[:, None, :]
     return np.asarray(spread + (minor**2 / 16)[:, None, None] * np.eye(2))
 
 
 def axes_from_covariance(covariance: Floats) -> tuple[Floats, Floats, Floats]:
-    """Undo `covariance_from_axes`. An ellipsoid gives the ellipse of its shadow on the y-x plane."""
-    yy, xx, yx = covariance[:, -2, -2], covariance[:, -1, -1], covariance[:, -2, -1]
-    mean, swing = (yy + xx) / 2, np.hypot((xx - yy) / 2, yx)
+    """Return the major axis, minor axis and angle. An ellipsoid gives those of its shadow on the y-x plane."""
+    yy = covariance[:, -2, -2]
+    xx = covariance[:, -1, -1]
+    yx = covariance[:, -2, -1]
+    mean = (yy + xx) / 2
+    swing = np.hypot((xx - yy) / 2, yx)
     factor = 2 * np.sqrt(covariance.shape[-1] + 2)
     return factor * np.sqrt(mean + swing), factor * np.sqrt(mean - swing), np.arctan2(2 * yx, xx - yy) / 2
 
@@ -94,7 +112,8 @@ def half_extents(covariance: Floats) -> Floats:
 
 def pixels_inside(centre: Floats, covariance: Floats, shape: tuple[int, ...]) -> Ints:
     """Flat indices of one ellipse's pixels in an image of this shape, innermost first; never none."""
-    ndim, last = len(shape), np.array(shape) - 1
+    ndim = len(shape)
+    last = np.array(shape) - 1
     reach = half_extents(covariance)
     low, high = (np.clip(np.rint(centre + side * reach).astype(int), 0, last) for side in (-1, 1))
     grid = np.indices(high - low + 1).reshape(ndim, -1).T + low

@@ -1,5 +1,6 @@
 """Every choice that changes a result, described once."""
 
+import contextlib
 import difflib
 import json
 import math
@@ -13,6 +14,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.units import Calibration
 
 PAPER_MIN_SCORE = 0.5
+USUAL_GAP_FRAMES = 6
 MAX_BYTES = 2**20
 NEEDS = {
     "diameter_um": ("pixel_size_um",),
@@ -38,7 +40,10 @@ class PaperSettings(BaseModel):
 
 
 class Settings(BaseModel):
-    """Unknown names and impossible values raise StreamtrackError."""
+    """Every choice that changes a result. The defaults suit most movies, and each field describes itself.
+
+    Settings cannot be altered, but `changed` makes a copy. Unknown names and impossible values raise StreamtrackError.
+    """
 
     model_config = STRICT
 
@@ -69,7 +74,10 @@ class Settings(BaseModel):
         default=3.0, gt=0, le=1000, description="The furthest that a cell can move in one frame."
     )
     max_gap_frames: int = Field(
-        default=4, ge=0, le=50, description="For how many frames in a row a cell may go unseen."
+        default=USUAL_GAP_FRAMES,
+        ge=0,
+        le=50,
+        description="For how many frames in a row a cell may go unseen. By default no more than delay_frames.",
     )
     delay_frames: int = Field(default=6, ge=1, le=1000, description="How many of the newest frames stay provisional.")
     division_bias: float = Field(
@@ -89,6 +97,16 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise StreamtrackError(" ".join(map(_explain, error.errors()))) from None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_gap(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A short delay shortens the default gap, which has to close before it is committed."""
+        if "max_gap_frames" in values:
+            return values
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):  # a bad delay is reported later
+            values = values | {"max_gap_frames": _default_gap(int(values["delay_frames"]))}
+        return values
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.diameter_um and self.diameter_px:
@@ -102,10 +120,11 @@ class Settings(BaseModel):
 
     @property
     def calibration(self) -> Calibration:
+        """The pixel size, z step and interval that are set."""
         return Calibration(self.pixel_size_um, self.z_step_um, self.interval_min and 60 * self.interval_min)
 
     def calibrated(self, source: Calibration) -> Self:
-        """With the source's calibration wherever none is set."""
+        """Return a copy with the source's calibration wherever none is set."""
         interval_min = self.interval_min or (source.interval_s and source.interval_s / 60)
         known = self.calibration.over(source)
         return self.changed(
@@ -113,12 +132,15 @@ class Settings(BaseModel):
         )
 
     def in_pixels(self) -> Self:
-        """With lengths in pixels and times in frames. Only the top speed stays, since timestamps can change a step."""
+        """Return a copy with lengths in pixels and times in frames. The top speed stays, as timestamps can vary."""
         given = {name: getattr(self, name) for name in NEEDS if getattr(self, name) is not None}
         for name in given:
-            if unknown := [need for need in NEEDS[name] if getattr(self, need) is None]:
+            unknown = [need for need in NEEDS[name] if getattr(self, need) is None]
+            if unknown:
                 raise StreamtrackError(f"{name} needs {' and '.join(unknown)}, which nothing gives. Set that too.")
-        interval, gap, delay = self.interval_min or 1, self.max_gap_frames, self.delay_frames
+        interval = self.interval_min or 1
+        gap = self.max_gap_frames
+        delay = self.delay_frames
         if self.delay_min is not None:
             delay = max(1, round(min(self.delay_min / interval, 1e9)))
             gap = min(gap, delay)
@@ -134,6 +156,7 @@ class Settings(BaseModel):
 
     @classmethod
     def from_toml(cls, path: Path | str, **overrides: Any) -> Self:
+        """Read a settings file with lines like `max_gap_frames = 2`. Keywords take the place of its values."""
         try:
             if Path(path).stat().st_size > MAX_BYTES:
                 raise ValueError("it is over 1 MB")
@@ -145,14 +168,21 @@ class Settings(BaseModel):
         return cls(**_with_changes(values, overrides))
 
     def changed(self, changes: dict[str, Any]) -> Self:
-        """A checked copy. Names are as in a settings file, such as "paper.precision"."""
-        return type(self)(**_with_changes(self.model_dump(), changes))
+        """Return a checked copy with some changes. Names are as in a file, such as "paper.precision"."""
+        values = self.model_dump()
+        if self.max_gap_frames == _default_gap(self.delay_frames):
+            del values["max_gap_frames"]
+        return type(self)(**_with_changes(values, changes))
 
     def to_toml(self) -> str:
-        """Only what differs from the defaults."""
+        """Return the text of a settings file that holds what differs from the defaults."""
         values = self.model_dump(exclude_defaults=True)
         values |= {f"paper.{name}": value for name, value in values.pop("paper", {}).items()}
         return "\n".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
+
+
+def _default_gap(delay_frames: int) -> int:
+    return min(USUAL_GAP_FRAMES, max(delay_frames, 0))
 
 
 def _with_changes(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import numpy as np
 from streamtrack.columns import Array, Bools, Columns, Floats, Ints
 
 LEAST_JUMP_DIAMETERS = 0.5
+JUMP_CONTEXT_STEPS = 2
+"""Whether a step of the drift was a jump is judged by so many steps before it, and as many after it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Boundaries(Columns):
 
 @dataclass(frozen=True)
 class Division:
-    """An event. Each id is announced once as provisional, then once as confirmed or as retracted."""
+    """A cell division. Each event id is announced once as provisional, then once as confirmed or as retracted."""
 
     event_id: int
     status: Literal["provisional", "confirmed", "retracted"]
@@ -61,6 +63,8 @@ class Division:
 
 @dataclass(frozen=True, eq=False)
 class Update:
+    """What one call of `Tracker.step` or `Linker.step` changed: rows, starts and ends of tracks, and divisions."""
+
     frame: int
     """The newest frame, or -1 if there has been none."""
     frontier: int
@@ -82,22 +86,27 @@ class Update:
     """Why this step's solution may not be the best one, or "" if it is."""
     position: str = "0"
     jumps_px: tuple[float, ...] = ()
-    """The part of `drift_px` that came in sudden jumps of the field. The newest jump is provisional for one frame."""
+    """The part of `drift_px` that came in sudden jumps of the field. A jump is provisional for two frames."""
 
 
 def sudden_jumps(steps_px: Floats, durations: Floats, diameter_px: float | Floats) -> Floats:
-    """The jump in each of some consecutive steps of the drift, or zeros where there was none.
+    """Return the jump in each of some consecutive steps of the drift, or zeros where there was none.
 
-    Cells that migrate together keep their pace. So a step holds a jump only if it is long, and far from what the
-    pace of the step before and the pace of the step after would both give. The jump is its excess over the slower.
+    Cells that migrate together keep their pace. So a long step holds a jump unless two of the steps around it have
+    about its pace. The jump is its excess over the slowest of those.
     """
     jumps_px = np.zeros_like(steps_px)
-    lengths_px = np.linalg.norm(steps_px, axis=1)
+    lengths_px = np.sqrt((steps_px * steps_px).sum(axis=1))
     least_px = np.maximum(LEAST_JUMP_DIAMETERS * diameter_px, lengths_px / 2)
-    for step in np.flatnonzero(lengths_px > least_px):
-        neighbours = [other for other in (step - 1, step + 1) if 0 <= other < len(steps_px)]
-        expected_px = [steps_px[other] * durations[step] / durations[other] for other in neighbours]
-        if all(np.linalg.norm(steps_px[step] - move_px) > least_px[step] for move_px in expected_px):
-            slower_px = min(expected_px, key=lambda move_px: float(move_px @ move_px), default=0.0)
-            jumps_px[step] = steps_px[step] - slower_px
+    for step in np.flatnonzero(lengths_px > least_px).tolist():
+        around = np.arange(max(step - JUMP_CONTEXT_STEPS, 0), min(step + JUMP_CONTEXT_STEPS + 1, len(steps_px)))
+        around = around[around != step]
+        if not len(around):
+            jumps_px[step] = steps_px[step]
+            continue
+        expected_px = steps_px[around] * (durations[step] / durations[around])[:, None]
+        has_same_pace = np.linalg.norm(steps_px[step] - expected_px, axis=1) <= least_px[step]
+        if has_same_pace.sum() < min(2, len(around)):
+            slowest_px = expected_px[np.linalg.norm(expected_px, axis=1).argmin()]
+            jumps_px[step] = steps_px[step] - slowest_px
     return jumps_px

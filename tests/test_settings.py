@@ -55,3 +55,10 @@ def test_any_setting_can_be_a_flag(tmp_path):
     assert chosen == Settings(diameter_um=14, max_gap_frames=2, paper={"precision": 0.5})
     with pytest.raises(StreamtrackError, match="no setting 'speed'"):
         settings_from(None, ["speed=3"], None)
+
+
+def test_a_short_delay_shortens_the_default_gap_but_not_one_that_is_given():
+    assert Settings().max_gap_frames == 6
+    assert Settings(delay_frames=4).max_gap_frames == Settings().changed({"delay_frames": 4}).max_gap_frames == 4
+    assert Settings(delay_frames=2).changed({"delay_frames": 10}).max_gap_frames == 6
+    assert Settings(max_gap_frames=3).changed({"delay_frames": 10}).max_gap_frames == 3

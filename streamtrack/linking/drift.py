@@ -10,16 +10,21 @@ from streamtrack.linking.motion import Motion, median
 from streamtrack.linking.neighbours import nearest
 from streamtrack.updates import LEAST_JUMP_DIAMETERS
 
-DRIFT_CELLS = 5
+FEWEST_CELLS = 5
 """With fewer, a shared move could as well be the cells' own."""
-JUMP_DIAMETERS = 12
+LEAST_STEADY_DIAMETERS = 0.15
+"""A drift that was at least this long in the last frame may have gone on."""
+LONGEST_JUMP_DIAMETERS = 12
 ON_TARGET_DIAMETERS = 0.3
+VOTERS = 60
+VOTES_EACH = 48
+"""About so many cells vote on a jump, each for the offsets to so many of the nearest earlier cells."""
 
 
 def find_drift(
     predicted_px: Floats, seen_px: Floats, count: int, motion: Motion, confirms_jump: JumpCheck | None
 ) -> tuple[Floats, Ints]:
-    """The shared move, and for each cell that was seen, the `count` predictions that are nearest without that move.
+    """Return the shared move, and for each cell that was seen, the `count` predictions that are nearest without it.
 
     The field may have stood still, gone on as in the frame before, or jumped.
     """
@@ -31,51 +36,61 @@ def find_drift(
         return is_short or confirms_jump is None or confirms_jump(move_px)
 
     drift_px: Floats = np.zeros(seen_px.shape[1])
-    distance, index = nearest(predicted_px, seen_px, count)
-    standing_px = distance[:, 0]
-    typical_px = median(standing_px)
-    if np.linalg.norm(motion.last_drift_px) > 0.15 * diameter_px and is_credible(motion.last_drift_px):
-        distance, going_on = nearest(predicted_px, seen_px - motion.last_drift_px, count)
-        if median(distance[:, 0]) < typical_px:
-            drift_px, index, typical_px = motion.last_drift_px, going_on, median(distance[:, 0])
-    if typical_px > ON_TARGET_DIAMETERS * diameter_px:
-        jump_px = stage_jump(predicted_px, seen_px, standing_px, diameter_px)
+    distance_px, candidates = nearest(predicted_px, seen_px, count)
+    miss_if_still_px = distance_px[:, 0]
+    typical_miss_px = median(miss_if_still_px)
+
+    last_px = motion.last_drift_px
+    if np.linalg.norm(last_px) > LEAST_STEADY_DIAMETERS * diameter_px and is_credible(last_px):
+        distance_px, candidates_if_steady = nearest(predicted_px, seen_px - last_px, count)
+        miss_if_steady_px = median(distance_px[:, 0])
+        if miss_if_steady_px < typical_miss_px:
+            drift_px = last_px
+            candidates = candidates_if_steady
+            typical_miss_px = miss_if_steady_px
+
+    if typical_miss_px > ON_TARGET_DIAMETERS * diameter_px:
+        jump_px = _voted_jump(predicted_px, seen_px, miss_if_still_px, diameter_px)
         if jump_px is not None and is_credible(jump_px):
             drift_px = jump_px
-            index = nearest(predicted_px, seen_px - jump_px, count)[1]
-    rest_px = shared_move(seen_px - drift_px - predicted_px.take(index[:, 0], axis=0))
+            candidates = nearest(predicted_px, seen_px - jump_px, count)[1]
+
+    rest_px = _shared_move(seen_px - drift_px - predicted_px.take(candidates[:, 0], axis=0))
     if rest_px is not None and is_credible(drift_px + rest_px):
         drift_px = drift_px + rest_px
-    return drift_px, index
+    return drift_px, candidates
 
 
-def shared_move(offsets_px: Floats) -> Floats | None:
+def _shared_move(offsets_px: Floats) -> Floats | None:
     """The median offset, unless the cells' own scatter could explain it."""
-    if len(offsets_px) < DRIFT_CELLS:
+    count = len(offsets_px)
+    if count < FEWEST_CELLS:
         return None
+    in_order = np.sort(offsets_px.T)
     # An upper median would lean towards larger coordinates.
-    ordered, count = offsets_px.T.copy(), len(offsets_px)
-    ordered.sort()
-    move: Floats = (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) * 0.5
-    scatter = median(squared_length(offsets_px - move))
-    return move if move.dot(move) * count > 8 * scatter else None
+    move_px: Floats = (in_order[:, count // 2] + in_order[:, (count - 1) // 2]) * 0.5
+    scatter_px2 = median(squared_length(offsets_px - move_px))
+    is_significant = move_px.dot(move_px) * count > 8 * scatter_px2
+    return move_px if is_significant else None
 
 
-def stage_jump(before_px: Floats, now_px: Floats, nearest_px: Floats, diameter_px: float) -> Floats | None:
-    """An offset that brings most cells onto an earlier one, if standing still leaves them `nearest_px` off."""
-    if min(len(before_px), len(now_px)) < DRIFT_CELLS:
+def _voted_jump(before_px: Floats, now_px: Floats, miss_if_still_px: Floats, diameter_px: float) -> Floats | None:
+    """An offset that brings most cells onto an earlier one, if there is one."""
+    if min(len(before_px), len(now_px)) < FEWEST_CELLS:
         return None
     # Sampled by distance and not by place, so that it does not matter which way the axes point.
-    sample, tolerance = now_px[stable_order(nearest_px)[:: len(now_px) // 60 + 1]], ON_TARGET_DIAMETERS * diameter_px
-    distance, index = nearest(before_px, sample, 48)
-    row, rank = np.nonzero(distance < JUMP_DIAMETERS * diameter_px)
-    if not len(row):
+    stride = len(now_px) // VOTERS + 1
+    voters_px = now_px[stable_order(miss_if_still_px)[::stride]]
+    distance_px, near = nearest(before_px, voters_px, VOTES_EACH)
+    voter, rank = np.nonzero(distance_px < LONGEST_JUMP_DIAMETERS * diameter_px)
+    if not len(voter):
         return None
-    offsets = sample[row] - before_px[index[row, rank]]
-    support = np.asarray(cKDTree(offsets).query_ball_point(offsets, tolerance, return_length=True), float)
-    staying = np.count_nonzero(distance[:, 0] < tolerance)
-    chance = median(support)
-    if support.max() < max(DRIFT_CELLS, 0.4 * len(sample), 2 * staying, 3 * chance):
+    offsets_px = voters_px[voter] - before_px[near[voter, rank]]
+    tolerance_px = ON_TARGET_DIAMETERS * diameter_px
+    votes = np.asarray(cKDTree(offsets_px).query_ball_point(offsets_px, tolerance_px, return_length=True), float)
+    votes_for_still = np.count_nonzero(distance_px[:, 0] < tolerance_px)
+    votes_by_chance = median(votes)
+    if votes.max() < max(FEWEST_CELLS, 0.4 * len(voters_px), 2 * votes_for_still, 3 * votes_by_chance):
         return None
-    jump: Floats = offsets[support.argmax()]
-    return jump
+    jump_px: Floats = offsets_px[votes.argmax()]
+    return jump_px

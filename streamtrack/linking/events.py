@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 
 from streamtrack.columns import Columns, Floats, Ints, where
-from streamtrack.linking.nodes import NONE, Nodes
-from streamtrack.linking.problem import Choice
-from streamtrack.linking.window import Joins
+from streamtrack.linking.hypotheses import Joins
+from streamtrack.linking.ilp.problem import Solution
+from streamtrack.linking.nodes import Nodes
 from streamtrack.updates import Division
 
 
@@ -25,12 +25,16 @@ class Announcements(Columns):
 
     @classmethod
     def of(cls, nodes: Nodes, joins: Joins, divisions: Ints, confidence: Floats) -> Self:
-        family = np.array([joins.end[divisions], joins.first[divisions], joins.second[divisions]])
-        daughters, track_ids = nodes.centre_px.take(family[1:], axis=0), nodes.track_id.take(family.T)
-        centre = (daughters[0] + daughters[1]) * 0.5
-        return cls(joins.event_id[divisions], nodes.frame[family[1]], track_ids, centre, confidence[divisions])
+        """Describe those of the joins that `divisions` indexes."""
+        first = joins.first[divisions]
+        second = joins.second[divisions]
+        family = np.array([joins.end[divisions], first, second]).T
+        centre_px = (nodes.centres(first) + nodes.centres(second)) * 0.5
+        event_id = joins.event_id[divisions]
+        return cls(event_id, nodes.frame[first], nodes.track_id[family], centre_px, confidence[divisions])
 
     def events(self, index: Ints, status: Literal["provisional", "confirmed", "retracted"]) -> list[Division]:
+        """Make events of some of the rows."""
         if not len(index):
             return []
         columns = [column.take(index, axis=0).tolist() for column in vars(self).values()]
@@ -41,25 +45,29 @@ class Announcements(Columns):
 
 
 def announce(
-    imagined: Nodes, joins: Joins, choice: Choice, frontier: int, standing: Announcements, next_id: int
+    solved: Nodes, joins: Joins, solution: Solution, frontier: int, were_open: Announcements, next_id: int
 ) -> tuple[list[Division], Announcements, int]:
-    """This step's events, what stands announced after it, and the next unused event id.
+    """Return this step's events, the divisions that are still provisional after it, and the next unused event id.
 
     A division is confirmed once its mother's last frame is before `frontier`. `joins.event_id` is brought up to date.
     """
-    divisions = where(choice.joined & (joins.second != NONE))
-    if not len(standing) and not len(divisions):
-        return [], standing, next_id
-    ids = joins.event_id[divisions]
-    new = where(ids == 0)
-    ids[new] = np.arange(next_id, next_id + len(new))
+    divisions = where(solution.join_is_chosen & joins.is_division)
+    if not len(were_open) and not len(divisions):
+        return [], were_open, next_id
+    event_ids = joins.event_id[divisions]
+    new = where(event_ids == 0)
+    event_ids[new] = np.arange(next_id, next_id + len(new))
     joins.event_id[:] = 0
-    joins.event_id[divisions] = ids
-    now = Announcements.of(imagined, joins, divisions, choice.join_confidence)
+    joins.event_id[divisions] = event_ids
+    chosen = Announcements.of(solved, joins, divisions, solution.join_confidence)
+
     events = []
-    if len(ids) - len(new) < len(standing):
-        order, upheld = standing.event_id.argsort(), set(ids.tolist())
-        events = standing.events(order[[k not in upheld for k in standing.event_id[order].tolist()]], "retracted")
-    due = joins.end[divisions] < imagined.first_of(frontier)
-    confirmed = now.events(where(due), "confirmed")
-    return events + now.events(new, "provisional") + confirmed, now[~due] if confirmed else now, next_id + len(new)
+    upheld_count = len(divisions) - len(new)
+    if upheld_count < len(were_open):
+        by_id = were_open.event_id.argsort()
+        is_upheld = np.isin(were_open.event_id[by_id], event_ids)
+        events += were_open.events(by_id[~is_upheld], "retracted")
+    events += chosen.events(new, "provisional")
+    is_due = joins.end[divisions] < solved.first_of(frontier)
+    events += chosen.events(where(is_due), "confirmed")
+    return events, chosen[~is_due], next_id + len(new)

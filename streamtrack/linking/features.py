@@ -1,5 +1,6 @@
 """Named numbers that describe hypotheses to the link weights. None has a unit, so they carry over between movies."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -16,13 +17,13 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, **features: Array | float) -> Self:
-        """From arrays of one length, or from single numbers. What is not known (NaN) becomes 0."""
+        """Make a block from arrays of one length, or from single numbers. What is not known (NaN) becomes 0."""
         values = np.array(list(features.values()), np.float32)
         values[np.isnan(values)] = 0
         return cls(tuple(features), values)
 
     def take(self, things: Ints) -> "Block":
-        """The same features of some of the things."""
+        """Return the same features of some of the things."""
         return Block(self.names, self.values.take(things, axis=1))
 
 
@@ -37,20 +38,16 @@ class Features:
     scene: Block
     """Single numbers about the whole movie."""
 
-    @property
-    def guess(self) -> Floats:
-        """The first feature of each hypothesis."""
-        return np.array(next(iter(self.blocks.values())).values[0], float)
-
-    def matrix(self, hypotheses: slice = slice(None)) -> Floats:
-        """The blocks as one array, with a row for each feature and a column for each of these hypotheses."""
-        return np.concatenate([block.values[:, hypotheses] for block in self.blocks.values()])
+    @functools.cached_property
+    def matrix(self) -> Floats:
+        """The blocks as one array, with a row for each feature and a column for each hypothesis."""
+        return np.concatenate([block.values for block in self.blocks.values()])
 
     def names(self) -> list[str]:
-        """Those of the matrix's rows, and then those of the scene."""
+        """List the names of the matrix's rows, and then those of the scene."""
         blocks = self.blocks | {"scene": self.scene}
         return [f"{role}.{name}" for role, block in blocks.items() for name in block.names]
 
     def take(self, hypotheses: Ints) -> "Features":
-        """The features of some of the hypotheses."""
+        """Return the features of some of the hypotheses."""
         return Features({role: block.take(hypotheses) for role, block in self.blocks.items()}, self.scene)

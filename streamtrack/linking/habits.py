@@ -8,7 +8,10 @@ import numpy as np
 
 from streamtrack.columns import Floats
 
-RATE_MEMORY = 1500.0
+LINK_HABITS = 4
+DIVISION_HABITS = 9
+"""So many of the first measures of a link, and of a division, are compared with what is usual in the movie."""
+RATE_MEMORY_CELLS = 1500.0
 LEAST_SPREAD = 0.015
 OUTLIER_SPREADS = 4.0
 """A value further from the mean than this counts as if it lay here."""
@@ -27,12 +30,13 @@ class Typical:
 
     @classmethod
     def unknown(cls, measures: int, spread: float, memory: float) -> Self:
-        """Before any example."""
+        """Make the estimates as they are before any example."""
         return cls(np.zeros(measures), np.full(measures, spread), 0.0, memory)
 
     def learn(self, values: Floats) -> None:
-        """From new examples, one in each column."""
-        if not (count := values.shape[1]):
+        """Update the estimates from new examples, one in each column."""
+        count = values.shape[1]
+        if not count:
             return
         limit = OUTLIER_SPREADS * (self.spread[:, None] + LEAST_SPREAD) if self.count else math.inf
         offsets = np.minimum(np.maximum(values - self.mean[:, None], -limit), limit)
@@ -44,11 +48,12 @@ class Typical:
         self.count = min(self.memory, self.count + count)
 
     def surprise(self, values: Floats) -> Floats:
-        """How far values lie from the mean, in spreads, and compressed beyond a few. It is 0 before any example."""
+        """Say how far values lie from the mean, in spreads, compressed beyond a few. It is 0 before any example."""
         if not self.count:
             return np.zeros_like(values)
         scale = (1 / (self.spread + LEAST_SPREAD)).astype(np.float32)
-        return np.arcsinh((values - self.mean.astype(np.float32)[:, None]) * scale[:, None])
+        offsets = values - self.mean.astype(np.float32)[:, None]
+        return np.arcsinh(offsets * scale[:, None])
 
 
 @dataclass
@@ -59,6 +64,6 @@ class Rates:
     cells_seen: float = 10.0
 
     def learn(self, chance: Floats, cells: int) -> None:
-        """From what is believed of so many more cells."""
+        """Update the rates from what is believed of so many more cells."""
         self.chance = self.chance + (chance - self.chance) * cells / (cells + self.cells_seen)
-        self.cells_seen = min(RATE_MEMORY, self.cells_seen + cells)
+        self.cells_seen = min(RATE_MEMORY_CELLS, self.cells_seen + cells)

@@ -62,49 +62,49 @@ class Crossing:
     """The detections in between that show the cell split in two, or merged with a neighbour."""
 
 
-class Imposer:
+class HistoryReplay:
     """Overrules a window with a history, one frame at a time."""
 
     def __init__(self, history: History) -> None:
         self._history = history
         self._provisional = [stored for stored in history.frames if stored.frame > history.frontier]
-        self._sightings: dict[int, list[Cell]] = {}
+        self._cells_of: dict[int, list[Cell]] = {}
         """For each track, the provisional detections that show it on its own."""
         self._parents: dict[int, int] = {}
         for stored in self._provisional:
             rows = stored.rows[_seen_alone(stored.rows)]
             self._parents.update(zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True))
             for track_id, detection in zip(rows.track_id.tolist(), rows.detections[:, 0].tolist(), strict=True):
-                self._sightings.setdefault(track_id, []).append((stored.frame, detection))
+                self._cells_of.setdefault(track_id, []).append((stored.frame, detection))
         self._crossings: list[Crossing] = []
         for stored in history.frames:
             if stored.frame == history.frontier:
                 unseen = stored.rows.track_id[~_seen_alone(stored.rows)]
                 self._crossings = [self._crossing(track_id) for track_id in unseen.tolist()]
 
-    def impose(self, window: Window, stored: StoredFrame) -> None:
+    def overrule(self, window: Window, stored: StoredFrame) -> None:
         """Correct the nodes of the frame that the window has just taken."""
         if stored.frame <= self._history.frontier:
             self._commit(window, stored)
             return
         self._honour_crossings(window.nodes, stored.frame)
-        for track_id, sightings in self._sightings.items():
-            if sightings[0][0] == stored.frame and track_id not in self._history.track_starts:
-                window.nodes.track_id[_node(window.nodes, sightings[0])] = track_id
+        for track_id, cells in self._cells_of.items():
+            if cells[0][0] == stored.frame and track_id not in self._history.track_starts:
+                window.nodes.track_id[_node(window.nodes, cells[0])] = track_id
 
     def open_divisions(self, window: Window) -> Announcements:
-        """The divisions that stand announced. Where the window proposes one of them again, it gets that event's id."""
+        """Return the provisional divisions. Where the window proposes one of them again, it gets that event's id."""
         nodes = window.nodes
         joins = window.joins
         divisions = self._history.open_divisions
         for division in divisions:
-            if not all(daughter in self._sightings for daughter in division.daughter_ids):
+            if not all(daughter in self._cells_of for daughter in division.daughter_ids):
                 continue
-            first, second = sorted(_node(nodes, self._sightings[daughter][0]) for daughter in division.daughter_ids)
+            first, second = sorted(_node(nodes, self._cells_of[daughter][0]) for daughter in division.daughter_ids)
             # The mother's id may have changed since the announcement, so it is read from her daughter.
             mother_id = self._parents[division.daughter_ids[0]]
-            if mother_id in self._sightings:
-                mother = _node(nodes, self._sightings[mother_id][-1])
+            if mother_id in self._cells_of:
+                mother = _node(nodes, self._cells_of[mother_id][-1])
             else:
                 mother = self._frontier_node(nodes, mother_id)
             same_daughters = np.minimum(joins.first, joins.second) == first
@@ -115,16 +115,16 @@ class Imposer:
             event_id=np.array([division.event_id for division in divisions], np.int64),
             frame=np.array([division.frame for division in divisions], np.int64),
             track_ids=np.array(families, np.int64).reshape(-1, 3),
-            centre_px=np.array([division.centre_px for division in divisions]).reshape(-1, len(window.drift_px)),
+            centre_px=np.array([division.centre_px for division in divisions]).reshape(-1, window.ndim),
             confidence=np.array([division.confidence for division in divisions], float),
         )
 
     def _crossing(self, track_id: int) -> Crossing:
-        if track_id in self._sightings:
-            targets = self._sightings[track_id][:1]
+        if track_id in self._cells_of:
+            targets = self._cells_of[track_id][:1]
         else:
             daughters = [daughter for daughter, parent in self._parents.items() if parent == track_id]
-            targets = sorted(self._sightings[daughter][0] for daughter in daughters)
+            targets = sorted(self._cells_of[daughter][0] for daughter in daughters)
         absorbed = []
         for stored in self._provisional:
             if targets and stored.frame < targets[0][0]:
@@ -135,33 +135,33 @@ class Imposer:
     def _commit(self, window: Window, stored: StoredFrame) -> None:
         """Give each node of a committed frame the identity of its row."""
         nodes = window.nodes
-        new = _nodes_of(nodes, stored.frame)
+        new = nodes.of_frame(stored.frame)
         rows = stored.rows[nodes.detection[new]]
         nodes.track_id[new] = rows.track_id
         nodes.parent_id[new] = rows.parent_id
         nodes.confidence[new] = rows.confidence
         nodes.track_start[new] = [self._history.track_starts[track_id] for track_id in rows.track_id.tolist()]
-        old = _nodes_of(nodes, stored.frame - 1)
+        old = nodes.of_frame(stored.frame - 1)
         old_node_of = dict(zip(nodes.track_id[old].tolist(), old.tolist(), strict=True))
-        nodes.before[new] = [old_node_of.get(track_id, NONE) for track_id in rows.track_id.tolist()]
+        nodes.predecessor[new] = [old_node_of.get(track_id, NONE) for track_id in rows.track_id.tolist()]
         if stored.frame == self._history.frontier:
             # These are spoken for, so no other link may be proposed from them.
-            nodes.continued[new] = np.isin(rows.track_id, [crossing.track_id for crossing in self._crossings])
+            nodes.has_successor[new] = np.isin(rows.track_id, [crossing.track_id for crossing in self._crossings])
         window.clock.frontier = stored.frame
 
     def _honour_crossings(self, nodes: Nodes, frame: int) -> None:
         """Replace the links that the linker found in this frame wherever a crossing decides otherwise."""
         origins = [self._frontier_node(nodes, crossing.track_id) for crossing in self._crossings]
-        new = _nodes_of(nodes, frame)
-        _unlink(nodes, new[np.isin(nodes.before[new], origins)])
+        new = nodes.of_frame(frame)
+        _unlink(nodes, new[np.isin(nodes.predecessor[new], origins)])
         for crossing, origin in zip(self._crossings, origins, strict=True):
             absorbed = [_node(nodes, cell) for cell in crossing.absorbed if cell[0] <= frame]
             targets = [_node(nodes, cell) for cell in crossing.targets if cell[0] <= frame]
             members = np.array(absorbed + targets, np.int64)
             _unlink(nodes, members[nodes.frame[members] == frame])
             nodes.dropped[absorbed] = True
-            nodes.continued[origin] = True
-            nodes.before[targets] = origin
+            nodes.has_successor[origin] = True
+            nodes.predecessor[targets] = origin
             if len(targets) == 2:
                 nodes.sister[targets] = targets[::-1]
             if targets and crossing.targets[0][0] == frame:
@@ -170,7 +170,7 @@ class Imposer:
                     nodes.absorbed_by[node, free_column] = targets[0]
 
     def _frontier_node(self, nodes: Nodes, track_id: int) -> int:
-        candidates = _nodes_of(nodes, self._history.frontier)
+        candidates = nodes.of_frame(self._history.frontier)
         return int(candidates[nodes.track_id[candidates] == track_id][0])
 
 
@@ -179,19 +179,15 @@ def _seen_alone(rows: Rows) -> Bools:
     return np.asarray(~rows.estimated & (rows.detections[:, 1] == NONE))
 
 
-def _nodes_of(nodes: Nodes, frame: int) -> Ints:
-    return np.arange(nodes.first_of(frame), nodes.first_of(frame + 1))
-
-
 def _node(nodes: Nodes, cell: Cell) -> int:
     frame, detection = cell
-    candidates = _nodes_of(nodes, frame)
+    candidates = nodes.of_frame(frame)
     return int(candidates[nodes.detection[candidates] == detection][0])
 
 
 def _unlink(nodes: Nodes, newest: Ints) -> None:
     """Undo the safe links that lead to these nodes of the newest frame."""
-    linked = newest[where(nodes.before[newest] != NONE)]
-    nodes.continued[nodes.before[linked]] = False
-    nodes.before[linked] = NONE
+    linked = newest[where(nodes.predecessor[newest] != NONE)]
+    nodes.has_successor[nodes.predecessor[linked]] = False
+    nodes.predecessor[linked] = NONE
     nodes.head[linked] = linked

@@ -13,19 +13,24 @@ MOST_ON_A_SPOT = 1000
 
 
 def nearest(among: Floats, points: Floats, count: int) -> tuple[Floats, Ints]:
-    """Distances and indices of each point's nearest neighbours among some others, at least one: (N, ≤ count)."""
+    """Find each point's nearest neighbours among some others. Returns their distances and indices, (N, ≤ count)."""
     if len(among) * len(points) <= FEW_PAIRS:
         distance = cdist(points, among)
         index = distance.argsort()[:, :count]
         return distance[np.arange(len(points))[:, None], index], index
     tree = cKDTree(among, leafsize=24, balanced_tree=False, compact_nodes=False)
-    found = tree.query(points, range(1, min(count, len(among)) + 1))
-    return np.asarray(found[0]), np.asarray(found[1])
+    ranks = range(1, min(count, len(among)) + 1)
+    distances, indices = tree.query(points, ranks)
+    return np.asarray(distances), np.asarray(indices)
 
 
 def piled(points: Floats) -> int | None:
-    """One of more than MOST_ON_A_SPOT points that share a unit square, if there are any. They have up to 3 axes."""
-    square = np.einsum("ij,j", np.floor(points), np.array([1, np.pi, np.e])[: points.shape[1]])
-    ordered = np.sort(square)
-    crowded = ordered[MOST_ON_A_SPOT:][ordered[MOST_ON_A_SPOT:] == ordered[:-MOST_ON_A_SPOT]]
-    return int((square == crowded[0]).argmax()) if len(crowded) else None
+    """Find one of more than MOST_ON_A_SPOT points that share a unit square or cube, if there are any."""
+    axis_weights = np.array([1, np.pi, np.e])[: points.shape[1]]  # no two squares get the same sum
+    square = np.einsum("ij,j", np.floor(points), axis_weights)
+    in_order = np.sort(square)
+    is_crowded = in_order[MOST_ON_A_SPOT:] == in_order[:-MOST_ON_A_SPOT]
+    if not is_crowded.any():
+        return None
+    crowded_square = in_order[is_crowded.argmax()]
+    return int((square == crowded_square).argmax())

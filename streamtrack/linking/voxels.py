@@ -12,25 +12,25 @@ from streamtrack.updates import Rows, Update
 Shapes = TypeVar("Shapes", Detections, Rows)
 
 
-def deepened(detections: Detections, depth: float) -> Detections:
-    """`depth` is a voxel's, in pixels."""
+def isotropic_detections(detections: Detections, depth: float) -> Detections:
+    """Stretch detections along z, from planes to pixels. `depth` is a voxel's, in pixels."""
     if depth == 1 or detections.centre_px.shape[1] == 2:
         return detections
     return replace(_scaled(detections, depth), area_px=detections.area_px * depth)
 
 
-def deepened_rows(rows: Rows, depth: float) -> Rows:
-    """The same for rows."""
+def isotropic_rows(rows: Rows, depth: float) -> Rows:
+    """Stretch rows along z, from planes to pixels."""
     return rows if rows.centre_px.shape[1] == 2 else _scaled(rows, depth)
 
 
 def voxel_scale(ndim: int, depth: float) -> Floats:
-    """What a place or a move in voxels is multiplied by to deepen it."""
+    """Return what a place or a move is multiplied by to turn its z from planes into pixels."""
     return np.array([depth, 1, 1][-ndim:], float)
 
 
 def in_voxels(update: Update, depth: float) -> Update:
-    """Undo `deepened`."""
+    """Turn the z of everything in an update back from pixels into planes."""
     if depth == 1 or len(update.drift_px) == 2:
         return update
     scale = voxel_scale(3, 1 / depth)

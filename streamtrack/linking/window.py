@@ -5,81 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamtrack.columns import Columns, Floats, Ints, State, prefixed, section, where
+from streamtrack.columns import Array, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
-from streamtrack.linking.habits import Rates, Typical
+from streamtrack.linking.habits import DIVISION_HABITS, LINK_HABITS, Rates, Typical
+from streamtrack.linking.hypotheses import REPAIR_FRAMES, Joins, Repairs, Unions
 from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import BELIEFS, NONE, Nodes
 from streamtrack.masks import Masks
 
-EVIDENCE = 30
-"""How many measures a hypothesis may keep from when it was proposed."""
-LINK_HABITS = 4
-DIVISION_HABITS = 9
-"""So many of the first measures of a link, and of a division, are compared with what is usual in the movie."""
-REPAIR_FRAMES = 5
-"""The longest that a merge or a split may last and still be repaired."""
-STALE_NODES, STALE_FRAMES = 400, 4
-"""Nodes that nothing needs any more are dropped once there are this many, since the rest must be renumbered."""
-
-
-def as_evidence(measures: Floats) -> Floats:
-    """Turn an array with a row for each measure into one with a row of EVIDENCE numbers for each hypothesis."""
-    evidence = np.zeros((measures.shape[1], EVIDENCE), np.float32)
-    evidence[:, : len(measures)] = measures.T
-    return evidence
-
-
-@dataclass(frozen=True, eq=False)
-class Joins(Columns):
-    """Links, with or without a gap, and divisions. `end`, `first` and `second` index the nodes."""
-
-    end: Ints
-    first: Ints
-    second: Ints
-    """The other daughter, never seen earlier than the first; NONE for a link."""
-    weight: Floats
-    """What the method made of it when it was proposed."""
-    belief: Floats
-    """The latest chance that it is right."""
-    evidence: Floats
-    event_id: Ints
-    """Of a division that stands announced; else 0."""
-
-    @classmethod
-    def of(cls, end: Ints, first: Ints, second: Ints | None, weight: Floats, evidence: Floats | None = None) -> Self:
-        second = np.full(len(end), NONE) if second is None else second
-        evidence = np.zeros((len(end), EVIDENCE), np.float32) if evidence is None else evidence
-        return cls(end, first, second, weight, np.ones(len(end)), evidence, np.zeros(len(end), np.int64))
-
-
-@dataclass(frozen=True, eq=False)
-class Unions(Columns):
-    """A node that looks like two nodes of the frame before it (a fusing), or of the frame after (a parting)."""
-
-    whole: Ints
-    parts: Ints
-    """(N, 2)"""
-    misfit: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Repairs(Columns):
-    """Detector errors that last a few frames: two cells seen as one (a merge), or one seen as two (a split).
-
-    Each end is linked to the start in the same column, and the nodes inside fill the gap.
-    """
-
-    ends: Ints
-    starts: Ints
-    """Both (N, 2). A split has NONE in the second column."""
-    inside: Ints
-    """(N, 2 · REPAIR_FRAMES), padded with NONE."""
-    belief: Floats
-    evidence: Floats
-
-
+MOST_STALE_NODES = 400
+MOST_STALE_FRAMES = 4
+"""Dropping nodes means renumbering the rest. So those that nothing needs stay until either limit is passed."""
 PARTS: dict[str, Any] = {
     "clock": Clock,
     "motion": Motion,
@@ -93,10 +30,13 @@ PARTS: dict[str, Any] = {
     "unions": Unions,
     "repairs": Repairs,
 }
+"""The window's fields that are dataclasses of arrays and numbers, with their classes."""
 
 
 @dataclass(eq=False)
 class Window:
+    """The recent nodes, the open hypotheses about them, and what the movie has shown of its cells so far."""
+
     clock: Clock
     motion: Motion
     link_habits: Typical
@@ -117,19 +57,17 @@ class Window:
     """In pixels; 1 for a plane."""
     confirms_jump: JumpCheck | None = None
     """Is set while a frame with an image is added."""
-    _store: Nodes = field(init=False)
-    _first: int = 0
-    """The nodes are a view of the store from here on, so that a new frame seldom moves them."""
+    _buffer: Nodes = field(init=False)
+    _offset: int = 0
+    """The nodes are a view of the buffer from this row on, so that a new frame seldom moves them."""
 
     def __post_init__(self) -> None:
-        self._store = self.nodes
+        self._buffer = self.nodes
 
     @classmethod
     def empty(cls, ndim: int, shape: tuple[int, ...], voxel_depth: float) -> Self:
-        """Before the first frame."""
-        index = np.zeros(0, np.int64)
-        pairs = np.zeros((0, 2), np.int64)
-        joins = Joins.of(index, index, index, np.zeros(0))
+        """Make the window as it is before the first frame."""
+        no_runs = np.zeros(0, np.int64)
         return cls(
             clock=Clock(),
             motion=Motion.unknown(ndim),
@@ -137,81 +75,121 @@ class Window:
             division_habits=Typical.unknown(DIVISION_HABITS, spread=0.25, memory=60),
             cycle_habits=Typical.unknown(1, spread=0.3, memory=30),
             rates=Rates(np.full(len(BELIEFS), 0.01)),
-            masks=Masks(index, index, index),
+            masks=Masks(no_runs, no_runs, no_runs),
             nodes=Nodes.blank(0, ndim),
-            joins=joins,
-            unions=Unions(index, pairs, np.zeros(0)),
-            repairs=Repairs(pairs, pairs, np.zeros((0, 2 * REPAIR_FRAMES), np.int64), joins.belief, joins.evidence),
+            joins=Joins.none(),
+            unions=Unions.none(),
+            repairs=Repairs.none(),
             shape=np.array(shape, np.int64),
             drift_px=np.zeros(ndim),
             voxel_depth=voxel_depth if ndim == 3 else 1.0,
         )
 
+    @property
+    def ndim(self) -> int:
+        """2 for planes, and 3 for volumes."""
+        return len(self.drift_px)
+
     def state(self) -> State:
+        """Return a copy of the window as named arrays."""
         state: State = {"shape": self.shape, "drift_px": self.drift_px, "voxel_depth": np.array(self.voxel_depth)}
         for name in PARTS:
-            state |= prefixed(name, {column: np.array(value) for column, value in vars(getattr(self, name)).items()})
+            fields = vars(getattr(self, name))
+            state |= prefixed(name, {column: np.array(value) for column, value in fields.items()})
         return state
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        parts = {
-            name: kind(**{k: value.copy() if value.ndim else value.item() for k, value in section(name, state).items()})
-            for name, kind in PARTS.items()
-        }
+        """Make a window from what `state` returned."""
+        parts = {}
+        for name, part_class in PARTS.items():
+            fields = {column: _copy_or_number(array) for column, array in section(name, state).items()}
+            parts[name] = part_class(**fields)
         return cls(**parts, shape=state["shape"], drift_px=state["drift_px"], voxel_depth=float(state["voxel_depth"]))
 
-    def extend(self, count: int) -> None:
+    def append_nodes(self, count: int) -> None:
         """Append blank nodes. Earlier views of the nodes go stale."""
-        kept, room = len(self.nodes), len(self._store)
+        kept = len(self.nodes)
         size = kept + count
-        wanted = size + size // 2 + 256
-        if self._first + size > room or room >= 2 * wanted:
-            if not 0.85 * wanted < room < 2 * wanted:
-                self._store = Nodes.blank(wanted, len(self.drift_px))
-            for stored, column in zip(vars(self._store).values(), vars(self.nodes).values(), strict=True):
-                stored[:kept], stored[kept:] = column, 0
-            self._first = 0
-        self.nodes = self._store[self._first : self._first + size]
+        capacity = len(self._buffer)
+        wanted_capacity = size + size // 2 + 256
+        is_full = self._offset + size > capacity
+        is_oversized = capacity >= 2 * wanted_capacity
+        if is_full or is_oversized:
+            if is_oversized or capacity <= 0.85 * wanted_capacity:
+                self._buffer = Nodes.blank(wanted_capacity, self.ndim)
+                needs_clearing = False
+            else:
+                needs_clearing = True
+            for buffer, column in zip(vars(self._buffer).values(), vars(self.nodes).values(), strict=True):
+                buffer[:kept] = column
+                if needs_clearing:
+                    buffer[kept:] = 0
+            self._offset = 0
+        self.nodes = self._buffer[self._offset : self._offset + size]
 
     def loose_ends(self, max_gap_frames: int) -> Ints:
-        """The nodes that a link to the newest frame may leave from."""
-        nodes, clock = self.nodes, self.clock
+        """Find the nodes that a link to the newest frame may leave from."""
+        nodes = self.nodes
+        clock = self.clock
         oldest = nodes.first_of(max(clock.newest - 1 - max_gap_frames, clock.frontier))
         earlier = slice(oldest, nodes.first_of(clock.newest))
         # A pause makes a gap longer than its frames say. It does not make one.
-        recent = (clock.tick - nodes.tick[earlier] < max_gap_frames + 1.5) | (nodes.frame[earlier] == clock.newest - 1)
-        return where(recent & ~(nodes.continued[earlier] | nodes.dropped[earlier])) + oldest
+        is_recent = clock.tick - nodes.tick[earlier] < max_gap_frames + 1.5
+        is_recent |= nodes.frame[earlier] == clock.newest - 1
+        is_taken = nodes.has_successor[earlier] | nodes.dropped[earlier]
+        return oldest + where(is_recent & ~is_taken)
 
     def forget(self, max_gap_frames: int) -> None:
         """Drop the hypotheses that a commit has overtaken, and the nodes that no gap can reach back to."""
-        nodes, joins, unions, repairs, frontier = self.nodes, self.joins, self.unions, self.repairs, self.clock.frontier
-        count, edge, fresh = len(nodes), nodes.first_of(frontier), nodes.first_of(frontier + 1)
-        open_end, open_start = np.zeros(count + 1, bool), np.zeros(count + 1, bool)
-        open_end[NONE] = open_start[NONE] = True  # the spare entry at the end
-        open_end[edge:count] = ~nodes.dropped[edge:]
-        untaken = (nodes.before[fresh:] == NONE) | (nodes.head[fresh:] != np.arange(fresh, count))
-        open_start[fresh:count] = open_end[fresh:count] & untaken
+        self._drop_overtaken_hypotheses()
+        oldest_needed_frame = self.clock.frontier - max(max_gap_frames + 1, REPAIR_FRAMES)
+        stale_count = self.nodes.first_of(oldest_needed_frame)
+        if not stale_count:
+            return
+        if stale_count >= MOST_STALE_NODES or self.nodes.frame[0] < oldest_needed_frame - MOST_STALE_FRAMES:
+            self._drop_oldest_nodes(stale_count)
 
-        self.joins = joins[where(open_end[joins.end] & open_start[joins.first] & open_start[joins.second])]
+    def _drop_overtaken_hypotheses(self) -> None:
+        nodes = self.nodes
+        count = len(nodes)
+        first_at_frontier = nodes.first_of(self.clock.frontier)
+        first_open = nodes.first_of(self.clock.frontier + 1)
+        # Both have a spare last entry, which NONE reads.
+        may_leave = np.zeros(count + 1, bool)
+        may_leave[NONE] = True
+        may_leave[first_at_frontier:count] = ~nodes.dropped[first_at_frontier:]
+        may_arrive = np.zeros(count + 1, bool)
+        may_arrive[NONE] = True
+        is_inside_tracklet = nodes.head[first_open:] != np.arange(first_open, count)
+        is_uncommitted = (nodes.predecessor[first_open:] == NONE) | is_inside_tracklet
+        may_arrive[first_open:count] = may_leave[first_open:count] & is_uncommitted
+
+        joins = self.joins
+        self.joins = joins[may_leave[joins.end] & may_arrive[joins.first] & may_arrive[joins.second]]
+        unions = self.unions
         if len(unions):
-            parts = open_end[unions.parts]
-            self.unions = unions[where(open_end[unions.whole] & parts[:, 0] & parts[:, 1])]
+            parts_are_open = may_leave[unions.parts]
+            self.unions = unions[may_leave[unions.whole] & parts_are_open[:, 0] & parts_are_open[:, 1]]
+        repairs = self.repairs
         if len(repairs):
-            still_open = open_end[repairs.ends], open_start[repairs.starts], open_start[repairs.inside]
-            self.repairs = repairs[np.asarray(np.concatenate(still_open, axis=1).all(axis=1))]
+            is_open = np.hstack([may_leave[repairs.ends], may_arrive[repairs.starts], may_arrive[repairs.inside]])
+            self.repairs = repairs[np.asarray(is_open.all(axis=1))]
 
-        needed = frontier - max(max_gap_frames + 1, REPAIR_FRAMES)
-        old = nodes.first_of(needed)
-        if old >= STALE_NODES or (old and nodes.frame[0] < needed - STALE_FRAMES):
-            self._drop_first(old)
-
-    def _drop_first(self, count: int) -> None:
-        self.nodes, self._first = self.nodes[count:], self._first + count
-        nodes, joins, unions, repairs = self.nodes, self.joins, self.unions, self.repairs
-        for indices in (
-            *(nodes.matched, nodes.latest, nodes.head, nodes.before, nodes.sister, nodes.absorbed_by),
-            *(joins.end, joins.first, joins.second, unions.whole, unions.parts),
-            *(repairs.ends, repairs.starts, repairs.inside),
+    def _drop_oldest_nodes(self, count: int) -> None:
+        """Drop so many nodes, and renumber every reference to the others."""
+        self.nodes = self.nodes[count:]
+        self._offset += count
+        nodes = self.nodes
+        for references in (
+            *(nodes.likely_predecessor, nodes.chain_tip, nodes.head),
+            *(nodes.predecessor, nodes.sister, nodes.absorbed_by),
+            *(self.joins.end, self.joins.first, self.joins.second),
+            *(self.unions.whole, self.unions.parts),
+            *(self.repairs.ends, self.repairs.starts, self.repairs.inside),
         ):
-            np.maximum(indices - count, NONE, out=indices)
+            np.maximum(references - count, NONE, out=references)
+
+
+def _copy_or_number(array: Array) -> Any:
+    return array.copy() if array.ndim else array.item()

@@ -12,7 +12,15 @@ from streamtrack.simulation.chance import Swirl, direction
 from streamtrack.simulation.fragments import Fragments
 from streamtrack.simulation.scene import Scene
 
-PROPHASE_MIN, METAPHASE_MIN, ANAPHASE_MIN, DECONDENSING_MIN, DYING_MIN = 20.0, 35.0, 10.0, 70.0, 120.0
+PROPHASE_MIN = 20.0
+METAPHASE_MIN = 35.0
+ANAPHASE_MIN = 10.0
+DECONDENSING_MIN = 70.0
+DYING_MIN = 120.0
+PLATE_SHAPE = 0
+FRAGMENTING = 22
+RESTLESSNESS = 23
+"""These three are columns of a cell's `pattern`."""
 MARGIN_DIAMETERS = 2
 
 
@@ -44,7 +52,7 @@ class Cells(Columns):
         """Rises from 0 to 1 through prophase and stays there through metaphase."""
         left = self.life_min - self.age_min
         progress: Floats = np.clip((PROPHASE_MIN + METAPHASE_MIN - left) / PROPHASE_MIN, 0, 1)
-        return progress * ~self.doomed
+        return np.where(self.doomed, 0, progress)
 
     @property
     def newborn(self) -> Floats:
@@ -54,20 +62,23 @@ class Cells(Columns):
 
     @property
     def dying(self) -> Floats:
-        return np.clip(1 - (self.life_min - self.age_min) / DYING_MIN, 0, 1) * self.doomed
+        """Rises from 0 to 1 as a doomed cell shrinks."""
+        progress = np.clip(1 - (self.life_min - self.age_min) / DYING_MIN, 0, 1)
+        return np.where(self.doomed, progress, 0)
 
     def look(self) -> tuple[Floats, Floats, Floats]:
         """Major axis, minor axis and brightness. The label's mass doubles over a cycle and is never lost."""
         condensed = np.maximum(self.mitotic, self.newborn) * self.condensation
         growth = 2 ** (self.growth * (np.minimum(self.age_min / self.life_min, 1) - 0.5))
         packing = (1 - 0.6 * condensed) * (1 - 0.55 * self.dying)
-        plate = 0.5 + 0.7 * self.pattern[:, 0]
+        plate = 0.5 + 0.7 * self.pattern[:, PLATE_SHAPE]
         elongation = self.elongation + (plate - self.elongation) * condensed**2
         stretch = np.exp(elongation * (1 - self.rounding * np.maximum(self.mitotic, self.newborn)) / 2)
         diameter = np.sqrt(4 / np.pi * self.area_px * growth * packing)
         return diameter * stretch, diameter / stretch, self.expression / packing
 
     def covariance_px2(self) -> Floats:
+        """Each cell's present shape."""
         return covariance_from_axes(*self.look()[:2], self.angle_rad)
 
     def bodies(self) -> Bodies:
@@ -111,50 +122,54 @@ class Culture:
         return Snapshot(self._fragments.beside(self.cells.bodies()), self._scene.shape)
 
     def advance(self) -> None:
-        scene, rng, cells = self._scene, self._rng, self.cells
-        agitation = 1 + scene.mitotic_agitation * np.maximum(cells.mitotic, cells.newborn)
-        own = np.exp(scene.restlessness_spread * np.sqrt(12) * (cells.pattern[:, 23:] - 0.5))
-        kick = (
-            rng.standard_t(6 - 3.5 * scene.irregularity, (len(cells), 2))
-            * own
-            * scene.step_diameters
-            * scene.diameter_px
-        )
-        velocity = (
-            scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick * agitation[:, None]
-        )
-        if scene.parting_momentum:
-            just_born = cells.age_min < scene.interval_min
-            velocity = velocity + np.where(just_born[:, None], scene.parting_momentum * cells.birth_move_px, 0)
+        """Move on by one frame."""
+        scene = self._scene
         self.stage_px = self.stage_px + self._drift_px
-        off_course_rad = (np.arctan2(*velocity.T) - cells.angle_rad + np.pi / 2) % np.pi - np.pi / 2
+        cells = self._moved(self.cells)
+        is_over = cells.age_min >= cells.life_min
+        self._fragments.advance(self._drift_px, 0.3 * scene.step_diameters * scene.diameter_px)
+        breaking_up = cells[is_over & cells.doomed & (cells.pattern[:, FRAGMENTING] < scene.fragmenting_share)]
+        if len(breaking_up):
+            self._fragments.add(breaking_up.bodies())
+        self.cells = Cells.concat([cells[~is_over], self._divide(cells[is_over & ~cells.doomed])])
+        self._jostle(rounds=3)
+
+    def _moved(self, cells: Cells) -> Cells:
+        """The cells one frame older, after a step of a persistent random walk."""
+        scene = self._scene
+        rng = self._rng
+        agitation = 1 + scene.mitotic_agitation * np.maximum(cells.mitotic, cells.newborn)
+        restlessness = np.exp(scene.restlessness_spread * np.sqrt(12) * (cells.pattern[:, RESTLESSNESS] - 0.5))
+        step_px = restlessness * agitation * scene.step_diameters * scene.diameter_px
+        kick_px = rng.standard_t(6 - 3.5 * scene.irregularity, (len(cells), 2)) * step_px[:, None]
+        velocity_px = scene.persistence * cells.velocity_px + 0.8 * np.sqrt(1 - scene.persistence**2) * kick_px
+        if scene.parting_momentum:
+            is_just_born = cells.age_min < scene.interval_min
+            velocity_px[is_just_born] += scene.parting_momentum * cells.birth_move_px[is_just_born]
+        off_course_rad = (np.arctan2(*velocity_px.T) - cells.angle_rad + np.pi / 2) % np.pi - np.pi / 2
         turn_rad = scene.polarity * off_course_rad + rng.normal(0, 1.5 * scene.step_diameters, len(cells)) * agitation
-        cells = replace(
+        return replace(
             cells,
-            centre_px=cells.centre_px + velocity + self._drift_px + self._carried_px(),
-            velocity_px=velocity,
+            centre_px=cells.centre_px + velocity_px + self._drift_px + self._carried_px(),
+            velocity_px=velocity_px,
             angle_rad=cells.angle_rad + turn_rad,
             elongation=np.abs(cells.elongation + self._shape_changes()).clip(max=1.8),
             age_min=cells.age_min + scene.interval_min,
         )
-        over = cells.age_min >= cells.life_min
-        self._fragments.advance(self._drift_px, 0.3 * scene.step_diameters * scene.diameter_px)
-        if len(dead := cells[over & cells.doomed & (cells.pattern[:, 22] < scene.fragmenting_share)]):
-            self._fragments.add(dead.bodies())
-        self.cells = Cells.concat([cells[~over], self._divide(cells[over & ~cells.doomed])])
-        self._jostle(rounds=3)
 
     def _shape_changes(self) -> Floats:
         """An irregular cell now and then changes its shape at a stroke."""
         changes = self._rng.normal(0, self._scene.shape_change, len(self.cells))
-        if irregularity := self._scene.irregularity:
+        irregularity = self._scene.irregularity
+        if irregularity:
             sudden = self._rng.random(len(changes)) < 0.02 * irregularity
             changes[sudden] = self._scene.elongation * self._rng.normal(-0.2, 0.7, sudden.sum())
         return changes
 
     def _carried_px(self) -> Floats:
         """Each cell's move with its neighbours, and with the flow in a channel, which is slowest at the walls."""
-        scene, centre_px = self._scene, self.cells.centre_px
+        scene = self._scene
+        centre_px = self.cells.centre_px
         self._streaming.advance(0.3)
         move = scene.streaming_diameters * self._streaming.at(centre_px)
         off_middle = 2 * (centre_px[:, 0] + self._margin) / self._dish[0] - 1
@@ -162,7 +177,8 @@ class Culture:
         return move * scene.diameter_px
 
     def _seed(self, count: int) -> Cells:
-        scene, rng = self._scene, self._rng
+        scene = self._scene
+        rng = self._rng
         centre = rng.uniform(0, self._dish, (count, 2))
         in_colony = rng.random(count) < scene.clustering
         founders = centre[rng.integers(0, count // 10 + 1, count)] if count else centre
@@ -171,7 +187,9 @@ class Culture:
         return replace(cells, age_min=cells.life_min * rng.random(count))
 
     def _new_cells(self, centre_px: Floats, population: int) -> Cells:
-        scene, rng, count = self._scene, self._rng, len(centre_px)
+        scene = self._scene
+        rng = self._rng
+        count = len(centre_px)
         self._named += count
         # Deaths come a whole cycle after the crowding that dooms them, so a steep response would boom and bust.
         fullness = population / max(self._capacity, 1)
@@ -197,13 +215,14 @@ class Culture:
 
     def _divide(self, mothers: Cells) -> Cells:
         """Daughters part across the metaphase plate, further the longer ago it split."""
-        rng, count = self._rng, len(mothers)
+        rng = self._rng
+        count = len(mothers)
         since = mothers.age_min - mothers.life_min
         gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
         angle = mothers.angle_rad + self._scene.split_angle_rad + rng.normal(0, 0.25, count)
         apart = direction(angle) * gap[:, None] * 0.6 * self._scene.parting
-        if irregularity := self._scene.irregularity:
-            stray = irregularity * np.clip(rng.standard_t(3, (count, 4)), -4, 4)
+        if self._scene.irregularity:
+            stray = self._scene.irregularity * np.clip(rng.standard_t(3, (count, 4)), -4, 4)
             apart = apart * np.exp(0.3 * stray[:, :1])
             centre_px = mothers.centre_px + 0.2 * stray[:, 1:3] * self._scene.diameter_px
             mothers = replace(mothers, centre_px=centre_px, area_px=mothers.area_px * np.exp(0.15 * stray[:, 3]))
@@ -222,13 +241,14 @@ class Culture:
     def _jostle(self, rounds: int) -> None:
         """Push overlapping cells apart. The dish wraps around, out of sight, so that drift never empties it."""
         cells = self.cells
-        centre, room = cells.centre_px.copy(), cells.covariance_px2() * self._scene.spacing_diameters**2
+        centre = cells.centre_px.copy()
+        room = cells.covariance_px2() * self._scene.spacing_diameters**2
         pairs = KDTree(centre).query_pairs(2.2 * self._scene.diameter_px, output_type="ndarray")
-        i, j = pairs[np.lexsort(pairs.T)].T
+        first, second = pairs[np.lexsort(pairs.T)].T
         for _ in range(rounds):
-            offset = centre[i] - centre[j]
-            reach = sum(2 / np.sqrt(mahalanobis_squared(offset, room[k]) + 1e-9) for k in (i, j))
+            offset = centre[first] - centre[second]
+            reach = sum(2 / np.sqrt(mahalanobis_squared(offset, room[cell]) + 1e-9) for cell in (first, second))
             push = offset * np.clip(reach - 1, 0, 4)[:, None] * 0.4
-            np.add.at(centre, i, push)
-            np.add.at(centre, j, -push)
+            np.add.at(centre, first, push)
+            np.add.at(centre, second, -push)
         self.cells = replace(cells, centre_px=(centre + self._margin) % self._dish - self._margin)

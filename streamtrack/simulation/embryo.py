@@ -126,7 +126,8 @@ class _Egg:
             self._make_room()
 
     def advance(self) -> None:
-        embryo, rng = self._embryo, self._rng
+        embryo = self._embryo
+        rng = self._rng
         cycle_frames = float(np.median(self._cells.life_frames))
         steps = int(np.ceil(STEPS_PER_CYCLE / cycle_frames))
         cycles = 1 / cycle_frames / steps
@@ -143,7 +144,9 @@ class _Egg:
             self._make_room()
 
     def snapshot(self) -> Snapshot:
-        embryo, cells, ndim = self._embryo, self._cells, self._ndim
+        embryo = self._embryo
+        cells = self._cells
+        ndim = self._ndim
         wobble = self._rng.normal(0, embryo.wobble, cells.centre_px.shape) * self._diameters_px(cells.volume)[:, None]
         centre_px = cells.centre_px + wobble + np.array(embryo.shape) / 2
         if embryo.plane_step_px:
@@ -164,7 +167,9 @@ class _Egg:
 
     def _divide(self, mothers: _Cells) -> _Cells:
         """Spindles lean towards the shell's long axis, and the smaller daughter has the longer cycle."""
-        embryo, rng, count = self._embryo, self._rng, len(mothers)
+        embryo = self._embryo
+        rng = self._rng
+        count = len(mothers)
         axis = random_directions(rng, count, self._ndim) * self._shell_px
         axis /= np.linalg.norm(axis, axis=1, keepdims=True)
         length_px = embryo.spindle * self._diameters_px(mothers.volume) * rng.lognormal(0, 0.15, count)

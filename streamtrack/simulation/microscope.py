@@ -21,7 +21,7 @@ INTERVAL_MIN = 15.0
 
 
 def acquire(store: Path, movie: Iterator[Picture], frames: int, frame_s: float, stop: threading.Event) -> Truth:
-    """Write a frame every `frame_s` seconds."""
+    """Write a frame to the store every `frame_s` seconds, and return the ground truth of those written."""
     first = next(movie)
     shape = first.image.shape
     axes = [{"name": "t", "type": "time", "unit": "minute"}]
@@ -32,7 +32,8 @@ def acquire(store: Path, movie: Iterator[Picture], frames: int, frame_s: float, 
     array = group.create_array(
         "0", shape=(frames, *shape), chunks=(1, *shape), dtype="uint16", dimension_names=list("tyx")
     )
-    truths, began = [], time.monotonic()
+    truths = []
+    began = time.monotonic()
     for t, picture in enumerate(itertools.islice(itertools.chain([first], movie), frames)):
         array[t] = picture.image
         truths.append(picture.truth)
@@ -42,6 +43,7 @@ def acquire(store: Path, movie: Iterator[Picture], frames: int, frame_s: float, 
 
 
 def load_truth(path: Path) -> Truth:
+    """Read the ground truth that the microscope's process saved when it ended."""
     with np.load(path) as arrays:
         return Truth(**arrays)
 

@@ -38,6 +38,8 @@ class Truth(Columns):
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """One simulated frame as a camera would take it, with its ground truth."""
+
     image: Array
     labels: Ints
     """Holds true track ids."""
@@ -46,6 +48,8 @@ class Picture:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """One simulated frame as a detector would report it, with its ground truth."""
+
     detections: Detections
     truth: Truth
     members: Ints
@@ -55,16 +59,14 @@ class Observation:
 
 
 def pictures(scene: Scene, optics: Optics | None = None) -> Iterator[Picture]:
-    culture, camera, register = Culture(scene), Camera(scene, optics or Optics()), _Register()
+    """Simulate an endless movie of fluorescent nuclei."""
+    culture = Culture(scene)
+    camera = Camera(scene, optics or Optics())
+    register = _Register()
     for index in itertools.count():
-        cells = culture.cells
-        image, rows = camera.expose(cells, index, culture.stage_px)
-        area = np.bincount(rows.ravel(), minlength=len(cells) + 1)[1:]
-        visible = np.flatnonzero(area >= VISIBLE_SHARE * ellipse_area(cells.covariance_px2()))
-        truth = register.enter(index, cells.bodies()[visible])
-        track_of_row = np.zeros(len(cells) + 1, np.int32)
-        track_of_row[visible + 1] = truth.track_id
-        yield Picture(image, track_of_row[rows], truth)
+        image, rows = camera.expose(culture.cells, index, culture.stage_px)
+        labels, truth = _true_labels(rows, culture.cells.bodies(), register, index)
+        yield Picture(image, labels, truth)
         culture.advance()
 
 
@@ -83,13 +85,17 @@ def label_images(population: Population) -> Iterator[tuple[Ints, Truth]]:
     """For each frame, a label image that holds the true track ids, and the truth."""
     register = _Register()
     for index, snapshot in enumerate(snapshots(population)):
-        rows = snapshot.outlines()
-        area = np.bincount(rows.ravel(), minlength=len(snapshot.bodies) + 1)[1:]
-        visible = np.flatnonzero(area >= VISIBLE_SHARE * ellipse_area(snapshot.bodies.covariance_px2))
-        truth = register.enter(index, snapshot.bodies[visible])
-        track_of_row = np.zeros(len(area) + 1, np.int32)
-        track_of_row[visible + 1] = truth.track_id
-        yield track_of_row[rows], truth
+        yield _true_labels(snapshot.outlines(), snapshot.bodies, register, index)
+
+
+def _true_labels(rows: Ints, bodies: Bodies, register: "_Register", index: int) -> tuple[Ints, Truth]:
+    """Turn an image of row numbers plus 1 into one of true track ids. Cells that are hardly in view are left out."""
+    area_px = np.bincount(rows.ravel(), minlength=len(bodies) + 1)[1:]
+    visible = np.flatnonzero(area_px >= VISIBLE_SHARE * ellipse_area(bodies.covariance_px2))
+    truth = register.enter(index, bodies[visible])
+    track_of_row = np.zeros(len(bodies) + 1, np.int32)
+    track_of_row[visible + 1] = truth.track_id
+    return track_of_row[rows], truth
 
 
 def observations(population: Population, flaws: Flaws | None = None, masks: bool = False) -> Iterator[Observation]:
@@ -121,21 +127,25 @@ class _Register:
 
     def __init__(self) -> None:
         self._in_view: dict[int, tuple[int, int]] = {}
+        """The track id and the parent id of each cell in the last frame, by its name."""
         self._ids = itertools.count(1)
         self.fragments: dict[int, int] = {}
         """For each track in view that is a piece of a dead cell, that cell's track."""
 
     def enter(self, index: int, cells: Bodies) -> Truth:
-        before, names = self._in_view, cells.name.tolist()
-        mothers, sisters = np.unique(cells.mother, return_counts=True)
-        parents = {mother: before[mother][0] for mother in mothers[sisters == 2].tolist() if mother in before}
-        self._in_view = {
-            name: before.get(name) or (next(self._ids), parents.get(mother, 0))
-            for name, mother in zip(names, cells.mother.tolist(), strict=True)
-        }
-        track, parent = np.array(list(self._in_view.values()), np.int64).reshape(-1, 2).T
-        pieces = zip(track.tolist(), cells.fragment_of.tolist(), strict=True)
-        self.fragments = {
-            piece: before[dead][0] if dead in before else self.fragments.get(piece, 0) for piece, dead in pieces if dead
-        }
-        return Truth(np.full(len(cells), index), track, parent, cells.centre_px)
+        """Take note of the cells that frame `index` shows. A division counts only if both daughters are in view."""
+        before = self._in_view
+        mothers, daughter_count = np.unique(cells.mother, return_counts=True)
+        divided = [mother for mother in mothers[daughter_count == 2].tolist() if mother in before]
+        track_of_mother = {mother: before[mother][0] for mother in divided}
+        self._in_view = {}
+        for name, mother in zip(cells.name.tolist(), cells.mother.tolist(), strict=True):
+            self._in_view[name] = before.get(name) or (next(self._ids), track_of_mother.get(mother, 0))
+        track_id, parent_id = np.array(list(self._in_view.values()), np.int64).reshape(-1, 2).T
+
+        fragments = {}
+        for piece, dead in zip(track_id.tolist(), cells.fragment_of.tolist(), strict=True):
+            if dead:
+                fragments[piece] = before[dead][0] if dead in before else self.fragments.get(piece, 0)
+        self.fragments = fragments
+        return Truth(np.full(len(cells), index), track_id, parent_id, cells.centre_px)

@@ -4,19 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
-from streamtrack.ellipses import ellipse_area, equivalent_diameter, hellinger
+from streamtrack.ellipses import ellipse_area, equivalent_diameter, hellinger, union
 from streamtrack.simulation.bodies import Bodies
 from streamtrack.simulation.scene import Flaws
 
-MOST_GHOST_LASTING = 0.4
+MOST_FALSE_LASTING = 0.4
 """A false detection that looks like a cell and stays could not be told from one."""
+SPLIT_PLACE, HARDNESS, FAINTNESS, FAINT_MISS_RATE = range(10, 14)
+"""The columns of a cell's `pattern` that decide how it is detected."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Blobs(Columns):
+    """What the detector sees, before it measures them with noise."""
+
     centre: Floats
     covariance: Floats
     mass: Floats
@@ -28,13 +33,14 @@ class _Blobs(Columns):
 
 
 def share_in_view(cells: Bodies, shape: tuple[int, ...]) -> Floats:
-    """Of each cell, roughly."""
+    """Estimate the share of each cell that lies inside the frame."""
     low, high, reach = _visible_box(cells, shape)
     share: Floats = (np.maximum(high - low, 0) / (2 * reach)).prod(axis=1)
     return share
 
 
 def _visible_box(cells: Bodies, shape: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
+    """The corners of each cell's box where the frame cuts it, and half the sides of the uncut box."""
     reach = np.sqrt(3 * cells.covariance_px2.diagonal(axis1=1, axis2=2))
     return np.maximum(cells.centre_px - reach, 0), np.minimum(cells.centre_px + reach, shape), reach
 
@@ -49,44 +55,60 @@ class Observer:
         self._rng = np.random.default_rng([seed, 2])
         self._specks: _Blobs | None = None
         self._last: dict[str, Ints] = {}
-        self._ghosts: _Blobs | None = None
+        self._false: _Blobs | None = None
 
     def observe(self, cells: Bodies) -> tuple[Detections, Ints]:
-        """The detections, and (detection, row of a cell that it shows) pairs."""
-        flaws, rng = self._flaws, self._rng
+        """Return the detections of one frame, and pairs of a detection and the row of a cell that it shows."""
+        true, miss_rate = self._as_blobs(cells)
+        seen = true[~self._errs("missed", cells.name, miss_rate)]
+        seen = self._split(self._merge(seen, cells), cells)
+        blobs = _Blobs.concat([seen, self._false_detections(true), self._specks_found(true)])
+        blobs = blobs[self._rng.permutation(len(blobs))]
+        detection, column = np.nonzero(blobs.cells >= 0)
+        return self._measure(blobs), np.column_stack([detection, blobs.cells[detection, column]])
+
+    def _as_blobs(self, cells: Bodies) -> tuple[_Blobs, Floats]:
+        """The part of each cell that is in view, and the chance that it is missed."""
+        flaws = self._flaws
         low, high, reach = _visible_box(cells, self._shape)
-        cut, whole = (high - low) / (2 * reach), cells.covariance_px2
-        covariance: Floats = whole * cut[:, :, None] * cut[:, None, :]
-        rows = np.column_stack([np.arange(len(cells)), np.full(len(cells), -1)])
-        quality = 2 * cut.prod(axis=1) + 0.2 - 2 * cells.pattern[:, 11] ** 8 - cells.mitotic - cells.dying
-        mass, condensed = cells.brightness * ellipse_area(covariance), np.maximum(cells.mitotic, cells.newborn)
-        hard = 1 + flaws.uneven * (16 * cells.pattern[:, 11] ** 15 - 1)
-        noise = flaws.size_noise * np.sqrt(np.maximum(hard, 0.5)) + flaws.mitotic_noise * condensed
-        true = _Blobs((low + high) / 2, covariance, mass, noise, quality, rows)
-
-        rate: Floats = np.minimum(
-            flaws.missed * (hard + 8 * (cut.prod(axis=1) < 0.5)) + flaws.mitotic_missed * condensed, 0.8
+        side_share = (high - low) / (2 * reach)
+        area_share = side_share.prod(axis=1)
+        covariance: Floats = cells.covariance_px2 * side_share[:, :, None] * side_share[:, None, :]
+        hardness = cells.pattern[:, HARDNESS]
+        error_factor = 1 + flaws.uneven * (16 * hardness**15 - 1)  # its mean is 1
+        condensed = np.maximum(cells.mitotic, cells.newborn)
+        blobs = _Blobs(
+            centre=(low + high) / 2,
+            covariance=covariance,
+            mass=cells.brightness * ellipse_area(covariance),
+            size_noise=flaws.size_noise * np.sqrt(np.maximum(error_factor, 0.5)) + flaws.mitotic_noise * condensed,
+            quality=2 * area_share + 0.2 - 2 * hardness**8 - cells.mitotic - cells.dying,
+            cells=np.column_stack([np.arange(len(cells)), np.full(len(cells), -1)]),
         )
+        edge_factor = np.where(area_share < 0.5, 8, 0)
+        miss_rate = np.minimum(flaws.missed * (error_factor + edge_factor) + flaws.mitotic_missed * condensed, 0.8)
         if flaws.faint:
-            faint = cells.pattern[:, 12] < flaws.faint
-            true = self._faded(true, faint)
-            rate = np.where(faint, np.maximum(rate, 0.5 * cells.pattern[:, 13]), rate)
-        seen = true[~self._errs("missed", cells.name, rate)]
-        blobs = _Blobs.concat([self._split(self._merge(seen, cells), cells), self._haunt(true), self._litter(true)])
-        blobs = blobs[rng.permutation(len(blobs))]
+            is_faint = cells.pattern[:, FAINTNESS] < flaws.faint
+            blobs = self._faded(blobs, is_faint)
+            miss_rate = np.where(is_faint, np.maximum(miss_rate, 0.5 * cells.pattern[:, FAINT_MISS_RATE]), miss_rate)
+        return blobs, miss_rate
 
+    def _measure(self, blobs: _Blobs) -> Detections:
+        """Add noise to the place, size, score and brightness of each blob."""
+        flaws = self._flaws
+        rng = self._rng
         count, ndim = blobs.centre.shape
         centre = blobs.centre + rng.standard_t(5, (count, ndim)) * flaws.jitter_diameters * self._diameter_px
-        size = np.clip(rng.standard_t(3, count) * blobs.size_noise, -1.2, 1.2)
-        stretch = np.exp(size[:, None] / ndim + rng.normal(0, blobs.size_noise[:, None] / 3, (count, ndim)))
-        score = 1 / (1 + np.exp(-blobs.quality - rng.normal(0, 0.4, count))) if flaws.scores else UNSCORED
+        log_size_error = np.clip(rng.standard_t(3, count) * blobs.size_noise, -1.2, 1.2)
+        shape_error = rng.normal(0, blobs.size_noise[:, None] / 3, (count, ndim))
+        stretch = np.exp(log_size_error[:, None] / ndim + shape_error)
+        score = expit(blobs.quality + rng.normal(0, 0.4, count)) if flaws.scores else UNSCORED
         covariance = blobs.covariance * stretch[:, :, None] * stretch[:, None, :]
-        found = Detections.from_ellipses(centre, covariance, score, self._shape)
-        if flaws.brightness:
-            light = blobs.mass * np.exp(0.35 * size + rng.standard_t(4, count) * blobs.size_noise * 0.4)
-            found = replace(found, intensity_sum=light, background_sum=np.zeros(count))
-        detection, column = np.nonzero(blobs.cells >= 0)
-        return found, np.column_stack([detection, blobs.cells[detection, column]])
+        detections = Detections.from_ellipses(centre, covariance, score, self._shape)
+        if not flaws.brightness:
+            return detections
+        light = blobs.mass * np.exp(0.35 * log_size_error + rng.standard_t(4, count) * blobs.size_noise * 0.4)
+        return replace(detections, intensity_sum=light, background_sum=np.zeros(count))
 
     def _faded(self, blobs: _Blobs, faint: Bools) -> _Blobs:
         area_share = np.where(faint, self._rng.uniform(0.35, 1, len(blobs)), 1)
@@ -99,78 +121,96 @@ class Observer:
 
     def _errs(self, kind: str, names: Ints, rate: Floats | float) -> Bools:
         """Which of these fall to this kind of mistake now. Over time, a share `rate` of them do."""
-        again = np.isin(names, self._last.get(kind, []))
+        erred_before = np.isin(names, self._last.get(kind, []))
         lasting = self._flaws.merge_lasting if kind == "merged" else self._flaws.lasting
-        afresh = rate * (1 - lasting) if kind in self._last else rate
-        errs: Bools = self._rng.random(len(names)) < afresh + lasting * again
+        new_rate = rate * (1 - lasting) if kind in self._last else rate
+        errs: Bools = self._rng.random(len(names)) < new_rate + np.where(erred_before, lasting, 0)
         self._last[kind] = names[errs]
         return errs
 
     def _merge(self, blobs: _Blobs, cells: Bodies) -> _Blobs:
+        """Take some pairs of touching cells for one."""
         pairs = KDTree(blobs.centre).query_pairs(1.3 * self._diameter_px, output_type="ndarray")
-        i, j = pairs[np.lexsort(pairs.T)].T
-        gap = hellinger(blobs.centre[i] - blobs.centre[j], blobs.covariance[i], blobs.covariance[j])
-        i, j, name = i[gap < 0.97], j[gap < 0.97], cells.name[blobs.cells[:, 0]]
-        merged = self._errs("merged", name[i] << 32 | name[j], self._flaws.merged)
-        i, j = i[merged], j[merged]
-        alone = np.bincount(np.r_[i, j], minlength=len(blobs)) == 1
-        i, j = i[alone[i] & alone[j]], j[alone[i] & alone[j]]
-        a, b = blobs[i], blobs[j]
-        share = 1 / (1 + ellipse_area(a.covariance) / ellipse_area(b.covariance))[:, None]
-        apart = (b.centre - a.centre) * np.sqrt(share * (1 - share))
-        covariance = a.covariance + share[:, None] * (b.covariance - a.covariance) + apart[:, :, None] * apart[:, None]
+        pairs = pairs[np.lexsort(pairs.T)]
+        first = blobs[pairs[:, 0]]
+        second = blobs[pairs[:, 1]]
+        pairs = pairs[hellinger(first.centre - second.centre, first.covariance, second.covariance) < 0.97]
+        names = cells.name[blobs.cells[pairs, 0]]
+        pairs = pairs[self._errs("merged", names[:, 0] << 32 | names[:, 1], self._flaws.merged)]
+        is_in_one_pair = np.bincount(pairs.ravel(), minlength=len(blobs)) == 1
+        pairs = pairs[is_in_one_pair[pairs].all(axis=1)]
+        is_merged = np.isin(np.arange(len(blobs)), pairs)
+        return _Blobs.concat([blobs[~is_merged], self._as_one(blobs[pairs[:, 0]], blobs[pairs[:, 1]])])
+
+    def _as_one(self, first: _Blobs, second: _Blobs) -> _Blobs:
         ndim = len(self._shape)
-        area = ellipse_area(a.covariance) + ellipse_area(b.covariance)
-        variance = equivalent_diameter(area, ndim) ** 2 / (4 * (ndim + 2))
-        covariance = covariance + self._flaws.merge_rounding * (variance[:, None, None] * np.eye(ndim) - covariance)
-        members = np.column_stack([a.cells[:, 0], b.cells[:, 0]])
-        centre = a.centre + share * (b.centre - a.centre)
-        both = _Blobs(centre, covariance, a.mass + b.mass, a.size_noise, a.quality - 0.7, members)
-        return _Blobs.concat([blobs[~np.isin(np.arange(len(blobs)), np.r_[i, j])], both])
+        second_area = ellipse_area(second.covariance)
+        area = ellipse_area(first.covariance) + second_area
+        centre, covariance = union(first.centre, first.covariance, second.centre, second.covariance, second_area / area)
+        round_variance = equivalent_diameter(area, ndim) ** 2 / (4 * (ndim + 2))
+        round_covariance = round_variance[:, None, None] * np.eye(ndim)
+        return _Blobs(
+            centre=centre,
+            covariance=covariance + self._flaws.merge_rounding * (round_covariance - covariance),
+            mass=first.mass + second.mass,
+            size_noise=first.size_noise,
+            quality=first.quality - 0.7,
+            cells=np.column_stack([first.cells[:, 0], second.cells[:, 0]]),
+        )
 
     def _split(self, blobs: _Blobs, cells: Bodies) -> _Blobs:
-        """Across the long axis, at a place that each cell keeps."""
-        own = cells[blobs.cells[:, 0]]
-        split = self._errs("split", own.name, self._flaws.split * (1 + 6 * own.dying)) & (blobs.cells[:, 1] < 0)
-        whole, share = blobs[split], 0.15 + 0.35 * np.sqrt(own.pattern[split, 10:11])
+        """Cut some cells across their long axis, at a place that each cell keeps."""
+        shown = cells[blobs.cells[:, 0]]
+        is_split = self._errs("split", shown.name, self._flaws.split * (1 + 6 * shown.dying))
+        is_split &= blobs.cells[:, 1] < 0
+        whole = blobs[is_split]
+        smaller_share = 0.15 + 0.35 * np.sqrt(shown.pattern[is_split, SPLIT_PLACE, None])
         variances, axes = np.linalg.eigh(whole.covariance)
         along = np.sqrt(variances[:, -1:]) * axes[:, :, -1]
-        parts = [
+        pieces = [
             replace(
                 whole,
-                centre=whole.centre + side * 1.7 * (1 - part) * along,
-                covariance=whole.covariance - (1 - part**2)[:, None] * along[:, :, None] * along[:, None, :],
-                mass=whole.mass * part[:, 0],
+                centre=whole.centre + side * 1.7 * (1 - share) * along,
+                covariance=whole.covariance - (1 - share**2)[:, None] * along[:, :, None] * along[:, None, :],
+                mass=whole.mass * share[:, 0],
                 quality=whole.quality - 1,
             )
-            for side, part in ((1, share), (-1, 1 - share))
+            for side, share in ((1, smaller_share), (-1, 1 - smaller_share))
         ]
-        return _Blobs.concat([blobs[~split], *parts])
+        return _Blobs.concat([blobs[~is_split], *pieces])
 
-    def _haunt(self, true: _Blobs) -> _Blobs:
-        """False detections: some like cells and anywhere, some small and beside a cell."""
-        flaws, rng, diameter = self._flaws, self._rng, self._diameter_px
-        lasting = min(flaws.lasting, MOST_GHOST_LASTING)
-        old = true[:0] if self._ghosts is None else self._ghosts[rng.random(len(self._ghosts)) < lasting]
-        count = rng.poisson(flaws.false * len(true) * (1 if self._ghosts is None else 1 - lasting))
-        like, small = true[rng.integers(0, max(len(true), 1), count)], rng.random(count) < 0.5
-        size = np.where(small, rng.uniform(0.03, 0.5, count), 1)
-        beside = np.clip(like.centre + rng.normal(0, 0.8 * diameter, like.centre.shape), 0, self._shape)
-        anywhere = rng.uniform(0, self._shape, like.centre.shape)
+    def _false_detections(self, true: _Blobs) -> _Blobs:
+        """Some are like cells and lie anywhere, and some are small and lie beside a cell."""
+        rng = self._rng
+        lasting = min(self._flaws.lasting, MOST_FALSE_LASTING)
+        expected_count = self._flaws.false * len(true)
+        staying = true[:0]
+        if self._false is not None:
+            staying = self._false[rng.random(len(self._false)) < lasting]
+            expected_count *= 1 - lasting
+        count = rng.poisson(expected_count)
+        model = true[rng.integers(0, max(len(true), 1), count)]
+        is_small = rng.random(count) < 0.5
+        size = np.where(is_small, rng.uniform(0.03, 0.5, count), 1)
+        beside = np.clip(model.centre + rng.normal(0, 0.8 * self._diameter_px, model.centre.shape), 0, self._shape)
+        anywhere = rng.uniform(0, self._shape, model.centre.shape)
+        is_beside = is_small & (rng.random(count) < 0.6)
         new = _Blobs(
-            np.where((small & (rng.random(count) < 0.6))[:, None], beside, anywhere),
-            like.covariance * size[:, None, None],
-            like.mass * size * rng.lognormal(-0.7, 0.8, count),
-            like.size_noise + 0.15 * small,
-            rng.normal(0, 0.8, count),
-            np.full((count, 2), -1),
+            centre=np.where(is_beside[:, None], beside, anywhere),
+            covariance=model.covariance * size[:, None, None],
+            mass=model.mass * size * rng.lognormal(-0.7, 0.8, count),
+            size_noise=model.size_noise + np.where(is_small, 0.15, 0),
+            quality=rng.normal(0, 0.8, count),
+            cells=np.full((count, 2), -1),
         )
-        self._ghosts = _Blobs.concat([old, new])
-        return self._ghosts
+        self._false = _Blobs.concat([staying, new])
+        return self._false
 
-    def _litter(self, true: _Blobs) -> _Blobs:
+    def _specks_found(self, true: _Blobs) -> _Blobs:
         """Those of the lasting specks that are found in this frame. A detector with scores finds larger ones."""
-        flaws, rng, ndim = self._flaws, self._rng, len(self._shape)
+        flaws = self._flaws
+        rng = self._rng
+        ndim = len(self._shape)
         if not flaws.specks or not len(true):
             return true[:0]
         if self._specks is None:

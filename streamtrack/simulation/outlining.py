@@ -14,40 +14,43 @@ WOBBLE_SCALE_PX = 8
 
 
 def outlined(
-    found: Detections, members: Ints, snapshot: Snapshot, wobble_px: float, rng: np.random.Generator
+    detections: Detections, members: Ints, snapshot: Snapshot, wobble_px: float, rng: np.random.Generator
 ) -> tuple[Detections, Ints]:
     """The detections measured anew from masks, and which of them got any pixel.
 
     `members` pairs detections with the rows of the bodies that they show. Outlines are off by about `wobble_px`.
     """
     if snapshot.labels is None:
-        labels = paint_bodies(found.centre_px, found.covariance_px2, snapshot.shape)
+        labels = paint_bodies(detections.centre_px, detections.covariance_px2, snapshot.shape)
     else:
-        labels = _shared_out(snapshot.labels, found, members)
+        labels = _shared_out(snapshot.labels, detections, members)
     if wobble_px and labels.ndim == 2:
         labels = _wobbled(labels, wobble_px, rng)
     masks, numbers = Masks.encode(labels)
     kept = numbers.astype(np.int64) - 1
-    measured = Detections.from_masks(masks, labels, None, found.score[kept], kept + 1)
-    return replace(measured, intensity_sum=found.intensity_sum[kept], background_sum=found.background_sum[kept]), kept
+    measured = Detections.from_masks(masks, labels, None, detections.score[kept], kept + 1)
+    return replace(
+        measured, intensity_sum=detections.intensity_sum[kept], background_sum=detections.background_sum[kept]
+    ), kept
 
 
-def _shared_out(true_labels: Ints, found: Detections, members: Ints) -> Ints:
+def _shared_out(true_labels: Ints, detections: Detections, members: Ints) -> Ints:
     """Each true cell's pixels go to the detection that shows it, or to the nearer of two. False ones are ellipses."""
     detection, row = members.T
     first = np.zeros(max(true_labels.max(), row.max(initial=0) + 1) + 1, np.int32)
     last = first.copy()
     first[row[::-1] + 1] = detection[::-1] + 1
     last[row + 1] = detection + 1
-    labels, other = first[true_labels], last[true_labels]
+    labels = first[true_labels]
+    other = last[true_labels]
     in_split = np.nonzero(labels != other)
     pixels = np.column_stack(in_split)
-    to_first = np.linalg.norm(pixels - found.centre_px[labels[in_split] - 1], axis=1)
-    to_other = np.linalg.norm(pixels - found.centre_px[other[in_split] - 1], axis=1)
+    to_first = np.linalg.norm(pixels - detections.centre_px[labels[in_split] - 1], axis=1)
+    to_other = np.linalg.norm(pixels - detections.centre_px[other[in_split] - 1], axis=1)
     labels[in_split] = np.where(to_first < to_other, labels[in_split], other[in_split])
 
-    false = np.setdiff1d(np.arange(len(found)), detection)
-    painted = paint_bodies(found.centre_px[false], found.covariance_px2[false], labels.shape)
+    false = np.setdiff1d(np.arange(len(detections)), detection)
+    painted = paint_bodies(detections.centre_px[false], detections.covariance_px2[false], labels.shape)
     return np.where(true_labels == 0, np.append(0, false + 1)[painted], labels)
 
 

@@ -128,7 +128,8 @@ class _Colony:
         self._make_room()
 
     def advance(self) -> None:
-        rods, rng = self._rods, self._rng
+        rods = self._rods
+        rng = self._rng
         steps = int(np.ceil(rods.birth_length / GROWTH_PER_STEP / rods.cycle_frames))
         shown = self._cells.name
         for _ in range(steps):
@@ -145,11 +146,14 @@ class _Colony:
         self._stage = 0.8 * self._stage + rng.normal(0, rods.drift, 2)
 
     def snapshot(self) -> Snapshot:
-        rods, cells = self._rods, self._cells
+        rods = self._rods
+        cells = self._cells
         labels = np.zeros(np.rint(self._size * rods.width_px).astype(int), np.int32)
         along = np.maximum(cells.length - 1, 0.01)[:, None, None] * np.linspace(-0.5, 0.5, 7)[:, None]
         sideways = cells.curvature[:, None, None] * (along**2 - (along**2).mean(axis=1, keepdims=True))
-        axis = along * direction(cells.angle_rad)[:, None] + sideways * direction(cells.angle_rad + np.pi / 2)[:, None]
+        forwards = direction(cells.angle_rad)[:, None]
+        across = direction(cells.angle_rad + np.pi / 2)[:, None]
+        axis = along * forwards + sideways * across
         points_px = (cells.centre[:, None] + self._stage + axis) * rods.width_px
         lines = np.rint(points_px[..., ::-1] * 2**SUBPIXEL_BITS).astype(np.int32)
         thickness = max(2, round(rods.width_px * (1 - rods.gap) - 1.3))  # OpenCV draws over a pixel wider
@@ -162,7 +166,9 @@ class _Colony:
 
     def _new_cells(self, centre: Floats, angle_rad: Floats, length: Floats) -> _Cells:
         """A cell divides once it has added about one birth length."""
-        rods, rng, count = self._rods, self._rng, len(centre)
+        rods = self._rods
+        rng = self._rng
+        count = len(centre)
         added = rods.birth_length * rng.lognormal(0, rods.length_spread, count)
         added[rng.random(count) < rods.filament_share] *= 2.5
         return _Cells(
@@ -177,7 +183,9 @@ class _Colony:
         )
 
     def _divide(self, mothers: _Cells) -> _Cells:
-        rods, rng, count = self._rods, self._rng, len(mothers)
+        rods = self._rods
+        rng = self._rng
+        count = len(mothers)
         is_filament = mothers.length > 3 * rods.birth_length
         share = np.clip(rng.normal(0.5, np.where(is_filament, 0.2, rods.asymmetry)), 0.15, 0.85)
         both = _Cells.concat([mothers, mothers])
@@ -195,10 +203,12 @@ class _Colony:
 
     def _stack(self) -> None:
         """Line the cells of each channel up, end to end, and wash away those that stick out."""
-        rods, cells = self._rods, self._cells
+        rods = self._rods
+        cells = self._cells
         channel = np.rint(cells.centre[:, 1] / rods.channel_spacing)
         order = np.lexsort((cells.centre[:, 0], channel))
-        cells, channel = cells[order], channel[order]
+        cells = cells[order]
+        channel = channel[order]
         tops = cells.length.cumsum() - cells.length
         y = 1.5 + tops - tops[channel.searchsorted(channel)] + cells.length / 2
         x = channel * rods.channel_spacing + self._rng.normal(0, 0.04, len(cells))
@@ -210,18 +220,21 @@ class _Colony:
         """Move and turn overlapping cells apart, and forget those that are far out of the field."""
         cells = self._cells
         cells = cells[(np.abs(cells.centre - self._size / 2) < self._size / 2 + self._rods.birth_length).all(axis=1)]
-        count, spine = len(cells), np.maximum(cells.length - 1, 0)
+        count = len(cells)
+        spine = np.maximum(cells.length - 1, 0)
         beads = (spine / BEAD_SPACING).astype(int) + 2
         cell = np.arange(count).repeat(beads)
         along = (ranks_within(beads) / (beads[cell] - 1) - 0.5) * spine[cell]
         # Places are complex numbers, x + iy.
-        centre, angle_rad = cells.centre @ [1j, 1], cells.angle_rad.copy()
+        centre = cells.centre @ [1j, 1]
+        angle_rad = cells.angle_rad.copy()
         place = centre[cell] + along * np.exp(1j * angle_rad[cell])
         pairs = cKDTree(np.column_stack([place.real, place.imag])).query_pairs(1.8, output_type="ndarray")
-        one, other = pairs[cell[pairs[:, 0]] != cell[pairs[:, 1]]].T
-        bead = np.concatenate([one, other])
-        rival = np.concatenate([other, one])
-        speed, spin = np.zeros(count, complex), np.zeros(count)
+        first, second = pairs[cell[pairs[:, 0]] != cell[pairs[:, 1]]].T
+        bead = np.concatenate([first, second])
+        rival = np.concatenate([second, first])
+        speed = np.zeros(count, complex)
+        spin = np.zeros(count)
         for _ in range(PUSHING_ROUNDS):
             arm = along * np.exp(1j * angle_rad)[cell]
             place = centre[cell] + arm

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,24 +12,43 @@ from streamtrack.simulation.movie import Truth
 from streamtrack.updates import Rows
 
 
+class Claims(NamedTuple):
+    """What a lineage says, in terms of the numbers of its detections."""
+
+    links: set[tuple[int, int]]
+    divisions: set[tuple[int, frozenset[int]]]
+    """Each mother's last detection, with the first of each daughter."""
+
+
 @dataclass(frozen=True)
 class Tally:
+    """How many true things there are, how many of those were found, and how many false ones were."""
+
     found: int
     true: int
     false: int
 
     @classmethod
-    def of(cls, made: set[Any], true: set[Any]) -> "Tally":
-        """Count how many of the claims that were made are true."""
-        return cls(len(made & true), len(true), len(made - true))
+    def of(cls, claimed: set[Any], true: set[Any]) -> "Tally":
+        """Count how many of some claims are true."""
+        return cls(len(claimed & true), len(true), len(claimed - true))
+
+    @property
+    def errors(self) -> int:
+        """The number that are missed or false."""
+        return self.true - self.found + self.false
 
     @property
     def f1(self) -> float:
-        return 2 * self.found / total if (total := self.found + self.true + self.false) else 1.0
+        """The harmonic mean of precision and recall, or 1 if there was nothing to find and nothing was claimed."""
+        total = 2 * self.found + self.errors
+        return 2 * self.found / total if total else 1.0
 
 
 @dataclass(frozen=True)
 class Score:
+    """How a lineage compares with the simulator's."""
+
     cells: Tally
     links: Tally
     divisions: Tally
@@ -37,33 +56,36 @@ class Score:
 
 
 def score(rows: Rows, truth: Truth, diameter_px: float) -> Score:
-    """A row is a true cell if each is the other's nearest in their frame, within half a diameter."""
-    names = np.arange(len(rows)) + len(truth)
+    """Score some rows. A row is a true cell if each is the other's nearest in their frame, within half a diameter."""
+    true_numbers = np.arange(len(truth))
+    numbers = len(truth) + np.arange(len(rows))  # what matches no true cell gets a number of its own
     if len(rows) and len(truth):
-        ours, theirs = (np.column_stack([t.centre_px, t.frame * diameter_px]) for t in (rows, truth))
-        distance, nearest = KDTree(theirs).query(ours)
-        mutual = np.asarray(KDTree(ours).query(theirs)[1])[nearest] == np.arange(len(rows))
-        names = np.where(mutual & (distance < diameter_px / 2), nearest, names)
-    true_names = np.arange(len(truth))
-    links, divisions = lineage_claims(rows.track_id, rows.parent_id, names)
-    true_links, true_divisions = lineage_claims(truth.track_id, truth.parent_id, true_names)
-    cells = Tally.of(set(names.tolist()), set(true_names.tolist()))
-    return Score(cells, Tally.of(links, true_links), Tally.of(divisions, true_divisions))
+        # The frame is one more axis, on which neighbours lie too far apart to match.
+        row_points = np.column_stack([rows.centre_px, rows.frame * diameter_px])
+        true_points = np.column_stack([truth.centre_px, truth.frame * diameter_px])
+        distance_px, nearest_true = KDTree(true_points).query(row_points)
+        nearest_row = np.asarray(KDTree(row_points).query(true_points)[1])
+        is_mutual = nearest_row[nearest_true] == np.arange(len(rows))
+        numbers = np.where(is_mutual & (distance_px < diameter_px / 2), nearest_true, numbers)
+    claimed = lineage_claims(rows.track_id, rows.parent_id, numbers)
+    true = lineage_claims(truth.track_id, truth.parent_id, true_numbers)
+    cells = Tally.of(set(numbers.tolist()), set(true_numbers.tolist()))
+    return Score(cells, Tally.of(claimed.links, true.links), Tally.of(claimed.divisions, true.divisions))
 
 
-def lineage_claims(track_id: Ints, parent_id: Ints, names: Ints) -> tuple[set[Any], set[Any]]:
-    """The links and the divisions of some sightings in the order of their frames, in terms of their names.
+def lineage_claims(track_id: Ints, parent_id: Ints, numbers: Ints) -> Claims:
+    """List the links and divisions of some numbered detections, which are in the order of their frames.
 
     An only child counts as its parent again.
     """
-    latest: dict[int, int] = {}
-    links = set()
-    daughters = defaultdict(set)
-    for track, parent, name in zip(track_id.tolist(), parent_id.tolist(), names.tolist(), strict=True):
-        if track in latest:
-            links.add((latest[track], name))
-        elif parent in latest:
-            daughters[latest[parent]].add(name)
-        latest[track] = name
-    links |= {(mother, min(children)) for mother, children in daughters.items() if len(children) == 1}
-    return links, {(mother, frozenset(children)) for mother, children in daughters.items() if len(children) > 1}
+    latest_of: dict[int, int] = {}
+    children_of = defaultdict(set)
+    for track, parent, number in zip(track_id.tolist(), parent_id.tolist(), numbers.tolist(), strict=True):
+        if track in latest_of:
+            children_of[latest_of[track]].add(number)
+        elif parent in latest_of:
+            children_of[latest_of[parent]].add(number)
+        latest_of[track] = number
+    links = {(earlier, min(later)) for earlier, later in children_of.items() if len(later) == 1}
+    divisions = {(earlier, frozenset(later)) for earlier, later in children_of.items() if len(later) > 1}
+    return Claims(links, divisions)

@@ -12,12 +12,14 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from streamtrack.columns import Columns, Floats, Ints
+from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.simulation.bodies import Names, Snapshot
 from streamtrack.simulation.chance import Swirl, direction, log_uniform
 
 MARGIN_DIAMETERS = 1.5
 SAMPLES_PER_DIAMETER = 6
+RESTING_LOSS_FACTOR = 4
+"""A resting cell is so many times as likely to be lost as a cycling one."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,13 @@ class Sheet:
     """How much the logarithm of a cell's wanted area changes at random from frame to frame."""
     burst_spread: float = 0.3
     """How much the pace of the cycle differs from frame to frame."""
+    size_control: float = 0.0
+    """The pace of a cell's cycle goes with this power of its area, so that large cells divide sooner."""
+    resting_share: float = 0.0
+    """The share of the newborn cells that neither grow nor divide, and are the first to be lost."""
     asymmetry: float = 0.15
+    off_centre: float = 0.0
+    """How far the midpoint of two daughters strays from their mother, along the line through them."""
     step: float = 0.06
     streaming: float = 0.08
     """The move from frame to frame that neighbours share."""
@@ -57,22 +65,25 @@ class Sheet:
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
         """A sheet from the whole range of tissues and frame rates."""
-        cycle_frames = log_uniform(rng, 4, 25) if rng.random() < 0.7 else log_uniform(rng, 25, 200)
+        cycle_frames = log_uniform(rng, 3, 16) if rng.random() < 0.7 else log_uniform(rng, 16, 200)
         pace = min(1.0, (10 / cycle_frames) ** 0.5)
         return cls(
             seed=int(rng.integers(2**31)),
-            cells=round(log_uniform(rng, 40, 160)),
-            diameter_px=rng.uniform(13, 20),
+            cells=round(log_uniform(rng, 60, 200)),
+            diameter_px=rng.uniform(13, 18),
             cycle_frames=cycle_frames,
             cycle_spread=rng.uniform(0.1, 0.6),
-            size_spread=rng.uniform(0.03, 0.22),
-            area_flicker=pace * rng.uniform(0.04, 0.3),
+            size_spread=log_uniform(rng, 0.03, 0.22),
+            area_flicker=pace * rng.uniform(0.04, 0.28),
             burst_spread=rng.uniform(0, 0.8),
+            size_control=max(0, rng.uniform(-0.5, 2)),
+            resting_share=max(0, rng.uniform(-0.3, 0.45)),
             asymmetry=rng.uniform(0.02, 0.18),
-            step=pace * log_uniform(rng, 0.02, 0.14),
-            streaming=log_uniform(rng, 0.02, 0.25),
+            off_centre=rng.uniform(0, 0.2),
+            step=pace * log_uniform(rng, 0.015, 0.12),
+            streaming=log_uniform(rng, 0.02, 0.2),
             streaming_change_rad=log_uniform(rng, 0.3, 4),
-            relaxation=pace * rng.uniform(0.2, 0.9),
+            relaxation=pace * log_uniform(rng, 0.1, 0.9),
             shrinking_frames=log_uniform(rng, 0.5, 4) / pace,
             last_area=min(1, rng.uniform(0.3, 1.3)),
             birth_growth=pace * rng.uniform(0, 0.25),
@@ -98,6 +109,7 @@ class _Cells(Columns):
     log_size: Floats
     """Of the area that it would like to have at birth."""
     flicker: Floats
+    is_resting: Bools
     age_frames: Floats
     life_frames: Floats
     frames_left: Floats
@@ -121,23 +133,30 @@ class _Tissue:
         cells = self._new_cells(rng.uniform(0, self._side, (count, 2)))
         self._cells = replace(cells, age_frames=cells.life_frames * rng.random(count))
         self._long_axis_rad = np.zeros(count)
+        self._area_share = np.ones(count)
+        """Each cell's area against the mean one."""
         self._relax(rounds=8, share=0.9)
 
     def advance(self) -> None:
-        sheet, rng, cells = self._sheet, self._rng, self._cells
+        sheet = self._sheet
+        rng = self._rng
+        cells = self._cells
         self._streaming.advance(sheet.streaming_change_rad)
         self._raggedness.advance(1.5 * sheet.relaxation)
         move = sheet.streaming * self._streaming.at(cells.seed) + rng.normal(0, sheet.step, cells.seed.shape)
         frames_left = cells.frames_left - 1
         staying = np.count_nonzero(np.isinf(frames_left))
         loss_rate = min(0.4, 0.7 / sheet.cycle_frames * (staying / self._capacity) ** 6)
-        doomed = np.isinf(frames_left) & (rng.random(len(cells)) < loss_rate)
+        proneness = np.where(cells.is_resting, RESTING_LOSS_FACTOR, 1)
+        doomed = np.isinf(frames_left) & (rng.random(len(cells)) < loss_rate * proneness / proneness.mean())
+        burst = rng.lognormal(-(sheet.burst_spread**2) / 2, sheet.burst_spread)
+        pace = np.where(cells.is_resting, 0, burst * self._area_share**sheet.size_control)
         frames_left[doomed] = sheet.shrinking_frames * rng.uniform(0, 2, doomed.sum())
         cells = replace(
             cells,
             seed=cells.seed + move,
             flicker=0.45 * cells.flicker + rng.normal(0, sheet.area_flicker, len(cells)),
-            age_frames=cells.age_frames + rng.lognormal(-(sheet.burst_spread**2) / 2, sheet.burst_spread),
+            age_frames=cells.age_frames + pace,
             frames_left=frames_left,
         )
         divides = (cells.age_frames > cells.life_frames) & np.isinf(frames_left)
@@ -146,7 +165,8 @@ class _Tissue:
         self._relax(rounds=5, share=sheet.relaxation / 3)
 
     def snapshot(self) -> Snapshot:
-        sheet, cells = self._sheet, self._cells
+        sheet = self._sheet
+        cells = self._cells
         side_px = round(self._field * sheet.diameter_px)
         points = np.indices((side_px, side_px)).reshape(2, -1).T / sheet.diameter_px + MARGIN_DIAMETERS
         points += sheet.raggedness * self._raggedness.at(points)
@@ -160,7 +180,9 @@ class _Tissue:
         return Snapshot.of_labels(labels.astype(np.int32), cells.name, cells.mother)
 
     def _new_cells(self, seed: Floats) -> _Cells:
-        sheet, rng, count = self._sheet, self._rng, len(seed)
+        sheet = self._sheet
+        rng = self._rng
+        count = len(seed)
         return _Cells(
             name=self._names.take(count),
             mother=np.zeros(count, np.int64),
@@ -168,6 +190,7 @@ class _Tissue:
             weight=np.zeros(count),
             log_size=rng.normal(0, sheet.size_spread, count),
             flicker=np.zeros(count),
+            is_resting=rng.random(count) < sheet.resting_share,
             age_frames=np.zeros(count),
             life_frames=sheet.cycle_frames * rng.lognormal(0, sheet.cycle_spread, count),
             frames_left=np.full(count, np.inf),
@@ -175,11 +198,13 @@ class _Tissue:
 
     def _divide(self, mothers: _Cells, long_axis_rad: Floats) -> _Cells:
         """Cells tend to divide along their long axis."""
-        rng, count = self._rng, len(mothers)
-        apart = 0.3 * direction(long_axis_rad + rng.normal(0, 0.6, count))
+        rng = self._rng
+        count = len(mothers)
+        axis = direction(long_axis_rad + rng.normal(0, 0.6, count))
+        midpoint = mothers.seed + axis * rng.normal(0, self._sheet.off_centre, (count, 1))
         unequal = rng.normal(0, self._sheet.asymmetry, count)
         both = _Cells.concat([mothers, mothers])
-        daughters = self._new_cells(both.seed + np.concatenate([apart, -apart]))
+        daughters = self._new_cells(np.concatenate([midpoint + 0.3 * axis, midpoint - 0.3 * axis]))
         log_size = 0.5 * both.log_size + 0.5 * daughters.log_size + np.concatenate([unequal, -unequal])
         flicker = both.flicker + self._sheet.birth_growth
         return replace(daughters, mother=both.name, weight=both.weight - 0.08, log_size=log_size, flicker=flicker)
@@ -192,7 +217,9 @@ class _Tissue:
         return np.asarray(tree.query(np.column_stack([points % self._side, np.zeros(len(points))]))[1])
 
     def _relax(self, rounds: int, share: float) -> None:
-        sheet, cells, count = self._sheet, self._cells, len(self._cells)
+        sheet = self._sheet
+        cells = self._cells
+        count = len(self._cells)
         wanted = np.exp(cells.log_size + cells.flicker) * 2 ** np.minimum(cells.age_frames / cells.life_frames, 1)
         wanted *= np.interp(cells.frames_left, [0, 2 * sheet.shrinking_frames], [sheet.last_area, 1])
         wanted *= self._side**2 / wanted.sum()
@@ -206,6 +233,8 @@ class _Tissue:
             area = samples * self._side**2 / len(self._samples)
             weight = cells.weight + 0.25 * (wanted - area)
             self._cells = replace(cells, seed=cells.seed + share * to_centre, weight=weight - weight.mean())
+        self._area_share = area / area.mean()
         y, x = (offset - to_centre[owner]).T
-        self._long_axis_rad = np.arctan2(np.bincount(owner, 2 * x * y, count), np.bincount(owner, x * x - y * y, count))
-        self._long_axis_rad /= 2
+        diagonal_moment = np.bincount(owner, 2 * x * y, count)
+        upright_moment = np.bincount(owner, x * x - y * y, count)
+        self._long_axis_rad = np.arctan2(diagonal_moment, upright_moment) / 2

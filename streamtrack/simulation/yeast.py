@@ -94,11 +94,13 @@ class _Colony:
         self._make_room()
 
     def advance(self) -> None:
-        yeast, rng, cells = self._yeast, self._rng, self._cells
+        yeast = self._yeast
+        rng = self._rng
+        cells = self._cells
         is_bud = cells.attached_to > 0
         bud_growth = LOOSE_BUD_AREA / BUDDED_SHARE / yeast.cycle_frames * cells.grown_area
-        own_growth = (1.15 * cells.grown_area - cells.area) * min(1, 1 / yeast.cycle_frames)
-        area = cells.area + np.where(is_bud, bud_growth, own_growth)
+        loose_growth = (1.15 * cells.grown_area - cells.area) * min(1, 1 / yeast.cycle_frames)
+        area = cells.area + np.where(is_bud, bud_growth, loose_growth)
         cells = replace(
             cells,
             area=area,
@@ -126,7 +128,9 @@ class _Colony:
         return Snapshot.of_labels(labels, bodies.name, bodies.mother)
 
     def _new_cells(self, centre: Floats, angle_rad: Floats) -> _Cells:
-        yeast, rng, count = self._yeast, self._rng, len(centre)
+        yeast = self._yeast
+        rng = self._rng
+        count = len(centre)
         return _Cells(
             body=self._names.take(count),
             name=np.zeros(count, np.int64),
@@ -142,7 +146,8 @@ class _Colony:
 
     def _buds_of(self, mothers: _Cells) -> _Cells:
         """Buds come near one of the poles."""
-        rng, count = self._rng, len(mothers)
+        rng = self._rng
+        count = len(mothers)
         angle_rad = mothers.angle_rad + np.pi * rng.integers(0, 2, count) + rng.normal(0, 0.6, count)
         centre = mothers.centre + direction(angle_rad) * np.sqrt(mothers.area)[:, None] * 0.55
         return replace(self._new_cells(centre, angle_rad), attached_to=mothers.body)
@@ -159,12 +164,14 @@ class _Colony:
 
     def _make_room(self) -> None:
         """Push the cells apart with each bud held on its mother, and forget those far out of the field."""
-        cells, field = self._cells, self._yeast.field
+        cells = self._cells
+        field = self._yeast.field
         cells = cells[(np.abs(cells.centre - field / 2) < field / 2 + 1).all(axis=1)]
         cells.attached_to[~np.isin(cells.attached_to, cells.body)] = 0
         buds = np.flatnonzero(cells.attached_to)
         mothers = cells.body.searchsorted(cells.attached_to[buds])
-        centre, radius = cells.centre, np.sqrt(cells.area) / 2
+        centre = cells.centre
+        radius = np.sqrt(cells.area) / 2
         for _ in range(5):
             centre = pushed_apart(centre, radius, rounds=4)
             outwards = centre[buds] - centre[mothers]

@@ -5,7 +5,7 @@ import pytest
 
 from streamtrack import Detections
 from streamtrack.simulation.scene import Flaws, Scene
-from streamtrack.training.links.scenes import lesson_of
+from streamtrack.training.links.simulated import simulate
 from tests.scenes import Linked, discs
 
 
@@ -99,8 +99,8 @@ def test_cells_that_never_divide_keep_their_tracks():
 def test_a_cell_that_has_just_divided_does_not_divide_again():
     """A poor detector splits cells for frames on end. The true cycle is 40 frames."""
     scene = Scene(seed=900_002, cells=25, capacity=100, cycle_min=600, interval_min=15, spacing_diameters=1.3)
-    lesson = lesson_of(scene, Flaws(split=0.03, lasting=0.7), frames=110)
-    tracks = Linked(lesson.frames).tracks()
+    movie = simulate(scene, Flaws(split=0.03, lasting=0.7), frames=110)
+    tracks = Linked(movie.frames).tracks()
     mothers = {parent for *_, parent in tracks.values()}
     cycles = np.array([last - first + 1 for k, (first, last, parent) in tracks.items() if parent and k in mothers])
     assert len(cycles) > 50

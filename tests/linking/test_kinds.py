@@ -7,8 +7,8 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS, Scene
 from streamtrack.simulation.sheet import Sheet
 from streamtrack.simulation.yeast import Yeast
-from streamtrack.training.links.scenes import lesson_of
-from streamtrack.training.links.score import score_lesson
+from streamtrack.training.links.score import score_movie
+from streamtrack.training.links.simulated import simulate
 
 SEED = 900_001
 WHOLE_CELLS = {"condensation": 0, "split_angle_rad": 0, "clustering": 0, "death_share": 0}
@@ -29,7 +29,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_perfect_detections_are_linked_well_and_come_out_whole(kind):
     population, frames, link_f1, division_f1 = KINDS[kind]
-    score = score_lesson(lesson_of(population, FLAWLESS, frames, masks=not isinstance(population, Embryo)))
+    score = score_movie(simulate(population, FLAWLESS, frames, masks=not isinstance(population, Embryo)))
     assert score.divisions.true > 8
     assert score.links.f1 > link_f1, score
     assert score.divisions.f1 > division_f1, score

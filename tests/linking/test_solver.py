@@ -8,8 +8,9 @@ from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 from scipy.special import expit
 
 from streamtrack.columns import stable_order
-from streamtrack.linking import belief, problem, solver
 from streamtrack.linking.hungarian import MATCH_DISTANCE, hungarian
+from streamtrack.linking.ilp import problem, solver
+from streamtrack.linking.learned import propagation
 from streamtrack.simulation.scene import Flaws
 from tests.scenes import Linked, random_detections
 
@@ -20,13 +21,14 @@ def solve(gain, slots, work):
 
 
 def brute_force(gain, slots):
-    """The best total over every packing, keeping the best for each set of slots in use."""
+    """The best total over every packing, keeping the best for each set of slots in use that later ones want."""
+    needs = [frozenset(row[row >= 0].tolist()) for row in slots]
     best = {frozenset(): 0.0}
-    for value, own in zip(gain, slots, strict=True):
-        own = frozenset(own[own >= 0].tolist())
-        for used, total in list(best.items()):
-            if not used & own:
-                best[used | own] = max(best.get(used | own, -np.inf), total + value)
+    for index, (value, needed) in enumerate(zip(gain, needs, strict=True)):
+        still_wanted = frozenset().union(*needs[index + 1 :])
+        taking = [(used | needed, total + value) for used, total in best.items() if not used & needed]
+        packings = sorted([*best.items(), *taking], key=lambda packing: packing[1])
+        best = {used & still_wanted: total for used, total in packings}
     return max(best.values())
 
 
@@ -65,9 +67,9 @@ def test_larger_problems_agree_with_another_solver_whichever_stage_finishes_them
 def test_every_window_of_a_movie_is_solved_optimally(monkeypatch):
     windows = []
 
-    def recording(gain, user, slot, work):
-        slots = np.where(user == np.arange(len(gain))[:, None], slot, -1)
-        windows.append((gain, slots, *solver.solve(gain, user, slot, work)))
+    def recording(gain, variable, constraint, work):
+        slots = np.where(variable == np.arange(len(gain))[:, None], constraint, -1)
+        windows.append((gain, slots, *solver.solve(gain, variable, constraint, work)))
         return windows[-1][2:]
 
     monkeypatch.setattr(problem, "solve", recording)
@@ -100,8 +102,8 @@ def test_a_starved_solver_still_gives_a_valid_lineage_and_says_so():
 
 
 def test_confidence_is_exact_for_two_rivals():
-    rivalry = belief.Rivalry.of(np.arange(3), np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3]))
-    odds = belief.log_odds(np.log([6.0, 3.0, 4.0]), rivalry)
+    rivalry = propagation.Rivalry.of(np.arange(3), np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3]))
+    odds = propagation.log_odds(np.log([6.0, 3.0, 4.0]), rivalry)
     np.testing.assert_allclose(expit(odds), [0.6, 0.3, 0.8])
 
 
@@ -124,6 +126,6 @@ def test_the_quick_sort_is_stable_for_any_keys(count):
 
 
 def test_a_link_and_a_division_from_one_end_count_against_each_other_once():
-    rivalry = belief.Rivalry.of(np.zeros(2, int), np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2]))
-    odds = belief.log_odds(np.log([6.0, 3.0]), rivalry)
+    rivalry = propagation.Rivalry.of(np.zeros(2, int), np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2]))
+    odds = propagation.log_odds(np.log([6.0, 3.0]), rivalry)
     np.testing.assert_allclose(expit(odds), [0.6, 0.3])

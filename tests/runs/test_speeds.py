@@ -43,6 +43,13 @@ def test_a_jump_of_the_field_is_no_speed_in_any_part_of_the_table(tmp_path):
     np.testing.assert_allclose(run.table(frames=range(4, 5))["speed_px_per_frame"], 4, atol=0.01)
 
 
+@pytest.mark.parametrize("second_px", [(10, 25), (0, 40), (-10, -25)])
+def test_two_jumps_in_a_row_are_no_speed_either(tmp_path, second_px):
+    steps = np.tile([0, 4], (9, 1))
+    steps[4:6] += [(10, 25), second_px]
+    np.testing.assert_allclose(speeds(tracked(tmp_path, steps.cumsum(axis=0)).table()), 4, atol=0.01)
+
+
 def test_a_cell_that_the_stage_follows_keeps_its_speed(tmp_path):
     stages = [(100 + 1.5 * t, 70) for t in range(6)]
     table = tracked(tmp_path, [(0, 0)] * 6, stages, home=HOME[25:26]).table()

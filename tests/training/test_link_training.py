@@ -14,9 +14,9 @@ from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.yeast import Yeast
 from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
-from streamtrack.training.links.reading import read_lessons
-from streamtrack.training.links.scenes import lesson_of
-from streamtrack.training.links.score import score_lesson, true_claims
+from streamtrack.training.links.reading import read_movies
+from streamtrack.training.links.score import score_movie, true_claims
+from streamtrack.training.links.simulated import simulate
 from tests.scenes import save_tiffs, spans, streamtrack
 
 
@@ -32,8 +32,8 @@ def rods(tmp_path_factory):
 
 
 def counts(path):
-    (lesson,) = read_lessons(path, Settings())
-    return [len(claims) for claims in true_claims(lesson)]
+    (movie,) = read_movies(path, Settings())
+    return [len(claims) for claims in true_claims(movie)]
 
 
 def test_masks_points_and_a_run_give_the_same_lineage(rods, tmp_path):
@@ -61,17 +61,17 @@ def test_fitting_teaches_a_kind_of_division_that_the_first_guess_lacks():
     pytest.importorskip("torch")
     from streamtrack.training.links.fit import fit_weights
 
-    def lesson(seed):
-        return lesson_of(Yeast(seed, cycle_frames=12), FLAWLESS, frames=14, masks=True)
+    def movie(seed):
+        return simulate(Yeast(seed, cycle_frames=12), FLAWLESS, frames=14, masks=True)
 
     untaught = LinkWeights({}, {})
-    lessons = [lesson(seed) for seed in range(8)]
+    movies = [movie(seed) for seed in range(8)]
     taught = untaught
     # At first, most mothers join tracklets and are never offered their buds, so that stage comes twice.
     for stages in (FIRST_OPINION, FIRST_OPINION, REVIEW):
-        examples = collect(lessons, taught, stages, seed=0, density=100)
+        examples = collect(movies, taught, stages, seed=0, density=100)
         taught = fit_weights(examples, taught, epochs=6, rate=0.003)
-    before, after = (score_lesson(lesson(9), weights) for weights in (untaught, taught))
+    before, after = (score_movie(movie(9), weights) for weights in (untaught, taught))
     assert after.errors < before.errors / 2
 
 

@@ -1,4 +1,4 @@
-"""Runs the real linker over lessons, and notes what its weights were asked together with the right answers."""
+"""Runs the real linker over known movies, and notes what its weights were asked together with the right answers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,31 +6,36 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamtrack.columns import Bools, Floats, Ints, renumber, where
-from streamtrack.linking.belief import Rivalry
 from streamtrack.linking.features import Features
-from streamtrack.linking.judge import Described, Judge
+from streamtrack.linking.ilp.problem import Problem
+from streamtrack.linking.learned.propagation import Rivalry
+from streamtrack.linking.learned.scorer import Described, Scorer
 from streamtrack.linking.nodes import Nodes
-from streamtrack.linking.problem import Problem
 from streamtrack.linking.weights import LinkWeights
-from streamtrack.training.links.known_lineage import Answers, Lesson
-from streamtrack.training.links.score import link_lesson
+from streamtrack.training.links.answers import Answers
+from streamtrack.training.links.known_movie import KnownMovie
+from streamtrack.training.links.score import link_movie
 
-NEW_JOINS, WINDOW = "new joins", "window"
-"""The stages whose hypotheses are rivals. Each other stage is one kind of lone statement."""
-FIRST_OPINION = ("match", NEW_JOINS)
+NEW_JOINS = "new joins"
+WINDOW = "window"
+"""The stages whose hypotheses are rivals. Each other stage is one kind of independent statement."""
+FIRST_OPINION = ("match", "daughter", NEW_JOINS)
 REVIEW = (WINDOW, "death", "fusion")
 """The review corrects the first opinion. So it must be fitted after that, and on examples that the new one led to."""
 HOPELESS_BELIEF = 1e-5
 HOPELESS_SHARE = 0.15
 """Most proposals are hopeless and teach little, so only this share of those is kept."""
 HYPOTHESES_PER_FRAME = {NEW_JOINS: 200, WINDOW: 90}
-"""About so many are kept from each frame of a lesson, so that crowded movies do not outweigh the rest."""
+"""About so many are kept from each frame of a movie, so that crowded movies do not outweigh the rest."""
+COMMON_ANSWER = {"match": True, "daughter": False}
+COMMON_ANSWER_SHARE = 0.15
+"""Nearly all of these statements have the same answer. Only this share of those is kept, and they count for more."""
 MOTHER_WEIGHT = 6.0
 """A mother who is safely matched to one daughter is never offered her division, so that mistake counts for more."""
 
 
 @dataclass(frozen=True, eq=False)
-class Asked:
+class Inputs:
     """The features of the hypotheses of one kind in one example, with a row for each."""
 
     hypotheses: Ints
@@ -42,10 +47,10 @@ class Asked:
 class Example:
     """Hypotheses that were weighed together, and their truth."""
 
-    asked: dict[str, Asked]
-    right: Bools
+    inputs: dict[str, Inputs]
+    is_right: Bools
     weight: Floats
-    """0 where the truth does not know."""
+    """0 where the ground truth does not know."""
     rivalry: Rivalry | None
 
 
@@ -58,19 +63,18 @@ class Examples:
 
 
 def collect(
-    lessons: Iterable[Lesson], weights: LinkWeights, stages: Sequence[str], seed: int, density: float = 1.0
+    movies: Iterable[KnownMovie], weights: LinkWeights, stages: Sequence[str], seed: int, density: float = 1.0
 ) -> Examples:
-    """A sample of the questions of these stages that these weights lead to. `density` scales its size."""
+    """Sample the questions of these stages that these weights lead to. `density` scales the sample's size."""
     examples = Examples({stage: [] for stage in stages})
     rng = np.random.default_rng(seed)
-    for lesson in lessons:
-        teacher = _Teacher(weights, Answers(lesson), examples, rng, density)
-        link_lesson(lesson, teacher)
+    for movie in movies:
+        link_movie(movie, _CollectingScorer(weights, Answers(movie), examples, rng, density))
     return examples
 
 
-class _Teacher(Judge):
-    """Judges as usual, and adds examples."""
+class _CollectingScorer(Scorer):
+    """Scores as usual, and adds examples."""
 
     def __init__(
         self, weights: LinkWeights, answers: Answers, examples: Examples, rng: np.random.Generator, density: float
@@ -82,47 +86,56 @@ class _Teacher(Judge):
         self._density = density
 
     def chance(self, kind: str, features: Features, nodes: Nodes, cells: tuple[Ints, ...]) -> Floats:
-        chance = super().chance(kind, features, nodes, cells)
-        if kind not in self._examples.stages:
-            return chance
-        right, known = self._answers.statements(kind, nodes, cells)
-        weight = known.astype(np.float32)
-        kept: Ints = np.arange(len(right))
-        if kind == "match":
-            weight[self._answers.has_daughters(nodes, *cells)] *= MOTHER_WEIGHT
-            share = np.where(right, 0.2, 1) * min(1, 0.7 * self._density)
-            kept = where(self._rng.random(len(right)) < share)
-            weight /= share.astype(np.float32)
-        if len(kept):
-            asked = {kind: self._asked(kind, np.arange(len(kept)), features.take(kept))}
-            self._examples.stages[kind].append(Example(asked, right[kept], weight[kept], None))
-        return chance
+        if kind in self._examples.stages:
+            self._add_statements(kind, features, nodes, cells)
+        return super().chance(kind, features, nodes, cells)
 
     def beliefs(self, gain: Floats, problem: Problem, described: dict[str, Described], nodes: Nodes) -> Floats:
         belief = super().beliefs(gain, problem, described, nodes)
-        stage = NEW_JOINS if "new link" in described or "new division" in described else WINDOW
-        if stage not in self._examples.stages:
-            return belief
-        kept = (belief > HOPELESS_BELIEF) | (self._rng.random(len(belief)) < HOPELESS_SHARE) | (stage == WINDOW)
-        wanted = HYPOTHESES_PER_FRAME[stage] * self._density
-        if self._rng.random() > wanted / (kept.sum() + wanted) + 0.08:
-            return belief
-        right, known = self._answers.hypotheses(problem, nodes)
-        kept |= right
-        if not kept.any():
-            return belief
-        number = kept.cumsum() - 1
-        asked = {}
-        for kind, some in described.items():
-            rows = where(kept[some.hypotheses])
-            asked[kind] = self._asked(kind, number[some.hypotheses[rows]], some.features.take(rows))
-        uses = kept[problem.user]
-        group = renumber(problem.rivalry().group[kept])[1]
-        rivalry = Rivalry.of(group, number[problem.user[uses]], problem.slot[uses])
-        self._examples.stages[stage].append(Example(asked, right[kept], known[kept].astype(np.float32), rivalry))
+        stage = NEW_JOINS if "new link" in described else WINDOW
+        if stage in self._examples.stages:
+            self._add_rivals(stage, belief, problem, described, nodes)
         return belief
 
-    def _asked(self, kind: str, hypotheses: Ints, features: Features) -> Asked:
+    def _add_statements(self, kind: str, features: Features, nodes: Nodes, cells: tuple[Ints, ...]) -> None:
+        is_right, is_known = self._answers.statements(kind, nodes, cells)
+        weight = is_known.astype(np.float32)
+        if kind == "match":
+            weight[self._answers.is_daughter(nodes, *cells)] *= MOTHER_WEIGHT
+        share = np.ones(len(is_right), np.float32)
+        if kind in COMMON_ANSWER:
+            share[is_right == COMMON_ANSWER[kind]] = COMMON_ANSWER_SHARE
+        kept = where(self._rng.random(len(share)) < share)
+        if len(kept):
+            inputs = {kind: self._inputs(kind, np.arange(len(kept)), features.take(kept))}
+            self._examples.stages[kind].append(Example(inputs, is_right[kept], (weight / share)[kept], None))
+
+    def _add_rivals(
+        self, stage: str, belief: Floats, problem: Problem, described: dict[str, Described], nodes: Nodes
+    ) -> None:
+        is_kept = np.ones(len(belief), bool)
+        if stage == NEW_JOINS:
+            is_kept = (belief > HOPELESS_BELIEF) | (self._rng.random(len(belief)) < HOPELESS_SHARE)
+        wanted = HYPOTHESES_PER_FRAME[stage] * self._density
+        chance_of_frame = wanted / (is_kept.sum() + wanted) + 0.08
+        if self._rng.random() > chance_of_frame:
+            return
+        is_right, is_known = self._answers.hypotheses(problem, nodes)
+        is_kept |= is_right
+        if not is_kept.any():
+            return
+        new_number = is_kept.cumsum() - 1
+        inputs = {}
+        for kind, (variables, features) in described.items():
+            kept = where(is_kept[variables])
+            inputs[kind] = self._inputs(kind, new_number[variables[kept]], features.take(kept))
+        entries = is_kept[problem.variable]
+        group = renumber(problem.origins()[is_kept])[1]
+        rivalry = Rivalry.of(group, new_number[problem.variable[entries]], problem.constraint[entries])
+        weight = is_known[is_kept].astype(np.float32)
+        self._examples.stages[stage].append(Example(inputs, is_right[is_kept], weight, rivalry))
+
+    def _inputs(self, kind: str, hypotheses: Ints, features: Features) -> Inputs:
         if kind not in self._examples.features:
             self._examples.features[kind] = features.names()
-        return Asked(hypotheses, features.matrix().T.astype(np.float16, order="C"), features.scene.values)
+        return Inputs(hypotheses, features.matrix.T.astype(np.float16, order="C"), features.scene.values)

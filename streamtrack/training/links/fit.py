@@ -1,5 +1,6 @@
 """Fits the link weights. The loss is on the beliefs after propagation, so that those are probabilities."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
@@ -9,26 +10,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamtrack.columns import State, prefixed, section
-from streamtrack.linking import belief
-from streamtrack.linking.belief import Rivalry
+from streamtrack.columns import Ints, State, prefixed, section
+from streamtrack.linking.learned import propagation
+from streamtrack.linking.learned.propagation import Rivalry
 from streamtrack.linking.weights import LinkWeights
-from streamtrack.training.links.examples import Asked, Example, Examples
+from streamtrack.training.links.examples import Example, Examples, Inputs
 
-HIDDEN = {"new link": (64, 32), "new division": (96, 32), "link": (64, 32), "division": (96, 32)}
-OTHER_HIDDEN = (40, 16)
-BATCH_HYPOTHESES = 3000
-LEAST_BATCHES = 150
+WIDTHS = {"new link": (64, 32), "new division": (96, 32), "link": (64, 32), "division": (96, 32)}
+OTHER_WIDTHS = (48, 16)
+"""Of the two hidden layers, for each kind of question."""
+FEWEST_OF_EACH_ANSWER = 20
+BATCH_HYPOTHESES = 2000
+FEWEST_BATCHES = 150
 """Few examples are cut into smaller batches."""
-NOISE = 0.1
+NOISE = 0.15
 SCENE_NOISE = 0.25
 """Added to the standardised features, so that the networks do not lean on details that only a simulator has.
 The scene gets more, since there are only as many different scenes as there are movies."""
 WILD_SHARE = 0.02
 WILD_NOISE = 1.5
 """A few features get far more. Real cells now and then do what no simulated one does, so no one feature may decide."""
+NOISE_ROWS = 12_000
+"""Drawing new noise for every batch would take longer than learning from it, so it is drawn from so many rows."""
 GAIN_COST = 2e-6
 """On each squared gain. It keeps certainty within the range in which propagation is exact enough."""
+STORED_NAMES = {f"{layer}.{part}": f"{part[0]}{layer}" for layer in range(3) for part in ("weight", "bias")}
+"""For each of torch's names of a parameter, the name that `linking.network.Network` knows it by."""
 
 
 def fit_weights(
@@ -41,17 +48,19 @@ def fit_weights(
 ) -> LinkWeights:
     """Go on from `start`, or afresh for a kind that it lacks. A stage with too few examples stays as it starts."""
     torch.manual_seed(seed)
-    arrays, names = dict(start.arrays), dict(start.features)
-    for stage, some in examples.stages.items():
-        right = np.concatenate([np.zeros(0, bool), *(example.right for example in some)])
-        if min(right.sum(), (~right).sum()) < 20:
+    arrays = dict(start.arrays)
+    names = dict(start.features)
+    for stage, stage_examples in examples.stages.items():
+        count = sum(len(example.is_right) for example in stage_examples)
+        right_count = sum(int(example.is_right.sum()) for example in stage_examples)
+        if min(right_count, count - right_count) < FEWEST_OF_EACH_ANSWER:
             continue
         networks = {}
-        for kind in sorted({kind for example in some for kind in example.asked}):
-            known = section(kind, arrays) if names.get(kind) == examples.features[kind] else {}
-            networks[kind] = _Network([example.asked[kind] for example in some if kind in example.asked], kind, known)
-        loss = _fit(networks, some, epochs, rate, np.random.default_rng(seed))
-        say(f"{stage}: {len(right):,} hypotheses, of which {right.sum():,} are right; loss {loss:.4f}")
+        for kind, inputs in sorted(_inputs_by_kind(stage_examples).items()):
+            has_same_features = names.get(kind) == examples.features[kind]
+            networks[kind] = _Network(kind, inputs, section(kind, arrays) if has_same_features else {})
+        loss = _fit(networks, stage_examples, epochs, rate, np.random.default_rng(seed))
+        say(f"{stage}: {count:,} hypotheses, of which {right_count:,} are right; loss {loss:.4f}")
         for kind, network in networks.items():
             arrays |= prefixed(kind, network.arrays())
             names[kind] = examples.features[kind]
@@ -59,59 +68,68 @@ def fit_weights(
 
 
 class _Network(nn.Module):
-    """What `LinkWeights` computes, on standardised features."""
+    """What `linking.network.Network` computes, on standardised features with noise. It may begin from stored arrays."""
 
-    def __init__(self, asked: Sequence[Asked], kind: str, known: State) -> None:
+    def __init__(self, kind: str, inputs: Sequence[Inputs], stored: State) -> None:
         super().__init__()
-        sample = _inputs(asked[:: len(asked) // 2000 + 1]).numpy()
+        sample = _as_tensor(inputs[:: len(inputs) // 2000 + 1]).numpy()
         sample = sample[:: len(sample) // 100_000 + 1]
         low, high = np.quantile(sample, [0.0002, 0.9998], axis=0).astype(np.float32)
-        if known:
-            low, high = np.minimum(low, known["low"]), np.maximum(high, known["high"])
+        if stored:
+            low = np.minimum(low, stored["low"])
+            high = np.maximum(high, stored["high"])
         sample = sample.clip(low, high)
-        self.low, self.high = torch.from_numpy(low), torch.from_numpy(high)
+        self.low = torch.from_numpy(low)
+        self.high = torch.from_numpy(high)
         self.mean = torch.from_numpy(sample.mean(axis=0))
         self.spread = torch.from_numpy(np.maximum(sample.std(axis=0), (high - low) / 12 + 1e-3))
-        noise = torch.full((len(low),), NOISE)
-        noise[-len(asked[0].scene) :] = SCENE_NOISE
-        size = 4 * BATCH_HYPOTHESES, len(low)
-        self._noise_pool = torch.randn(size) * torch.where(torch.rand(size) < WILD_SHARE, WILD_NOISE, noise)
-        first, second = HIDDEN.get(kind, OTHER_HIDDEN)
+        self._noise = _noise_rows(len(low), len(inputs[0].scene))
+
+        first, second = WIDTHS.get(kind, OTHER_WIDTHS)
         self.layers = nn.ModuleList([nn.Linear(len(low), first), nn.Linear(first, second), nn.Linear(second, 1)])
         for parameter in self.layers[2].parameters():  # so that a new network begins with the first feature's guess
             nn.init.zeros_(parameter)
-        if known:
-            stored = {name: torch.tensor(array) for name, array in known.items()}
-            stored["b0"] += stored["w0"] @ self.mean
-            stored["w0"] *= self.spread
-            stored["w2"] = stored["w2"][None]
-            state = {f"{k}.{part}": stored[f"{part[0]}{k}"] for k in range(3) for part in ("weight", "bias")}
-            self.layers.load_state_dict(state)
+        if stored:
+            self._load(stored)
 
     def forward(self, inputs: Tensor) -> Tensor:
         hidden = inputs.clamp(self.low, self.high).sub_(self.mean).div_(self.spread)
-        hidden += self._noise_pool[torch.randint(len(self._noise_pool), (len(inputs),))]
-        hidden = self.layers[1](self.layers[0](hidden).relu_()).relu_()
-        odds: Tensor = self.layers[2](hidden)[:, 0] + inputs[:, 0]
-        return odds
+        hidden += self._noise[torch.randint(NOISE_ROWS, (len(inputs),))]
+        hidden = self.layers[0](hidden).relu_()
+        hidden = self.layers[1](hidden).relu_()
+        log_odds: Tensor = inputs[:, 0] + self.layers[2](hidden)[:, 0]
+        return log_odds
 
     def arrays(self) -> State:
-        """With the standardising folded into the first layer."""
-        state = self.layers.state_dict()
-        stored = {f"{part[0]}{k}": state[f"{k}.{part}"] for k in range(3) for part in ("weight", "bias")}
-        stored["w0"] = stored["w0"] / self.spread
-        stored["b0"] = stored["b0"] - stored["w0"] @ self.mean
-        stored |= {"w2": stored["w2"][0], "low": self.low, "high": self.high}
-        return {name: np.ascontiguousarray(tensor.numpy()) for name, tensor in stored.items()}
+        """The parameters as they are stored, with the standardising folded into the first layer."""
+        tensors = {STORED_NAMES[name]: tensor for name, tensor in self.layers.state_dict().items()}
+        tensors["w0"] = tensors["w0"] / self.spread
+        tensors["b0"] = tensors["b0"] - tensors["w0"] @ self.mean
+        tensors |= {"w2": tensors["w2"][0], "low": self.low, "high": self.high}
+        return {name: np.ascontiguousarray(tensor.numpy()) for name, tensor in tensors.items()}
+
+    def _load(self, stored: State) -> None:
+        tensors = {name: torch.tensor(array) for name, array in stored.items()}
+        tensors["b0"] += tensors["w0"] @ self.mean
+        tensors["w0"] *= self.spread
+        tensors["w2"] = tensors["w2"][None]
+        self.layers.load_state_dict({name: tensors[stored_name] for name, stored_name in STORED_NAMES.items()})
+
+
+def _noise_rows(feature_count: int, scene_feature_count: int) -> Tensor:
+    usual = torch.full((feature_count,), NOISE)
+    usual[-scene_feature_count:] = SCENE_NOISE
+    is_wild = torch.rand(NOISE_ROWS, feature_count) < WILD_SHARE
+    return torch.randn(NOISE_ROWS, feature_count) * torch.where(is_wild, WILD_NOISE, usual)
 
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
     """Some examples as one."""
 
-    asked: dict[str, list[Asked]]
+    inputs: dict[str, list[Inputs]]
     hypotheses: dict[str, Tensor]
-    right: Tensor
+    is_right: Tensor
     weight: Tensor
     rivalry: SimpleNamespace | None
 
@@ -119,22 +137,24 @@ class _Batch:
 def _fit(
     networks: dict[str, _Network], examples: list[Example], epochs: float, rate: float, rng: np.random.Generator
 ) -> float:
-    """Returns the mean loss towards the end."""
-    sizes = np.array([len(example.right) for example in examples])
-    batch_size = min(BATCH_HYPOTHESES, sizes.sum() / LEAST_BATCHES)
-    per_batch = max(1, round(batch_size / sizes.mean()))
-    steps = max(20, round(epochs * len(examples) / per_batch))
+    """Train the networks of one stage together. Returns the mean loss towards the end."""
+    sizes = np.array([len(example.is_right) for example in examples])
+    batch_size = min(BATCH_HYPOTHESES, sizes.sum() / FEWEST_BATCHES)
+    examples_per_batch = max(1, round(batch_size / sizes.mean()))
+    steps = max(20, round(epochs * len(examples) / examples_per_batch))
     parameters = [parameter for network in networks.values() for parameter in network.parameters()]
     optimiser = torch.optim.AdamW(parameters, weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.1)
     losses = []
     for _ in range(steps):
-        batch = _batch([examples[k] for k in rng.integers(len(examples), size=per_batch)])
-        gain = torch.zeros(len(batch.right))
-        for kind, asked in batch.asked.items():
-            gain[batch.hypotheses[kind]] = networks[kind](_inputs(asked))
-        odds = gain if batch.rivalry is None else belief.log_odds(gain.double(), batch.rivalry, torch, _add_up).float()
-        loss = functional.binary_cross_entropy_with_logits(odds, batch.right, batch.weight, reduction="sum")
+        batch = _batch([examples[index] for index in rng.integers(len(examples), size=examples_per_batch)])
+        gain = torch.zeros(len(batch.is_right))
+        for kind, inputs in batch.inputs.items():
+            gain[batch.hypotheses[kind]] = networks[kind](_as_tensor(inputs))
+        log_odds = gain
+        if batch.rivalry is not None:
+            log_odds = propagation.log_odds(gain.double(), batch.rivalry, torch, _add_up).float()
+        loss = functional.binary_cross_entropy_with_logits(log_odds, batch.is_right, batch.weight, reduction="sum")
         optimiser.zero_grad()
         ((loss + GAIN_COST * gain.square().sum()) / batch_size).backward()  # type: ignore[no-untyped-call]
         if torch.nn.utils.clip_grad_norm_(parameters, 0.5).isfinite():
@@ -144,40 +164,51 @@ def _fit(
     return float(np.mean(losses[-steps // 10 :]))
 
 
-def _inputs(asked: Sequence[Asked]) -> Tensor:
-    """Each hypothesis's features, and then those of its scene."""
-    matrix = torch.from_numpy(np.concatenate([one.matrix for one in asked]))
-    scenes = np.repeat([one.scene for one in asked], [len(one.matrix) for one in asked], axis=0)
+def _inputs_by_kind(examples: Sequence[Example]) -> dict[str, list[Inputs]]:
+    by_kind = defaultdict(list)
+    for example in examples:
+        for kind, inputs in example.inputs.items():
+            by_kind[kind].append(inputs)
+    return by_kind
+
+
+def _as_tensor(parts: Sequence[Inputs]) -> Tensor:
+    """A row for each hypothesis, with its features and then those of its scene."""
+    matrix = torch.from_numpy(np.concatenate([part.matrix for part in parts]))
+    scenes = np.repeat([part.scene for part in parts], [len(part.matrix) for part in parts], axis=0)
     return torch.cat([matrix.float(), torch.from_numpy(scenes)], dim=1)
 
 
 def _batch(examples: list[Example]) -> _Batch:
-    offsets = np.cumsum([0, *(len(example.right) for example in examples)])
-    asked: dict[str, list[Asked]] = {}
-    hypotheses: dict[str, list[np.ndarray]] = {}
-    for example, offset in zip(examples, offsets, strict=False):
-        for kind, some in example.asked.items():
-            asked.setdefault(kind, []).append(some)
-            hypotheses.setdefault(kind, []).append(some.hypotheses + offset)
+    hypotheses: dict[str, list[Ints]] = defaultdict(list)
+    offset = 0
+    for example in examples:
+        for kind, inputs in example.inputs.items():
+            hypotheses[kind].append(offset + inputs.hypotheses)
+        offset += len(example.is_right)
     rivalries = [example.rivalry for example in examples if example.rivalry is not None]
     return _Batch(
-        asked=asked,
+        inputs=_inputs_by_kind(examples),
         hypotheses={kind: torch.from_numpy(np.concatenate(parts)) for kind, parts in hypotheses.items()},
-        right=torch.from_numpy(np.concatenate([example.right for example in examples])).float(),
+        is_right=torch.from_numpy(np.concatenate([example.is_right for example in examples])).float(),
         weight=torch.from_numpy(np.concatenate([example.weight for example in examples])),
         rivalry=_side_by_side(rivalries) if rivalries else None,
     )
 
 
 def _side_by_side(rivalries: list[Rivalry]) -> SimpleNamespace:
-    """One rivalry of tensors. An example has no more groups than hypotheses, and no more slots than claims plus one."""
-    hypotheses = np.cumsum([0, *(len(one.group) for one in rivalries[:-1])])
-    claims = np.cumsum([0, *(len(one.claim_group) for one in rivalries[:-1])])
+    """One rivalry of tensors. Groups are numbered on from the hypotheses, and constraints from the claims.
+
+    That keeps them apart, since an example has no more groups than hypotheses, and no more constraints than claims.
+    """
+    hypothesis_offsets = np.cumsum([0, *(len(rivalry.group) for rivalry in rivalries[:-1])])
+    claim_offsets = np.cumsum([0, *(len(rivalry.claim_group) for rivalry in rivalries[:-1])])
     joined = {}
-    for name in (field.name for field in fields(Rivalry)):
-        parts = [getattr(one, name) for one in rivalries]
-        offsets = claims if name in ("claim", "claim_slot") else hypotheses
-        joined[name] = torch.from_numpy(np.concatenate(parts) + offsets.repeat([len(part) for part in parts]))
+    for column in fields(Rivalry):
+        parts = [getattr(rivalry, column.name) for rivalry in rivalries]
+        offsets = claim_offsets if column.name in ("claim", "claim_constraint") else hypothesis_offsets
+        offset_of_entry = offsets.repeat([len(part) for part in parts])
+        joined[column.name] = torch.from_numpy(np.concatenate(parts) + offset_of_entry)
     return SimpleNamespace(**joined)
 
 

@@ -10,7 +10,8 @@ from streamtrack.detection.loading import load_network
 from streamtrack.errors import StreamtrackError, require_extra, require_new
 from streamtrack.linking.weights import LinkWeights
 from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
-from streamtrack.training.links.scenes import observed_lesson, pictured_lesson
+from streamtrack.training.links.known_movie import KnownMovie
+from streamtrack.training.links.simulated import detected_nuclei, detected_whole_cells, random_movie
 
 
 class Round(NamedTuple):
@@ -18,31 +19,43 @@ class Round(NamedTuple):
 
     stages: tuple[str, ...]
     every: int
-    """It looks at one lesson in so many."""
+    """It looks at one movie in so many."""
     epochs: float
     rate: float
 
 
-PICTURED_SHARE = 0.08
-"""For each movie of the make-believe detector, so many are pictures that the bundled one sees."""
-DRAWN_SHARE = 0.2
+NUCLEI_SHARE = 0.08
+WHOLE_CELLS_SHARE = 0.04
+"""For each random movie, so many more are pictures that the bundled detectors see."""
+DRAWN_SHARE = 0.4
 """So many more have only a few plain cells, which are quick to learn from."""
-DRAWN_SEEDS = 5000
+FIRST_DRAWN_SEED = 5000
+DENSITY = 2.0
 ROUNDS = (
-    Round(FIRST_OPINION, every=20, epochs=6, rate=0.005),
-    Round(REVIEW, every=20, epochs=6, rate=0.005),
+    Round(FIRST_OPINION, every=19, epochs=8, rate=0.005),
+    Round(REVIEW, every=19, epochs=8, rate=0.005),
     Round(FIRST_OPINION, every=5, epochs=8, rate=0.005),
-    Round(FIRST_OPINION, every=1, epochs=12, rate=0.005),
-    Round(REVIEW, every=2, epochs=7, rate=0.004),
-    Round(FIRST_OPINION, every=1, epochs=8, rate=0.003),
-    Round(REVIEW, every=1, epochs=6, rate=0.002),
+    Round(REVIEW, every=5, epochs=6, rate=0.004),
+    Round(FIRST_OPINION, every=1, epochs=14, rate=0.005),
+    Round(REVIEW, every=1, epochs=8, rate=0.004),
 )
 """Some features follow from the linker's own earlier opinions, so each round learns from what the last one leads to."""
 
 
+def training_movies(count: int) -> list[KnownMovie]:
+    """Simulate so many random movies, and the further ones that go with them."""
+    nuclei_model = load_network("nuclei")
+    cells_model = load_network("cells")
+    movies = [random_movie(seed) for seed in range(count)]
+    movies += [random_movie(FIRST_DRAWN_SEED + seed, "drawn") for seed in range(round(DRAWN_SHARE * count))]
+    movies += [detected_nuclei(seed, nuclei_model) for seed in range(round(NUCLEI_SHARE * count))]
+    movies += [detected_whole_cells(seed, cells_model) for seed in range(round(WHOLE_CELLS_SHARE * count))]
+    return movies
+
+
 def rebuild(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
-    scenes: Annotated[int, typer.Option(min=20, help="How many movies to simulate.")] = 690,
+    scenes: Annotated[int, typer.Option(min=20, help="How many movies to simulate.")] = 805,
     start: Annotated[Path | None, typer.Option(help="Go on from these weights, for the last two rounds.")] = None,
 ) -> None:
     """Fit the link weights on simulated movies of every kind of cell."""
@@ -50,14 +63,11 @@ def rebuild(
     from streamtrack.training.links.fit import fit_weights
 
     require_new(output)
-    model = load_network("nuclei")
-    lessons = [observed_lesson(seed) for seed in range(scenes)]
-    lessons += [observed_lesson(DRAWN_SEEDS + seed, "drawn") for seed in range(round(DRAWN_SHARE * scenes))]
-    lessons += [pictured_lesson(seed, model) for seed in range(round(PICTURED_SHARE * scenes))]
+    movies = training_movies(scenes)
     weights = LinkWeights.from_bytes(start.read_bytes()) if start else LinkWeights({}, {})
-    for seed, one in enumerate(ROUNDS[-2:] if start else ROUNDS):
-        examples = collect(lessons[:: one.every], weights, one.stages, seed)
-        weights = fit_weights(examples, weights, one.epochs, one.rate, seed, say=print)
+    for seed, (stages, every, epochs, rate) in enumerate(ROUNDS[-2:] if start else ROUNDS):
+        examples = collect(movies[::every], weights, stages, seed, DENSITY)
+        weights = fit_weights(examples, weights, epochs, rate, seed, say=print)
     replace_file(output, weights.to_bytes())
     print(f"Wrote {output}.")
 

@@ -11,7 +11,7 @@ from streamtrack.errors import StreamtrackError, require_new
 from streamtrack.linking.weights import weights_of
 from streamtrack.settings import Settings
 from streamtrack.training import onnx_file
-from streamtrack.training.links.reading import read_lessons
+from streamtrack.training.links.reading import read_movies
 from streamtrack.training.links.score import true_claims
 from streamtrack.training.links.tuning import adapt
 
@@ -30,8 +30,8 @@ def train_links(
     output.parent.mkdir(parents=True, exist_ok=True)
     require_new(output)
     start = load_network(model, "cpu")
-    lessons = [lesson for path in data for lesson in read_lessons(path, settings) if lesson.frames]
-    claims = [true_claims(lesson) for lesson in lessons]
+    movies = [movie for path in data for movie in read_movies(path, settings) if movie.frames]
+    claims = [true_claims(movie) for movie in movies]
     links = sum(len(links) for links, _ in claims)
     divisions = sum(len(divisions) for _, divisions in claims)
     if links < FEWEST_LINKS:
@@ -40,7 +40,7 @@ def train_links(
             "Check that a cell keeps its track's number from frame to frame, or give longer movies."
         )
     say(f"Learning from {links:,} links and {divisions:,} divisions.")
-    weights = adapt(lessons, weights_of(start.file.link_weights), 60 * minutes, say)
+    weights = adapt(movies, weights_of(start.file.link_weights), 60 * minutes, say)
     with new_output(output) as draft:
         onnx_file.write(onnx.load(model_path(model), load_external_data=False), start.card, weights, draft)
     say(f"Wrote {output}. Give it to `streamtrack track` as --model {output}, also with --labels or --detections.")

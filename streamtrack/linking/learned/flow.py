@@ -18,18 +18,18 @@ class Neighbourhood:
         distance = distance_px[:, 1:] / diameter_px
         self._index = index[:, 1:]
         closeness = 1 / (distance * distance + 0.5)
-        self._closeness = closeness / (closeness.sum(axis=1, keepdims=True) + 0.01)
-        self.spacing = np.minimum(distance[:, :2].sum(axis=1) / 2, LONELY_DIAMETERS)
-        """To the two nearest, in diameters."""
-        if len(positions_px) < 3:
-            self.spacing[:] = LONELY_DIAMETERS
+        self._weight = closeness / (np.einsum("ij->i", closeness)[:, None] + 0.01)
+        self.spacing = np.full(len(positions_px), LONELY_DIAMETERS)
+        """The mean distance to the two nearest, in diameters."""
+        if len(positions_px) >= 3:
+            self.spacing = np.minimum((distance[:, 0] + distance[:, 1]) / 2, LONELY_DIAMETERS)
 
     def mean(self, values: Floats) -> Floats:
-        """For each cell, the mean of its neighbours' values. The nearer ones count for more."""
-        means: Floats = np.einsum("ij,ij->i", self._closeness, values.take(self._index))
+        """Give each cell the mean of its neighbours' values. The nearer ones count for more."""
+        means: Floats = np.einsum("ij,ij->i", self._weight, values.take(self._index))
         return means
 
     def flow(self, weighted_moves_px: Floats, weights: Floats) -> Floats:
-        """For each cell, the weighted mean of its neighbours' moves. It fades to 0 where few of them are known."""
+        """Give each cell the weighted mean of its neighbours' moves. It fades to 0 where few are known."""
         known = self.mean(weights) + 0.05
         return np.column_stack([self.mean(axis) / known for axis in weighted_moves_px.T])

@@ -8,8 +8,8 @@ import numpy as np
 from streamtrack.columns import Floats, Ints, renumber
 from streamtrack.detections import UNSCORED
 from streamtrack.ellipses import determinant
-from streamtrack.linking.evidence import Change, log_length
 from streamtrack.linking.features import Block
+from streamtrack.linking.learned.evidence import Change, log_length
 from streamtrack.linking.nodes import BELIEFS, DIVIDES, NONE, OPEN_END, OPEN_START, edge_distance_px
 from streamtrack.linking.window import Window
 
@@ -25,10 +25,11 @@ DIMMEST = -1.0
 
 
 def look(window: Window, index: Ints) -> Block:
-    """What these nodes look like in their own frame."""
-    nodes, motion = window.nodes, window.motion
+    """Describe what these nodes look like in their own frame."""
+    nodes = window.nodes
+    motion = window.motion
     log_area = nodes.log_area[index]
-    size = log_area - len(window.drift_px) * log(motion.diameter_px)
+    size = log_area - window.ndim * log(motion.diameter_px)
     vouched_for = (nodes.score[index] == UNSCORED) & (size > SPECK_SIZE)
     return Block.of(
         size=np.where(vouched_for, np.maximum(size, SMALL_CELL_SIZE), size),
@@ -40,12 +41,16 @@ def look(window: Window, index: Ints) -> Block:
 
 
 def past(window: Window, index: Ints) -> Block:
-    """What has happened to these nodes' cells so far."""
-    nodes, motion, clock = window.nodes, window.motion, window.clock
-    frame, track_start, log_area = nodes.frame[index], nodes.track_start[index], nodes.log_area[index]
+    """Describe what has happened to these nodes' cells so far."""
+    nodes = window.nodes
+    motion = window.motion
+    frame = nodes.frame[index]
+    track_start = nodes.track_start[index]
+    log_area = nodes.log_area[index]
     log_age = np.log1p(frame - track_start)
     born = nodes.parent_id[index] > 0
     mothers_cycle = nodes.mothers_cycle[index]
+    has_mothers_cycle = born & (mothers_cycle > 0)
     heading_for_px = motion.predict(nodes, index, nodes.tick[index] + 1) + window.drift_px + motion.last_drift_px
     return Block.of(
         shrunken=nodes.usual_log_area[index] - log_area,
@@ -59,46 +64,49 @@ def past(window: Window, index: Ints) -> Block:
         spacing=np.log(nodes.spacing[index] + 0.1),
         next_edge=_edge(edge_distance_px(heading_for_px, window.shape.tolist()), motion.diameter_px),
         fused=nodes.fused[index],
-        was_two=nodes.two_until[index] >= frame,
+        was_two=nodes.merged_until[index] >= frame,
         age=log_age,
         born=born,
         first_seen=frame == track_start,
-        from_the_outset=track_start == clock.first,
+        from_the_outset=track_start == window.clock.first,
         age_for_cycle=np.where(born, window.cycle_habits.surprise(log_age[None])[0], 0),
-        age_for_mother=np.where(born & (mothers_cycle > 0), log_age - mothers_cycle, 0),
-        has_mothers_cycle=born & (mothers_cycle > 0),
+        age_for_mother=np.where(has_mothers_cycle, log_age - mothers_cycle, 0),
+        has_mothers_cycle=has_mothers_cycle,
         had_no_past=nodes.beliefs[index, OPEN_START],
     )
 
 
 def future(window: Window, index: Ints) -> Block:
-    """What has become of these nodes' cells since, along their chains of likely links."""
-    nodes, newest = window.nodes, window.clock.newest
-    latest = nodes.latest[index]
-    last_frame = nodes.frame[latest]
-    travel_px = nodes.position_px.take(latest, axis=0) - nodes.position_px.take(index, axis=0)
+    """Describe what has become of these nodes' cells since, along their chains of likely links."""
+    nodes = window.nodes
+    newest = window.clock.newest
+    tip = nodes.chain_tip[index]
+    last_frame = nodes.frame[tip]
+    travel_px = nodes.positions(tip) - nodes.positions(index)
     return Block.of(
         frames_since=np.minimum(newest - nodes.frame[index], 6),
         lasts=np.minimum(last_frame - nodes.frame[index], 5),
         still_there=last_frame == newest,
         goes_on=1 - nodes.beliefs[index, OPEN_END],
-        then_divides=nodes.beliefs[latest, DIVIDES],
-        then_goes_on=1 - nodes.beliefs[latest, OPEN_END],
-        growth=nodes.log_area[latest] - nodes.log_area[index],
-        brightening=nodes.log_mass[latest] - nodes.log_mass[index],
+        then_divides=nodes.beliefs[tip, DIVIDES],
+        then_goes_on=1 - nodes.beliefs[tip, OPEN_END],
+        growth=nodes.log_area[tip] - nodes.log_area[index],
+        brightening=nodes.log_mass[tip] - nodes.log_mass[index],
         travel=log_length(travel_px, window.motion.diameter_px),
-        last_score=nodes.score[latest],
-        unchained=nodes.matched[index] == NONE,
+        last_score=nodes.score[tip],
+        unchained=nodes.likely_predecessor[index] == NONE,
     )
 
 
 def scene(window: Window, budding: bool) -> Block:
-    """What kind of movie this is, as far as it has shown."""
-    nodes, motion, links = window.nodes, window.motion, window.link_habits
+    """Describe what kind of movie this is, as far as it has shown."""
+    nodes = window.nodes
+    motion = window.motion
+    links = window.link_habits
     newest_scores = nodes.score[nodes.first_of(int(nodes.frame[-1])) :]
     return Block.of(
         budding=budding,
-        in_depth=len(window.drift_px) == 3,
+        in_depth=window.ndim == 3,
         has_edges=len(window.shape) > 0,
         has_masks=len(window.masks) > 0,
         has_brightness=motion.log_density != 0,
@@ -140,15 +148,15 @@ class Traits:
         self._blocks: dict[Callable[[Window, Ints], Block], Block] = {}
 
     def look(self, index: Ints) -> Block:
-        """The same as the function `look`."""
+        """Describe what these nodes look like."""
         return self._of(look, index)
 
     def past(self, index: Ints) -> Block:
-        """The same as the function `past`."""
+        """Describe what has happened to these nodes' cells so far."""
         return self._of(past, index)
 
     def future(self, index: Ints) -> Block:
-        """The same as the function `future`."""
+        """Describe what has become of these nodes' cells since."""
         return self._of(future, index)
 
     def _of(self, describe: Callable[[Window, Ints], Block], index: Ints) -> Block:

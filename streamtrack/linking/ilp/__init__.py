@@ -1,0 +1,1 @@
+"""The integer linear program (ILP) that chooses among the hypotheses of the window."""
