@@ -55,8 +55,12 @@ class Score:
     """A division is found if its frame, its mother and both daughters are right."""
 
 
-def score(rows: Rows, truth: Truth, diameter_px: float) -> Score:
-    """Score some rows. A row is a true cell if each is the other's nearest in their frame, within half a diameter."""
+def score(rows: Rows, truth: Truth, diameter_px: float, shape: tuple[int, ...] | None = None) -> Score:
+    """Score some rows. A row is a true cell if each is the other's nearest in their frame, within half a diameter.
+
+    If the frames' `shape` is given, a row at their edge that matches no true cell is left out. The ground truth lacks
+    the cells of which only a sliver is in view.
+    """
     true_numbers = np.arange(len(truth))
     numbers = len(truth) + np.arange(len(rows))  # what matches no true cell gets a number of its own
     if len(rows) and len(truth):
@@ -67,6 +71,11 @@ def score(rows: Rows, truth: Truth, diameter_px: float) -> Score:
         nearest_row = np.asarray(KDTree(row_points).query(true_points)[1])
         is_mutual = nearest_row[nearest_true] == np.arange(len(rows))
         numbers = np.where(is_mutual & (distance_px < diameter_px / 2), nearest_true, numbers)
+    if shape:
+        edge_px = np.minimum(rows.centre_px, np.subtract(shape, 1) - rows.centre_px).min(axis=1)
+        is_scored = (numbers < len(truth)) | (edge_px > diameter_px / 2)
+        rows = rows[is_scored]
+        numbers = numbers[is_scored]
     claimed = lineage_claims(rows.track_id, rows.parent_id, numbers)
     true = lineage_claims(truth.track_id, truth.parent_id, true_numbers)
     cells = Tally.of(set(numbers.tolist()), set(true_numbers.tolist()))

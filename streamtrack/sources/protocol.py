@@ -147,7 +147,3 @@ class Acquisition(Protocol):
     def positions(self) -> Search:
         """Yield each position once, until no more can come."""
         ...
-
-
-Watch = Past
-"""The old name, which training/links/reading.py still imports."""

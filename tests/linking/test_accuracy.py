@@ -9,7 +9,7 @@ from streamtrack import Detections
 from streamtrack.simulation.movie import Truth, observations
 from streamtrack.simulation.scene import FLAWLESS, Flaws, Scene
 from streamtrack.simulation.score import score
-from tests.scenes import Linked
+from tests.scenes import SHAPE, Linked
 
 WHOLE_CELLS = {"condensation": 0, "split_angle_rad": 0, "elongation": 0.5}
 
@@ -68,3 +68,9 @@ def test_frames_that_show_few_of_the_cells_break_no_tracks(share, frames):
     assert np.count_nonzero((linked.ends.reason == "lost") & (linked.ends.frame == 9)) <= 2
     true_divisions = score(linked.rows, Truth.concat([one.truth for one in seen]), scene.diameter_px).divisions.true
     assert np.count_nonzero(linked.ends.reason == "divided") <= true_divisions + 2
+
+
+def test_the_score_passes_over_slivers_at_the_edge_only_if_it_knows_the_edge():
+    rows = Linked([[(2, 100, 20), (150, 100, 20), (150, 200, 20)]] * 3).rows
+    truth = Truth(np.arange(3), np.ones(3, int), np.zeros(3, int), np.tile([150.0, 100], (3, 1)))
+    assert (score(rows, truth, 20).cells.false, score(rows, truth, 20, SHAPE).cells.false) == (6, 3)

@@ -60,8 +60,9 @@ def _unused_folder() -> Path:
 
 
 def _print_score(run: Path, truth_file: Path, diameter_px: float) -> None:
-    rows = Rows.concat([frame.rows for frame in open_run(run).position().slices()])
-    result = score(rows, load_truth(truth_file), diameter_px)
+    position = open_run(run).position()
+    rows = Rows.concat([frame.rows for frame in position.slices()])
+    result = score(rows, load_truth(truth_file), diameter_px, position.metadata().shape)
     print_line("Score against the simulator's truth:")
     for name, tally in (("cells", result.cells), ("links", result.links), ("divisions", result.divisions)):
         print_line(f"  {name:<10} F1 {tally.f1:.3f}   {tally.found:,} of {tally.true:,} found, {tally.false:,} false")

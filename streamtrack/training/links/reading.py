@@ -15,8 +15,9 @@ from streamtrack.runs.position import Position
 from streamtrack.runs.reader import open_run
 from streamtrack.runs.slices import FrameSlice
 from streamtrack.settings import Settings
+from streamtrack.sources.finding import all_positions
 from streamtrack.sources.movies.tiff import read_tiff
-from streamtrack.sources.protocol import Search, Watch
+from streamtrack.sources.reader import Reader
 from streamtrack.sources.tables.columns import Table
 from streamtrack.sources.tables.source import DetectionTable
 from streamtrack.training.links.known_movie import KnownMovie, members_by_overlap
@@ -107,8 +108,8 @@ def _from_table(file: Path, settings: Settings) -> list[KnownMovie]:
     parents = dict(zip(number_of_row[has_parent].tolist(), parent_numbers.tolist(), strict=True))
 
     movies = []
-    for _, source in filter(None, DetectionTable(file, settings, label_rows=True).positions(Search())):
-        taken = itertools.islice(filter(None, source.frames(0, Watch())), MOST_FRAMES)
+    for source in all_positions(DetectionTable(file, settings, label_rows=True)).values():
+        taken = itertools.islice(Reader(source), MOST_FRAMES)
         frames = [frame.detections for frame in taken if frame.detections is not None]
         members = [np.column_stack([np.arange(len(frame)), number_of_row[frame.label - 1]]) for frame in frames]
         movies.append(KnownMovie(frames, members, parents, settings=settings))
