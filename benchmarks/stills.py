@@ -37,7 +37,7 @@ def score(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[object]:
 
 if __name__ == "__main__":
     data = Path(sys.argv[1])
-    sets = {name: [(one.image, one.outlines) for one in held_out(data / name)] for name in PLANAR_SETS}
+    sets = {name: [(picture.image, picture.outlines) for picture in held_out(data / name)] for name in PLANAR_SETS}
     volumes = data / "nuclei3d-bbbc050" / "test"
     sets["nuclei3d-bbbc050/test"] = [
         (tifffile.imread(file), tifffile.imread(volumes / "masks" / file.name)) for file in volumes.glob("images/*")

@@ -39,7 +39,7 @@ class Trial:
 
 
 def try_diameter(model: Model, pyramid: Pyramid, diameter_px: float) -> Trial | None:
-    """None if the model finds no cell."""
+    """Run the model on a sample of the picture as if its cells had this width. Returns None if it finds no cell."""
     finer_levels = pyramid[: max(int(np.log2(diameter_px / SMALLEST_PX)), 0) + 1]
     if all(map(_is_noise, reversed(finer_levels))):
         return None
@@ -54,7 +54,8 @@ def try_diameter(model: Model, pyramid: Pyramid, diameter_px: float) -> Trial | 
     if not len(peaks) or (len(peaks) < 3 and np.median(widths) < SPECK_PX):
         return None
     fit: Floats = np.exp(-0.5 * (np.log(widths / diameter_px) / 0.4) ** 2)
-    signal = contrast[tuple(np.clip(peaks.centre, 0, np.array(contrast.shape) - 1).astype(int).T)] * widths**1.5
+    rows, columns = np.clip(peaks.centre, 0, np.array(contrast.shape) - 1).astype(int).T
+    signal = contrast[rows, columns] * widths**1.5
     evidence = ((peaks.score - CONFIDENT) * fit * signal).sum() / share * len(peaks) / (len(peaks) + 1)
     return Trial(max(float(np.median(widths)), SMALLEST_PX), len(peaks), float(peaks.score.mean()), float(evidence))
 

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Columns, Floats, Ints
-from streamtrack.ellipses import axes_from_covariance, ellipse_area, pixels_inside
+from streamtrack.ellipses import axes_from_covariance, ellipse_area
 from streamtrack.masks import Masks
+from streamtrack.painting import ellipse_runs
 
 PATTERN_NUMBERS = 24
 SUBPIXEL_BITS = 4
@@ -42,7 +43,8 @@ class Bodies(Columns):
         # The fractions of multiples of irrational numbers are evenly spread, and follow from the name alone.
         pattern = np.outer(name, np.log(np.arange(PATTERN_NUMBERS) + 2.5)) % 1
         brightness = 0.7 + 0.6 * pattern[:, 0]
-        return cls(name, mother, centre_px, covariance_px2, brightness, zeros, zeros, zeros, 0 * name, pattern)
+        fragment_of = np.zeros_like(name)
+        return cls(name, mother, centre_px, covariance_px2, brightness, zeros, zeros, zeros, fragment_of, pattern)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,8 @@ def paint_bodies(centre_px: Floats, covariance_px2: Floats, shape: tuple[int, ..
     for scale in (1.0, 0.7):
         for row in largest_first.tolist():
             if len(shape) == 3:
-                labels.flat[pixels_inside(centre_px[row], covariance_px2[row] * scale**2, shape)] = row + 1
+                runs = ellipse_runs(centre_px[[row]], covariance_px2[[row]] * scale**2, shape)
+                labels.flat[runs.pixels()] = row + 1
                 continue
             y, x = np.rint(centre_px[row] * unit).astype(int).tolist()
             radii = [round(max(scale * axis[row] - 1, 0) / 2 * unit) for axis in (major, minor)]

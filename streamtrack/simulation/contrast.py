@@ -12,12 +12,13 @@ from streamtrack.simulation.fields import blur, defocus, grain, smooth_noise
 from streamtrack.simulation.specimen import Specimen, per_cell
 
 Contrast = Literal["phase", "low-power phase", "dic", "bright field", "cytoplasm", "membrane"]
-"""The last two are fluorescent labels."""
+FLUORESCENT = ("cytoplasm", "membrane")
+"""The contrasts that are fluorescent labels. The others are transmitted light."""
 
 
 def render(specimen: Specimen, contrast: Contrast, rng: np.random.Generator) -> Array:
     """A float32 picture without noise, in which the cells have a contrast of about 1."""
-    if contrast in ("cytoplasm", "membrane"):
+    if contrast in FLUORESCENT:
         light = _fluorescence(specimen, contrast, rng)
     else:
         microscope = {
@@ -34,8 +35,9 @@ def render(specimen: Specimen, contrast: Contrast, rng: np.random.Generator) -> 
     on_cells = specimen.labels > 0
     background = np.median(light[~on_cells][::5]) if not on_cells.all() else light.mean()
     light = light - background
-    light /= np.sqrt(np.mean(light[on_cells] ** 2)) + 1e-6 if on_cells.any() else 5 * light.std() + 1e-6
-    if contrast not in ("cytoplasm", "membrane") and rng.random() < 0.6:
+    cell_contrast = np.sqrt(np.mean(light[on_cells] ** 2)) if on_cells.any() else 5 * light.std()
+    light /= cell_contrast + 1e-6
+    if contrast not in FLUORESCENT and rng.random() < 0.6:
         light += log_uniform(rng, 0.025, 0.5) * clutter.dust_shadows(shape, diameter_px, rng)
     light += log_uniform(rng, 0.01, 0.8) * smooth_noise(rng, shape, diameter_px * rng.uniform(4, 12))
     if rng.random() < 0.25:
@@ -129,6 +131,7 @@ def _bright_field(path: Array, specimen: Specimen, rng: np.random.Generator) -> 
 
 
 def _fluorescence(specimen: Specimen, contrast: Contrast, rng: np.random.Generator) -> Array:
+    """A label in the cytoplasm or on the membrane, with bright debris and the glow of light from out of focus."""
     shape = specimen.labels.shape
     diameter_px = specimen.diameter_px
     body = specimen.thickness ** rng.uniform(0.4, 1.2)

@@ -35,7 +35,7 @@ class Specimen:
 
 
 def make_specimen(labels: Array, build: Build, diameter_px: float, rng: np.random.Generator) -> Specimen:
-    """`labels` holds small positive integers, and `diameter_px` is the width of a typical cell."""
+    """Give bodies to the cells of `labels`, which holds small integers. A typical cell is `diameter_px` wide."""
     inside = (labels > 0).astype(np.float32)
     depth_px = _depth_px(labels, diameter_px)
     radius_px = np.ones(int(labels.max()) + 1, np.float32)
@@ -54,10 +54,11 @@ def make_specimen(labels: Array, build: Build, diameter_px: float, rng: np.rando
         spread *= np.exp(rng.uniform(0, 0.35) * smooth_noise(rng, labels.shape, 0.4 * diameter_px))
         thickness = np.where(is_rounded, sphere * rng.uniform(1.5, 4), spread)
         thickness *= per_cell(labels, rng.uniform(0.05, 0.4), rng)
-        nucleus *= ~is_rounded
+        nucleus[is_rounded] = 0
         organelles = _animal_organelles(depth, edge, nucleus, diameter_px, rng) * inside
     else:
-        thickness = sphere * (radius_px[labels] / np.median(radius_px[labels][labels > 0]) if inside.any() else 1)
+        typical_radius_px = np.median(radius_px[labels][labels > 0]) if inside.any() else 1
+        thickness = sphere * (radius_px[labels] / typical_radius_px)
         thickness *= per_cell(labels, rng.uniform(0, 0.15), rng)
         texture = grain(rng, labels.shape, diameter_px * log_uniform(rng, 0.04, 0.15))
         granules = np.maximum(grain(rng, labels.shape, diameter_px * 0.05) - 1.7, 0)
@@ -107,7 +108,7 @@ def _depth_px(labels: Array, diameter_px: float) -> Array:
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     interior = (labels > 0) & (cv2.morphologyEx(values, cv2.MORPH_GRADIENT, cross) == 0)
     distance = np.minimum(cv2.distanceTransform(interior.astype(np.uint8), cv2.DIST_L2, 5), 2 * diameter_px)
-    return np.asarray(blur(distance + np.float32(0.5), 0.02 * diameter_px) * (labels > 0))
+    return np.asarray(np.where(labels > 0, blur(distance + np.float32(0.5), 0.02 * diameter_px), 0))
 
 
 def _rounded_up(labels: Array, radius_px: Array, diameter_px: float, rng: np.random.Generator) -> Array:
@@ -130,8 +131,8 @@ def _nuclei(labels: Array, depth_px: Array, radius_px: Array, build: Build, rng:
     covariance = masks.moments(labels.shape)[2]
     angle_deg = np.degrees(np.arctan2(2 * covariance[:, 0, 1], covariance[:, 1, 1] - covariance[:, 0, 0]) / 2)
     deepest = np.zeros(len(radius_px), int)
-    at = np.flatnonzero((depth_px >= radius_px[labels]) & (labels > 0))
-    deepest[labels.ravel()[at]] = at
+    deepest_pixels = np.flatnonzero((depth_px >= radius_px[labels]) & (labels > 0))
+    deepest[labels.ravel()[deepest_pixels]] = deepest_pixels
     for name, angle in zip(names.astype(int), angle_deg, strict=True):
         presence, size, length, *shift = chances[name]
         if not deepest[name] or (build == "yeast" and presence < -0.4):
@@ -140,12 +141,13 @@ def _nuclei(labels: Array, depth_px: Array, radius_px: Array, build: Build, rng:
         major = minor * (1 + abs(length) * (0.6 if build == "animal" else 0.15))
         y, x = np.divmod(deepest[name], labels.shape[1]) + 0.25 * radius_px[name] * np.array(shift)
         cv2.ellipse(nuclei, ((float(x), float(y)), (2 * float(major), 2 * float(minor)), float(angle)), 1, -1)
-    return blur((nuclei * (depth_px > 1)).astype(np.float32), 0.6)
+    return blur(np.where(depth_px > 1, nuclei, 0).astype(np.float32), 0.6)
 
 
 def _animal_organelles(
     depth: Array, edge: Array, nucleus: Array, diameter_px: float, rng: np.random.Generator
 ) -> Array:
+    """The density of the cytoplasm's texture, and of droplets, nucleoli, ruffles and the nuclear envelope."""
     shape = depth.shape
     cytoplasm = (1 - nucleus) * depth ** rng.uniform(0, 1.2)
     texture = grain(rng, shape, diameter_px * log_uniform(rng, 0.012, 0.06))

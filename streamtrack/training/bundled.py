@@ -42,7 +42,7 @@ DESIGNS = {
 
 
 def fit_detector(name: str, data: Path, output: Path, steps: int, rate: float, start: Path | None) -> None:
-    """Writes the model to `output`. If a checkpoint lies beside that, the fit goes on from it."""
+    """Fit the bundled detector of this name, and write it to `output`. A checkpoint beside that is resumed."""
     design = DESIGNS[name]
     saved = _load_checkpoint(output)
     earlier_steps = load_network(start, "cpu").card.training["steps"] if start else 0
@@ -60,7 +60,7 @@ def fit_detector(name: str, data: Path, output: Path, steps: int, rate: float, s
 
 
 def fit_scout(data: Path, output: Path, steps: int, rate: float, start: Path | None) -> None:
-    """Writes the scout to `output`. `start` is an earlier scout. If a checkpoint lies beside the output, it is used."""
+    """Fit the scout, and write it to `output`. `start` is an earlier scout. A checkpoint beside it is resumed."""
     saved = _load_checkpoint(output)
     seed = steps + saved.get("step", 0)
     torch.manual_seed(seed)
@@ -83,7 +83,7 @@ def _load_checkpoint(output: Path) -> dict[str, Any]:
 
 
 def _run(trainer: Trainer, saved: dict[str, Any], steps: int, output: Path) -> None:
-    """Trains up to this step. Now and then it prints the loss and replaces the checkpoint."""
+    """Train up to this step. Now and then, print the loss and replace the checkpoint."""
     if saved:
         trainer.restore(saved["trainer"])
     losses = []

@@ -9,7 +9,7 @@ from scipy import ndimage
 from streamtrack.columns import Array
 from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.fields import blur, smooth_noise
-from streamtrack.training.label_images import Still
+from streamtrack.training.label_images import TrainingImage
 
 CELL_PX = 32
 SIDE_PX = 480
@@ -26,9 +26,9 @@ class _CutOut:
     mask: Array
 
 
-def collage(still: Still, may_turn: bool, rng: np.random.Generator) -> Still:
+def collage(annotated: TrainingImage, may_turn: bool, rng: np.random.Generator) -> TrainingImage:
     """A field that is crowded with the cells of one picture. In DIC they may not turn, since shadows have a side."""
-    cut_outs, noise = _cut_outs(still)
+    cut_outs, noise = _cut_outs(annotated)
     margin = max(len(cut_out.mask) for cut_out in cut_outs)
     shape = (SIDE_PX + 2 * margin,) * 2
     light = np.zeros(shape, np.float32)
@@ -57,15 +57,15 @@ def collage(still: Still, may_turn: bool, rng: np.random.Generator) -> Still:
         light[box] += dimming * rng.uniform(0.7, 1.2) * cv2.warpAffine(cut_out.light, matrix, (side, side))
     light += noise * rng.standard_normal(shape, "f4")
     middle = np.s_[margin:-margin, margin:-margin]
-    return Still(light[middle].copy(), labels[middle].copy(), 0.92 * CELL_PX)
+    return TrainingImage(light[middle].copy(), labels[middle].copy(), 0.92 * CELL_PX)
 
 
-def _cut_outs(still: Still) -> tuple[list[_CutOut], float]:
+def _cut_outs(annotated: TrainingImage) -> tuple[list[_CutOut], float]:
     """The cells that the picture's edge does not cut, rescaled to CELL_PX, and the noise of the background."""
-    zoom = CELL_PX / still.diameter_px
+    zoom = CELL_PX / annotated.diameter_px
     interpolation = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    light: Array = cv2.resize(still.image.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=interpolation)
-    labels: Array = cv2.resize(still.labels, light.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    light: Array = cv2.resize(annotated.image.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=interpolation)
+    labels: Array = cv2.resize(annotated.labels, light.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     is_clear = (ndimage.maximum_filter(labels, 2 * HALO_PX + 1) == 0).astype(np.float32) + 1e-3
     light -= blur(light * is_clear, CELL_PX) / blur(is_clear, CELL_PX)
     noise = 1.5 * float(np.median(np.abs(light[is_clear > 1])))

@@ -14,7 +14,7 @@ from streamtrack.detections import Detections
 from streamtrack.masks import Masks
 from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.scene import Optics
-from streamtrack.training.label_images import SURE, UNSEEN, Still
+from streamtrack.training.label_images import SURE, UNSEEN, TrainingImage
 from streamtrack.training.targets import targets
 
 DIAMETER_PX = 22.0
@@ -23,7 +23,7 @@ SPARSE_SHARE = 0.4
 MOST_GAIN = 10
 Item = TypeVar("Item")
 
-Source = Callable[[float, int, np.random.Generator], Still]
+Source = Callable[[float, int, np.random.Generator], TrainingImage]
 """Takes `seen_px` and `side_px`, and gives a random picture.
 
 Once that is rescaled so that its cells are `seen_px` wide, its sides are about `side_px` long.
@@ -51,14 +51,14 @@ def mixed(*shares: tuple[float, Source]) -> Source:
     """A source that draws on each of these in proportion to its share."""
     weights = np.array([share for share, _ in shares])
 
-    def draw(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+    def draw(seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
         _, source = shares[rng.choice(len(shares), p=weights / weights.sum())]
         return source(seen_px, side_px, rng)
 
     return draw
 
 
-def each_of(items: Sequence[Item], show: Callable[[Item, float, int, np.random.Generator], Still]) -> Source:
+def each_of(items: Sequence[Item], show: Callable[[Item, float, int, np.random.Generator], TrainingImage]) -> Source:
     """A source that picks one of the items at random, and has `show` make a picture of it."""
     return lambda seen_px, side_px, rng: show(items[int(rng.integers(len(items)))], seen_px, side_px, rng)
 
@@ -79,22 +79,22 @@ def examples(source: Source, recipe: Recipe, rng: np.random.Generator) -> Iterat
         yield pixels, targets(labels, trust, np.pi / 4 * recipe.diameter_px**2)
 
 
-def network_view(still: Still, seen_px: float, side_px: int, recipe: Recipe) -> tuple[Array, Array, Array]:
+def network_view(annotated: TrainingImage, seen_px: float, side_px: int, recipe: Recipe) -> tuple[Array, Array, Array]:
     """The normalised pixels, labels and trust of a picture whose cells are rescaled to `seen_px`, as squares."""
-    pixels = normalise(rescale(still.image, seen_px / still.diameter_px), recipe.light)
-    trust = np.full((1, 1), SURE, np.uint8) if still.trust is None else still.trust
+    pixels = normalise(rescale(annotated.image, seen_px / annotated.diameter_px), recipe.light)
+    trust = np.full((1, 1), SURE, np.uint8) if annotated.trust is None else annotated.trust
     trust = cv2.resize(trust, pixels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    labels = cv2.resize(still.labels, pixels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    labels = cv2.resize(annotated.labels, pixels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     if recipe.light == "fluorescence":
         visible = _without_invisible(labels, pixels, recipe.faintest)
-        if still.trust is not None:  # someone did see these, so they are not taught as background either
+        if annotated.trust is not None:  # someone did see these, so they are not taught as background either
             trust[visible != labels] = UNSEEN
         labels = visible
     return _square(pixels, side_px), _square(labels, side_px), _square(trust, side_px)
 
 
 def as_in_another_field(pixels: Array, rng: np.random.Generator) -> Array:
-    """Transmitted light is normalised by the whole field, so the same piece has more contrast in an emptier one."""
+    """A normalised piece at another contrast. Transmitted light is normalised by its whole field, full or empty."""
     linear = np.sinh(2 * pixels)
     gain = np.exp(rng.normal(0, 0.3))
     if rng.random() < SPARSE_SHARE:  # in the emptiest field, the unit is four times the noise
@@ -117,7 +117,7 @@ def random_optics(rng: np.random.Generator, photons: float) -> Optics:
         nucleoli=rng.uniform(-0.95, 0) if rng.random() < 0.7 else rng.uniform(0, 1.8),
         rim=rng.uniform(-0.6, 0.4),
         lobes=log_uniform(rng, 0.01, 0.13),
-        cytoplasm=log_uniform(rng, 0.01, 0.15) * (rng.random() < 0.3),
+        cytoplasm=log_uniform(rng, 0.01, 0.15) if rng.random() < 0.3 else 0,
         debris_per_cell=rng.uniform(0, 0.5),
     )
 
@@ -128,8 +128,8 @@ def _square(array: Array, side_px: int) -> Array:
 
 
 def _without_invisible(labels: Array, pixels: Array, faintest: float) -> Array:
-    """To be taught cells that are lost in the noise is to learn to imagine them."""
+    """The labels without the cells that are lost in the noise. Taught those, a network would imagine cells."""
     masks, names = Masks.encode(labels)
     cells = Detections.from_masks(masks, labels, pixels, np.ones(len(names)), names)
     contrast = (cells.intensity_sum - cells.background_sum) / cells.area_px
-    return masks.paint(names * ~(contrast < faintest), labels.shape)
+    return masks.paint(np.where(contrast < faintest, 0, names).astype(names.dtype), labels.shape)

@@ -41,6 +41,7 @@ class Task:
 
 
 def torch_device(name: str) -> torch.device:
+    """The device that `--device` names for training."""
     if name not in ("auto", "cpu", "cuda"):
         raise StreamtrackError(f"There is no device {name!r}. Choose auto, cpu or cuda.")
     if name == "cuda" and not torch.cuda.is_available():
@@ -49,7 +50,7 @@ def torch_device(name: str) -> torch.device:
 
 
 class Trainer:
-    """The caller says how far along it is, so the schedule can follow a count of steps or a clock."""
+    """Trains a network step by step. The caller says how far along it is, so the schedule can follow a clock."""
 
     def __init__(
         self, network: nn.Module, task: Task, supply: Iterator[Example], rate: float, seed: int, device: torch.device
@@ -60,13 +61,15 @@ class Trainer:
         self._rng = np.random.default_rng(seed)
         self._network = network.to(device=device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         # bfloat16 is several times faster where the hardware has it, and far slower where it is emulated.
-        native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-        self._halve = bool(native)
+        if device.type == "cuda":
+            self._has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            self._has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
         self._rate = rate
         filters = [weights for weights in network.parameters() if _is_hidden_filter(weights)]
         others = [weights for weights in network.parameters() if not _is_hidden_filter(weights)]
         self._optimisers = {
-            "muon": Muon(filters, torch.bfloat16 if native else torch.float32),
+            "muon": Muon(filters, torch.bfloat16 if self._has_bfloat16 else torch.float32),
             "adam": torch.optim.AdamW(others, weight_decay=0, fused=True),
         }
         self._pool = deque(itertools.islice(supply, 4 * task.batch), task.pool)
@@ -78,9 +81,9 @@ class Trainer:
         device = self._device
         is_filling = len(pool) < task.pool // 5
         pool.extend(itertools.islice(self._supply, task.new_per_step * (3 if is_filling else 1)))
-        batch = [task.vary(*pool[k], self._rng) for k in self._rng.integers(len(pool), size=task.batch)]
+        batch = [task.vary(*pool[index], self._rng) for index in self._rng.integers(len(pool), size=task.batch)]
         images, wanted = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*batch, strict=True))
-        with torch.autocast(device.type, torch.bfloat16, enabled=self._halve):
+        with torch.autocast(device.type, torch.bfloat16, enabled=self._has_bfloat16):
             maps = self._network(images[:, None].contiguous(memory_format=torch.channels_last))
         error = task.loss(maps.float().contiguous(), wanted)
         self._network.zero_grad()
@@ -92,18 +95,18 @@ class Trainer:
         return error.item()
 
     def save(self, checkpoint: Path, **progress: float | str) -> None:
-        """Replaces the file with a dictionary of `progress`, and of the state under the key "trainer"."""
+        """Replace the file with a dictionary of `progress`, and of the state under the key "trainer"."""
         content = io.BytesIO()
         torch.save({"trainer": {name: part.state_dict() for name, part in self._parts().items()}, **progress}, content)
         replace_file(checkpoint, content.getvalue())
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Goes on from the state in a checkpoint."""
+        """Go on from the state in a checkpoint."""
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 
     def finish(self) -> None:
-        """Leaves the network on the CPU, ready to be exported."""
+        """Leave the network on the CPU, ready to be exported."""
         self._network.to(device="cpu", memory_format=torch.contiguous_format).eval()
 
     def _parts(self) -> dict[str, Any]:
@@ -122,7 +125,7 @@ def _share_of_rate(done: float) -> float:
 
 def _mirrored(image: Array, maps: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Flip along y, x, both or neither, at another contrast. Offsets and the shear change sign with it."""
-    y, x = rng.choice([-1, 1], 2)
+    y, x = rng.choice([-1, 1], 2)  # the direction along each axis
     signs = np.array([1, 1, y, x, 1, y * x, 1, 1, 1, 1], np.float32)
     return image[::y, ::x] * np.float32(rng.uniform(0.85, 1.15)), maps[:, ::y, ::x] * signs[:, None, None]
 

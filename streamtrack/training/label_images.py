@@ -20,15 +20,23 @@ from streamtrack.ellipses import equivalent_diameter
 from streamtrack.training.datasets import Annotated
 from streamtrack.truth.pictures import nearest_pixels
 
-SURE, NO_OUTLINE, UNSEEN = 0, 1, 2
-"""Everything is taught; only where centres are; nothing."""
+SURE = 0
+"""The trust in a pixel at which everything is taught."""
+NO_OUTLINE = 1
+"""Only where the centres lie is taught."""
+UNSEEN = 2
+"""Nothing is taught."""
+CLEAR_SCORE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Still:
+class TrainingImage:
+    """A picture with a label for every cell."""
+
     image: Array
     labels: Array
     diameter_px: float
+    """Of a typical cell."""
     trust: Array | None = None
     """One of the three values above for each pixel. None means SURE throughout."""
 
@@ -46,7 +54,7 @@ def typical_diameter(label_images: Sequence[Array]) -> float:
 
 
 def light_of(pictures: Sequence[Annotated]) -> Light:
-    """Fluorescence if nearly all of the annotated pixels are brighter than the typical other one."""
+    """The kind of light: fluorescence if nearly all annotated pixels are brighter than the typical other pixel."""
     bright = []
     for picture in pictures[:: len(pictures) // 20 + 1]:
         cells = picture.outlines > 0
@@ -58,48 +66,86 @@ def light_of(pictures: Sequence[Annotated]) -> Light:
     return "fluorescence" if votes.mean() > 0.85 else "transmitted"
 
 
-def complete(picture: Annotated, diameter_px: float, guide: Detector | None) -> Still:
-    labels, trust = picture.outlines.astype(np.int32), np.zeros(picture.image.shape, np.uint8)
+def complete(picture: Annotated, diameter_px: float, guide: Detector | None) -> TrainingImage:
+    """Give every annotated cell a label, and mark what is not to be taught. `guide` can see such cells."""
+    labels = picture.outlines.astype(np.int32)
+    trust = np.full(labels.shape, SURE, np.uint8)
+    detections = guide.detect(picture.image) if guide else None
     if picture.clicks is not None and len(picture.clicks):
-        at = nearest_pixels(picture.clicks, labels.shape)
-        # An outline over two clicks is itself a mistake.
-        labels[np.isin(labels, np.flatnonzero(np.bincount(labels[at])[1:] > 1) + 1)] = 0
-        if (lacking := labels[at] == 0).any():
-            guessed = _guess(picture.image, picture.clicks, lacking, diameter_px, guide, trust)
-            trust[labels > 0] = SURE
-            labels = np.where((labels == 0) & (guessed > 0), guessed + labels.max(), labels)
+        labels = _with_clicked_cells(labels, picture.clicks, diameter_px, detections, trust)
+    if detections is not None and light_of([picture]) == "fluorescence":
+        trust[_near(_faint_unannotated(detections, labels), 0.1 * diameter_px) & (labels == 0)] = UNSEEN
     if picture.blind_border:
-        band = max(25, round(diameter_px))
-        border = np.ones(labels.shape, bool)
-        border[band:-band, band:-band] = False
-        trust[border & ~_near(labels > 0, 0.1 * diameter_px)] = UNSEEN
+        band_px = max(25, round(diameter_px))
+        is_border = np.ones(labels.shape, bool)
+        is_border[band_px:-band_px, band_px:-band_px] = False
+        trust[is_border & ~_near(labels > 0, 0.1 * diameter_px)] = UNSEEN
     compact = labels.astype(np.uint16) if labels.max() < 2**16 else labels
-    return Still(picture.image, compact, diameter_px, trust if trust.any() else None)
+    return TrainingImage(picture.image, compact, diameter_px, trust if trust.any() else None)
 
 
-def _guess(
-    image: Array, clicks: Floats, lacking: Array, diameter_px: float, guide: Detector | None, trust: Array
+def _with_clicked_cells(
+    labels: Array, clicks: Floats, diameter_px: float, detections: Detections | None, trust: Array
 ) -> Array:
-    """Labels for the lacking clicks. `trust` is lowered where their outlines may lie."""
-    guessed, at = np.zeros(image.shape, np.int32), nearest_pixels(clicks, image.shape)
-    found = guide.detect(image) if guide else Detections.from_labels(guessed)
-    if found.masks is not None and len(found):
-        under = found.masks.paint(np.arange(1, len(found) + 1), image.shape)[at]
-        alone = lacking & (under > 0) & (np.bincount(under)[under] == 1)
-        click_of = np.zeros(len(found), np.int32)
-        click_of[under[alone] - 1] = np.flatnonzero(alone) + 1
-        guessed, lacking = found.masks.paint(click_of, image.shape), lacking & ~alone
-        # Its outlines hold the network near what it knew, and annotated ones settle the last pixel.
+    """The labels with a guessed outline for each click that has none. `trust` is lowered where those may lie."""
+    clicked_pixels = nearest_pixels(clicks, labels.shape)
+    clicks_in_label = np.bincount(labels[clicked_pixels], minlength=labels.max() + 1)
+    labels = np.where(clicks_in_label[labels] > 1, 0, labels)  # an outline over two clicks is itself a mistake
+    lacks_outline = labels[clicked_pixels] == 0
+    if not lacks_outline.any():
+        return labels
+    guessed = np.zeros(labels.shape, np.int32)
+    if detections is not None:
+        guessed = _detected_outlines(detections, clicks, lacks_outline, labels.shape)
+        lacks_outline &= guessed[clicked_pixels] == 0
+        # These outlines hold the network near what it knew, and annotated ones settle the last pixel.
         trust[_near(guessed > 0, 0.06 * diameter_px) & _near(guessed == 0, 0.06 * diameter_px)] = NO_OUTLINE
-    if count := int(lacking.sum()):
-        discs = Peaks(clicks[lacking], np.tile(np.eye(2) * diameter_px**2 / 16, (count, 1, 1)), np.ones(count))
-        unsure = (paint_ellipses(discs, image.shape, 1.6) > 0) & (paint_ellipses(discs, image.shape, 0.45) == 0)
-        trust[unsure] = NO_OUTLINE
-        for size in (0.75, 0.3):  # the cores last, so that no disc hides another
-            painted = paint_ellipses(discs, image.shape, size)
-            guessed = np.where((painted > 0) & ((guessed == 0) | (size < 0.5)), painted + len(clicks), guessed)
-    return guessed
+    if lacks_outline.any():
+        guessed = _with_discs(guessed, clicks[lacks_outline], diameter_px, len(clicks), trust)
+    trust[labels > 0] = SURE
+    return np.where((labels == 0) & (guessed > 0), guessed + labels.max(), labels)
+
+
+def _detected_outlines(detections: Detections, clicks: Floats, wanted: Array, shape: tuple[int, ...]) -> Array:
+    """A label image of the detections that cover one click only, and a wanted one. It holds that click's number."""
+    assert detections.masks is not None
+    under_click = detections.masks.paint(np.arange(1, len(detections) + 1), shape)[nearest_pixels(clicks, shape)]
+    is_matched = wanted & (under_click > 0) & (np.bincount(under_click)[under_click] == 1)
+    click_numbers = np.zeros(len(detections), np.int32)
+    click_numbers[under_click[is_matched] - 1] = np.flatnonzero(is_matched) + 1
+    return detections.masks.paint(click_numbers, shape)
+
+
+def _with_discs(labels: Array, centres_px: Floats, diameter_px: float, last_label: int, trust: Array) -> Array:
+    """The labels with a disc at each of these points, numbered after `last_label`. Their edges are not trusted."""
+    count = len(centres_px)
+    discs = Peaks(centres_px, np.tile(np.eye(2) * diameter_px**2 / 16, (count, 1, 1)), np.ones(count))
+    may_be_edge = (paint_ellipses(discs, labels.shape, 1.6) > 0) & (paint_ellipses(discs, labels.shape, 0.45) == 0)
+    trust[may_be_edge] = NO_OUTLINE
+    bodies = paint_ellipses(discs, labels.shape, 0.75)
+    labels = np.where((bodies > 0) & (labels == 0), bodies + last_label, labels)
+    cores = paint_ellipses(discs, labels.shape, 0.3)  # last, so that nothing hides a disc
+    return np.where(cores > 0, cores + last_label, labels)
+
+
+def _faint_unannotated(detections: Detections, labels: Array) -> Array:
+    """A mask of the clear, cell-sized detections that have no annotation, and are fainter than nearly all that do.
+
+    People overlook fluorescent cells that do not show at the usual contrast. A network that is taught those as
+    background loses every faint cell, in other movies too.
+    """
+    assert detections.masks is not None
+    covered_share = detections.masks.sums(labels > 0) / detections.area_px
+    brightness = (detections.intensity_sum - detections.background_sum) / detections.area_px
+    is_annotated = covered_share > 0.5
+    if not is_annotated.any():
+        return np.zeros(labels.shape, bool)
+    is_faint = brightness < np.percentile(brightness[is_annotated], 10)
+    is_cell_sized = detections.area_px > 0.4 * np.median(detections.area_px[is_annotated])
+    is_overlooked = (covered_share < 0.1) & is_faint & is_cell_sized & (detections.score > CLEAR_SCORE)
+    return detections.masks.paint(is_overlooked, labels.shape)
 
 
 def _near(region: Array, distance_px: float) -> Array:
+    """The region, grown by this distance."""
     return np.asarray(cv2.dilate(region.astype(np.uint8), np.ones((2 * round(distance_px) + 1,) * 2, np.uint8)) > 0)

@@ -161,7 +161,7 @@ def _place(labels: Array, outline: Array, name: int, allowed_overlap: float) -> 
     if not box.size:
         return False
     shape = cv2.fillPoly(np.zeros(box.shape, np.uint8), [corners], 1, offset=(-int(left), -int(top)))
-    count, parts = cv2.connectedComponents(shape * (box == 0), connectivity=4)
+    count, parts = cv2.connectedComponents(np.where(box == 0, shape, 0).astype(np.uint8), connectivity=4)
     if count < 2:
         return False
     free = parts == 1 + np.bincount(parts.ravel())[1:].argmax()

@@ -1,7 +1,7 @@
 """A small U-Net that works at half resolution, and its loss."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ CONTEXT_PX = 112
 
 
 def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter_px: float | None = None) -> ModelCard:
+    """The card of a network of this architecture that was trained by this recipe."""
     return ModelCard(
         name=name,
         diameter_px=recipe.diameter_px,
@@ -37,13 +38,13 @@ def block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Modul
 
 def encoder(widths: Sequence[int]) -> nn.ModuleList:
     """Four stages, each of which halves the picture."""
-    a, b, c, d = widths
+    first, second, third, fourth = widths
     return nn.ModuleList(
         [
-            block(1, a, size=6, stride=2),
-            nn.Sequential(block(a, b, stride=2), block(b, b)),
-            nn.Sequential(block(b, c, stride=2), block(c, c)),
-            nn.Sequential(block(c, d, stride=2), block(d, d), block(d, d)),
+            block(1, first, size=6, stride=2),
+            nn.Sequential(block(first, second, stride=2), block(second, second)),
+            nn.Sequential(block(second, third, stride=2), block(third, third)),
+            nn.Sequential(block(third, fourth, stride=2), block(fourth, fourth), block(fourth, fourth)),
         ]
     )
 
@@ -54,13 +55,26 @@ class Network(nn.Module):
     def __init__(self, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         self.widths = tuple(widths)
-        a, b, c, d = widths
+        first, second, third, fourth = widths
         self.down = encoder(widths)
-        self.narrow = nn.ModuleList([block(d, c, size=1), block(c, b, size=1), nn.Conv2d(b, a, 1)])
-        self.up = nn.ModuleList([nn.Sequential(block(c, c), block(c, c)), block(b, b), block(a, a)])
-        self.head = nn.Conv2d(a, CHANNELS, 1)
+        self.narrow = nn.ModuleList(
+            [block(fourth, third, size=1), block(third, second, size=1), nn.Conv2d(second, first, 1)]
+        )
+        self.up = nn.ModuleList(
+            [nn.Sequential(block(third, third), block(third, third)), block(second, second), block(first, first)]
+        )
+        self.head = nn.Conv2d(first, CHANNELS, 1)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Self:
+        """The network whose `state_dict` this is."""
+        first_filters = ("down.0.0.weight", "down.1.0.0.weight", "down.2.0.0.weight", "down.3.0.0.weight")
+        network = cls([len(state[name]) for name in first_filters])
+        network.load_state_dict(state)
+        return network
 
     def forward(self, image: Tensor) -> Tensor:
+        """The maps of a batch of pictures."""
         skips = []
         for stage in self.down:
             image = stage(image)
@@ -84,23 +98,29 @@ def widened(network: Network, widths: Sequence[int]) -> Network:
 
 
 def loss(maps: Tensor, targets: Tensor) -> Tensor:
-    """`targets` has the layout of `maps`, with probabilities for logits, and three channels of weights."""
+    """The loss of a batch. `targets` is like `maps`, with probabilities for logits, and then three weights."""
     weight, heat_known, outline_known = targets[:, CHANNELS:].unbind(1)
     cross_entropy = functional.binary_cross_entropy_with_logits
     heat = cross_entropy(maps[:, HEAT], targets[:, HEAT], (1 + 2 * weight) * heat_known)
     foreground = cross_entropy(maps[:, FOREGROUND], targets[:, FOREGROUND], (1 + weight) * outline_known)
     on_cell = weight > 0
-    found, wanted = maps.movedim(1, -1)[on_cell], targets.movedim(1, -1)[on_cell]
-    offset = found[:, OFFSET] - wanted[:, OFFSET]
-    geometry = _hellinger(offset, found[:, SHAPE], wanted[:, SHAPE]) + 0.5 * offset.abs().sum(dim=1)
+    predicted = maps.movedim(1, -1)[on_cell]
+    wanted = targets.movedim(1, -1)[on_cell]
+    offset = predicted[:, OFFSET] - wanted[:, OFFSET]
+    geometry = _hellinger(offset, predicted[:, SHAPE], wanted[:, SHAPE]) + 0.5 * offset.abs().sum(dim=1)
     return 4 * heat + foreground + (geometry * weight[on_cell]).sum() / weight.numel()
 
 
 def _hellinger(d: Tensor, first: Tensor, second: Tensor) -> Tensor:
     """The Hellinger distance of `streamtrack.ellipses`, from Cholesky factors and with gradients."""
     factors = torch.stack([first, second]).clamp(-4, 4)
-    l11, l21, l22 = factors[..., 0].exp(), factors[..., 1], factors[..., 2].exp()
-    yy, yx, xx = (l11**2).mean(0), (l11 * l21).mean(0), (l21**2 + l22**2).mean(0)
+    l11 = factors[..., 0].exp()
+    l21 = factors[..., 1]
+    l22 = factors[..., 2].exp()
+    # The entries of the mean of the two covariances.
+    yy = (l11**2).mean(0)
+    yx = (l11 * l21).mean(0)
+    xx = (l21**2 + l22**2).mean(0)
     determinant = (yy * xx - yx**2).clamp(min=1e-8)
     distance = (xx * d[:, 0] ** 2 - 2 * yx * d[:, 0] * d[:, 1] + yy * d[:, 1] ** 2) / determinant
     overlap = ((l11 * l22).prod(0) / determinant).sqrt() * (-distance / 8).exp()

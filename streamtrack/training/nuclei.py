@@ -12,7 +12,7 @@ from streamtrack.simulation.fields import blur, grain, smooth_noise
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Optics, Scene
 from streamtrack.training.examples import DIAMETER_PX, random_optics
-from streamtrack.training.label_images import Still
+from streamtrack.training.label_images import TrainingImage
 
 MOTTLED_SHARE = 0.2
 """Of simulated scenes: nuclei whose label lies in patches, each of which could pass for a small cell."""
@@ -21,11 +21,11 @@ LOBED_SHARE = 0.2
 SPECKLED_SHARE = 0.18
 
 
-def piece_of(still: Still, seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def piece_of(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A piece of an annotated picture, turned, mirrored and stretched, with values from 1 to 2."""
-    side = int(np.ceil(side_px * still.diameter_px / seen_px))
+    side = int(np.ceil(side_px * annotated.diameter_px / seen_px))
     # Pieces may overshoot and be pushed back, or the edges of a picture would hardly ever be shown.
-    spare = np.maximum(np.subtract(still.image.shape, side), 0)
+    spare = np.maximum(np.subtract(annotated.image.shape, side), 0)
     top, left = np.clip(rng.integers(-side // 4, spare + side // 4), 0, spare)
     turns = int(rng.integers(4))
     mirror = rng.choice([-1, 1])
@@ -35,29 +35,29 @@ def piece_of(still: Still, seen_px: float, side_px: int, rng: np.random.Generato
         part = np.rot90(array[top : top + side, left : left + side], turns)[::mirror].astype(np.float32)
         return cv2.resize(part, (round(part.shape[1] * stretch), part.shape[0]), interpolation=interpolation)
 
-    image = cut(still.image, cv2.INTER_LINEAR)
+    image = cut(annotated.image, cv2.INTER_LINEAR)
     image = np.nan_to_num(image - np.nanmin(image))
     image /= max(float(image.max()), 1e-30)
-    labels = cut(still.labels, cv2.INTER_NEAREST_EXACT).astype(np.uint16)
-    trust = None if still.trust is None else cut(still.trust, cv2.INTER_NEAREST_EXACT).astype(np.uint8)
-    return Still(image + 1, labels, still.diameter_px, trust)
+    labels = cut(annotated.labels, cv2.INTER_NEAREST_EXACT).astype(np.uint16)
+    trust = None if annotated.trust is None else cut(annotated.trust, cv2.INTER_NEAREST_EXACT).astype(np.uint8)
+    return TrainingImage(image + 1, labels, annotated.diameter_px, trust)
 
 
-def disguised(still: Still, seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def disguised(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A piece of an annotated picture under other light, with more blur and noise."""
-    piece = piece_of(still, seen_px, side_px, rng)
+    piece = piece_of(annotated, seen_px, side_px, rng)
     image = (piece.image - 1) ** log_uniform(rng, 0.8, 1.4)
-    image *= np.exp(rng.uniform(0, 0.9) * smooth_noise(rng, image.shape, 4 * still.diameter_px))
+    image *= np.exp(rng.uniform(0, 0.9) * smooth_noise(rng, image.shape, 4 * annotated.diameter_px))
     level = float(np.median(image[piece.labels > 0]) if piece.labels.any() else image.std())
     if rng.random() < SPECKLED_SHARE / 2:
-        image += level * _speckle(piece.labels, still.diameter_px, rng)
-    image = blur(image, log_uniform(rng, 0.01, 0.08) * still.diameter_px)
-    noise = level * log_uniform(rng, 0.005, 0.25) * still.diameter_px / DIAMETER_PX
+        image += level * _speckle(piece.labels, annotated.diameter_px, rng)
+    image = blur(image, log_uniform(rng, 0.01, 0.08) * annotated.diameter_px)
+    noise = level * log_uniform(rng, 0.005, 0.25) * annotated.diameter_px / DIAMETER_PX
     image += noise * rng.standard_normal(image.shape, "f4")
     return replace(piece, image=image + 1)
 
 
-def faded(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def faded(seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """Simulated nuclei that have lost their label but for a few patches each, and that hardly rise above the noise."""
     diameter_px = max(8.0, seen_px * log_uniform(rng, 0.6, 2.0 if seen_px < 50 else 1.0))
     scene = _random_scene(diameter_px, int(np.ceil(side_px * diameter_px / seen_px)), rng)
@@ -78,10 +78,10 @@ def faded(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
     light = blur(light, diameter_px * rng.uniform(0.02, 0.06))
     noise = log_uniform(rng, 0.02, 0.3) * min(diameter_px / DIAMETER_PX, 2)
     image = light + noise * (8 + rng.standard_normal(scene.shape, "f4"))
-    return Still(image, picture.labels.astype(np.uint16), diameter_px)
+    return TrainingImage(image, picture.labels.astype(np.uint16), diameter_px)
 
 
-def simulated(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def simulated(seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """One picture of a scene and a microscope drawn at random, with far more mitoses than is natural."""
     diameter_px = max(6.0, seen_px * log_uniform(rng, 0.3, 2.0 if seen_px < 50 else 1.0))
     scene = _random_scene(diameter_px, int(np.ceil(side_px * diameter_px / seen_px)), rng)
@@ -105,7 +105,7 @@ def simulated(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
     image = picture.image.astype(np.float32)
     if is_speckled:
         image += optics.photons * _speckle(picture.labels, diameter_px, rng)
-    return Still(_with_camera_faults(image, optics, rng), picture.labels.astype(np.uint16), diameter_px)
+    return TrainingImage(_with_camera_faults(image, optics, rng), picture.labels.astype(np.uint16), diameter_px)
 
 
 def _random_scene(diameter_px: float, side_px: int, rng: np.random.Generator) -> Scene:

@@ -22,6 +22,7 @@ TOLERANCE = 1e-2
 
 
 def to_onnx(network: nn.Module) -> onnx.ModelProto:
+    """Export a network, for pictures of any size whose sides are multiples of MULTIPLE_PX."""
     sides = {axis: MULTIPLE_PX * torch.export.Dim(name) for axis, name in ((2, "rows"), (3, "columns"))}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it remarks on every optional package
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -49,24 +50,34 @@ def read(path: Path) -> onnx.ModelProto:
     return onnx.load(path, load_external_data=False)
 
 
-def halfway(model: onnx.ModelProto, start: Path) -> onnx.ModelProto:
-    """The mean of a model's weights and those of the one that it was trained from."""
-    mean = onnx.ModelProto()
-    mean.CopyFrom(model)
-    graphs = mean.graph, read(start).graph
-    for ours, theirs in zip(*map(_convolution_weights, graphs), strict=True):
-        values = (onnx.numpy_helper.to_array(ours) + onnx.numpy_helper.to_array(theirs)) / 2
-        ours.CopyFrom(onnx.numpy_helper.from_array(values, ours.name))
-    return mean
+def blended(trained: onnx.ModelProto, start: onnx.ModelProto, share: float) -> onnx.ModelProto:
+    """A model whose weights lie this share of the way from `start` to the model that was trained from it."""
+    blend = onnx.ModelProto()
+    blend.CopyFrom(trained)
+    for new, old in zip(_convolution_weights(blend.graph), _convolution_weights(start.graph), strict=True):
+        values = share * onnx.numpy_helper.to_array(new) + (1 - share) * onnx.numpy_helper.to_array(old)
+        new.CopyFrom(onnx.numpy_helper.from_array(values, new.name))
+    return blend
 
 
 def _convolution_weights(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
     tensors = {tensor.name: tensor for tensor in graph.initializer}
-    return [tensors[name] for node in graph.node if node.op_type == "Conv" for name in node.input[1:]]
+    weights = []
+    for node in _convolutions(graph):
+        weights += [tensors[name] for name in node.input[1:]]
+    return weights
+
+
+def _convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    return [node for node in graph.node if node.op_type == "Conv"]
+
+
+def _halves_picture(convolution: onnx.NodeProto) -> bool:
+    return any(attribute.name == "strides" and 2 in attribute.ints for attribute in convolution.attribute)
 
 
 def write(model: onnx.ModelProto, card: ModelCard, weights: LinkWeights | None, path: Path) -> None:
-    """The file appears whole or not at all."""
+    """Write a model file with its card and its link weights. The file appears whole or not at all."""
     metadata = {METADATA_KEY: card.model_dump_json()}
     if weights:
         metadata[LINK_WEIGHTS_KEY] = base64.b64encode(weights.to_bytes()).decode()
@@ -88,40 +99,38 @@ def from_onnx(path: Path, sample: Array) -> Network:
     """A network that computes what the model file does, and can be trained on. `sample` is as for `fill`."""
     # Each level begins with a convolution that halves the picture.
     graph = read(path).graph
-    outputs = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
-    halving = [node for node in graph.node if any(one.name == "strides" and 2 in one.ints for one in node.attribute)]
-    widths = [outputs[node.input[1]] for node in halving if node.op_type == "Conv" and node.input[1] in outputs]
+    output_channels = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    filters = [node.input[1] for node in _convolutions(graph) if _halves_picture(node)]
+    widths = [output_channels[name] for name in filters if name in output_channels]
     network = Network(widths if len(widths) == len(WIDTHS) else WIDTHS)
     fill(network, path, sample)
     return network
 
 
 def fill(network: nn.Module, path: Path, sample: Array) -> None:
-    """Gives a network the weights of the file that was exported from one like it.
+    """Give a network the weights of the file that was exported from one like it.
 
     The export folded each batch norm into its convolution. Each is set to undo its own normalising of a
     `sample` of inputs (N, height, width), so that training starts from the same function.
     """
     graph = read(path).graph
     arrays = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
-    stored = [[arrays.get(name) for name in node.input[1:]] for node in graph.node if node.op_type == "Conv"]
-    foreign = StreamtrackError(f"{path} has another architecture than this streamtrack trains. Use --fresh.")
+    stored = [[arrays.get(name) for name in node.input[1:]] for node in _convolutions(graph)]
+    mismatch = StreamtrackError(f"{path} has another architecture than this streamtrack trains. Use --fresh.")
     biases = []
     network.eval()
 
     def fill_convolution(layer: nn.Module, _: object) -> None:
         assert isinstance(layer, nn.Conv2d)
         tensors = stored.pop(0) if stored else []
-        if (
-            len(tensors) != 2
-            or tensors[0] is None
-            or tensors[1] is None
-            or tuple(tensors[0].dims) != layer.weight.shape
-        ):
-            raise foreign
-        weight, bias = (torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in (tensors[0], tensors[1]))
+        values = [torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in tensors if tensor is not None]
+        if len(values) != 2 or values[0].shape != layer.weight.shape:
+            raise mismatch
+        weight, bias = values
         layer.weight.copy_(weight)
-        biases.append(bias if layer.bias is None else layer.bias.copy_(bias))
+        if layer.bias is not None:
+            layer.bias.copy_(bias)
+        biases.append(bias)
 
     def fill_norm(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
         assert isinstance(layer, nn.BatchNorm2d)

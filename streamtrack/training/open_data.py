@@ -15,10 +15,10 @@ from streamtrack.sources.axes import Choice
 from streamtrack.training import layouts, nuclei, whole_cells
 from streamtrack.training.collages import collage
 from streamtrack.training.datasets import Annotated, read_data
+from streamtrack.training.datasets.reading import read_image
 from streamtrack.training.examples import Source, each_of, mixed
-from streamtrack.training.label_images import Still, complete, typical_diameter
+from streamtrack.training.label_images import TrainingImage, complete, typical_diameter
 from streamtrack.training.layouts import Layout
-from streamtrack.training.reading import read_image
 
 HOLD_OUT_EVERY = 12
 SIMULATED_FIELDS = 900
@@ -32,20 +32,22 @@ def held_out(folder: Path) -> list[Annotated]:
     return _pictures(folder)[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
 
 
-def stills_in(folder: Path) -> list[Still]:
+def training_images_in(folder: Path) -> list[TrainingImage]:
     """The pictures of a set that are learned from."""
     used = [picture for number, picture in enumerate(_pictures(folder), start=1) if number % HOLD_OUT_EVERY]
     with_cells = [picture for picture in used if picture.outlines.any()]
-    return [complete(one, one.diameter_px or typical_diameter([one.outlines]), None) for one in with_cells]
+    return [
+        complete(picture, picture.diameter_px or typical_diameter([picture.outlines]), None) for picture in with_cells
+    ]
 
 
 def nucleus_pictures(data: Path, rng: np.random.Generator) -> Source:
     """Fluorescent nuclei. `data` holds a folder for each set."""
-    stills = stills_in(data / "nuclei-bbbc038" / "fluorescence") + stills_in(data / "nuclei-bbbc039")
+    images = training_images_in(data / "nuclei-bbbc038" / "fluorescence") + training_images_in(data / "nuclei-bbbc039")
     return mixed(
-        (0.12, each_of(stills, nuclei.piece_of)),
-        (0.31, each_of(stills, nuclei.disguised)),
-        (0.02, each_of(stills_in(data / "nuclei3d-bbbc050" / "train"), nuclei.piece_of)),
+        (0.12, each_of(images, nuclei.piece_of)),
+        (0.31, each_of(images, nuclei.disguised)),
+        (0.02, each_of(training_images_in(data / "nuclei3d-bbbc050" / "train"), nuclei.piece_of)),
         (0.47, nuclei.simulated),
         (0.08, nuclei.faded),
     )
@@ -53,29 +55,29 @@ def nucleus_pictures(data: Path, rng: np.random.Generator) -> Source:
 
 def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
     """Whole cells in transmitted light and in fluorescence. `data` holds a folder for each set."""
-    fibroblasts = stills_in(data / "phase-usiigaci")
+    fibroblasts = training_images_in(data / "phase-usiigaci")
     myoblasts = _myoblasts(data / "phase-c2c12")
-    round_cells = stills_in(data / "dic-bbbc030")
-    yeast = stills_in(data / "phase-yeast")
-    rods = stills_in(data / "bacteria-fluorescent")
+    round_cells = training_images_in(data / "dic-bbbc030")
+    yeast = training_images_in(data / "phase-yeast")
+    rods = training_images_in(data / "bacteria-fluorescent")
 
     def simulated(make: Callable[[np.random.Generator], Layout], share: float) -> tuple[float, Source]:
         fields = [make(rng) for _ in range(math.ceil(share * SIMULATED_FIELDS))]
         return share, each_of(fields, whole_cells.rendered)
 
-    def redrawn(stills: list[Still], build: Build) -> Source:
-        return each_of([Layout.of(still.labels, build) for still in stills], whole_cells.rendered)
+    def redrawn(images: list[TrainingImage], build: Build) -> Source:
+        return each_of([Layout.of(annotated.labels, build) for annotated in images], whole_cells.rendered)
 
-    def crowded(stills: list[Still], share: float, may_turn: bool) -> tuple[float, Source]:
+    def crowded(images: list[TrainingImage], share: float, may_turn: bool) -> tuple[float, Source]:
         count = math.ceil(share * COLLAGES)
-        fields = [collage(stills[index], may_turn, rng) for index in rng.integers(len(stills), size=count)]
+        fields = [collage(images[index], may_turn, rng) for index in rng.integers(len(images), size=count)]
         return share, each_of(fields, whole_cells.disguised)
 
     return mixed(
         (0.12, each_of(fibroblasts, whole_cells.disguised)),
         (0.05, each_of(myoblasts, whole_cells.disguised)),
         (0.03, each_of(round_cells, whole_cells.disguised)),
-        (0.015, each_of(stills_in(data / "dic-bbbc009"), whole_cells.disguised)),
+        (0.015, each_of(training_images_in(data / "dic-bbbc009"), whole_cells.disguised)),
         (0.035, each_of(yeast, whole_cells.disguised)),
         (0.025, each_of(rods, whole_cells.disguised)),
         crowded(fibroblasts, 0.08, may_turn=True),
@@ -92,17 +94,17 @@ def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
     )
 
 
-def _myoblasts(folder: Path) -> list[Still]:
+def _myoblasts(folder: Path) -> list[TrainingImage]:
     """This set marks only the centres of its cells. Their outlines are model-labelled, by the shipped `cells`."""
     guide = Detector(load_network("cells", "cpu", threads=1), Settings(diameter_px=MYOBLAST_PX, min_score=0.25))
     points = pd.read_csv(folder / "points.csv")
-    stills = []
+    images = []
     for frame, file in list(enumerate(sorted((folder / "images").iterdir())))[::3]:
         image = read_image(file, Choice())
         centres = points.loc[points.frame == frame, ["y", "x"]].to_numpy()
-        stills.append(complete(Annotated(image, np.zeros(image.shape, np.uint16), centres), MYOBLAST_PX, guide))
-    return stills
+        images.append(complete(Annotated(image, np.zeros(image.shape, np.uint16), centres), MYOBLAST_PX, guide))
+    return images
 
 
 def _pictures(folder: Path) -> list[Annotated]:
-    return [picture for one in read_data(folder) for picture in one.pictures]
+    return [picture for data in read_data(folder) for picture in data.pictures]

@@ -38,6 +38,7 @@ class ScoutNetwork(nn.Module):
         )
 
     def forward(self, image: Tensor) -> Tensor:
+        """The maps of a batch of pictures."""
         for stage in self.down:
             image = stage(image)
         maps: Tensor = self.head(image)
@@ -54,12 +55,12 @@ def examples(sources: Sequence[Source], rng: np.random.Generator) -> Iterator[Ex
         kind = int(rng.random() < 0.6)
         seen_px = log_uniform(rng, 6, 150)
         source = empty_field if rng.random() < EMPTY_SHARE else sources[kind]
-        still = source(seen_px, 2 * TILE_PX, rng)
+        annotated = source(seen_px, 2 * TILE_PX, rng)
         if rng.random() < 0.3:  # a shrunken frame shows all of its uneven lighting at once
-            shade = still.image.std() * log_uniform(rng, 1, 20) * vignetting(still.image.shape, rng)
-            still = replace(still, image=still.image + shade - shade.min())
+            shade = annotated.image.std() * log_uniform(rng, 1, 20) * vignetting(annotated.image.shape, rng)
+            annotated = replace(annotated, image=annotated.image + shade - shade.min())
         for zoom, side_px in ((1, 2 * TILE_PX), (0.5, TILE_PX)):
-            pixels, labels, trust = network_view(still, zoom * seen_px, side_px, recipe)
+            pixels, labels, trust = network_view(annotated, zoom * seen_px, side_px, recipe)
             pixels = as_in_another_field(pixels, rng)
             for top, left in itertools.product(range(0, side_px, TILE_PX), repeat=2):
                 tile = np.s_[top : top + TILE_PX, left : left + TILE_PX]

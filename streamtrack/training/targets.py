@@ -34,5 +34,7 @@ def targets(labels: Array, trust: Array, typical_area_px: float) -> Array:
     factor = np.linalg.cholesky(covariance + np.eye(2) / 4)[cell] / OFFSET_UNIT_PX
     maps[SHAPE, y, x] = np.log(factor[:, 0, 0]), factor[:, 1, 0], np.log(factor[:, 1, 1])
     maps[CHANNELS, y, x] = np.clip(typical_area_px / area[cell], 0.25, 6) ** 0.6
-    maps[CHANNELS + 1], maps[CHANNELS + 2] = (trust[::STRIDE_PX, ::STRIDE_PX] < level for level in (UNSEEN, NO_OUTLINE))
+    coarse_trust = trust[::STRIDE_PX, ::STRIDE_PX]
+    maps[CHANNELS + 1] = coarse_trust < UNSEEN
+    maps[CHANNELS + 2] = coarse_trust < NO_OUTLINE
     return maps

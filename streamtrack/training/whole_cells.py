@@ -8,10 +8,10 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.simulation import clutter
 from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.contrast import Contrast, add_noise, render
+from streamtrack.simulation.contrast import FLUORESCENT, Contrast, add_noise, render
 from streamtrack.simulation.fields import blur, grain, smooth_noise
 from streamtrack.simulation.specimen import Build, make_specimen, varied
-from streamtrack.training.label_images import UNSEEN, Still
+from streamtrack.training.label_images import UNSEEN, TrainingImage
 from streamtrack.training.layouts import Layout
 
 CONTRASTS: dict[Build, dict[Contrast, float]] = {
@@ -33,7 +33,7 @@ HOLED_SHARE = 0.3
 """Of rendered pieces: those from which a few cells are taken away, so that there are holes in the shape of a cell."""
 
 
-def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A piece of a layout, as a random microscope would show it.
 
     Once rescaled so that the cells are `seen_px` wide, the piece has sides of `side_px`.
@@ -54,43 +54,45 @@ def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Genera
     if layout.walls is not None:
         specimen = replace(specimen, walls=_nearest(layout.walls, matrix, side))
     light = render(specimen, contrast, rng)
-    if contrast not in ("cytoplasm", "membrane"):
+    if contrast not in FLUORESCENT:
         light += _dirt(light.shape, diameter_px, rng)
     if rng.random() < 0.06:  # some cameras have a brighter or darker band along one edge
         band = np.exp(-np.arange(side) / (diameter_px * rng.uniform(0.05, 0.5))) * rng.normal(0, 1)
         light += np.rot90(np.tile(band, (side, 1)), int(rng.integers(4)))
     noise = log_uniform(rng, 0.007, 0.33) * min(diameter_px / 22, 2)
-    return Still(_positive(add_noise(light, noise, rng)), piece, diameter_px)
+    return TrainingImage(_positive(add_noise(light, noise, rng)), piece, diameter_px)
 
 
-def disguised(still: Still, seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def disguised(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A turned piece of an annotated picture, perhaps with its contrast inverted or embossed as if by other optics."""
-    diameter_px = min(still.diameter_px, seen_px * log_uniform(rng, 0.6, 2))
+    diameter_px = min(annotated.diameter_px, seen_px * log_uniform(rng, 0.6, 2))
     side = int(np.ceil(side_px * diameter_px / seen_px))
-    zoom = diameter_px / still.diameter_px
-    matrix = _random_view(still.labels, zoom, side, 1.3, rng)
-    source: Array = still.image.astype(np.float32)
+    zoom = diameter_px / annotated.diameter_px
+    matrix = _random_view(annotated.labels, zoom, side, 1.3, rng)
+    source: Array = annotated.image.astype(np.float32)
     if zoom < 0.7:
         source = cv2.blur(source, (int(1 / zoom) | 1,) * 2)
     # Beyond the picture's edge it is mirrored, and nothing is taught there.
     image: Array = cv2.warpAffine(source, matrix, (side, side), flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-    labels = _nearest(still.labels, matrix, side)
-    trust = _nearest(np.zeros(source.shape, np.uint8) if still.trust is None else still.trust, matrix, side, UNSEEN)
+    labels = _nearest(annotated.labels, matrix, side)
+    trust = _nearest(
+        np.zeros(source.shape, np.uint8) if annotated.trust is None else annotated.trust, matrix, side, UNSEEN
+    )
     image -= np.median(image[::3, ::3])
     image /= np.sqrt(np.mean(image[labels > 0] ** 2) if labels.any() else 25 * np.mean(image**2)) + 1e-6
     if rng.random() < 0.7:
         image = _other_optics(image, diameter_px, rng)
-    return Still(_positive(image), labels, diameter_px, trust)
+    return TrainingImage(_positive(image), labels, diameter_px, trust)
 
 
-def empty_field(seen_px: float, side_px: int, rng: np.random.Generator) -> Still:
+def empty_field(seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """Nothing but noise, from single photons to the smooth mottle that denoising or compression leaves."""
     zoom = log_uniform(rng, 0.2, 1.3)
     shape = (round(zoom * side_px) + 1,) * 2
     counts = rng.poisson(log_uniform(rng, 0.01, 100), shape).astype(np.float32)
     if rng.random() < 0.5:
         counts = blur(counts, rng.uniform(0.5, 2))
-    return Still(_positive(counts), np.zeros(shape, np.uint16), zoom * seen_px)
+    return TrainingImage(_positive(counts), np.zeros(shape, np.uint16), zoom * seen_px)
 
 
 def _thinned(labels: Array, kept_share: float, rng: np.random.Generator) -> Array:
@@ -112,6 +114,7 @@ def _dirt(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) 
 
 
 def _other_optics(image: Array, diameter_px: float, rng: np.random.Generator) -> Array:
+    """A picture whose cells have a contrast of 1, as another microscope might show it."""
     bend = rng.uniform(-0.25, 0.25)
     image = image + bend * np.abs(image)
     choice = rng.random()
@@ -161,5 +164,5 @@ def _enlarged_labels(labels: Array, matrix: Array, side: int) -> Array:
 
 
 def _positive(image: Array) -> Array:
-    """Zeros would be taken for pixels without data."""
+    """The image raised above zero, since zeros would be taken for pixels without data."""
     return np.asarray(image - image.min() + 1, np.float32)

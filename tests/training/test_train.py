@@ -119,6 +119,32 @@ def test_a_rebuilt_scout_goes_on_from_the_shipped_one(open_sets):
     assert np.corrcoef(shipped.ravel(), rebuilt.ravel())[0, 1] > 0.95
 
 
+@pytest.mark.usefixtures("ticking")
+def test_a_checkpoint_of_version_0_2_is_the_start_even_through_another_interruption(shots, tmp_path):
+    save_tiffs(tmp_path / "images", [shot.image for shot in shots[:2]])
+    save_tiffs(tmp_path / "masks", [shot.labels for shot in shots[:2]])
+    plan = train.Plan((tmp_path,), tmp_path / "m.onnx", minutes=0.25, model=Path("cells"))
+    network = Network()
+    optimiser = torch.optim.AdamW(network.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, 2000)
+    state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "schedule": schedule.state_dict()}
+    torch.save({"trainer": state, "steps": 700, "done": 0.4, "fingerprint": "0" * 64}, plan.checkpoint)
+    said = []
+
+    def interrupting(line):
+        said.append(line)
+        if " step " in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train.train(plan, interrupting)
+    saved = torch.load(plan.checkpoint)["trainer"]["network"]
+    torch.testing.assert_close(saved["head.weight"], network.head.weight.data, atol=0.01, rtol=0)
+    train.train(plan, said.append)
+    assert re.search(r"checkpoint of streamtrack 0\.2.*resumed at [1-9]", "\n".join(said), re.DOTALL)
+    assert load_model(plan.output).card.training["steps"] > 700
+
+
 def test_a_widened_network_computes_the_same():
     narrow = Network().eval()
     image = torch.randn(1, 1, 32, 48)
@@ -126,13 +152,14 @@ def test_a_widened_network_computes_the_same():
 
 
 @pytest.mark.usefixtures("ticking")
-def test_a_model_for_familiar_cells_stays_halfway_to_its_start(shots, tmp_path):
+def test_a_model_for_familiar_cells_is_blended_with_its_start_and_no_worse(shots, tmp_path):
     said = []
     save_tiffs(tmp_path / "images", [shot.image for shot in shots])
     save_tiffs(tmp_path / "masks", [shot.labels for shot in shots])
     train.train(train.Plan((tmp_path,), tmp_path / "m.onnx", minutes=0.5), said.append)
-    assert any(line.startswith("Kept halfway") for line in said)
-    assert float(re.findall(r"detection F1 ([\d.]+)", "\n".join(said))[-1]) > 0.9
+    assert any(re.match(r"Kept \d+% of the way", line) for line in said)
+    before, after = map(float, re.findall(r"detection F1 ([\d.]+)", "\n".join(said)))
+    assert after >= before > 0.9
 
 
 @pytest.mark.usefixtures("ticking")

@@ -71,24 +71,30 @@ class Value:
 
     @property
     def shape(self) -> tuple["Value", ...]:
+        """The length of each axis, which is known only when the graph runs."""
         sides = self.tracer.node("Shape", self, dtype=np.int64, ndim=1)
         return tuple(sides[axis] for axis in range(self.ndim))
 
     @property
     def size(self) -> "Value":
+        """The number of elements."""
         return self.tracer.node("Size", self, dtype=np.int64, ndim=0)
 
     def astype(self, dtype: Any) -> "Value":
+        """The array in another type."""
         kind = np.dtype(dtype)
         return self if kind == self.dtype else self.tracer.node("Cast", self, dtype=kind, to=_element(kind))
 
     def reshape(self, *shape: Any) -> "Value":
+        """The array in another shape."""
         return self.tracer.node("Reshape", self, self.tracer.vector(shape), ndim=len(shape))
 
     def max(self) -> "Value":
+        """The largest element."""
         return self.tracer.node("ReduceMax", self, ndim=0, keepdims=0)
 
     def mean(self) -> "Value":
+        """The mean of all elements."""
         return self.tracer.node("ReduceMean", self.astype(np.float32), ndim=0, keepdims=0)
 
 

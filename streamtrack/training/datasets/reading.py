@@ -28,15 +28,15 @@ def read_outlines(file: Path, shape: tuple[int, ...], choice: Choice) -> Array:
             "or give --z if it was drawn on one plane or on a projection."
         )
     try:
-        found = Detections.from_labels(labels)
+        cells = Detections.from_labels(labels)
     except StreamtrackError as error:
         raise StreamtrackError(f"{file}: {error}") from error
-    if len(found) > 2 and len(set(found.label)) == 1:
+    if len(cells) > 2 and len(set(cells.label)) == 1:
         raise StreamtrackError(
             f"{file} is a binary mask, so cells that touch would be learned as one. Give each cell its own number."
         )
-    assert found.masks is not None
-    return found.masks.paint(np.arange(1, len(found) + 1, dtype=np.int32), shape)
+    assert cells.masks is not None
+    return cells.masks.paint(np.arange(1, len(cells) + 1, dtype=np.int32), shape)
 
 
 def _read(file: Path, choice: Choice) -> Array:

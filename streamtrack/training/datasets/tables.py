@@ -20,9 +20,12 @@ def read_table(file: Path, columns: Sequence[str], images: set[str]) -> dict[str
     rows: dict[str, list[int]] = {}
     for row, (image, empty) in enumerate(zip(sheet.text("image"), np.isnan(values), strict=True)):
         path = PureWindowsPath(image.casefold())
-        if (name := path.name if path.name in images else path.stem) not in images:
+        name = path.name if path.name in images else path.stem
+        if name not in images:
             sheet.refuse(row, f"names {image!r}, which is not in images/. Correct or remove it.")
         if empty.any() and not empty.all():
             sheet.refuse(row, f"has no {columns[empty.argmax()]}. Fill it in, or remove the line.")
-        rows.setdefault(name, []).extend([] if empty.all() else [row])
-    return {name: values[own] for name, own in rows.items()}
+        rows.setdefault(name, [])
+        if not empty.all():
+            rows[name].append(row)
+    return {name: values[indices] for name, indices in rows.items()}
