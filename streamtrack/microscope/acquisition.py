@@ -9,7 +9,7 @@ import pymmcore_plus
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.microscope.engine import FaultTolerantEngine
-from streamtrack.microscope.faults import LOG, LogListener
+from streamtrack.microscope.log_listener import LOG, LogListener
 from streamtrack.microscope.saving import ColourWriter, is_colour, position_names, store_layout, with_portable_names
 
 

@@ -9,14 +9,13 @@ from pymmcore_plus.mda import MDAEngine, SkipEvent
 from useq import AcquireImage
 
 from streamtrack.microscope.faults import (
-    LOG,
-    LogListener,
     channel_failed,
     shows_other_cells,
     single_events,
     stage_error_um,
     with_empty_slots,
 )
+from streamtrack.microscope.log_listener import LOG, LogListener
 
 STAGE_TOLERANCE_UM = 20.0
 

@@ -3,28 +3,8 @@
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
-
-LOG = logging.getLogger("pymmcore-plus")
-
-
-class LogListener(logging.Handler):
-    """Inside a `with` block, hands pymmcore-plus's log records to a function, on the thread that logs them."""
-
-    def __init__(self, on_record: Callable[[logging.LogRecord], None], level: int = logging.WARNING) -> None:
-        super().__init__(level)
-        self._on_record = on_record
-
-    def __enter__(self) -> None:
-        LOG.addHandler(self)
-
-    def __exit__(self, *_: object) -> None:
-        LOG.removeHandler(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        """Hand on one record. The logging module calls this."""
-        self._on_record(record)
 
 
 def is_fault(record: logging.LogRecord) -> bool:

@@ -7,14 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from streamtrack.microscope.faults import (
-    LogListener,
-    channel_failed,
-    is_fault,
-    keeping_slots,
-    shows_other_cells,
-    single_events,
-)
+from streamtrack.microscope.faults import channel_failed, is_fault, keeping_slots, shows_other_cells, single_events
+from streamtrack.microscope.log_listener import LogListener
 
 POLL_S = 0.1
 

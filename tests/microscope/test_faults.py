@@ -1,6 +1,7 @@
 """Devices that fail in a real pymmcore-plus acquisition."""
 
 import itertools
+import logging
 
 import numpy as np
 import pytest
@@ -177,6 +178,18 @@ def test_attach_does_not_track_an_image_of_the_wrong_place_or_channel(method, ca
     core.mda.run(SEQUENCE)
     assert faulty_frames(live.wait()) == [[*frame, True]]
     assert set(live.wait().table().mean_DAPI.dropna()) == {11, 21}
+
+
+@pytest.mark.parametrize("is_disabled", [False, True])
+def test_attach_notices_a_fault_though_the_log_is_silenced(is_disabled, core, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(logging.getLogger("pymmcore-plus"), "disabled", is_disabled)
+    caplog.set_level(logging.INFO if is_disabled else logging.ERROR, "pymmcore-plus")
+    caplog.handler.setLevel(logging.NOTSET)
+    fail(core, "setXYPosition", 7)
+    live = attach(core, tmp_path / "run", channel="DAPI", detector=one_cell)
+    core.mda.run(SEQUENCE)
+    assert faulty_frames(live.wait()) == [["A2", 1, True]]
+    assert [record for record in caplog.records if record.name == "pymmcore-plus"] == []
 
 
 def test_a_failed_snap_among_counted_events_is_a_gap(core, tmp_path):
