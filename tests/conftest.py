@@ -3,7 +3,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from streamtrack.detection.loading import load_model
 from streamtrack.simulation.movie import pictures
@@ -11,8 +11,17 @@ from streamtrack.simulation.scene import Scene
 
 os.environ["PYMM_LOG_FILE"] = "none"  # pymmcore-plus would log into the home folder
 pytest.register_assert_rewrite("tests.scenes", "tests.stress.lab")
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+# A failing example is not shrunk. Most are one seed, which five minutes of shrinking would make no clearer.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Give the workers one thread each. With every core taken, idle threads of BLAS and torch would only spin."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,22 @@
 import pytest
 from pymmcore_plus import CMMCorePlus
+from typer.testing import CliRunner
+
+from streamtrack import StreamtrackError
+from streamtrack.cli.app import app
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch):
+    """Runs a command in this process, in tmp_path, and gives the error with which it must refuse."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(StreamtrackError) as raised:
+            CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return str(raised.value)
+
+    return run
 
 
 @pytest.fixture

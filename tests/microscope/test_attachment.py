@@ -165,7 +165,7 @@ def test_a_mistyped_channel_to_measure_is_refused(demo, tmp_path):
         live.wait()
 
 
-def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path):
+def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path, refusal):
     plan = (
         "time_plan: {interval: 0.05, loops: 3}\nchannels: [DAPI, FITC]\nstage_positions: [{x: 0, y: 0}, {x: 9, y: 9}]\n"
     )
@@ -179,11 +179,11 @@ def test_acquire_checks_first_and_then_saves_and_tracks(tmp_path):
         (plan.replace("FITC", "{config: FITC, acquire_every: 2}"), "DAPI", "cannot be saved with its axes"),
     ]:
         (tmp_path / "plan.yaml").write_text(text)
-        assert words in streamtrack(*command, "--channel", channel, cwd=tmp_path).stderr
+        assert words in refusal(*command, "--channel", channel)
         assert [file.name for file in tmp_path.iterdir()] == ["plan.yaml"]
     (tmp_path / "plan.yaml").write_text(plan)
     done = streamtrack(*command, "--channel", "DAPI", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert len(open_run(tmp_path / "run").frames()) == 6
     assert [len(frames) for frames in read_all(tmp_path / "run.ome.zarr", channel="FITC").values()] == [3, 3]
-    assert "already exists" in streamtrack(*command, "--channel", "DAPI", cwd=tmp_path).stderr
+    assert "already exists" in refusal(*command, "--channel", "DAPI")

@@ -14,13 +14,13 @@ def segment(volume):
 """
 
 
-def test_acquire_hands_merged_volumes_to_a_function_in_a_file(tmp_path):
+def test_acquire_hands_merged_volumes_to_a_function_in_a_file(tmp_path, refusal):
     plan = "time_plan: {interval: 0.05, loops: 2}\nchannels: [DAPI, FITC]\nz_plan: {range: 2, step: 1}\n"
     (tmp_path / "plan.yaml").write_text(plan)
     (tmp_path / "mine.py").write_text(DETECTOR)
     command = ["acquire", "plan.yaml", "--config", f"{find_micromanager()}/MMConfig_demo.cfg", "-o", "run"]
     command += ["--z", "3d", "--detector", "mine.py:segment", "--channel", "1"]
-    assert "has no channel 'Cy5'" in streamtrack(*command, "--channel", "Cy5", cwd=tmp_path).stderr
+    assert "has no channel 'Cy5'" in refusal(*command, "--channel", "Cy5")
     assert not (tmp_path / "run.ome.zarr").exists()
     done = streamtrack(*command, "--channel", "DAPI", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
