@@ -12,6 +12,9 @@ from streamtrack.linking.nodes import Nodes
 
 MEMORY_CELLS = 100
 """Estimates weigh what they knew as this many cells at most, against the cells of a new frame."""
+RECENT_FRAMES = 5
+SIZE_TOLERANCE = 0.05
+"""The diameter is a running mean, but it never strays by more than this share from the median of the recent frames."""
 USUAL_MISS_RATE = 0.02
 LEAST_STEP = 0.03
 """In diameters."""
@@ -28,6 +31,8 @@ class Motion:
     """The covariance of the directions in which cells miss their predictions, scaled to a mean variance of 1."""
     inverse_scatter: Floats
     last_drift_px: Floats
+    recent_diameters_px: Floats
+    """The median diameter in each of the last frames that had cells."""
     diameter_px: float = 0.0
     size_spread: float = 0.0
     """The median distance of a cell's log area from the median one."""
@@ -47,7 +52,7 @@ class Motion:
     @classmethod
     def unknown(cls, ndim: int) -> Self:
         """Make the estimates as they are before any frame."""
-        return cls(IDENTITY[ndim], IDENTITY[ndim], np.zeros(ndim))
+        return cls(IDENTITY[ndim], IDENTITY[ndim], np.zeros(ndim), np.zeros(0))
 
     @property
     def step_px(self) -> float:
@@ -60,7 +65,8 @@ class Motion:
         ndim = len(self.scatter)
         share = count / (count + min(MEMORY_CELLS, 4 * self.population))
         median_px = median(diameters_px)
-        self.diameter_px = given_px or self.diameter_px + share * (median_px - self.diameter_px)
+        self.recent_diameters_px = np.append(self.recent_diameters_px, median_px)[-RECENT_FRAMES:]
+        self.diameter_px = given_px or self._outvoted(self.diameter_px + share * (median_px - self.diameter_px))
         spread = ndim * median(np.abs(np.log(diameters_px / median_px)))
         self.size_spread += share * (spread - self.size_spread)
         self.log_density = median(log_densities[np.isfinite(log_densities)])
@@ -121,6 +127,13 @@ class Motion:
         """Estimate log P(a cell is missed) in a frame with this many detections. A blank frame misses them all."""
         missing_share = 1 - count / self.population if self.population else 1
         return math.log(max(USUAL_MISS_RATE, missing_share))
+
+    def _outvoted(self, diameter_px: float) -> float:
+        """The diameter, unless most recent frames contradict it. So a blurred frame or a bubble leaves no trace."""
+        if len(self.recent_diameters_px) < 3:
+            return diameter_px
+        majority_px = median(self.recent_diameters_px)
+        return majority_px if abs(diameter_px / majority_px - 1) > SIZE_TOLERANCE else diameter_px
 
     def _blend(self, old: float, new: float, count: float) -> float:
         return old + (new - old) * count / (count + self.cells_seen)

@@ -67,6 +67,18 @@ def test_a_bad_start_or_a_long_fault_is_forgotten(model, movies, kind, fault, ba
     assert f1(found, shots[-1]) > 0.9
 
 
+@pytest.mark.parametrize("fault", ["blurred", "slightly blurred", "bubble"])
+def test_the_reported_diameter_is_right_once_good_frames_outnumber_a_bad_first_one(model, movies, fault):
+    first, *others = (shot.image for shot in movies["nuclei"][:3])
+    diameters_px = []
+    for start in (first, FAULTS[fault](first)):
+        tracker = Tracker(model=model)
+        for image in (start, *others):
+            tracker.step(image)
+        diameters_px.append(tracker.linker.diameter_px)
+    assert diameters_px[1] == pytest.approx(diameters_px[0], rel=0.06)
+
+
 def test_cells_that_follow_a_bubble_are_found_at_once(model, movies):
     shot = movies["nuclei"][0]
     _, found = followed(model, [bubble(shot.image)] * 10 + [shot.image])

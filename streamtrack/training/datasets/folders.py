@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.runs.format import is_run, read_run_file
+from streamtrack.runs.format import is_run
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.sources.axes import Choice
 from streamtrack.training.datasets.annotated import DataSet
 from streamtrack.training.datasets.challenge import read_challenge
@@ -52,5 +53,5 @@ def read_data(folder: Path, choice: Choice | None = None) -> list[DataSet]:
 
 def _place_of_source(folder: Path) -> str:
     """Where a run's source was, as the end of a sentence. Empty if the folder is no run, or the run has no source."""
-    source = is_run(folder) and read_run_file(folder)["origin"]["source"]
-    return f", at {source['path']}" if source else ""
+    source = RunMetadata.read(folder).inputs.source if is_run(folder) else None
+    return f", at {source.path}" if source else ""

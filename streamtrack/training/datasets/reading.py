@@ -9,7 +9,7 @@ from streamtrack.columns import Array
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice, choose_planes
-from streamtrack.sources.folder import source as folder
+from streamtrack.sources.folder.pictures import read_picture
 from streamtrack.sources.movies.source import must_open
 
 
@@ -41,7 +41,7 @@ def read_outlines(file: Path, shape: tuple[int, ...], choice: Choice) -> Array:
 
 def _read(file: Path, choice: Choice) -> Array:
     with must_open(file):
-        stack, pixels = folder.read_picture(file, described=True)
+        stack, pixels = read_picture(file, described=True)
     # The pages of a stack are planes to learn from, whether the file calls them slices, times or nothing.
     axes = (stack.axes or "zyx"[-pixels.ndim :]).replace("t", "z")
     planes = choose_planes(replace(stack, shape=(1, *pixels.shape), axes=f"t{axes}"), choice)
