@@ -10,8 +10,10 @@ from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.ellipses import half_extents, mahalanobis_squared
 from streamtrack.truth.cells import BOX, CLICK, Cells
 from streamtrack.truth.ground_truth import GroundTruth
-from streamtrack.truth.pictures import EDGE_DISTANCE_SQUARED, nearest_pixels
+from streamtrack.truth.pictures import nearest_pixels
 
+EDGE_DISTANCE_SQUARED = 4
+"""The squared Mahalanobis distance from the centre of a filled ellipse to its edge."""
 LEAST_IOU = 0.5
 ROUNDING = 1e-9
 """Boxes of whole pixels do overlap by exactly a half, and rounding must not decide whether they match."""

@@ -51,7 +51,10 @@ def _average(parts: Collection[Scores]) -> Scores:
     # Divisions are pooled, since many a sequence has none and its false ones would go uncounted.
     true_count = sum(part["true_divisions"] for part in parts)
     found_count = sum(part["found_divisions"] for part in parts)
-    twice_right = sum((part["division_F1"] or 0) * (part["true_divisions"] + part["found_divisions"]) for part in parts)
+    twice_right = 0.0
+    for part in parts:
+        if part["division_F1"] is not None:
+            twice_right += part["division_F1"] * (part["true_divisions"] + part["found_divisions"])
     return average | {
         "division_F1": twice_right / (true_count + found_count) if true_count else None,
         "true_divisions": true_count,
