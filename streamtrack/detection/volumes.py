@@ -20,8 +20,17 @@ DIP_SHARE = 0.85
 """Two cells are told apart if the brightness between them falls to this share of the dimmer one's."""
 LEAST_SCORE = 0.55
 """A cell has many sections, so at least one should be clear. Doubtful sections only lend it their outlines."""
+LEAST_SUPPORT = 0.4
+"""The share of its planes in which a cell must have a section. Haze reaches far along z, with few sections."""
 FAINTEST_SHARE = 0.08
-"""What holds less than this share of the median cell's light is debris."""
+"""What holds less than this share of a typical cell's light is debris."""
+SMALL_SHARE = 0.35
+DIM_SHARE = 0.5
+"""So is what falls below both of these shares of a typical cell's volume and brightness.
+
+A nucleus in mitosis is small but bright, and one deep in the tissue is dim but large.
+"""
+Z_SMOOTHING = np.array([0.17, 0.66, 0.17])
 
 
 def clearest_plane(volume: Array) -> Array:
@@ -40,22 +49,33 @@ def join_sections(planes: Sequence[Detections], volume: Array) -> Detections:
     labels = stack.labels.reshape(volume.shape)
     masks, names = Masks.encode(labels)
     cells = Detections.from_masks(masks, labels, volume, np.array(scores)[names - 1], np.zeros(len(names), np.int64))
-    if not len(cells):
-        return cells
+    return _without_debris(cells)
+
+
+def _without_debris(cells: Detections) -> Detections:
     light = cells.intensity_sum - cells.background_sum
-    return cells.subset(np.flatnonzero(~(light < FAINTEST_SHARE * np.median(light))))
+    is_measured = light > 0
+    if not is_measured.any():
+        return cells
+    brightness = light / cells.area_px
+    is_faint = light < FAINTEST_SHARE * np.median(light[is_measured])
+    is_small = cells.area_px < SMALL_SHARE * np.median(cells.area_px)
+    is_dim = brightness < DIM_SHARE * np.median(brightness[is_measured])
+    return cells.subset(np.flatnonzero(~(is_faint | (is_small & is_dim))))
 
 
 def _clearest_first(planes: Sequence[Detections]) -> list[tuple[int, int]]:
     """The plane and row of each section that a cell may be built from. Bright, sure and whole ones come first."""
-    places = [(z, row) for z, found in enumerate(planes) for row in range(len(found))]
+    places = [(z, row) for z, sections in enumerate(planes) for row in range(len(sections))]
     if not places:
         return []
-    area = np.concatenate([found.area_px for found in planes])
-    signal = np.concatenate([found.intensity_sum - found.background_sum for found in planes])
-    score = np.concatenate([found.score for found in planes])
+    area = np.concatenate([sections.area_px for sections in planes])
+    signal = np.concatenate([sections.intensity_sum - sections.background_sum for sections in planes])
+    score = np.concatenate([sections.score for sections in planes])
     clarity = signal / area * score * np.sqrt(np.minimum(area / np.median(area), 1))
-    return [places[k] for k in np.argsort(-clarity, kind="stable") if clarity[k] > 0 and score[k] >= LEAST_SCORE]
+    order = np.argsort(-clarity, kind="stable")
+    is_clear = (clarity > 0) & (score >= LEAST_SCORE)
+    return [places[index] for index in order[is_clear[order]]]
 
 
 class _Stack:
@@ -64,7 +84,7 @@ class _Stack:
     def __init__(self, planes: Sequence[Detections], volume: Array) -> None:
         self._planes = planes
         self._pixels = volume.reshape(len(volume), -1)
-        self._footprints = [_footprints(found) for found in planes]
+        self._footprints = [_footprints(sections) for sections in planes]
         self._sections = np.zeros(self._pixels.shape, np.int32)
         for z, footprints in enumerate(self._footprints):
             for row, footprint in enumerate(footprints):
@@ -72,39 +92,51 @@ class _Stack:
         self.labels = np.zeros(self._pixels.shape, np.int32)
 
     def build(self, z: int, row: int, name: int) -> bool:
-        """Builds a cell from a section, unless that is a part or a blur of an earlier cell. Returns whether it did."""
+        """Build a cell from a section, unless that is haze, or a part or a blur of another cell. Say whether it did."""
         footprint = self._footprints[z][row]
-        if (self.labels[z, footprint] > 0).mean() > 0.5:
+        if np.count_nonzero(self.labels[z].take(footprint)) > 0.5 * len(footprint):
             return False
-        found = self._planes[z]
-        background = found.background_sum[row] / found.area_px[row]
-        brightness = np.nan_to_num(self._pixels[:, footprint].mean(axis=1) - background)
-        brightness = ndimage.gaussian_filter1d(brightness, 0.6, mode="nearest")
-        is_taken = (self.labels[:, footprint] > 0).mean(axis=1) > 0.3
-        above = _reach(brightness[z:], is_taken[z:])
-        below = _reach(brightness[z::-1], is_taken[z::-1])
-        if above is None or below is None:
+        planes = self._planes_reached(z, row)
+        if planes is None:
             return False
-        for plane in range(z - below, z + above + 1):
-            outline = self._outline(plane, footprint)
+        sections = [self._matching_section(plane, footprint) for plane in planes]
+        if sum(section is not None for section in sections) < LEAST_SUPPORT * len(planes):
+            return False
+        for plane, section in zip(planes, sections, strict=True):
+            outline = footprint if section is None else section
             self.labels[plane, outline[self.labels[plane, outline] == 0]] = name
         return True
 
-    def _outline(self, z: int, footprint: Ints) -> Ints:
-        """The section in this plane that matches the footprint, or else the footprint itself."""
-        overlaps = np.bincount(self._sections[z, footprint], minlength=2)[1:]
-        if overlaps.any():
-            section = self._footprints[z][overlaps.argmax()]
-            if overlaps.max() > 0.5 * len(section):
-                return section
-        return footprint
+    def _planes_reached(self, z: int, row: int) -> range | None:
+        """The planes of the cell that has this section. None if they lead into another cell without a dip."""
+        footprint = self._footprints[z][row]
+        sections = self._planes[z]
+        background = sections.background_sum[row] / sections.area_px[row]
+        brightness = self._pixels.take(footprint, axis=1).mean(axis=1) - background
+        brightness[~np.isfinite(brightness)] = 0
+        brightness = ndimage.correlate1d(brightness, Z_SMOOTHING, mode="nearest")
+        sample = footprint[:: len(footprint) // 40 + 1]
+        is_taken = np.count_nonzero(self.labels.take(sample, axis=1), axis=1) > 0.3 * len(sample)
+        above = _reach(brightness[z:], is_taken[z:])
+        below = _reach(brightness[z::-1], is_taken[z::-1])
+        if above is None or below is None:
+            return None
+        return range(z - below, z + above + 1)
+
+    def _matching_section(self, z: int, footprint: Ints) -> Ints | None:
+        """The pixels of the section in this plane that lies mostly within the footprint, if there is one."""
+        overlaps = np.bincount(self._sections[z].take(footprint), minlength=2)[1:]
+        if not overlaps.any():
+            return None
+        section = self._footprints[z][overlaps.argmax()]
+        return section if overlaps.max() > 0.5 * len(section) else None
 
 
-def _footprints(found: Detections) -> list[Ints]:
+def _footprints(sections: Detections) -> list[Ints]:
     """The flat pixel indices of each detection."""
-    assert found.masks is not None
-    by_owner = found.masks[np.argsort(found.masks.owner, kind="stable")]
-    return np.split(by_owner.pixels(), np.cumsum(found.area_px, dtype=int))[: len(found)]
+    assert sections.masks is not None
+    by_owner = sections.masks[np.argsort(sections.masks.owner, kind="stable")]
+    return np.split(by_owner.pixels(), np.cumsum(sections.area_px, dtype=int))[: len(sections)]
 
 
 def _reach(brightness: Floats, is_taken: Array) -> int | None:

@@ -3,8 +3,9 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from streamtrack import Settings, StreamtrackError, Tracker
+from streamtrack import Detections, Settings, StreamtrackError, Tracker
 from streamtrack.detection.detector import Detector
+from streamtrack.detection.volumes import join_sections
 
 CENTRES = np.array([[14, 30, 30], [34, 30, 32], [24, 70, 40], [20, 60, 90], [26, 78, 100], [38, 25, 95]])
 
@@ -25,6 +26,21 @@ def test_each_nucleus_of_a_stack_is_found_once_with_its_volume(model, z_step):
     assert len(found) == len(CENTRES)
     assert KDTree(found.centre_px * [z_step, 1, 1]).query(CENTRES)[0].max() < 3.5
     assert np.median(found.area_px) * z_step == pytest.approx(np.pi / 6 * 20**3, rel=0.25)
+
+
+def test_haze_and_small_dim_debris_are_no_cells_but_a_small_bright_and_a_large_dim_nucleus_are():
+    voxels = np.moveaxis(np.indices((30, 40, 200)), 0, -1)
+    labels = np.zeros(voxels.shape[:3], int)
+    volume = np.full(labels.shape, 10.0)
+    balls = {15: (9, 200), 40: (9, 200), 65: (9, 200), 90: (9, 60), 115: (5.5, 300), 140: (6, 80)}
+    for x, (radius, brightness) in balls.items():
+        inside = np.linalg.norm(voxels - (15, 20, x), axis=-1) < radius
+        labels[inside] = x
+        volume[inside] += brightness
+    volume[:, 10:30, 165:185] += 30  # haze, which looks like a cell in one plane
+    labels[15, 12:28, 167:183] = 175
+    planes = [Detections.from_labels(*pair) for pair in zip(labels, volume, strict=True)]
+    assert sorted(join_sections(planes, volume).centre_px[:, 2]) == pytest.approx([15, 40, 65, 90, 115], abs=0.5)
 
 
 def test_volumes_are_tracked(model):
