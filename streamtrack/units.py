@@ -4,35 +4,40 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-MICROMETRES = {
-    spelling: factor
-    for factor, spellings in (
-        (1e-3, "nanometer nanometre nm"),
-        (1.0, "micrometer micrometre micron um μm \\u00b5m"),
-        (1e3, "millimeter millimetre mm"),
-        (1e4, "centimeter centimetre cm"),
-        (1e6, "meter metre m"),
-    )
-    for spelling in spellings.split()
-}
-SECONDS = {
-    spelling: factor
-    for factor, spellings in (
-        (1e-6, "microsecond us μs"),
-        (1e-3, "millisecond msec ms"),
-        (1.0, "second sec s"),
-        (60.0, "minute min"),
-        (3600.0, "hour hr h"),
-        (86_400.0, "day d"),
-    )
-    for spelling in spellings.split()
-}
+
+def _by_spelling(spellings_by_factor: dict[float, str]) -> dict[str, float]:
+    return {spelling: factor for factor, spellings in spellings_by_factor.items() for spelling in spellings.split()}
+
+
+MICROMETRES = _by_spelling(
+    {
+        1e-3: "nanometer nanometre nm",
+        1.0: "micrometer micrometre micron um μm \\u00b5m",  # ImageJ writes that last escape as it stands
+        1e3: "millimeter millimetre mm",
+        1e4: "centimeter centimetre cm",
+        1e6: "meter metre m",
+    }
+)
+"""How many micrometres each unit of length is."""
+SECONDS = _by_spelling(
+    {
+        1e-6: "microsecond us μs",
+        1e-3: "millisecond msec ms",
+        1.0: "second sec s",
+        60.0: "minute min",
+        3600.0: "hour hr h",
+        86_400.0: "day d",
+    }
+)
+"""How many seconds each unit of time is."""
 
 
 def convert(value: Any, unit: Any, units: dict[str, float]) -> float | None:
-    """None unless the value is a finite number and the unit is one of these."""
+    """Convert to `MICROMETRES` or `SECONDS`. Returns None unless the value is finite and the unit is one of those."""
     name = str(unit).strip().casefold()
-    factor = units.get(name) or (units.get(name.removesuffix("s")) if len(name) > 3 else None)
+    factor = units.get(name)
+    if factor is None and len(name) > 3:  # it may be a plural
+        factor = units.get(name.removesuffix("s"))
     try:
         return float(value) * factor if factor and math.isfinite(float(value)) else None
     except (TypeError, ValueError):
@@ -41,7 +46,10 @@ def convert(value: Any, unit: Any, units: dict[str, float]) -> float | None:
 
 @dataclass(frozen=True)
 class Calibration:
-    """None means unknown, and so does a value that is not above 0, which is how files say it."""
+    """The size of a pixel and the time between frames.
+
+    None means unknown. So does a value that is not above 0, which is how files say it.
+    """
 
     pixel_size_um: float | None = None
     z_step_um: float | None = None
@@ -61,19 +69,21 @@ class Calibration:
         return self.z_step_um / self.pixel_size_um if self.z_step_um and self.pixel_size_um else None
 
     def voxel_size(self) -> tuple[float, float]:
-        """Depth and width in one unit: µm if the pixel size is known, else pixels. An unknown depth is the width."""
-        width = self.pixel_size_um or 1.0
-        return (self.pixel_size_um and self.z_step_um) or width, width
+        """Return a voxel's depth and width: in µm, or else in pixels. One of unknown depth is a cube."""
+        if self.pixel_size_um is None:
+            return 1.0, 1.0
+        return self.z_step_um or self.pixel_size_um, self.pixel_size_um
 
     def step_um(self, axis: str) -> float | None:
         """The distance from one pixel to the next along the axis "x", "y" or "z"."""
         return self.z_step_um if axis == "z" else self.pixel_size_um
 
     def time_s(self, frame: int, stamped_s: float | None) -> float | None:
-        """A frame's own timestamp, or else the time that the interval gives it."""
+        """Return a frame's own timestamp, or else the time that the interval gives it."""
         return stamped_s if stamped_s is not None or not self.interval_s else frame * self.interval_s
 
-    def over(self, other: "Calibration") -> Self:
-        """These values, and the other's where these are unknown."""
+    def over(self, fallback: "Calibration") -> Self:
+        """Return these values, with those of `fallback` where these are unknown."""
         unknown = Calibration()
-        return replace(self, **{k: v for k, v in vars(other).items() if getattr(self, k) == getattr(unknown, k)})
+        lacking = [name for name, value in vars(self).items() if value == getattr(unknown, name)]
+        return replace(self, **{name: getattr(fallback, name) for name in lacking})

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamtrack.errors import StreamtrackError, option
-from streamtrack.sources.axes import MEASURING, Choice, choose_channel, choose_channels
+from streamtrack.sources.axes import Choice, choose_channel, choose_channels
 
 SOURCE_NAME = "The acquisition"
 """What error messages call the source of the images."""
@@ -22,7 +22,7 @@ def tracked_channel(sequence: Any, choice: Choice) -> str | None:
     if choice.merge:
         choose_channels(SOURCE_NAME, channel_count, choice, names)
     for measured in choice.measure:
-        choose_channel(SOURCE_NAME, channel_count, measured, names, MEASURING)
+        choose_channel(SOURCE_NAME, channel_count, measured, names, to_measure=True)
 
     is_stacked = not channels or any(channel.do_stack for channel in channels if channel.config == tracked)
     if is_stacked:

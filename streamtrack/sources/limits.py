@@ -7,15 +7,18 @@ from streamtrack.errors import StreamtrackError
 
 MAX_FRAME = 10**7
 """Frame numbers stay below it."""
-MIN_SIDE_PX, MAX_FRAME_PIXELS = 8, 2**29
+MIN_SIDE_PX = 8
+MAX_FRAME_PIXELS = 2**29
 MAX_PIECE_PIXELS = 2**32
 """Of a chunk or a picture file, with all its channels and planes."""
 MAX_FRAME_CHUNKS = 2**18
-MAX_CHANNELS, MAX_MEASURED = 1000, 64
+MAX_CHANNELS = 1000
+MAX_MEASURED = 64
+"""The most channels that are measured."""
 
 
 def require_decodable(shape: Sequence[int]) -> None:
-    """For what is decoded in one piece. Its ValueError is that of any file that cannot be read."""
+    """Raise ValueError, as for any file that cannot be read, if a chunk or picture is too large to decode."""
     if math.prod(shape) > MAX_PIECE_PIXELS:
         raise ValueError(
             f"it claims {' x '.join(map(str, shape))} pixels in one piece, and at most {MAX_PIECE_PIXELS:,} are read"
@@ -23,6 +26,7 @@ def require_decodable(shape: Sequence[int]) -> None:
 
 
 def require_countable(frames: int, where: object) -> None:
+    """Raise an error if a source claims more frames than a run can number."""
     if frames > MAX_FRAME:
         raise StreamtrackError(
             f"{where} reaches frame {frames - 1:,}, and frame numbers must be below {MAX_FRAME:,}. "

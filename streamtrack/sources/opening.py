@@ -1,4 +1,4 @@
-"""A path or a URL as an acquisition: its positions, as they are found."""
+"""A path, a URL or an array as an acquisition: its positions, as they are found."""
 
 import time
 from collections.abc import Iterator
@@ -8,16 +8,30 @@ from pathlib import Path
 from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError, option
+from streamtrack.sources.arrays import ArrayAcquisition
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.channels import WithChannels
 from streamtrack.sources.finder import Finder
 from streamtrack.sources.folder.positions import PathPositions
+from streamtrack.sources.given import GivenArray
 from streamtrack.sources.locations import Place
 from streamtrack.sources.movies.positions import FORMATS
 from streamtrack.sources.polling import Backoff, Following, pause
-from streamtrack.sources.protocol import SOLE_POSITION, FoundPosition, Notice, Search, Searching
+from streamtrack.sources.protocol import SOLE_POSITION, Acquisition, FoundPosition, Notice, Search, Searching
 
 LONGEST_PAUSE_S = 30.0
+
+
+def open_images(images: "Place | GivenArray", choice: Choice, following: Following | None = None) -> Acquisition:
+    """Open images or labels, wherever they are. `following` is None if the acquisition has ended."""
+    if not isinstance(images, GivenArray):
+        return Stored(images, choice, following)
+    if following:
+        raise StreamtrackError(
+            "An array is read as it stands, and cannot be followed. Leave out follow=True, give the path of a "
+            "growing store, or hand each frame to Live.push."
+        )
+    return ArrayAcquisition(images, choice)
 
 
 @dataclass(frozen=True)

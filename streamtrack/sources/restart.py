@@ -34,7 +34,7 @@ class PixelSample:
 
 
 def restarted(where: object, frame: int) -> StreamtrackError:
-    """The error for a tracked frame that now holds another picture."""
+    """Return the error for a tracked frame that now holds another picture."""
     return StreamtrackError(
         f"The source has changed: frame {frame} of {where} was replaced after it was tracked, as when an acquisition "
         "is started again. The run keeps what it had. To track the new frames, choose a new folder with "

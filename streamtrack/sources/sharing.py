@@ -20,6 +20,7 @@ READERS_BLOCK_WRITERS = sys.platform == "win32"
 QUIET_S = 0.3
 """A file that was written less than this long ago is busy."""
 PATIENCE_S = 1.0
+"""For how long a busy file is waited for."""
 
 
 def open_shared(file: Path) -> BinaryIO:
@@ -30,7 +31,7 @@ def open_shared(file: Path) -> BinaryIO:
 
 
 def read_shared(file: Path) -> bytes:
-    """All that a file holds."""
+    """Return all that a file holds, opening it as `open_shared` does."""
     with open_shared(file) as opened:
         return opened.read()
 
@@ -56,7 +57,7 @@ def wait_for_turn(file: Path) -> Stamp:
 
 
 def read_metadata(file: Path) -> bytes:
-    """A small file that is asked for often. While it `is_busy`, this may be what it held earlier."""
+    """Read a small file that is asked for often. While it `is_busy`, this may return what it held earlier."""
     if not READERS_BLOCK_WRITERS:
         return read_shared(file)
     copy = _copy_of(file.absolute())
@@ -73,6 +74,8 @@ def read_metadata(file: Path) -> bytes:
 
 @dataclass
 class _Copy:
+    """What a file held when it was last read."""
+
     stamp: Stamp = None
     content: bytes = b""
     was_busy: bool = False

@@ -1,7 +1,6 @@
 """The user's own masks or detections, with or without the images that they were made from."""
 
 import contextlib
-import re
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.companion import Companion
-from streamtrack.sources.folder.names import times_in
+from streamtrack.sources.folder.names import MASK_WORDS, times_in
 from streamtrack.sources.protocol import (
     SOLE_POSITION,
     Acquisition,
@@ -25,8 +24,6 @@ from streamtrack.sources.protocol import (
     Searching,
     Source,
 )
-
-MASK_WORDS = re.compile(r"[ _.-]?(cp_)?(masks?|labels?|seg)(?![a-z])")
 
 
 @dataclass(frozen=True)

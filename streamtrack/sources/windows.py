@@ -42,14 +42,15 @@ _kernel.CreateFileW.restype = wintypes.HANDLE
 
 
 def identity_size_and_time(file: Path) -> tuple[int, int, int]:
-    """When a file was created, its size, and when it was last written. Times are in ns, and it is not opened."""
-    found = _Attributes()
-    if not _kernel.GetFileAttributesExW(str(file), 0, found):
+    """Return when a file was created, its size, and when it was last written, without opening it. Times are in ns."""
+    attributes = _Attributes()
+    if not _kernel.GetFileAttributesExW(str(file), 0, attributes):
         raise ctypes.WinError(ctypes.get_last_error())
-    if found.flags & stat.FILE_ATTRIBUTE_REPARSE_POINT:  # those were the attributes of a link
+    if attributes.flags & stat.FILE_ATTRIBUTE_REPARSE_POINT:  # those were the attributes of a link
         target = file.stat()
         return target.st_ino, target.st_size, target.st_mtime_ns
-    return _since_1970_ns(found.created), found.size_high << 32 | found.size_low, _since_1970_ns(found.written)
+    size = attributes.size_high << 32 | attributes.size_low
+    return _since_1970_ns(attributes.created), size, _since_1970_ns(attributes.written)
 
 
 def open_descriptor(file: Path) -> int:

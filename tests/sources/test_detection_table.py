@@ -122,7 +122,7 @@ def test_the_images_give_a_table_its_frame_size(tmp_path):
         pytest.param("frame,x,y,site\n" + "".join(f"0,1,2,{k}\n" for k in range(10_001)), "10,001 pos", id="sites"),
         pytest.param("frame,x,y\n" + "0,1,2\n" * 100_000, "within one cell's width", id="one spot"),
         ("frame,x,y,x\n0,1,2,3", "column x twice"),
-        ("frame,x_um,y_um\n0,1,2", "--pixel-size"),
+        ("frame,x_um,y_um\n0,1,2", "pixel_size_um="),
         ("frame,x,y,radius\n0,1,2,-3", "negative radius"),
     ],
 )

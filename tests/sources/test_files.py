@@ -7,6 +7,7 @@ import tifffile
 
 from streamtrack import StreamtrackError, track
 from streamtrack.cli.inspecting import run_inspect
+from streamtrack.errors import naming_flags
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored
 from streamtrack.units import Calibration
@@ -41,7 +42,7 @@ def test_an_ome_tiff_gives_positions_channels_units_times_and_stage(tmp_path):
 def test_an_imagej_stack_whose_frames_are_called_slices_asks_and_keeps_its_calibration(truncate, tmp_path):
     file, metadata = tmp_path / "m.tif", {"axes": "ZYX", "unit": "um", "finterval": 5, "tunit": "min"}
     tifffile.imwrite(file, STACK[:, 0, 0], imagej=True, resolution=(2, 2), metadata=metadata, truncate=truncate)
-    with pytest.raises(StreamtrackError, match="--axes tyx"):
+    with pytest.raises(StreamtrackError, match='axes="tyx"'):
         read_all(file)
     said = Said()
     np.testing.assert_array_equal(images(read_all(file, said, axes="tyx")["0"]), STACK[:, 0, 0])
@@ -57,7 +58,7 @@ def test_a_tiff_without_axis_names_asks(how, tmp_path):
         tifffile.imwrite(
             tmp_path / "m.tif", part, append=how == "frame by frame", byteorder=">" if "big" in how else "<"
         )
-    with pytest.raises(StreamtrackError, match=r"does not name its axes.*--axes tyx"):
+    with pytest.raises(StreamtrackError, match=r'does not name its axes.*axes="tyx"'):
         read_all(tmp_path / "m.tif")
     said = Said()
     np.testing.assert_array_equal(images(read_all(tmp_path / "m.tif", said, axes="tyx")["0"]), STACK[:, 0, 0])
@@ -121,7 +122,8 @@ def test_a_file_that_is_not_what_it_is_called(name, tmp_path):
     ],
 )
 def test_inspect_understands_files_from_real_microscopes(name, words, capsys):
-    run_inspect(str(shared_data("formats") / name), None, [], None)
+    with naming_flags():
+        run_inspect(str(shared_data("formats") / name), None, [], None)
     said = capsys.readouterr().out
     assert [one for one in words if one not in said] == [], said
 

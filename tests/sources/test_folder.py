@@ -107,7 +107,7 @@ def test_a_position_that_starts_late_keeps_its_frame_numbers_and_snapshots_hide_
 def test_z_planes_in_files_of_their_own(z, expected, tmp_path):
     save_tiffs(tmp_path, MOVIE, [f"t{t}_z{plane}.tif" for t in range(2) for plane in (8, 9, 10)])
     assert values(tmp_path, z=z) == {"0": dict(enumerate(expected))}
-    with pytest.raises(StreamtrackError, match=r"3 z planes.*--z"):
+    with pytest.raises(StreamtrackError, match=r"3 z planes.*z="):
         values(tmp_path)
 
 
@@ -145,7 +145,7 @@ def test_compressed_files_with_channels(tmp_path):
         planes = np.stack(MOVIE[2 * t : 2 * t + 2])
         tifffile.imwrite(tmp_path / f"{t}.tif", planes, compression="lzw", metadata={"axes": "CYX"})
     assert values(tmp_path, channel="1") == {"0": {0: 2, 1: 4}}
-    with pytest.raises(StreamtrackError, match="--channel"):
+    with pytest.raises(StreamtrackError, match="channel="):
         values(tmp_path)
 
 

@@ -91,7 +91,7 @@ def test_a_writer_that_describes_its_store_only_on_closing(tmp_path):
     frames = poll_frames(ZarrSource(store, Choice(channel="H2B"), Following(poll_s=0.001)), 0, said)
     assert next(frames) is None
     assert "only on closing" in said.waiting_for
-    assert "--axes tcyx" in said.waiting_for
+    assert 'axes="tcyx"' in said.waiting_for
     multiscale = {"axes": [{"name": name} for name in "tcyx"], "datasets": [{"path": "0"}]}
     ome = {"multiscales": [multiscale], "omero": {"channels": [{"label": "GFP"}, {"label": "H2B"}]}}
     zarr.open_group(store, mode="a").attrs["ome"] = ome
@@ -173,15 +173,15 @@ def test_a_file_that_is_locked_while_it_is_replaced_is_read_again(locked, tmp_pa
 def test_an_array_that_gets_its_metadata_during_a_look_is_one_position(tmp_path, monkeypatch):
     array = save_zarr(tmp_path / "a.zarr" / "site1" / "0", MOVIES[0, :, 0, 0])
     hidden = (array / "zarr.json").rename(tmp_path / "zarr.json")
-    open_node = zarr_positions.open_node
+    node_at = zarr_positions.node_at
 
     def describe_after_asking(place):
         try:
-            return open_node(place)
+            return node_at(place)
         finally:
             if place == array and hidden.exists():
                 hidden.rename(array / "zarr.json")
 
-    monkeypatch.setattr(zarr_positions, "open_node", describe_after_asking)
+    monkeypatch.setattr(zarr_positions, "node_at", describe_after_asking)
     finder = zarr_positions.ZarrPositions(tmp_path / "a.zarr", Choice(), Following())
     assert [name for _ in range(2) for name, _ in finder.look()] == ["site1"]

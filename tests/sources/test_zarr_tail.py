@@ -144,7 +144,7 @@ def test_ome_metadata_gives_axes_channel_and_units(version, channel, tmp_path):
 
 
 def test_a_channel_is_never_guessed(tmp_path):
-    with pytest.raises(StreamtrackError, match=r"--channel: 0 \(reporter\), 1 \(H2B\)"):
+    with pytest.raises(StreamtrackError, match=r"channel=: 0 \(reporter\), 1 \(H2B\)"):
         read(ome_zarr(tmp_path / "image", 3))
 
 
@@ -169,8 +169,8 @@ def test_a_group_without_metadata_yet_is_read_from_its_first_array(tmp_path):
     ("shape", "axes", "words"),
     [
         ((32, 48), None, "needs the axes t, y and x"),
-        ((5, 2, 32, 48), None, "--axes tcyx"),
-        ((5, 32, 48, 3), None, "--axes tyxs"),
+        ((5, 2, 32, 48), None, 'axes="tcyx"'),
+        ((5, 32, 48, 3), None, 'axes="tyxs"'),
         ((32, 48, 3), None, "48 x 3 pixels"),
         ((5, 32, 48), "tcyx", "do not fit"),
         ((5, 32, 48), "zyx", "tracking needs t, y, x"),

@@ -22,7 +22,7 @@ def test_a_tinted_jpeg_is_grey_and_a_merge_of_colours_needs_its_channel(folder, 
     assert np.abs(read_data(folder)[0].pictures[0].image - grey.astype(int)).mean() < 2
 
     cv2.imwrite(folder / "images/a.jpg", np.dstack([0 * grey, grey, grey[::-1]]))
-    with pytest.raises(StreamtrackError, match="--channel"):
+    with pytest.raises(StreamtrackError, match="channel="):
         read_data(folder)
     assert np.abs(read_data(folder, Choice(channel="green"))[0].pictures[0].image - grey.astype(int)).mean() < 3
 
@@ -38,7 +38,7 @@ def test_a_volume_is_learned_plane_by_plane_at_the_width_of_its_cells(folder, ax
     assert pictures[1].diameter_px == pytest.approx(20, rel=0.03)
 
     tifffile.imwrite(folder / "masks/a.tif", 7 * ball.max(axis=0))
-    with pytest.raises(StreamtrackError, match="--z"):
+    with pytest.raises(StreamtrackError, match="z="):
         read_data(folder)
     (projected,) = read_data(folder, Choice(z="max"))[0].pictures
     np.testing.assert_equal(projected.image, 100 + 500 * ball.max(axis=0))

@@ -82,7 +82,7 @@ def test_a_sequence_is_tracked_from_its_images_under_their_own_frame_numbers(sho
     assert reported("evaluate", both.path, "--truth", sequence) == reported("evaluate", alone.path, "--truth", sequence)
     assert reported("evaluate", both.path, "--truth", tmp_path / "set")["overall"][0]["missing"] == 0
     shutil.rmtree(sequence / "img1")
-    with pytest.raises(StreamtrackError, match="use --detections"):
+    with pytest.raises(StreamtrackError, match="use detections="):
         track(sequence, tmp_path / "c")
 
 

@@ -12,7 +12,10 @@ def anchored(series: Series, tracked: Mapping[str, int], times_s: Mapping[int, f
     `tracked` gives frames by file name, and `times_s` the timestamps that are on record for them. A time point for
     which no number is left between its tracked neighbours goes into `late`. One before frame 0 goes into `early`.
     """
-    anchors = {t: tracked[name] for t, files in series.files.items() for name in files.values() if name in tracked}
+    anchors: dict[int, int] = {}  # the frame that it was tracked as, by the frame that the names give now
+    for t, files in series.files.items():
+        for name in filter(tracked.__contains__, files.values()):
+            anchors[t] = tracked[name]
     if not anchors:
         return series
     upcoming = sorted(anchors, reverse=True)

@@ -15,7 +15,7 @@ from streamtrack.sources.folder.anchoring import anchored
 from streamtrack.sources.folder.names import likeness, names_a_time
 from streamtrack.sources.folder.series import Series, arrange
 from streamtrack.sources.locations import Stamp, folders_in, stamp
-from streamtrack.sources.movies import tiff
+from streamtrack.sources.movies import npy, tiff
 from streamtrack.sources.polling import Backoff, Following
 
 SUFFIXES = (*tiff.SUFFIXES, ".png", ".jpg", ".jpeg", ".bmp")
@@ -27,6 +27,12 @@ def files_in(folder: Path, pattern: str, suffixes: tuple[str, ...]) -> set[str]:
     """Return the names that fit the pattern and have one of these suffixes, without hidden files."""
     names = (name for name in os.listdir(folder) if name.lower().endswith(suffixes) and name[0] != ".")  # noqa: PTH208
     return {name for name in names if pattern == "*" or fnmatch(name, pattern)}
+
+
+def frames_in(folder: Path, pattern: str = "*") -> set[str]:
+    """Return the names of a folder's pictures or, if it has none, of its NumPy files."""
+    names = files_in(folder, pattern, (*SUFFIXES, npy.SUFFIX))
+    return {name for name in names if not name.lower().endswith(npy.SUFFIX)} or names
 
 
 class _LastChange(NamedTuple):
@@ -74,6 +80,7 @@ class Listing:
         self._moved_away: set[str] = set()
         self._placed: dict[str, _Placed] = {}
         self._changes: dict[str, _LastChange] = {}
+        self._file_times_s: dict[str, float] = {}
         self._folder_stamp: Stamp = None
         self._folder_identity: tuple[int, int] | None = None
         self._backoff_if_changed = Backoff(5)
@@ -186,9 +193,9 @@ class Listing:
 
     def _names(self) -> set[str]:
         if not self._nested:
-            return files_in(self.folder, self._pattern, SUFFIXES)
+            return frames_in(self.folder, self._pattern)
         moments = filter(names_a_time, folders_in(self.folder))
-        return {f"{moment}/{name}" for moment in moments for name in files_in(self.folder / moment, "*", SUFFIXES)}
+        return {f"{moment}/{name}" for moment in moments for name in frames_in(self.folder / moment)}
 
     def _require_same_folder(self, names: set[str]) -> None:
         """A disk that is unmounted leaves an empty folder behind, which is not the folder that held the frames."""
@@ -219,11 +226,17 @@ class Listing:
             return stamp(self.folder / name)
         return None
 
+    def _modified_s(self, name: str) -> float | None:
+        """Return when a file was written. That is asked once, and remembered after the file has been moved away."""
+        if name not in self._file_times_s and (current := self._stamp_of(name)):
+            self._file_times_s[name] = current.modified_ns / 1e9
+        return self._file_times_s.get(name)
+
     def _arrange(self, names: set[str], new: set[str], now_s: float) -> None:
         """Sort the names into `series`. `new` are the files that have just come."""
         known_positions = self.series.keys()
         try:
-            self.series, self.warnings = arrange(self.folder, names, self._finished)
+            self.series, self.warnings = arrange(self.folder, names, self._finished, self._modified_s)
         except StreamtrackError:
             if self._finished or len(names) > MOST_FILES_WITHOUT_PATTERN:
                 raise

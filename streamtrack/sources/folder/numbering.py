@@ -26,6 +26,7 @@ class Numbering:
     time_s: dict[str, float]
     """Where the names count in seconds, minutes, hours or days, or give the date."""
     uneven: bool
+    """The numbers are so unevenly spaced that they only set the order."""
     counted: bool
     """It starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
     first: int | None
@@ -38,21 +39,23 @@ def number(names: Collection[str]) -> Numbering:
     """Number names that are plain, as `names.plain` makes them, and that differ only in their numbers."""
     numbered = sorted((tuple(map(int, DIGITS.findall(name))), name) for name in names)
     ordered = [name for _, name in numbered]
-    fields = list(zip(*(numbers for numbers, _ in numbered), strict=True))
+    fields = zip(*(numbers for numbers, _ in numbered), strict=True)
     units = re.findall(r"\d+(ms)?", ordered[0])
     varying = [(field, unit) for field, unit in zip(fields, units, strict=True) if len(set(field)) > 1]
-    for (before, one), (after, other) in pairwise(numbered):
+    for (numbers, name), (next_numbers, next_name) in pairwise(numbered):
         # A number that stands still or falls back while another moves is a channel, plane or position.
-        if sum(a < b for a, b in zip(before, after, strict=True)) < max(1, len(varying)):
-            raise TwoSeries(one, other)
+        rising = sum(before < after for before, after in zip(numbers, next_numbers, strict=True))
+        if rising < max(1, len(varying)):
+            raise TwoSeries(name, next_name)
     counters = [field for field, unit in varying if not unit]
     times_ms = next((field for field, unit in varying if unit), ())
 
-    indices = _indices(counters) if counters else list(range(len(ordered)))
-    single_steps = sum(b - a == 1 for a, b in pairwise(indices))
+    consecutive = list(range(len(ordered)))
+    indices = _indices(counters) if counters else consecutive
+    single_steps = sum(after - before == 1 for before, after in pairwise(indices))
     uneven = 2 * single_steps < len(indices) - 1
     if uneven:
-        indices = list(range(len(ordered)))
+        indices = consecutive
     return Numbering(
         frame=dict(zip(ordered, indices, strict=True)),
         time_s=dict(zip(ordered, _seconds(times_ms), strict=False)),
@@ -64,14 +67,20 @@ def number(names: Collection[str]) -> Numbering:
 
 
 def _indices(counters: Sequence[Sequence[int]]) -> list[int]:
-    """The reading of the counters that leaves the fewest frames out. 0130 and 095500 may be times of day."""
+    """Return the reading of the counters that leaves the fewest frames out. 0130 and 095500 may be times of day."""
     readings = list(counters)
     for field in counters:
-        if all(n % 100 < 60 for n in field):
-            readings.append([n // 100 * 60 + n % 100 for n in field])
-            if all(n // 100 % 100 < 60 for n in field):
-                readings.append([n // 10_000 * 3600 + n // 100 % 100 * 60 + n % 100 for n in field])
+        if all(hhmm % 100 < 60 for hhmm in field):
+            readings.append([_base_sixty(hhmm) for hhmm in field])
+            if all(hhmmss // 100 % 100 < 60 for hhmmss in field):
+                readings.append([60 * _base_sixty(hhmmss // 100) + hhmmss % 100 for hhmmss in field])
     return min(map(_steps, readings), key=lambda steps: steps[-1])
+
+
+def _base_sixty(hhmm: int) -> int:
+    """Return the minutes of a time that is written as 0130."""
+    hours, minutes = divmod(hhmm, 100)
+    return 60 * hours + minutes
 
 
 def _seconds(times_ms: Sequence[int]) -> list[float]:

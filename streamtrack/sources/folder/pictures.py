@@ -1,4 +1,4 @@
-"""Reads one picture file of a folder: a TIFF, PNG, JPEG or BMP."""
+"""Reads one picture file of a folder: a TIFF, PNG, JPEG, BMP or .npy file."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.sources.axes import Stack
-from streamtrack.sources.movies import tiff
+from streamtrack.sources.movies import npy, tiff
 from streamtrack.sources.sharing import read_shared
 
 JPEG_START = b"\xff\xd8"
@@ -20,6 +20,8 @@ def read_picture(file: Path, described: bool = False) -> tuple[Stack, Array]:
     suffix = file.suffix.lower()
     if suffix in tiff.SUFFIXES:
         return tiff.read_time_point(file, described)
+    if suffix == npy.SUFFIX:
+        return npy.read_time_point(file)
     content = read_shared(file)
     if content.startswith(JPEG_START) and JPEG_END not in content[-4096:]:
         raise ValueError("the JPEG is cut short")  # its decoder would fill in grey

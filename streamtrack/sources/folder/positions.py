@@ -10,14 +10,14 @@ from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.finder import Finder, Obstacle
 from streamtrack.sources.folder import listing
-from streamtrack.sources.folder.listing import Listing, files_in
-from streamtrack.sources.folder.names import alike, likeness, names_a_position, names_a_time
+from streamtrack.sources.folder.listing import Listing, files_in, frames_in
+from streamtrack.sources.folder.names import MASK_WORDS, alike, likeness, names_a_position, names_a_time
 from streamtrack.sources.folder.seqinfo import is_sequence
 from streamtrack.sources.folder.sequence_listing import SequenceListing
 from streamtrack.sources.folder.source import FolderSource
 from streamtrack.sources.locations import folders_in, is_zarr_store
-from streamtrack.sources.movies import tiff, vendor, video
-from streamtrack.sources.movies.positions import positions_in_files
+from streamtrack.sources.movies import npy, tiff, vendor, video
+from streamtrack.sources.movies.positions import STACK_SUFFIXES, holds_a_movie, positions_in_files
 from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import FoundPosition, Notice
 
@@ -87,9 +87,11 @@ class PathPositions:
         path = self._path
         pattern = self._pattern or "*"
         subfolders = self._subfolders()
-        pictures = sorted(files_in(path, pattern, listing.SUFFIXES))
+        if self._choice.kind == "labels" and not self._pattern and _has_npy_masks_beside_images(path):
+            pattern = f"*{npy.SUFFIX}"
+        pictures = sorted(frames_in(path, pattern))
         movies = natsorted(files_in(path, pattern, MOVIE_SUFFIXES))
-        stacks = [name for name in pictures if name.lower().endswith(tiff.SUFFIXES)]
+        stacks = [name for name in pictures if name.lower().endswith(STACK_SUFFIXES)]
         frame_count = len(alike(pictures))
         can_grow = self._following is not None and not self._following.idle
 
@@ -123,7 +125,7 @@ class PathPositions:
                 candidates = similar
         if not candidates:
             return False
-        return pictures_beside < max(3, len(files_in(self._path / candidates[0], "*", listing.SUFFIXES)))
+        return pictures_beside < max(3, len(frames_in(self._path / candidates[0])))
 
     def _is_time_point(self, subfolder: str) -> bool:
         return names_a_time(subfolder) and not is_zarr_store(self._path / subfolder)
@@ -137,7 +139,7 @@ class PathPositions:
         similar = alike(stacks)
         if not similar or frame_count > 2 * len(similar):
             return False
-        return tiff.holds_a_movie(self._path / min(similar, key=len), self._choice)
+        return holds_a_movie(self._path / min(similar, key=len), self._choice)
 
     def _look_in_children(self, subfolders: list[str]) -> Finds:
         """Unless a pattern picks them, only folders that are named alike are positions: images and masks are not."""
@@ -190,3 +192,11 @@ class PathPositions:
             raise StreamtrackError(f"{files[0]} is a single picture. Give the folder that holds the frames.")
         yield from positions_in_files(files, self._choice)
         self.complete = True
+
+
+def _has_npy_masks_beside_images(folder: Path) -> bool:
+    """Whether a folder's NumPy files are named as masks, and its pictures are not."""
+    arrays = files_in(folder, "*", (npy.SUFFIX,))
+    if not any(MASK_WORDS.search(name.casefold()) for name in arrays):
+        return False
+    return not any(MASK_WORDS.search(name.casefold()) for name in files_in(folder, "*", listing.SUFFIXES))

@@ -9,8 +9,10 @@ from pathlib import Path
 from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
+from streamtrack.sources.folder.clock_times import FileTime, with_full_times
 from streamtrack.sources.folder.names import DIGITS, TIME, Name, names_a_well, parse, plain
 from streamtrack.sources.folder.numbering import UNEVEN, Numbering, TwoSeries, number
+from streamtrack.sources.folder.patterns import Patterns
 
 FileKey = tuple[str, str]
 """A file's channel and z plane, as its name gives them. Either may be ""."""
@@ -20,22 +22,24 @@ Files = dict[FileKey, str]
 
 @dataclass(frozen=True)
 class Series:
-    """One position."""
+    """The files of one position."""
 
     files: dict[int, Files]
-    """Names of files, by frame in order, and then by channel and plane."""
+    """By frame, in order."""
     times_s: dict[int, float]
     counted: bool
+    """See `Numbering.counted`."""
     first: int | None = None
+    """See `Numbering.first`."""
     by_time: bool = False
-    """These three are as in `Numbering`."""
+    """See `Numbering.by_time`."""
     early: list[str] = field(default_factory=list)
     """Files that would come before frame 0, which has been tracked."""
     late: list[str] = field(default_factory=list)
     """Files that belong between two consecutive frames that have been tracked."""
 
     def later(self, frames: int) -> "Series":
-        """The same series, begun so many frames later."""
+        """Return this series, begun so many frames later."""
         files = {t + frames: names for t, names in self.files.items()}
         times_s = {t + frames: time_s for t, time_s in self.times_s.items()}
         return replace(self, files=files, times_s=times_s, first=None)
@@ -61,114 +65,79 @@ class Series:
         return natsorted({plane for files in self.files.values() for _, plane in files})
 
 
-def arrange(folder: Path, files: Collection[str], finished: bool) -> tuple[dict[str, Series], list[str]]:
-    """By position, with "" for a sole one that the names do not mention; and warnings."""
-    names = _parse_all(files, finished)
-    kinds, strays = _kinds(names)
+def arrange(
+    folder: Path, files: Collection[str], finished: bool, modified_s: FileTime = lambda file: None
+) -> tuple[dict[str, Series], list[str]]:
+    """Return the series by position, and warnings. A sole position that the names do not mention is "".
+
+    `modified_s` is asked only about files whose names leave their date open.
+    """
+    stems = with_full_times(folder, {file: file.rpartition(".")[0] for file in files}, modified_s)
+    names = _parse_all(stems, finished)
+    patterns = Patterns(names)
     warnings = []
-    if strays:
+    if strays := patterns.strays:
         warnings.append(f"Ignored, as not named like the frames: {', '.join(strays[:5])} ({len(strays)} in all).")
-    words = _differing_words(kinds)
-    counters = {kind: _counters([names[file].rest for file in own]) for kind, own in kinds.items() if len(kinds) > 1}
-    usual = max(kinds, key=lambda kind: len(kinds[kind]), default="")
-    for kind in counters:
-        if len(kinds[kind]) == 1 < len(kinds[usual]):
-            counters[kind] = _borrowed_counters(kind, words[kind], counters[usual])
-    sorted_files: dict[str, dict[str, dict[tuple[str, str], str]]] = defaultdict(lambda: defaultdict(dict))
-    for kind, members in kinds.items():
-        for file in members:
-            name = names[file]
-            moment, channel = _split(name.rest, words[kind], counters[kind]) if len(kinds) > 1 else (name.rest, "")
-            key = "_".join(filter(None, (name.channel, channel))), name.plane
-            if other := sorted_files[name.position][moment].get(key):
-                raise _two_series(folder, other, file)
-            sorted_files[name.position][moment][key] = file
+    positions = _sort_files(folder, names, patterns)
 
     # A position that starts late takes its numbers from the longest, unless each has its own clock readings.
-    longest = max(sorted_files.values(), key=len, default={})
+    longest = max(positions.values(), key=len, default={})
     numberings: dict[frozenset[str], Numbering] = {}
-    arranged = {}
-    for position, moments in sorted_files.items():
+    series = {}
+    for position, moments in positions.items():
         basis = longest if moments.keys() <= longest.keys() else moments
-        try:
-            numbering = numberings.get(frozenset(basis)) or numberings.setdefault(frozenset(basis), number(basis))
-        except TwoSeries as clash:
-            raise _two_series(folder, *(min(basis[moment].values()) for moment in clash.args)) from None
+        key = frozenset(basis)
+        if key not in numberings:
+            numberings[key] = _number(folder, basis)
+        numbering = numberings[key]
         frames = {frame: moments[moment] for moment, frame in numbering.frame.items() if moment in moments}
-        times = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
-        arranged[position] = Series(frames, times, numbering.counted, numbering.first, numbering.by_time)
+        times_s = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
+        series[position] = Series(frames, times_s, numbering.counted, numbering.first, numbering.by_time)
     if any(numbering.uneven for numbering in numberings.values()):
         warnings.append(UNEVEN)
-    return arranged, warnings
+    return series, warnings
 
 
-def _parse_all(files: Collection[str], finished: bool) -> dict[str, Name]:
-    stems = {file: file.rpartition(".")[0] for file in files}
+def _parse_all(stems: dict[str, str], finished: bool) -> dict[str, Name]:
+    """Where nothing else can be time, a number is time whatever its label, as in slice1, slice2."""
     wells = any(map(names_a_well, stems.values()))
     names = {file: parse(stem, wells) for file, stem in stems.items()}
-    # Where nothing else can be time, a number is time whatever its label, as in slice1, slice2.
     rests = {name.rest for name in names.values()}
-    numbered = {rest for rest in rests if DIGITS.search(rest)}
-    places = {name.position for name in names.values()}
-    placed = len(places) > 1 and not all(re.fullmatch(r"p\d+", place) for place in places)
-    if len(numbered) <= finished and not placed and not any(map(TIME.search, rests)):
-        return {file: Name("", "", "", plain(stem)) for file, stem in stems.items()}
-    return names
+    numbered = [rest for rest in rests if DIGITS.search(rest)]
+    # In a growing folder, one number that has not changed yet may still turn out to count.
+    may_count = len(numbered) > 1 if finished else bool(numbered)
+    positions = {name.position for name in names.values()}
+    has_positions = len(positions) > 1 and not all(re.fullmatch(r"p\d+", position) for position in positions)
+    if may_count or has_positions or any(map(TIME.search, rests)):
+        return names
+    return {file: Name("", "", "", plain(stem)) for file, stem in stems.items()}
 
 
-def _kinds(names: dict[str, Name]) -> tuple[dict[str, list[str]], list[str]]:
-    """The files by the pattern of their names, and those of patterns too rare to be frames."""
-    kinds: dict[str, list[str]] = defaultdict(list)
-    for file in sorted(names):
-        kinds[f"{DIGITS.sub('0', names[file].rest)}.{file.rpartition('.')[2].casefold()[:3]}"].append(file)
-    most = max(map(len, kinds.values()), default=0)
-    kept = {kind: own for kind, own in kinds.items() if len(own) >= min(most, max(2, most // 4))}
-    # A channel may be rare. Its names are then like those of the frames but for one word.
-    usual = re.findall(r"[^\W_]+", max(kinds, key=lambda kind: len(kinds[kind]), default=""))
-    for kind in kinds.keys() - kept.keys():
-        words = re.findall(r"[^\W_]+", kind)
-        other = [word for word, own in zip(usual, words, strict=False) if word != own]
-        if len(words) == len(usual) > 2 and len(other) == 1 and other[0] in usual[:-1] and "0" not in other[0]:
-            kept[kind] = kinds[kind]
-    # Beside TIFFs, other pictures are previews.
-    kept = {kind: own for kind, own in kept.items() if kind.endswith(".tif")} or kept
-    return kept, [file for kind, own in kinds.items() if kind not in kept for file in own]
+def _sort_files(folder: Path, names: dict[str, Name], patterns: Patterns) -> dict[str, dict[str, Files]]:
+    """Return the files by position, and then by the part of their name that says when they were taken."""
+    positions: dict[str, dict[str, Files]] = defaultdict(lambda: defaultdict(dict))
+    for pattern, files in patterns.files.items():
+        for file in files:
+            name = names[file]
+            moment, channel_words = patterns.moment_and_channel(pattern, file)
+            channel = "_".join(filter(None, (name.channel, channel_words)))
+            frame = positions[name.position][moment]
+            if (channel, name.plane) in frame:
+                raise _two_series(folder, frame[channel, name.plane], file)
+            frame[channel, name.plane] = file
+    return positions
 
 
-def _differing_words(kinds: Collection[str]) -> dict[str, set[str]]:
-    """For each pattern, the words that not all share. They name its channel, as in t1_gfp and t1_dapi."""
-    words = {kind: set(re.findall(r"[^\W_]+", kind.rpartition(".")[0].replace("0ms", "0"))) for kind in kinds}
-    return {kind: own - set.intersection(*words.values()) for kind, own in words.items()}
+def _number(folder: Path, moments: dict[str, Files]) -> Numbering:
+    try:
+        return number(moments)
+    except TwoSeries as clash:
+        first, second = (min(moments[moment].values()) for moment in clash.args)
+        raise _two_series(folder, first, second) from None
 
 
-def _counters(rests: list[str]) -> list[bool]:
-    """Which of a pattern's numbers change from file to file."""
-    return [len(set(numbers)) > 1 for numbers in zip(*map(DIGITS.findall, rests), strict=True)]
-
-
-def _borrowed_counters(kind: str, channel_words: set[str], usual_counters: list[bool]) -> list[bool]:
-    """A sole file does not show which of its numbers count. Outside its channel's name, they are the usual ones."""
-    usual = iter(usual_counters)
-    words = re.findall(r"[^\W_]+", kind.rpartition(".")[0].replace("0ms", "0"))
-    return [word not in channel_words and next(usual, False) for word in words for _ in DIGITS.findall(word)]
-
-
-def _split(rest: str, own_words: set[str], counters: list[bool]) -> tuple[str, str]:
-    """The numbers that count, and the words that name the channel. Those keep numbers that do not, as Cy5 does."""
-    counts, numbers = iter(counters), list[str]()
-
-    def take(number: re.Match[str]) -> str:
-        counting = next(counts)
-        numbers.extend([number[0]] * counting)
-        return "#" if counting else number[0]
-
-    words = re.findall(r"(?:[^\W_]|#)+", re.sub(r"\d+(?:ms)?", take, rest.replace("#", "_")))
-    named = (word.replace("#", "") for word in words if re.sub(r"#|\d+(?:ms)?", "0", word) in own_words)
-    return "_".join(numbers), "_".join(named)
-
-
-def _two_series(folder: Path, one: str, other: str) -> StreamtrackError:
+def _two_series(folder: Path, first: str, second: str) -> StreamtrackError:
     return StreamtrackError(
-        f"{folder} holds more than one series of images, such as {one} and {other}. Pick one with "
+        f"{folder} holds more than one series of images, such as {first} and {second}. Pick one with "
         f'a quoted pattern in which * stands for the frame number, like "{folder / "t*_c1.tif"}".'
     )

@@ -21,13 +21,13 @@ IN_PICTURE = "CYXS"
 
 
 def nd2_movies(file: Path, choice: Choice) -> dict[str, Movie]:
-    """The positions of a file, by name."""
+    """Return the positions of a file, by name."""
     with must_open(file):
         shared = _SharedFile(file)
     names = position_names(shared.position_names)
     return {
-        name: Movie(file, partial(shared.open_position, k), choice, stated_axes=shared.axes.lower())
-        for k, name in enumerate(names)
+        name: Movie(file, partial(shared.open_position, number), choice, stated_axes=shared.axes.lower())
+        for number, name in enumerate(names)
     }
 
 
@@ -42,17 +42,13 @@ class _SharedFile:
         with nd2.ND2File(path) as self._file:
             self._sizes = dict(self._file.sizes)
             self.axes = "".join(axis for axis in "TCZYXS" if axis in self._sizes)
-            points = [
-                point
-                for loop in self._file.experiment
-                if isinstance(loop, XYPosLoop)
-                for point in loop.parameters.points
-            ]
-        self.position_names = [point.name or f"XYPos:{k}" for k, point in enumerate(points)] or [""]
+            loops = [loop for loop in self._file.experiment if isinstance(loop, XYPosLoop)]
+        points = [point for loop in loops for point in loop.parameters.points]
+        self.position_names = [point.name or f"XYPos:{number}" for number, point in enumerate(points)] or [""]
 
     @contextlib.contextmanager
     def open_position(self, position: int) -> Iterator[tuple[Stack, PixelReader]]:
-        """What the file says about a position, and a function that reads its pixels."""
+        """Give what the file says about a position, and a function that reads its pixels."""
         with self._lock:
             self._file.open()
             self._readers += 1
@@ -67,6 +63,7 @@ class _SharedFile:
                     self._file.close()
 
     def _picture_number(self, **at: int) -> int:
+        """Return the number of the picture at these indices, such as P=2, T=5. One that is left out is 0."""
         number = 0
         for axis, size in self._sizes.items():
             if axis not in IN_PICTURE:
@@ -94,10 +91,10 @@ class _SharedFile:
         stage_um = None
         with self._lock, contextlib.suppress(IndexError):  # an acquisition that was cancelled has fewer pictures
             for t in range(self._sizes.get("T", 1)):
-                facts = self._file.frame_metadata(self._picture_number(P=position, T=t))
-                if not isinstance(facts, FrameMetadata):  # the oldest files have none
+                metadata = self._file.frame_metadata(self._picture_number(P=position, T=t))
+                if not isinstance(metadata, FrameMetadata):  # the oldest files have none
                     break
-                channel = facts.channels[0]
+                channel = metadata.channels[0]
                 times_s[t] = channel.time.relativeTimeMs / 1000
                 stage_um = stage_um or tuple(channel.position.stagePositionUm[:2])
         return Stack(

@@ -8,41 +8,61 @@ from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 
 @dataclass(frozen=True)
-class Described:
+class OmeImage:
+    """One Image element of OME-XML."""
+
     name: str
     element: ElementTree.Element
 
     def onto(self, stack: Stack) -> Stack:
-        """The stack with these facts. Its own calibration fills in what is not given here."""
+        """Return the stack with this metadata. It keeps its own units and channel names where none are given here."""
         pixels = self.element.find("{*}Pixels")
         if pixels is None:
             return stack
-        x, z = (_amount(pixels, f"PhysicalSize{axis}", "µm", MICROMETRES) for axis in "XZ")
-        calibration = Calibration(x, z, _amount(pixels, "TimeIncrement", "s", SECONDS))
+        calibration = Calibration(
+            pixel_size_um=_amount(pixels, "PhysicalSizeX", "µm", MICROMETRES),
+            z_step_um=_amount(pixels, "PhysicalSizeZ", "µm", MICROMETRES),
+            interval_s=_amount(pixels, "TimeIncrement", "s", SECONDS),
+        )
         names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
-        times: dict[int, float] = {}
-        stage = None
-        for plane in pixels.iterfind("{*}Plane"):
-            if (time_s := _amount(plane, "DeltaT", "s", SECONDS)) is not None and plane.get("TheT", "").isdecimal():
-                times.setdefault(int(plane.attrib["TheT"]), time_s)
-            if not stage:
-                x, y = (_amount(plane, f"Position{axis}", "reference frame", MICROMETRES) for axis in "XY")
-                stage = None if x is None or y is None else (x, y)
-        times = times if len(set(times.values())) > 1 else {}
-        names = names if any(names) else stack.channel_names
-        calibration = calibration.over(stack.calibration)
-        return replace(stack, channel_names=names, calibration=calibration, times_s=times, stage_um=stage)
+        planes = pixels.findall("{*}Plane")
+        return replace(
+            stack,
+            channel_names=names if any(names) else stack.channel_names,
+            calibration=calibration.over(stack.calibration),
+            times_s=_times_s(planes),
+            stage_um=_stage_um(planes),
+        )
 
 
-def images_in(xml: str | None) -> list[Described]:
-    return [Described(image.get("Name", ""), image) for image in _root(xml).iterfind("{*}Image")]
+def images_in(xml: str | None) -> list[OmeImage]:
+    """Return the images that OME-XML describes. There are none if it is absent or damaged."""
+    return [OmeImage(image.get("Name", ""), image) for image in _root(xml).iterfind("{*}Image")]
 
 
 def other_files_in(xml: str | None) -> set[str]:
-    """Those that hold planes of its images."""
+    """Return the names of the other files that hold planes of its images."""
     root = _root(xml)
     links = (link for link in root.iter() if link.tag.endswith("UUID"))  # as tifffile finds them
     return {link.get("FileName") or "-" for link in links if link.text != root.get("UUID")}
+
+
+def _times_s(planes: list[ElementTree.Element]) -> dict[int, float]:
+    """A frame's time is that of its first plane. One time throughout is a placeholder."""
+    times_s: dict[int, float] = {}
+    for plane in planes:
+        time_s = _amount(plane, "DeltaT", "s", SECONDS)
+        if time_s is not None and plane.get("TheT", "").isdecimal():
+            times_s.setdefault(int(plane.attrib["TheT"]), time_s)
+    return times_s if len(set(times_s.values())) > 1 else {}
+
+
+def _stage_um(planes: list[ElementTree.Element]) -> tuple[float, float] | None:
+    for plane in planes:
+        x, y = (_amount(plane, f"Position{axis}", "reference frame", MICROMETRES) for axis in "XY")
+        if x is not None and y is not None:
+            return x, y
+    return None
 
 
 def _root(xml: str | None) -> ElementTree.Element:

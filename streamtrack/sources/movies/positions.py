@@ -5,11 +5,13 @@ from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.movies import tiff, vendor, video
+from streamtrack.sources.movies import npy, tiff, vendor, video
 from streamtrack.sources.movies.source import Contents, stills_among
 from streamtrack.sources.protocol import FoundPosition, Notice
 
-FORMATS = "a zarr store, a TIFF, ND2, LIF, CZI or video file, or a folder of TIFF, PNG or JPEG frames"
+FORMATS = "a zarr store, a TIFF, ND2, LIF, CZI, video or .npy file, or a folder of TIFF, PNG or JPEG frames"
+STACK_SUFFIXES = (*tiff.SUFFIXES, npy.SUFFIX)
+"""Those of the files that may hold either a movie or one time point."""
 
 
 def contents_of(file: Path, choice: Choice) -> Contents:
@@ -17,11 +19,20 @@ def contents_of(file: Path, choice: Choice) -> Contents:
     suffix = file.suffix.lower()
     if suffix in tiff.SUFFIXES:
         return tiff.tiff_contents(file, choice)
+    if suffix == npy.SUFFIX:
+        return npy.npy_contents(file, choice)
     if suffix in vendor.SUFFIXES:
         return Contents(vendor.vendor_movies(file, choice))
     if suffix in video.SUFFIXES:
         return Contents({"": video.Video(file, choice)})
     raise StreamtrackError(f"{file} is not of a kind that streamtrack reads. Give {FORMATS}.")
+
+
+def holds_a_movie(file: Path, choice: Choice) -> bool:
+    """Whether a file with one of the `STACK_SUFFIXES` holds a movie, and not one time point."""
+    if file.suffix.lower() == npy.SUFFIX:
+        return npy.holds_a_movie(file, choice)
+    return tiff.holds_a_movie(file, choice)
 
 
 def positions_in_files(files: list[Path], choice: Choice) -> Iterator[FoundPosition | Notice]:
@@ -31,7 +42,7 @@ def positions_in_files(files: list[Path], choice: Choice) -> Iterator[FoundPosit
     for file in files:
         if file.name in continuations:
             continue
-        if len(files) > 1 and file.suffix.lower() in tiff.SUFFIXES and not tiff.holds_a_movie(file, choice):
+        if len(files) > 1 and file.suffix.lower() in STACK_SUFFIXES and not holds_a_movie(file, choice):
             yield Notice(f"Ignored, as it holds no movie that can be read: {file.name}.")
             continue
         contents[file] = contents_of(file, choice)

@@ -39,20 +39,33 @@ class Movie:
         with contextlib.ExitStack() as opened:
             with must_open(self.file):
                 stack, read_pixels = opened.enter_context(self.open())
-            yield Description(stack=stack)
-            planes = choose_planes(stack, self.choice, self.position)
-            length = stack.shape[planes.axes.index("t")]
-            require_countable(length, self.file)
-            yield Description(planes.layout, stack, available=length, planned=length)
-            for t in range(start, length):
-                began_s = time.monotonic()
-                read_frame = partial(read_pixels, planes.index(t))
-                pixels = yield from retried(read_frame, cannot_read_yet(t), self.file, partial(is_gone, self.file))
-                if isinstance(pixels, Unreadable):
-                    yield pixels
-                elif planes.labels or pixels.any():  # planes that a cancelled acquisition never took read as zeros
-                    frame = Frame(t, planes.frame(pixels), time_s=stack.times_s.get(t), stage_um=stack.stage_um)
-                    yield ReadFrame(frame, read_s=time.monotonic() - began_s)
+            is_lost = partial(is_gone, self.file)
+            yield from read_frames(stack, read_pixels, self.choice, self.position, start, self.file, is_lost)
+
+
+def read_frames(
+    stack: Stack,
+    read_pixels: PixelReader,
+    choice: Choice,
+    position: int,
+    start: int,
+    where: object,
+    is_lost: Callable[[], bool] = lambda: False,
+) -> Reading:
+    """Yield the frames of a finished stack from `start` on. `where` and `is_lost` are as for `retried`."""
+    yield Description(stack=stack)
+    planes = choose_planes(stack, choice, position)
+    length = stack.shape[planes.axes.index("t")]
+    require_countable(length, stack.name)
+    yield Description(planes.layout, stack, available=length, planned=length)
+    for t in range(start, length):
+        began_s = time.monotonic()
+        pixels = yield from retried(partial(read_pixels, planes.index(t)), cannot_read_yet(t), where, is_lost)
+        if isinstance(pixels, Unreadable):
+            yield pixels
+        elif planes.labels or pixels.any():  # planes that a cancelled acquisition never took read as zeros
+            frame = Frame(t, planes.frame(pixels), time_s=stack.times_s.get(t), stage_um=stack.stage_um)
+            yield ReadFrame(frame, read_s=time.monotonic() - began_s)
 
 
 @dataclass(frozen=True)

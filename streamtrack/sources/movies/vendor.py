@@ -12,7 +12,7 @@ import numpy as np
 
 from streamtrack.errors import StreamtrackError, require_extra
 from streamtrack.sources.axes import Choice, Stack, axes_from_names
-from streamtrack.sources.movies.ome_xml import Described, images_in
+from streamtrack.sources.movies.ome_xml import OmeImage, images_in
 from streamtrack.sources.movies.source import Movie, PixelReader, must_open, position_names
 from streamtrack.units import Calibration
 
@@ -21,7 +21,7 @@ SUFFIXES = (".nd2", *PLUGINS)
 
 
 def vendor_movies(file: Path, choice: Choice) -> dict[str, Movie]:
-    """The scenes of a file, by name."""
+    """Return the scenes of a file, by name."""
     if file.suffix.lower() == ".nd2":
         require_extra("formats", "nd2")
         from streamtrack.sources.movies.nikon import nd2_movies
@@ -32,8 +32,8 @@ def vendor_movies(file: Path, choice: Choice) -> dict[str, Movie]:
         names = position_names(image.scenes)
     described = cache(partial(_described_scenes, file))
     return {
-        name: Movie(file, partial(_open_scene, file, k, described), choice, stated_axes=_scene_axes(image, k))
-        for k, name in enumerate(names)
+        name: Movie(file, partial(_open_scene, file, scene, described), choice, stated_axes=_scene_axes(image, scene))
+        for scene, name in enumerate(names)
     }
 
 
@@ -46,7 +46,7 @@ def _reader(file: Path) -> Any:
 
 
 def _lazy_pixels(image: Any, scene: int) -> Any:
-    """A scene as an xarray without axes of length 1. bioio's other ways to the pixels load the whole movie."""
+    """Return a scene as an xarray without axes of length 1. bioio's other ways to the pixels load them all."""
     image.set_scene(scene)
     lazy = image.xarray_dask_data
     return lazy.squeeze([axis for axis, size in lazy.sizes.items() if size == 1 and axis not in "YX"])
@@ -58,7 +58,7 @@ def _scene_axes(image: Any, scene: int) -> str | None:
     return None
 
 
-def _described_scenes(file: Path) -> list[Described]:
+def _described_scenes(file: Path) -> list[OmeImage]:
     with contextlib.suppress(Exception):  # not every plug-in can make OME-XML of every file
         return images_in(_reader(file).ome_metadata.to_xml())
     return []
@@ -74,9 +74,7 @@ def _interval_s(image: Any, lazy: Any) -> float | None:
 
 
 @contextlib.contextmanager
-def _open_scene(
-    file: Path, scene: int, described: Callable[[], list[Described]]
-) -> Iterator[tuple[Stack, PixelReader]]:
+def _open_scene(file: Path, scene: int, described: Callable[[], list[OmeImage]]) -> Iterator[tuple[Stack, PixelReader]]:
     image = _reader(file)
     lazy = _lazy_pixels(image, scene)
     sizes = image.physical_pixel_sizes

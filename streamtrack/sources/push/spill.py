@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
@@ -26,6 +25,8 @@ RESERVE_BYTES = 2**30
 
 @dataclass(eq=False)
 class Shot:
+    """One pushed image: a plane of a channel of a frame, or a whole frame. Its pixels are in memory or in `file`."""
+
     position: str
     index: int
     time_s: float | None
@@ -33,47 +34,58 @@ class Shot:
     channel: str
     plane: int
     plan: dict[str, int]
+    """How many planes of each channel its frame has."""
     tracked: str
+    """The channel to track."""
     arrived_s: float
     pixels: Array | None
     file: Path | None = None
 
 
 class Spill:
+    """Holds the pixels of the shots that wait, and has a thread that writes them into `folder` when it must."""
+
     def __init__(self, folder: Path, budget_bytes: int) -> None:
-        self._folder, self._budget = folder, budget_bytes
+        self._folder = folder
+        self._budget = budget_bytes
         self._held: dict[Shot, int] = {}
         """The shots in memory, oldest first, and their sizes."""
         self._taken: list[Shot] = []
         """Those that the tracker is working on. They are kept until the run holds their frames."""
         self._is_tracker_gone = False
-        self._bytes, self._closing, self._changed = 0, False, threading.Condition()
+        self._bytes = 0
+        self._closing = False
+        self._changed = threading.Condition()
         self._files = sorted(folder.glob("[0-9]" * 12 + ".frame"))
         self._count = int(self._files[-1].stem) + 1 if self._files else 0
         self._thread = threading.Thread(target=self._work, name="spill", daemon=True)
         self._thread.start()
 
     def left_behind(self) -> list[Shot]:
-        """By an earlier sitting, in order."""
+        """Return the shots that an earlier process left on disk, in order."""
         shots = []
         for file in self._files:
             with contextlib.suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as opened:
-                position, index, time_s, stage, *part = json.loads(opened.metadata()["shot"])
-                facts: Any = (position, index, time_s, stage and tuple(stage), *part)
-                shots.append(Shot(*facts, arrived_s=time.monotonic(), pixels=None, file=file))  # type: ignore[misc]
+                position, index, time_s, stage, channel, plane, plan, tracked = json.loads(opened.metadata()["shot"])
+                stage_um = tuple(stage) if stage else None
+                now_s = time.monotonic()
+                shots.append(Shot(position, index, time_s, stage_um, channel, plane, plan, tracked, now_s, None, file))
         return sorted(shots, key=lambda shot: (shot.index, shot.plane))
 
     def admit(self, shot: Shot) -> bool:
+        """Take a shot into memory. Returns False if there is no room for it."""
         size = 0 if shot.pixels is None else shot.pixels.nbytes
         with self._changed:
             if self._held and self._bytes + size > OVERDRAFT * self._budget:
                 return False
-            self._held[shot], self._bytes = size, self._bytes + size
+            self._held[shot] = size
+            self._bytes += size
             if self._must_write():
                 self._changed.notify()
         return True
 
     def take(self, shot: Shot) -> Array:
+        """Return a shot's pixels for tracking. They stay in memory until they are released."""
         with self._changed:
             self._bytes -= self._held.pop(shot, 0)
             pixels = shot.pixels
@@ -97,7 +109,7 @@ class Spill:
             self._taken = [shot for shot in self._taken if shot.pixels is not None]
 
     def keep_on_disk(self) -> None:
-        """Nothing will take any more shots. Move them to disk from now on, and those that were taken in vain too."""
+        """Move all shots to disk from now on, also those that were taken in vain, since the tracker has gone."""
         with self._changed:
             self._is_tracker_gone = True
             while self._taken:
@@ -107,7 +119,7 @@ class Spill:
             self._changed.notify()
 
     def close(self) -> int:
-        """Moves all that is left to disk. Returns how many it could not."""
+        """Move all that is left to disk. Returns how many it could not."""
         self.keep_on_disk()
         with self._changed:
             self._closing = True
@@ -137,7 +149,8 @@ class Spill:
             file = self._write(shot, pixels)
             with self._changed:
                 if file and shot in self._held:
-                    shot.file, shot.pixels = file, None
+                    shot.file = file
+                    shot.pixels = None
                     self._bytes -= self._held.pop(shot)
                     continue
                 if not file and self._closing:
@@ -148,15 +161,17 @@ class Spill:
                 time.sleep(0.2)
 
     def _write(self, shot: Shot, pixels: Array) -> Path | None:
-        file, self._count = self._folder / f"{self._count:012d}.frame", self._count + 1
-        facts = json.dumps(
+        """Return the file that now holds a shot, or None if the disk cannot take it."""
+        file = self._folder / f"{self._count:012d}.frame"
+        self._count += 1
+        description = json.dumps(
             [shot.position, shot.index, shot.time_s, shot.stage_um, shot.channel, shot.plane, shot.plan, shot.tracked]
         )
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             if shutil.disk_usage(self._folder).free < RESERVE_BYTES + pixels.nbytes:
                 return None
-            file.write_bytes(safetensors.numpy.save({"pixels": np.ascontiguousarray(pixels)}, {"shot": facts}))
+            file.write_bytes(safetensors.numpy.save({"pixels": np.ascontiguousarray(pixels)}, {"shot": description}))
         except (OSError, safetensors.SafetensorError):
             _discard(file)
             return None

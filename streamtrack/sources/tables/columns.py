@@ -1,4 +1,4 @@
-"""Turns the columns of a table of detections, as the usual programs name them, into Gaussians."""
+"""Turns the columns of a table of detections into frames, centres and Gaussians."""
 
 import re
 from pathlib import Path
@@ -6,113 +6,45 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, equivalent_diameter
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.folder import seqinfo
 from streamtrack.sources.limits import MAX_FRAME
+from streamtrack.sources.tables import headers
+from streamtrack.sources.tables.headers import PIXELS, Column
 from streamtrack.sources.tables.positions import ALWAYS_NAMED, may_name_positions
 from streamtrack.sources.tables.spreadsheet import SAVE_AS_UTF_8, UNDECODED, Sheet
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
-FRAME_WORDS = "frame frame_id frame_index frame_number frame_no timepoint time_point t slice time timestamp imagenumber"
-TIME_WORDS = ("time", "t", "timestamp", "elapsed", "elapsed_time")
+MOT = ("frame", "id", "left", "top", "width", "height", "conf")
+"""The columns of MOTChallenge's files, which have no header."""
+SIZES = ("major", "minor", "area", "width", "height", "diameter", "radius")
+NO_LENGTHS = ("frame", "score", "label", "angle", "angle_rad", "orientation")
 CLOCK = "clock"
 """The unit of times that are written as 01:30:00 or 2024-03-01 09:55."""
 CLOCK_OR_DATE = re.compile(r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$")
-SPELLINGS = {
-    **{
-        a: f"{a} position_{a} centroid_{a} center_{a} centre_{a} {a}_center {a}_centre c{a} location_center_{a}"
-        for a in "xyz"
-    },
-    "left": "left bb_left xmin x_min x1",
-    "top": "top bb_top ymin y_min y1",
-    "right": "right xmax x_max x2",
-    "bottom": "bottom ymax y_max y2",
-    "width": "width bb_width w",
-    "height": "height bb_height h",
-    "major": "major major_axis major_axis_length axis_major_length",
-    "minor": "minor minor_axis minor_axis_length axis_minor_length",
-    "angle": "angle angle_deg",
-    "angle_rad": "angle_rad",
-    "orientation": "orientation",
-    "diameter": "diameter equivalent_diameter equivalent_diameter_area",
-    "radius": "radius",
-    "area": "area volume",
-    "score": "score conf confidence probability",
-    "label": "label id",
-    "estimated": "estimated",
-}
-MOT = ("frame", "id", "left", "top", "width", "height", "conf")
-PIXELS = ("", "px", "pixel", "pixels")
-NEEDS = "the columns frame, x and y, or frame and those of a box (MOTChallenge's rows of plain numbers need none)"
-
-
-def _name_and_unit(column: str) -> tuple[str, str]:
-    """x_um, x (µm) and x [um] are all x in µm."""
-    bracketed = re.fullmatch(r"(.*?)_?[(\[](.*)[)\]]", column)
-    name, unit = bracketed.groups() if bracketed else column.rpartition("_")[::2]
-    known = unit in PIXELS or convert(1, unit.rstrip("2"), MICROMETRES | SECONDS)
-    return (name, unit) if name and (known or bracketed) else (column, "")
-
-
-def _recognise(columns: list[str]) -> dict[str, tuple[str, str]]:
-    """Each quantity's column and unit."""
-    spelled: dict[str, tuple[str, str]] = {}
-    for column in sorted(columns, key=lambda column: _name_and_unit(column)[1] in PIXELS):
-        name, unit = _name_and_unit(column)
-        name = _word(column) if _word(column) in TIME_WORDS else name
-        spelled["time_s" if name in TIME_WORDS and convert(1, unit, SECONDS) else name] = column, unit
-    # scikit-image numbers the axes.
-    numbered = [name for name in ("centroid_0", "centroid_1", "centroid_2") if name in spelled]
-    spelled = dict(zip("xyz", (spelled[name] for name in reversed(numbered)), strict=False)) | spelled
-    found = {role: next((spelled[n] for n in names.split() if n in spelled), None) for role, names in SPELLINGS.items()}
-    found["time_s"] = spelled.get("time_s")
-    found["frame"] = next(((column, "") for column in _frame_columns(columns)), None)
-    return {role: column for role, column in found.items() if column}
-
-
-def _word(column: str) -> str:
-    """A column's name without its unit, and without the prefix that CellProfiler gives to what file names say."""
-    return _name_and_unit(column)[0].removeprefix("image_").removeprefix("metadata_")
-
-
-def _frame_columns(columns: list[str]) -> list[str]:
-    """Those that may number the frames, the likeliest first."""
-    unitless = [column for column in columns if not convert(1, _name_and_unit(column)[1], SECONDS)]
-    return [column for word in FRAME_WORDS.split() for column in unitless if _word(column) == word]
-
-
-def _is_header(columns: list[str]) -> bool:
-    has = _recognise(columns).keys()
-    boxed = {"left", "top"} <= has and ({"width", "height"} <= has or {"right", "bottom"} <= has)
-    return ("frame" in has or "time_s" in has) and (boxed or {"x", "y"} <= has)
 
 
 class Table:
     """A sheet whose columns are known by their role, such as "x" or "frame", whatever they are called."""
 
-    def __init__(self, file: Path, calibration: Calibration, bare: tuple[str, ...] = MOT) -> None:
-        self.sheet = Sheet(file, _is_header, NEEDS, bare, may_name_positions)
-        self._calibration = calibration
-        self._columns = _recognise(self.sheet.names)
+    def __init__(self, content: Path | pd.DataFrame, calibration: Calibration, bare: tuple[str, ...] = MOT) -> None:
+        """`calibration` turns lengths into pixels. `bare` are the columns of a file without a header."""
+        self.sheet = Sheet(content, headers.is_header, headers.NEEDS, bare, may_name_positions)
         self.from_one = not self.sheet.has_header
-        """MOTChallenge counts frames and pixels from 1."""
+        """Frames and pixels count from 1, as MOTChallenge's do."""
+        self._calibration = calibration
+        self._columns = headers.roles_of(self.sheet.names)
         self._skip_further_headers()
-        for role in {"major", "minor", "area", "width", "height", "diameter", "radius"} & self._columns.keys():
-            if np.isnan(self.sheet.numbers(self._columns[role][0])).all():  # as in our own table of bare points
-                del self._columns[role]
-        if "estimated" in self:  # in a table of our own, these rows were not seen
+        for role in SIZES:
+            if role in self and np.isnan(self.sheet.numbers(self._columns[role].name)).all():
+                del self._columns[role]  # as in streamtrack's own table of bare points
+        if "estimated" in self:  # in streamtrack's own tables, these rows were not seen
             self.sheet.drop(np.isin(np.char.lower(self.text("estimated").astype(str)), ("true", "1")))
         self._choose_time_columns()
-        self.strays = 0
+        self.strays = self._drop_rows_before_frame_one() if self.from_one else 0
         """How many rows were left out as lying before the first frame."""
-        if self.from_one:
-            # Some of CTMC's files have a box in frame 0. A file that counts from 0 would have a whole frame there.
-            frame = self.sheet.numbers("frame")
-            if 0 < 2 * (early := frame == 0).sum() < (frame == 1).sum():
-                self.sheet.drop(early)
-                self.strays = int(early.sum())
 
     def __contains__(self, role: str) -> bool:
         return role in self._columns
@@ -120,93 +52,120 @@ class Table:
     @property
     def frame_word(self) -> str:
         """What the column of frames is called, such as "frame" or "time"."""
-        return _word(self._columns["frame"][0])
+        return headers.bare_word(self._columns["frame"].name)
 
     def further_columns(self) -> pd.DataFrame:
-        """The columns that play no part in tracking, under the names that the file gives them."""
-        roles = dict(self._columns)
-        if {"major", "minor"} <= roles.keys() or {"width", "height"} <= roles.keys():
-            roles.pop("area", None)  # an ellipse's area is not the one that was measured
-        used = {"", *ALWAYS_NAMED, *(column for column, _ in roles.values())}
+        """Return the columns that play no part in tracking, under the names that the table gives them."""
         sheet = self.sheet
-        names = [name for name in sheet.names if name not in used and sheet.has_header]
+        if not sheet.has_header:
+            return pd.DataFrame()
+        roles = dict(self._columns)
+        if self._has("major", "minor") or self._has("width", "height"):
+            roles.pop("area", None)  # an ellipse's area is not the one that was measured
+        used = {"", *ALWAYS_NAMED, *(column.name for column in roles.values())}
+        names = [name for name in sheet.names if name not in used]
         return pd.DataFrame({sheet.heading(name): sheet.values(name, may_name_positions(name)) for name in names})
 
     def moments(self) -> Floats:
-        """Each row's frame as the table states it or, if it has no frames, its time."""
-        return self.numbers("frame" if "frame" in self else "time_s")
+        """Return each row's frame as the table states it or, if it has no frames, its time."""
+        return self.numbers(self._moment_role)
 
-    def text(self, role: str) -> Floats:
-        return self.sheet.text(self._columns[role][0])
+    def text(self, role: str) -> Array:
+        """Return a column's cells as text."""
+        return self.sheet.text(self._columns[role].name)
 
     def numbers(self, role: str, required: bool = True) -> Floats:
-        """Lengths come in pixels, and `time_s` in seconds."""
-        column, unit = self._columns[role]
+        """Return a column, with lengths in pixels and `time_s` in seconds. Unless `required`, it may hold NaN."""
+        name, unit = self._columns[role]
         if UNDECODED in unit:
-            raise StreamtrackError(
-                f"The unit of the column {column} of {self.sheet.file} is not UTF-8. {SAVE_AS_UTF_8}"
-            )
-        values = self._clock_s(column) if unit == CLOCK else self.sheet.numbers(column)
+            raise StreamtrackError(f"The unit of the column {name} of {self.sheet.file} is not UTF-8. {SAVE_AS_UTF_8}")
+        values = _clock_s(self.text(role)) if unit == CLOCK else self.sheet.numbers(name)
         if required and np.isnan(values).any():
             row = int(np.isnan(values).argmax())
-            if text := self.text(role)[row] if unit == CLOCK else "":
+            if unit == CLOCK and (text := self.text(role)[row]):
                 self.sheet.refuse(row, f"holds the time {text!r}. Write it like 01:30:00 or 2024-03-01 09:55.")
-            self.sheet.refuse(row, f"has no {column}. Fill it in, or remove the line.")
+            self.sheet.refuse(row, f"has no {name}. Fill it in, or remove the line.")
         if role == "time_s":
             return values * (convert(1, unit, SECONDS) or 1)
-        if role in ("frame", "score", "label") or role.startswith(("angle", "orient")) or unit in PIXELS:
+        if role in NO_LENGTHS or unit in PIXELS:
             return values
-        known = self._calibration
-        step = (known.z_step_um or known.pixel_size_um) if role == "z" else known.pixel_size_um
-        side = convert(1, unit.rstrip("2²^"), MICROMETRES)
-        if role == "area" and unit[-1] in "2²" and step and side:
-            return values * (side / step) ** 2
-        if role == "area" or not (micrometres := convert(1, unit, MICROMETRES)):
-            raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give it in pixels.")
-        if not step:
-            raise StreamtrackError(f"The column {column} of {self.sheet.file} is in {unit}. Give --pixel-size in µm.")
-        return values * (micrometres / step)
+        return values * self._pixels_per_unit(role)
 
     def frames(self, length: int | None = None) -> Ints:
-        """From 0. `length` is that of the sequence, if known."""
-        stated, count = self.numbers("frame") - self.from_one, MAX_FRAME if length is None else length
-        if (bad := (stated % 1 != 0) | (stated < 0) | (stated >= count)).any():
-            span = f"{int(self.from_one)} to {count - 1 + self.from_one:,}"
+        """Return each row's frame, from 0. `length` is that of the sequence, if it is known."""
+        count = MAX_FRAME if length is None else length
+        frames = self.numbers("frame") - self._origin
+        is_wrong = (frames % 1 != 0) | (frames < 0) | (frames >= count)
+        if is_wrong.any():
+            span = f"{self._origin} to {self._origin + count - 1:,}"
             why = "" if length is None else f", which is what {seqinfo.NAME} allows"
-            self.sheet.refuse(int(bad.argmax()), f"has a frame that is no whole number from {span}{why}.")
-        return stated.astype(np.int64)
+            self.sheet.refuse(int(is_wrong.argmax()), f"has a frame that is no whole number from {span}{why}.")
+        return frames.astype(np.int64)
 
     def centres(self) -> Floats:
-        """(N, 2) or (N, 3). A z that never changes is no axis."""
-        if "x" in self and "y" in self:
-            yx = [self.numbers("y"), self.numbers("x")]
-        else:  # a box is given by the corners of pixels, and a centre counts from the middle of the first
-            sizes = map(self.numbers, ("height", "width")) if self.from_one else self._box_sizes()
-            edges = zip(("top", "left"), sizes, strict=True)
-            yx = [self.numbers(edge) + size / 2 - 0.5 - self.from_one for edge, size in edges]
-        z = self.numbers("z") if "z" in self and self.text("z").any() else np.zeros(1)
-        return np.column_stack([z, *yx] if len(z) and np.ptp(z) else yx)
+        """Return the centres as (N, 2) or (N, 3). A z that never changes is no axis."""
+        if self._has("x", "y"):
+            y = self.numbers("y")
+            x = self.numbers("x")
+        else:
+            height, width = (self.numbers("height"), self.numbers("width")) if self.from_one else self._box_sizes()
+            # A box is given by the corners of pixels, and a centre counts from the middle of the first.
+            y = self.numbers("top") + height / 2 - 0.5 - self._origin
+            x = self.numbers("left") + width / 2 - 0.5 - self._origin
+        if "z" in self and self.text("z").any() and np.ptp(self.numbers("z")):
+            return np.column_stack([self.numbers("z"), y, x])
+        return np.column_stack([y, x])
 
     def covariances(self, ndim: int, voxel_depth: float) -> Floats | None:
-        """None for bare points. In 3D every cell is a ball."""
-        if ndim == 2 and "major" in self and "minor" in self:
+        """Return the cells' covariances, or None for bare points. In 3D every cell is a ball."""
+        if ndim == 2 and self._has("major", "minor"):
             return covariance_from_axes(self._size("major"), self._size("minor"), self._angle_rad())
-        if ndim == 2 and ({"width", "height"} <= self._columns.keys() or "x" not in self):
+        if ndim == 2 and (self._has("width", "height") or "x" not in self):
             height, width = self._box_sizes()
             return covariance_from_axes(width, height, self._angle_rad())
-        if "diameter" in self or "radius" in self:
-            return balls(self._size("diameter") if "diameter" in self else 2 * self._size("radius"), ndim, voxel_depth)
+        if "diameter" in self:
+            return balls(self._size("diameter"), ndim, voxel_depth)
+        if "radius" in self:
+            return balls(2 * self._size("radius"), ndim, voxel_depth)
         if "area" in self:
             volume = self._size("area") * (voxel_depth if ndim == 3 else 1)
             return balls(equivalent_diameter(volume, ndim), ndim, voxel_depth)
         return None
 
+    @property
+    def _origin(self) -> int:
+        """The number of the first frame and of the first pixel."""
+        return 1 if self.from_one else 0
+
+    @property
+    def _moment_role(self) -> str:
+        return "frame" if "frame" in self else "time_s"
+
+    def _has(self, *roles: str) -> bool:
+        return all(role in self for role in roles)
+
+    def _pixels_per_unit(self, role: str) -> float:
+        name, unit = self._columns[role]
+        problem = f"The column {name} of {self.sheet.file} is in {unit}."
+        is_area = role == "area"
+        side_um = convert(1, unit.rstrip("2²^") if is_area else unit, MICROMETRES)
+        if not side_um or (is_area and unit[-1] not in "2²"):
+            raise StreamtrackError(f"{problem} Give it in pixels.")
+        step_um = self._calibration.pixel_size_um
+        if role == "z":
+            step_um = self._calibration.z_step_um or step_um
+        if not step_um:
+            raise StreamtrackError(f"{problem} Give {option('--pixel-size')} in µm.")
+        return (side_um / step_um) ** 2 if is_area else side_um / step_um
+
     def _box_sizes(self) -> tuple[Floats, Floats]:
+        """Return the heights and the widths."""
         if self.from_one:  # a box that was clipped to the frame from outside it has its sides swapped
             return np.abs(self.numbers("height")).clip(1), np.abs(self.numbers("width")).clip(1)
-        if "width" in self and "height" in self:
+        if self._has("width", "height"):
             return self._size("height"), self._size("width")
-        height, width = (self.numbers(far) - self.numbers(near) for near, far in (("top", "bottom"), ("left", "right")))
+        height = self.numbers("bottom") - self.numbers("top")
+        width = self.numbers("right") - self.numbers("left")
         return self._positive(height, "height"), self._positive(width, "width")
 
     def _size(self, role: str) -> Floats:
@@ -220,7 +179,8 @@ class Table:
 
     def _angle_rad(self) -> Floats:
         if "angle" in self:
-            return self.numbers("angle") if self._columns["angle"][1] == "rad" else np.radians(self.numbers("angle"))
+            angle = self.numbers("angle")
+            return angle if self._columns["angle"].unit == "rad" else np.radians(angle)
         if "orientation" in self:  # scikit-image's, in radians from the y axis
             return np.pi / 2 - self.numbers("orientation")
         return self.numbers("angle_rad") if "angle_rad" in self else np.zeros(len(self.sheet))
@@ -228,30 +188,17 @@ class Table:
     def _choose_time_columns(self) -> None:
         """The header alone cannot tell a clock from a counter, nor a counter from a column that holds only 0."""
         counters = []
-        for column in _frame_columns(self.sheet.names):
-            is_text = _word(column) in TIME_WORDS and not self.sheet.is_numeric(column)
-            if is_text and any(map(CLOCK_OR_DATE.search, self.sheet.text(column)[:100])):
-                self._columns.setdefault("time_s", (column, CLOCK))
+        for name in headers.frame_columns(self.sheet.names):
+            is_text = headers.bare_word(name) in headers.TIME_WORDS and not self.sheet.is_numeric(name)
+            if is_text and any(map(CLOCK_OR_DATE.search, self.sheet.text(name)[:100])):
+                self._columns.setdefault("time_s", Column(name, CLOCK))
             else:
-                counters.append(column)
+                counters.append(name)
         self._columns.pop("frame", None)
         if counters:
-            self._columns["frame"] = next(filter(self.sheet.varies, counters), counters[0]), ""
-        elif self._columns["time_s"][1] == CLOCK:
+            self._columns["frame"] = Column(next(filter(self.sheet.varies, counters), counters[0]), "")
+        elif self._columns["time_s"].unit == CLOCK:
             self._require_no_midnight()
-
-    def _clock_s(self, column: str) -> Floats:
-        """Seconds from hours:minutes:seconds, or from the earliest ISO date. NaN for anything else."""
-        text = pd.Series(self.sheet.text(column), dtype="string")
-        if (is_date := text.str.match(r"\d{4}[-/]\d\d[-/]\d\d")).any():
-            dates = pd.to_datetime(
-                text.where(is_date).str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce"
-            )
-            elapsed = dates - dates.min()
-        else:
-            is_duration = text.str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?")
-            elapsed = pd.to_timedelta(text.where(is_duration), errors="coerce")
-        return np.asarray(elapsed.dt.total_seconds(), float)
 
     def _require_no_midnight(self) -> None:
         """Times of day that pass midnight would be put in the wrong order."""
@@ -266,18 +213,44 @@ class Table:
 
     def _skip_further_headers(self) -> None:
         """TrackMate repeats its header in other words, and then gives the units."""
-        place = "x" if "x" in self else "left"
-        rows = next((k for k, text in enumerate(self.text(place)[:4]) if re.search(r"\d", text)), 0)
-        for role, (column, unit) in self._columns.items() if rows else ():
-            stated = re.fullmatch(r"[(\[](.*)[)\]]", self.text(role)[rows - 1])
-            self._columns[role] = column, stated[1].casefold() if stated else unit
-        if rows and not any(
-            re.search(r"\d", text) for text in self.text("frame" if "frame" in self else "time_s")[:rows]
-        ):
+        first_places = self.text("x" if "x" in self else "left")[:4]
+        rows = next((row for row, text in enumerate(first_places) if _has_digit(text)), 0)
+        if not rows:
+            return
+        for role, column in self._columns.items():
+            if stated := re.fullmatch(r"[(\[](.*)[)\]]", self.text(role)[rows - 1]):
+                self._columns[role] = Column(column.name, stated[1].casefold())
+        if not any(map(_has_digit, self.text(self._moment_role)[:rows])):
             self.sheet.drop(slice(rows))
+
+    def _drop_rows_before_frame_one(self) -> int:
+        """Some of CTMC's files have a box in frame 0. A file that counts from 0 would have a whole frame there."""
+        frames = self.sheet.numbers("frame")
+        early = int((frames == 0).sum())
+        if not 0 < 2 * early < (frames == 1).sum():
+            return 0
+        self.sheet.drop(frames == 0)
+        return early
 
 
 def balls(diameter_px: Floats, ndim: int, voxel_depth: float) -> Floats:
-    """Their covariances, with z in planes."""
-    shape = np.diag([voxel_depth**-2, 1, 1][-ndim:]) / (4 * (ndim + 2))
-    return np.asarray(diameter_px[:, None, None] ** 2 * shape)
+    """Return the covariances of discs or balls of these diameters, with z in planes."""
+    of_unit_diameter = np.diag([voxel_depth**-2, 1, 1][-ndim:]) / (4 * (ndim + 2))
+    return np.asarray(diameter_px[:, None, None] ** 2 * of_unit_diameter)
+
+
+def _has_digit(text: str) -> bool:
+    return bool(re.search(r"\d", text))
+
+
+def _clock_s(cells: Array) -> Floats:
+    """Return seconds from hours:minutes:seconds, or since the earliest ISO date. Anything else gives NaN."""
+    text = pd.Series(cells, dtype="string")
+    is_date = text.str.match(r"\d{4}[-/]\d\d[-/]\d\d")
+    if is_date.any():
+        dates = pd.to_datetime(text.where(is_date).str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce")
+        elapsed = dates - dates.min()
+    else:
+        is_duration = text.str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?")
+        elapsed = pd.to_timedelta(text.where(is_duration), errors="coerce")
+    return np.asarray(elapsed.dt.total_seconds(), float)

@@ -1,20 +1,19 @@
 """Gives each row of a table of detections its frame number and its time."""
 
+from collections.abc import Generator
+
 import numpy as np
 
 from streamtrack.columns import Floats, Ints
+from streamtrack.errors import option
+from streamtrack.sources.protocol import Notice
 from streamtrack.sources.tables.columns import Table
-
-NO_UNIT = (
-    "The column {0} holds times without a unit, so it only sets the order of the frames. "
-    "Name it time_s or time_min, or give --interval."
-)
 
 
 def frames_and_times(
-    table: Table, position: Ints, interval_s: float | None, warnings: list[str]
-) -> tuple[Ints, Floats]:
-    """Each row's frame from 0, and its time in seconds or NaN. `interval_s` is the one that the user gave."""
+    table: Table, position: Ints, interval_s: float | None
+) -> Generator[Notice, None, tuple[Ints, Floats]]:
+    """Return each row's frame from 0, and its time in seconds or NaN. `interval_s` is the one that the user gave."""
     times_s = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(position), np.nan)
     stated = table.moments()
     if "frame" not in table:
@@ -24,7 +23,10 @@ def frames_and_times(
         if "time_s" not in table and interval_s and len(steps):
             times_s = stated * (interval_s / np.median(steps))
         elif "time_s" not in table:
-            warnings.append(NO_UNIT.format(table.frame_word))
+            yield Notice(
+                f"The column {table.frame_word} holds times without a unit, so it only sets the order of the frames. "
+                f"Name it time_s or time_min, or give {option('--interval')}."
+            )
         return _in_order(stated, position), times_s
 
     frame = table.frames()
@@ -32,17 +34,16 @@ def frames_and_times(
         first = np.full(position.max() + 1, frame.max())
         np.minimum.at(first, position, frame)
         frame = frame - first[position]
-    if len(steps) > 1 and (step := int(np.gcd.reduce(steps.astype(np.int64)))) > 1:
+    step = _common_step(steps) if len(steps) > 1 else 1
+    if step > 1:
         second = np.unique(frame)[1]
-        warnings.append(
-            f"The table's frames go in steps of {step}, so its frame {second} is frame {second // step} here."
-        )
+        yield Notice(f"The table's frames go in steps of {step}, so its frame {second} is frame {second // step} here.")
         frame = frame // step
     return frame, times_s
 
 
 def _steps(moments: Floats, position: Ints) -> Floats:
-    """From each frame or time of a position to its next."""
+    """Return the steps from each frame or time of a position to its next."""
     order = np.lexsort((moments, position))
     steps = np.diff(moments[order])
     return np.asarray(steps[(steps > 0) & (np.diff(position[order]) == 0)])
@@ -58,17 +59,21 @@ def _are_times(word: str, stated: Floats, steps: Floats) -> bool:
         return False
     if word in ("time", "timestamp"):
         return bool(np.mean(steps == 1) < 0.5)
-    return bool(steps.min() > np.gcd.reduce(steps.astype(np.int64)))
+    return bool(steps.min() > _common_step(steps))
+
+
+def _common_step(steps: Floats) -> int:
+    return int(np.gcd.reduce(steps.astype(np.int64)))
 
 
 def _in_order(times: Floats, position: Ints) -> Ints:
-    """Consecutive frames. A position keeps in step with the longest one, unless it has clock readings of its own."""
+    """Number the frames consecutively. A position keeps in step with the longest, unless it has its own times."""
     order = np.argsort(position, kind="stable")
-    rows_of = np.split(order, position[order].searchsorted(range(1, position.max() + 1)))
-    distinct = [np.unique(times[rows]) for rows in rows_of]
+    rows_of_positions = np.split(order, position[order].searchsorted(range(1, position.max() + 1)))
+    distinct = [np.unique(times[rows]) for rows in rows_of_positions]
     longest = max(distinct, key=len)
     frame = np.empty(len(times), np.int64)
-    for rows, readings in zip(rows_of, distinct, strict=True):
+    for rows, readings in zip(rows_of_positions, distinct, strict=True):
         basis = longest if np.isin(readings, longest).all() else readings
         frame[rows] = basis.searchsorted(times[rows])
     return frame

@@ -34,16 +34,17 @@ def may_name_positions(column: str) -> bool:
 
 
 def positions_of(sheet: Sheet, moments: Array) -> tuple[list[str], Ints]:
-    """The names of a table's positions, and the position of each row as an index into those.
+    """Return the names of a table's positions, and the position of each row as an index into those.
 
     `moments` is each row's frame or time. A column is used only if it tells apart rows that the others do not.
     """
-    words = {column: found[1] for column in sheet.names if (found := COLUMN.fullmatch(column))}
+    words = {column: match[1] for column in sheet.names if (match := COLUMN.fullmatch(column))}
     ordered = sorted(words, key=lambda column: WORDS.index(words[column]))
     values = {column: _names_in(sheet, column) for column in ordered}
     used = [column for column in ALWAYS_NAMED if column in words][:1]
     position = _groups([values[column] for column in used], len(sheet))
-    for column in sorted(ordered, key=lambda column: words[column] in SAMPLES + MOVIES):
+    places_first = sorted(ordered, key=lambda column: words[column] in SAMPLES + MOVIES)
+    for column in places_first:
         split = _groups([position, values[column]], len(sheet))
         if split.max() == position.max():
             continue
@@ -65,8 +66,9 @@ def positions_of(sheet: Sheet, moments: Array) -> tuple[list[str], Ints]:
         is_empty = values[column] == ""
         if is_empty.any() and not is_empty.all():
             sheet.refuse(int(is_empty.argmax()), f"has no {column}. Fill it in, or remove the line.")
-    first_rows = np.unique(position, return_index=True)[1]
-    names = ["_".join(filter(None, (values[c][row] for c in ordered if c in used))) for row in first_rows]
+    name_parts = [values[column] for column in ordered if column in used]
+    _, first_rows = np.unique(position, return_index=True)
+    names = ["_".join(part[row] for part in name_parts if part[row]) for row in first_rows]
     return names, position
 
 
@@ -86,12 +88,12 @@ def _groups(columns: Sequence[Array], rows: int) -> Ints:
 
 
 def _count(columns: Sequence[Array]) -> int:
-    """How many different rows these columns have."""
+    """Return how many different rows these columns have."""
     return int(_groups(columns, len(columns[0])).max()) + 1
 
 
 def _is_plate_coordinate(values: Array) -> bool:
-    """As against the row or column of a pixel."""
+    """Whether these are the rows or columns of wells, and not of pixels."""
     distinct = pd.unique(values)
     return all(name.isalpha() or (name.isdecimal() and int(name) <= MOST_IN_GRID) for name in distinct)
 

@@ -1,5 +1,6 @@
 """A table of points, boxes or ellipses as an acquisition."""
 
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from streamtrack.frames import Frame
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.folder.seqinfo import SeqInfo
+from streamtrack.sources.given import GivenTable
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.protocol import (
     SOLE_POSITION,
@@ -34,35 +36,35 @@ from streamtrack.sources.tables.trackmate import read_trackmate
 from streamtrack.units import Calibration
 
 SAMPLE_FRAMES = 50
+"""From how many frames the diameter of bare points is estimated."""
 MAX_EMPTY_FRAMES = 10_000
 """In a row. Each is tracked, so one mistyped frame number would cost hours."""
 
 
 @dataclass(frozen=True)
 class DetectionTable:
-    """A CSV or Parquet file with one row for each cell in each frame."""
+    """A CSV file, a Parquet file or a DataFrame with one row for each cell in each frame."""
 
-    file: Path
+    table: Path | GivenTable
     settings: Settings
     label_rows: bool = False
     """Label each detection with its row of the sheet, from 1, whatever ids the table has."""
 
     def positions(self) -> Search:
-        """Each field of view in the table, by name."""
+        """Yield each field of view in the table."""
         calibration = self.settings.calibration
-        table = Table(self.file, calibration)
-        warnings: list[str] = []
+        table = Table(self.table.rows if isinstance(self.table, GivenTable) else self.table, calibration)
         if table.strays:
-            warnings.append(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
+            yield Notice(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
         if not len(table.sheet):
-            raise StreamtrackError(f"{self.file} holds no detections. Check that it was saved whole.")
+            raise StreamtrackError(f"{table.sheet.file} holds no detections. Check that it was saved whole.")
         names, position = positions_of(table.sheet, table.moments())
-        info = SeqInfo.beside(self.file) if table.from_one else None
-        if info:
-            frame = table.frames(info.length)
+        sequence = SeqInfo.beside(self.table) if table.from_one and isinstance(self.table, Path) else None
+        if sequence:
+            frame = table.frames(sequence.length)
             times_s = np.full(len(frame), np.nan)
         else:
-            frame, times_s = frames_and_times(table, position, calibration.interval_s, warnings)
+            frame, times_s = yield from frames_and_times(table, position, calibration.interval_s)
         order = np.lexsort((frame, position))
         _require_no_leap(table, frame, position, order)
 
@@ -71,31 +73,33 @@ class DetectionTable:
         covariance = table.covariances(ndim, calibration.voxel_depth or 1)
         bare_points = covariance is None
         if covariance is None:
-            covariance = self._points(centre, frame + 2 * MAX_FRAME * position, warnings)
-        shape = info.shape if info else None
-        found = Detections.from_ellipses(centre, covariance, _scores(table, warnings), shape)
-        found = replace(found, label=_row_numbers(table) if self.label_rows else _labels(table))
-        found = replace(found, carried=_carried(table.further_columns()))
+            covariance = yield from self._covariances_of_points(centre, frame, position)
+        shape = sequence.shape if sequence else None
+        scores = yield from _scores(table)
+        detections = replace(
+            Detections.from_ellipses(centre, covariance, scores, shape),
+            label=_row_numbers(table) if self.label_rows else _labels(table),
+            carried=_carried(table.further_columns()),
+        )
         words = "a table of points" if bare_points else "a table of shapes"
         layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells=words, bare_points=bare_points)
-        yield from map(Notice, warnings)
-        length = info.length if info else None
-        rows_of = np.split(order, position[order].searchsorted(range(1, len(names))))
-        for name, rows in natsorted(zip(names, rows_of, strict=True), key=lambda pair: pair[0]):
-            yield FoundPosition(
-                name or SOLE_POSITION, _Rows(found.subset(rows), frame[rows], times_s[rows], layout, length)
-            )
+        length = sequence.length if sequence else None
+        rows_of_positions = np.split(order, position[order].searchsorted(range(1, len(names))))
+        for name, rows in natsorted(zip(names, rows_of_positions, strict=True), key=lambda pair: pair[0]):
+            source = _Rows(detections.subset(rows), frame[rows], times_s[rows], layout, length)
+            yield FoundPosition(name or SOLE_POSITION, source)
 
-    def _points(self, centre: Floats, frame: Ints, warnings: list[str]) -> Floats:
-        """Covariances for cells whose size the table does not give. No two positions share a number in `frame`."""
+    def _covariances_of_points(self, centre: Floats, frame: Ints, position: Ints) -> Generator[Notice, None, Floats]:
+        """Give all cells one diameter: that of the settings, or else one that their spacing suggests."""
         settings = self.settings
         ndim = centre.shape[1]
         depth = settings.calibration.voxel_depth or 1
-        diameter = settings.diameter_px or (settings.diameter_um and settings.in_pixels().diameter_px)
-        if not diameter:
-            diameter = _guess_diameter(centre * [depth, 1, 1][-ndim:], frame)
-            warnings.append(f"The table gives no sizes. From the spacing, cells are {diameter:.3g} px wide.")
-        return balls(np.full(len(frame), diameter), ndim, depth)
+        diameter_px = settings.in_pixels().diameter_px if settings.diameter_um else settings.diameter_px
+        if not diameter_px:
+            distinct_frame = frame + 2 * MAX_FRAME * position  # so that no two positions have neighbouring frames
+            diameter_px = _estimate_diameter(centre * [depth, 1, 1][-ndim:], distinct_frame)
+            yield Notice(f"The table gives no sizes. From the spacing, cells are {diameter_px:.3g} px wide.")
+        return balls(np.full(len(frame), diameter_px), ndim, depth)
 
 
 @dataclass(frozen=True)
@@ -105,25 +109,54 @@ class TrackMateSpots:
     file: Path
 
     def positions(self) -> Search:
-        """Its only one."""
+        """Yield its only position."""
         session = read_trackmate(self.file)
-        found = Detections.from_ellipses(session.centre_px, session.covariance_px2, shape=session.shape)
-        found = replace(found, label=session.spot_id, carried=_carried(session.features))
+        detections = Detections.from_ellipses(session.centre_px, session.covariance_px2, shape=session.shape)
+        detections = replace(detections, label=session.spot_id, carried=_carried(session.features))
         # A file that streamtrack wrote also has the cells that were not seen.
-        seen = np.flatnonzero(session.features.get("ESTIMATED", np.zeros(len(found))) != 1)
+        seen = np.flatnonzero(session.features.get("ESTIMATED", np.zeros(len(detections))) != 1)
         axes = "t" + "zyx"[-session.centre_px.shape[1] :]
         layout = Layout(session.shape or (), "", axes, calibration=session.calibration, cells="TrackMate's spots")
         times_s = np.full(len(seen), np.nan)
-        yield FoundPosition(
-            SOLE_POSITION, _Rows(found.subset(seen), session.frame[seen], times_s, layout, session.length)
-        )
+        source = _Rows(detections.subset(seen), session.frame[seen], times_s, layout, session.length)
+        yield FoundPosition(SOLE_POSITION, source)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """One position, in the order of its frames. A frame between its first and last that has no row has no cells."""
+
+    detections: Detections
+    frame: Ints
+    time_s: Floats
+    layout: Layout
+    length: int | None
+    """If it is known, frames before the first row and after the last have no cells either."""
+
+    def read(self, start: int, past: Past) -> Reading:
+        is_timed = ~np.isnan(self.time_s)
+        timed_frames, first_rows = np.unique(self.frame[is_timed], return_index=True)
+        times_s = self.time_s[is_timed][first_rows]
+        intervals_s = np.diff(times_s) / np.diff(timed_frames)
+        intervals_s = intervals_s[intervals_s > 0]
+        usual_s = float(np.median(intervals_s)) if len(intervals_s) else None
+        layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
+        length = self.length or int(self.frame[-1]) + 1
+        yield Description(layout, available=length, planned=length)
+
+        time_of = dict(zip(timed_frames.tolist(), times_s.tolist(), strict=True))
+        first = 0 if self.length else int(self.frame[0])
+        for t in range(max(start, first), length):
+            rows = np.arange(*self.frame.searchsorted([t, t + 1]))
+            yield ReadFrame(Frame(t, time_s=time_of.get(t), detections=self.detections.subset(rows)))
 
 
 def _carried(columns: pd.DataFrame) -> pa.Table | None:
+    """Return the columns that the run carries through to its own table, as numbers or text."""
     if columns.empty:
         return None
-    kinds = {name: pa.float64() if column.dtype.kind == "f" else pa.string() for name, column in columns.items()}
-    return pa.table({name: pa.array(columns[name], kind, from_pandas=True) for name, kind in kinds.items()})
+    types = {name: pa.float64() if column.dtype.kind == "f" else pa.string() for name, column in columns.items()}
+    return pa.table({name: pa.array(columns[name], kind, from_pandas=True) for name, kind in types.items()})
 
 
 def _require_no_leap(table: Table, frame: Ints, position: Ints, order: Ints) -> None:
@@ -136,40 +169,16 @@ def _require_no_leap(table: Table, frame: Ints, position: Ints, order: Ints) -> 
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """One position. A frame between its first and last that has no row has no cells."""
-
-    found: Detections
-    frame: Ints
-    time_s: Floats
-    layout: Layout
-    length: int | None
-    """If it is known, frames before the first row and after the last have no cells either."""
-
-    def read(self, start: int, past: Past) -> Reading:
-        is_timed = ~np.isnan(self.time_s)
-        frames, first = np.unique(self.frame[is_timed], return_index=True)
-        times_s = self.time_s[is_timed][first]
-        time_of = dict(zip(frames.tolist(), times_s.tolist(), strict=True))
-        intervals = np.diff(times_s) / np.diff(frames)
-        usual_s = float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else None
-        layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
-        length = self.length or int(self.frame[-1]) + 1
-        yield Description(layout, available=length, planned=length)
-        for t in range(max(start, 0 if self.length else int(self.frame[0])), length):
-            rows = np.arange(*self.frame.searchsorted([t, t + 1]))
-            yield ReadFrame(Frame(t, time_s=time_of.get(t), detections=self.found.subset(rows)))
-
-
-def _scores(table: Table, warnings: list[str]) -> Floats | float:
+def _scores(table: Table) -> Generator[Notice, None, Floats | float]:
     if "score" not in table:
         return UNSCORED
     scores = np.nan_to_num(table.numbers("score", required=False), nan=UNSCORED)
-    if np.ptp(scores) and ((scores < 0) | (scores > 1)).any():
-        warnings.append("The table's scores do not all lie between 0 and 1, so they are not used.")
-    # One value throughout, such as MOTChallenge's 1 or -1, is a placeholder.
-    return scores if np.ptp(scores) and ((scores >= 0) & (scores <= 1)).all() else UNSCORED
+    if not np.ptp(scores):  # one value throughout, such as MOTChallenge's 1 or -1, is a placeholder
+        return UNSCORED
+    if ((scores < 0) | (scores > 1)).any():
+        yield Notice("The table's scores do not all lie between 0 and 1, so they are not used.")
+        return UNSCORED
+    return scores
 
 
 def _row_numbers(table: Table) -> Ints:
@@ -177,26 +186,33 @@ def _row_numbers(table: Table) -> Ints:
 
 
 def _labels(table: Table) -> Ints:
-    """The table's own, if they are whole numbers, and else each row's number from 1."""
-    rows = _row_numbers(table)
+    """Return the table's own labels if they are whole numbers, and else each row's number from 1."""
+    if "label" not in table:
+        return _row_numbers(table)
     try:
-        stated = table.numbers("label") if "label" in table else rows
+        stated = table.numbers("label")
     except StreamtrackError:  # they are names
-        return rows
-    return stated.astype(np.int64) if ((stated % 1 == 0) & (stated >= 0) & (stated < 2**53)).all() else rows
+        return _row_numbers(table)
+    are_whole = ((stated % 1 == 0) & (stated >= 0) & (stated < 2**53)).all()
+    return stated.astype(np.int64) if are_whole else _row_numbers(table)
 
 
-def _guess_diameter(centre: Floats, frame: Ints) -> float:
+def _estimate_diameter(centre: Floats, frame: Ints) -> float:
     """The closest cells touch. Where none do, what matters is that a cell moves well under its width in a frame."""
     order = np.argsort(frame, kind="stable")
-    centre, frame = centre[order], frame[order]
-    seen, gaps, steps = np.unique(frame), [np.zeros(0)], [np.zeros(0)]
-    for t in seen[:: len(seen) // SAMPLE_FRAMES + 1]:
-        now, later = (centre[slice(*frame.searchsorted([k, k + 1]))] for k in (t, t + 1))
-        tree = cKDTree(now := np.unique(now, axis=0))  # it would search points that coincide one by one
-        gaps += [np.asarray(tree.query(now, [2])[0]).ravel()] * (len(now) > 1)
-        steps += [np.asarray(tree.query(later)[0])] * (len(later) > 0)
-    gap, step = np.concatenate(gaps), np.concatenate(steps)
-    typical = float(np.median(step)) if len(step) else 0.0
-    touching = float(np.percentile(gap, 10)) if len(gap) else np.inf
-    return max(min(touching, max(20 * typical, 30)), 2 * typical, 1e-6)
+    centre = centre[order]
+    frame = frame[order]
+    frames = np.unique(frame)
+    gaps: list[float] = []
+    steps: list[float] = []
+    for t in frames[:: len(frames) // SAMPLE_FRAMES + 1]:
+        start, middle, stop = frame.searchsorted([t, t + 1, t + 2])
+        points = np.unique(centre[start:middle], axis=0)  # the tree would search points that coincide one by one
+        tree = cKDTree(points)
+        if len(points) > 1:
+            gaps.extend(np.ravel(tree.query(points, [2])[0]))
+        if stop > middle:
+            steps.extend(np.ravel(tree.query(centre[middle:stop])[0]))
+    typical_step = float(np.median(steps)) if steps else 0.0
+    touching = float(np.percentile(gaps, 10)) if gaps else np.inf
+    return max(min(touching, max(20 * typical_step, 30)), 2 * typical_step, 1e-6)

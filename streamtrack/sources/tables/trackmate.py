@@ -83,13 +83,11 @@ def _read(model: ElementTree.Element, spots: list[ElementTree.Element], image: d
     centre_px = places[:, -ndim:] / voxel[-ndim:]
     diameter_px = np.maximum(2 * _numbers(table, "RADIUS") / voxel[2], 1)
     covariance_px2 = balls(diameter_px, ndim, voxel[0] / voxel[2] if ndim == 3 else 1)
-    outlined = [k for k, spot in enumerate(spots) if ndim == 2 and "ROI_N_POINTS" in spot.attrib]
-    for k in outlined:
-        outline_px = np.array((spots[k].text or "").split(), float).reshape(-1, 2) / voxel[:0:-1]
-        moments = cv2.moments(outline_px.astype(np.float32))
-        if moments["m00"] >= 1:
-            spread = [[moments["mu02"], moments["mu11"]], [moments["mu11"], moments["mu20"]]]
-            covariance_px2[k] = np.array(spread) / moments["m00"]
+    outlined = [row for row, spot in enumerate(spots) if ndim == 2 and "ROI_N_POINTS" in spot.attrib]
+    for row in outlined:
+        of_outline = _outline_covariance(spots[row].text or "", pixel_size_xy=voxel[[2, 1]])
+        if of_outline is not None:
+            covariance_px2[row] = of_outline
 
     shape = tuple(int(image.get(name, 0)) for name in ("nslices", "height", "width")[-ndim:])
     features = table.drop(columns=[*USED, "name"], errors="ignore").astype(float)
@@ -113,6 +111,16 @@ def _read(model: ElementTree.Element, spots: list[ElementTree.Element], image: d
     )
 
 
+def _outline_covariance(points: str, pixel_size_xy: Floats) -> Floats | None:
+    """Return the covariance, in (y, x), of a polygon that is written as x y x y. None if it is under a pixel."""
+    outline_px = np.array(points.split(), float).reshape(-1, 2) / pixel_size_xy
+    moments = cv2.moments(outline_px.astype(np.float32))
+    if not moments["m00"] >= 1:
+        return None
+    spread = [[moments["mu02"], moments["mu11"]], [moments["mu11"], moments["mu20"]]]
+    return np.array(spread) / float(moments["m00"])
+
+
 def _numbers(table: pd.DataFrame, name: str) -> Floats:
     values = table[name].astype(float).to_numpy()
     if not np.isfinite(values).all():
@@ -121,11 +129,16 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
 
 
 def _links(model: ElementTree.Element) -> tuple[Ints, Ints]:
-    """The links of the tracks that pass the filters, and the spots of those that do not."""
+    """Return the links of the tracks that pass the filters, and the spots of those that do not."""
     passing = {track.attrib["TRACK_ID"] for track in model.iterfind("FilteredTracks/TrackID")}
     links: list[tuple[str, str]] = []
     hidden: list[tuple[str, str]] = []
     for track in model.iterfind("AllTracks/Track"):
         edges = [(edge.attrib["SPOT_SOURCE_ID"], edge.attrib["SPOT_TARGET_ID"]) for edge in track.iterfind("Edge")]
-        (links if track.attrib["TRACK_ID"] in passing else hidden).extend(edges)
-    return np.array(links, float).astype(np.int64).reshape(-1, 2), np.unique(np.array(hidden, float).astype(np.int64))
+        if track.attrib["TRACK_ID"] in passing:
+            links += edges
+        else:
+            hidden += edges
+    linked_ids = np.array(links, float).astype(np.int64).reshape(-1, 2)
+    hidden_ids = np.unique(np.array(hidden, float).astype(np.int64))
+    return linked_ids, hidden_ids

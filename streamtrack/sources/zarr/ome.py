@@ -8,7 +8,7 @@ from typing import Any
 import zarr
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.axes import Stack, axes_from_names
+from streamtrack.sources.axes import Stack, axes_from_names, default_axes
 from streamtrack.sources.limits import require_decodable
 from streamtrack.sources.locations import ZARR_METADATA, Place, leads_inside, stamp
 from streamtrack.sources.zarr.store import SharedStore
@@ -25,7 +25,10 @@ class Undescribed(NotYet):
 
 @dataclass(frozen=True)
 class Image:
+    """An image of a store, as its metadata stands."""
+
     array_place: Place
+    """That of its pixels at full resolution."""
     stack: Stack
     described: bool = True
     """False while the array lies in a group that does not say what it is, as with writers that do so on closing."""
@@ -34,6 +37,7 @@ class Image:
 
 
 def explained(place: Place) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which a server's errors become short ones that hold no secret."""
     return contextlib.nullcontext() if isinstance(place, Path) else place.explained()
 
 
@@ -52,7 +56,16 @@ def open_node(place: Place) -> "zarr.Array[Any] | zarr.Group":
     raise Undescribed("it has no zarr metadata")
 
 
+def node_at(place: Place) -> "zarr.Array[Any] | zarr.Group | None":
+    """Open a node as `open_node` does, but return None if it has no metadata."""
+    try:
+        return open_node(place)
+    except Undescribed:
+        return None
+
+
 def open_array(place: Place) -> "zarr.Array[Any]":
+    """Open an array, and refuse it unless it holds pixels in chunks that can be read."""
     node = open_node(place)
     if not isinstance(node, zarr.Array):
         raise NotYet("its metadata names a group where the pixels should be")
@@ -69,6 +82,7 @@ def open_array(place: Place) -> "zarr.Array[Any]":
 
 
 def ome_attributes(group: zarr.Group) -> Any:
+    """Return a group's OME metadata, which from version 0.5 on lies under the key "ome"."""
     return group.attrs.get("ome", group.attrs.asdict())
 
 
@@ -80,10 +94,8 @@ def within(place: Place, path: str) -> Place:
 
 
 def find_image(place: Place) -> Image:
-    """An array, an OME image, or a group that is not described yet and holds the array `0`."""
-    node = None
-    with contextlib.suppress(Undescribed):
-        node = open_node(place)
+    """Open an array, an OME image, or a group that is not described yet and holds the array `0`."""
+    node = node_at(place)
     if isinstance(node, zarr.Array):
         return Image(place, _bare_stack(place, node))
     if node is None or "multiscales" not in ome_attributes(node):
@@ -95,10 +107,65 @@ def find_image(place: Place) -> Image:
 
 
 def _bare_stack(place: Place, array: "zarr.Array[Any]") -> Stack:
-    """Unnamed axes are time, y and x if no other axis is longer than 1."""
     stated: Any = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    plain = "t" + "-" * (array.ndim - 3) + "yx" if set(array.shape[1:-2]) <= {1} else None
-    return Stack(str(place), array.shape, str(array.dtype), axes_from_names(stated) or plain)
+    return Stack(str(place), array.shape, str(array.dtype), axes_from_names(stated) or default_axes(array.shape))
+
+
+def _from_multiscales(place: Place, attributes: Any, writer_attributes: Any) -> Image:
+    multiscale = attributes["multiscales"][0]
+    dataset = multiscale["datasets"][0]
+    array_place = within(place, dataset["path"])
+    stack = _bare_stack(place, open_array(array_place))
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", ())]
+    names = [axis["type"] if axis.get("type") in ("time", "channel") else axis["name"] for axis in axes]
+    letters = axes_from_names(names)
+    if letters:
+        transforms = [*dataset.get("coordinateTransformations", ()), *multiscale.get("coordinateTransformations", ())]
+        stack = _with_units(replace(stack, axes=letters), axes, transforms)
+    elif not axes and len(stack.shape) == 5:
+        letters = "tczyx"  # these were fixed before version 0.3
+        stack = replace(stack, axes=letters)
+    channels = attributes.get("omero", {}).get("channels", ())
+    stack = replace(stack, channel_names=tuple(str(channel.get("label", "")) for channel in channels))
+    records = writer_attributes.get("frame_metadata") or ()  # ome-writers adds these as it closes
+    if letters and "t" in letters:
+        stack = _with_records(stack, records, letters.index("t"))
+    return Image(array_place, stack, closed=bool(records))
+
+
+def _with_units(stack: Stack, axes: list[Any], transforms: list[Any]) -> Stack:
+    """Add the calibration, and the stage position if the image has been translated."""
+    steps: dict[str, float | None] = {}
+    middles: dict[str, float | None] = {}
+    for number, letter in enumerate(stack.axes or ""):
+        if letter not in "tzyx":
+            continue
+        scale, shift = _combined(transforms, number)
+        unit = axes[number].get("unit")
+        units = SECONDS if letter == "t" else MICROMETRES
+        step = convert(scale, unit, units)
+        steps[letter] = None if _is_placeholder(letter, scale, step) else step
+        middles[letter] = convert(shift + scale * (stack.shape[number] - 1) / 2, unit, units)
+    pixel_size_um = steps.get("x")
+    calibration = Calibration(pixel_size_um, steps.get("z") if pixel_size_um else None, steps.get("t"))
+    is_translated = any(any(transform.get("translation", ())) for transform in transforms)
+    x = middles.get("x")
+    y = middles.get("y")
+    stage_um = (x, y) if pixel_size_um and is_translated and x is not None and y is not None else None
+    return replace(stack, calibration=calibration, stage_um=stage_um)
+
+
+def _combined(transforms: list[Any], axis: int) -> tuple[float, float]:
+    """Return the scale and the shift along an axis that these transforms give, one after another."""
+    scale = 1.0
+    shift = 0.0
+    for transform in transforms:
+        if "scale" in transform:
+            scale *= transform["scale"][axis]
+            shift *= transform["scale"][axis]
+        if "translation" in transform:
+            shift += transform["translation"][axis]
+    return scale, shift
 
 
 def _is_placeholder(axis: str, scale: float, step: float | None) -> bool:
@@ -111,44 +178,13 @@ def _is_placeholder(axis: str, scale: float, step: float | None) -> bool:
     return axis != "t" or step <= 1
 
 
-def _from_multiscales(place: Place, attributes: Any, writer: Any) -> Image:
-    multiscale = attributes["multiscales"][0]
-    dataset = multiscale["datasets"][0]
-    array_place = within(place, dataset["path"])
-    stack = _bare_stack(place, open_array(array_place))
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", ())]
-    letters = axes_from_names([a["type"] if a.get("type") in ("time", "channel") else a["name"] for a in axes])
-    if not axes and len(stack.shape) == 5:
-        letters = "tczyx"  # fixed, before version 0.3
-    transforms = [*dataset.get("coordinateTransformations", ()), *multiscale.get("coordinateTransformations", ())]
-
-    def placed(letter: str, units: dict[str, float]) -> tuple[float | None, float | None]:
-        """The step along an axis, and where its middle lies."""
-        if not axes or not letters or letter not in letters:
-            return None, None
-        k, scale, shift = letters.index(letter), 1.0, 0.0
-        for transform in transforms:
-            factor = transform["scale"][k] if "scale" in transform else 1
-            scale, shift = (
-                scale * factor,
-                shift * factor + (transform["translation"][k] if "translation" in transform else 0),
-            )
-        unit, middle = axes[k].get("unit"), shift + scale * (stack.shape[k] - 1) / 2
-        step = convert(scale, unit, units)
-        return None if _is_placeholder(letter, scale, step) else step, convert(middle, unit, units)
-
-    (pixel, x), (_, y) = placed("x", MICROMETRES), placed("y", MICROMETRES)
-    calibration = Calibration(pixel, pixel and placed("z", MICROMETRES)[0], placed("t", SECONDS)[0])
-    moved = any(any(transform.get("translation", ())) for transform in transforms)
-    stage = (x, y) if pixel and moved and x is not None and y is not None else None
-
-    times: dict[int, float] = {}
-    records = writer.get("frame_metadata") or ()  # ome-writers adds these as it closes
-    for record in records if letters and "t" in letters else ():
+def _with_records(stack: Stack, records: Any, time_axis: int) -> Stack:
+    """Add the timestamps and the stage position from ome-writers' record of each plane."""
+    times_s: dict[int, float] = {}
+    stage_um = stack.stage_um
+    for record in records:
         if "delta_t" in record:
-            times.setdefault(record["storage_index"][str(letters).index("t")], float(record["delta_t"]))
-        if not stage and "position_x" in record and "position_y" in record:
-            stage = float(record["position_x"]), float(record["position_y"])
-    names = tuple(str(channel.get("label", "")) for channel in attributes.get("omero", {}).get("channels", ()))
-    stack = replace(stack, axes=letters or stack.axes, channel_names=names, calibration=calibration)
-    return Image(array_place, replace(stack, times_s=times, stage_um=stage), closed=bool(records))
+            times_s.setdefault(record["storage_index"][time_axis], float(record["delta_t"]))
+        if not stage_um and "position_x" in record and "position_y" in record:
+            stage_um = float(record["position_x"]), float(record["position_y"])
+    return replace(stack, times_s=times_s, stage_um=stage_um)

@@ -14,7 +14,7 @@ from streamtrack.sources.locations import Place, folders_in
 from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import FoundPosition
 from streamtrack.sources.zarr.completeness import store_key
-from streamtrack.sources.zarr.ome import NotYet, Undescribed, find_image, ome_attributes, open_node, within
+from streamtrack.sources.zarr.ome import NotYet, find_image, node_at, ome_attributes, within
 from streamtrack.sources.zarr.source import ZarrSource
 
 NOT_POSITIONS = ("OME", "labels", "tables")
@@ -59,7 +59,7 @@ class ZarrPositions:
             self.obstacle = Obstacle(name or place.name, problem)
 
     def _look_at(self, place: Place, name: str, is_listed: bool) -> Iterator[FoundPosition]:
-        node = _node_at(place)
+        node = node_at(place)
         if isinstance(node, zarr.Array) and name in self._undescribed:
             raise NotYet("it has only just been described")  # it may be a level of its parent, and no position
         if isinstance(node, zarr.Array) or (node is not None and "multiscales" in ome_attributes(node)):
@@ -83,7 +83,7 @@ class ZarrPositions:
         """Return the children that may hold positions, or None if they are the levels of an image without metadata."""
         folders = [child for child in folders_in(place) if child not in NOT_POSITIONS]
         candidates = folders if folders or isinstance(place, Path) else ["0"]  # a web server lists nothing
-        nodes = {child: _node_at(place / child) for child in candidates}
+        nodes = {child: node_at(place / child) for child in candidates}
         described = [child for child in candidates if nodes[child] is not None]
         self._undescribed |= {_joined(name, child) for child in folders if nodes[child] is None}
         shapes = {child: array.shape[-2:] for child, array in nodes.items() if isinstance(array, zarr.Array)}
@@ -117,13 +117,6 @@ def _joined(name: str, child: str) -> str:
     return f"{name}/{child}".lstrip("/")
 
 
-def _node_at(place: Place) -> "zarr.Array | zarr.Group | None":  # type: ignore[type-arg]
-    try:
-        return open_node(place)
-    except Undescribed:
-        return None
-
-
 def _listed_children(place: Place, group: zarr.Group) -> list[str] | None:
     """Return the children that a group's metadata lists, or None if it is not of a kind that lists any."""
     attributes = ome_attributes(group)
@@ -133,10 +126,10 @@ def _listed_children(place: Place, group: zarr.Group) -> list[str] | None:
         return [image["path"] for image in attributes["well"]["images"]]
     if "bioformats2raw.layout" not in attributes:
         return None
-    index = _node_at(place / "OME")
+    index = node_at(place / "OME")
     if isinstance(index, zarr.Group) and "series" in ome_attributes(index):
         return list(ome_attributes(index)["series"])
     numbered: list[str] = []
-    while _node_at(place / str(len(numbered))) is not None:
+    while node_at(place / str(len(numbered))) is not None:
         numbered.append(str(len(numbered)))
     return numbered

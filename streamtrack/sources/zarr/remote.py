@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import obstore
 import obstore.store
@@ -51,7 +51,7 @@ class _ZarrStore(ObjectStore):  # type: ignore[type-arg]
     server: _Server
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
-        """A file or a part of it, or None if it is absent."""
+        """Return a file or a part of it, or None if it is absent."""
         try:
             return await super().get(key, prototype, byte_range)
         except PermissionDeniedError:
@@ -71,24 +71,13 @@ class Remote:
 
     @classmethod
     def at(cls, url: str) -> Self:
+        """Make the place that a URL names. The server is not asked anything yet."""
         try:
             parts = urlsplit(url)
             if ":" in parts.netloc and "@" in parts.path + parts.query + parts.fragment:
                 raise ValueError("a part of the password may have been taken for the host or the path")
             root = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-            client: Any = {"allow_http": True, "connect_timeout": timedelta(seconds=5)}
-            store: Any
-            if parts.scheme == "s3":
-                public: Any = {} if any(map(os.environ.get, S3_CREDENTIALS)) else {"skip_signature": True}
-                store = obstore.store.S3Store.from_url(root, client_options=client, retry_config=RETRIES, **public)
-            elif parts.scheme in ("http", "https"):
-                if parts.username:
-                    login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-                    client["default_headers"] = {"Authorization": f"Basic {login}"}
-                address = f"{root}/?{parts.query}" if parts.query else root
-                store = obstore.store.HTTPStore.from_url(address, client_options=client, retry_config=RETRIES)
-            else:
-                raise ValueError(parts.scheme)
+            store = _client(root, parts)
         except (ValueError, BaseError):
             raise StreamtrackError(
                 "That URL cannot be used. Give one like https://host/movie.zarr or s3://bucket/movie.zarr. "
@@ -105,20 +94,24 @@ class Remote:
 
     @property
     def name(self) -> str:
+        """The last part of its path."""
         return str(self).rstrip("/").rpartition("/")[2]
 
     def zarr_store(self) -> StorePath:
+        """Return it as zarr opens it, for reading only."""
         store = _ZarrStore(self._server.store, read_only=True)
         store.server = self._server
         return StorePath(store, self.key)
 
     def stamp(self) -> Stamp:
+        """Return a file's stamp, or None if it is absent. Raises OSError if the server does not tell."""
         with self.explained(), self._unless_absent():
             head = obstore.head(self._server.store, self.key)
             return FileStamp(head["e_tag"], head["size"], round(1e9 * head["last_modified"].timestamp()))
         return None
 
     def folders(self) -> list[str]:
+        """Return the names of the folders in it. Only S3 lists any."""
         if not self.root.startswith("s3"):
             return []
         prefixes: Sequence[str] = []
@@ -138,7 +131,7 @@ class Remote:
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
-        """The client's errors become short OSErrors. They quote the URL and the server's reply, and so any secret."""
+        """Turn the client's errors into short OSErrors. Its own quote the URL and the reply, and so any secret."""
         try:
             yield
         except (BaseError, OSError) as error:
@@ -147,3 +140,18 @@ class Remote:
                 status = re.search(r"status code: (\d{3})\b", words)
                 words = f"status {status[1]}" if status else "no usable answer"
             raise OSError(f"the server did not give it ({words.rpartition(' - ')[2][:200]})") from None
+
+
+def _client(root: str, url: SplitResult) -> Any:
+    """Return obstore's client for a server, with the login and the query of the URL."""
+    options: Any = {"allow_http": True, "connect_timeout": timedelta(seconds=5)}
+    if url.scheme == "s3":
+        public: Any = {} if any(map(os.environ.get, S3_CREDENTIALS)) else {"skip_signature": True}
+        return obstore.store.S3Store.from_url(root, client_options=options, retry_config=RETRIES, **public)
+    if url.scheme not in ("http", "https"):
+        raise ValueError(url.scheme)
+    if url.username:
+        login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
+        options["default_headers"] = {"Authorization": f"Basic {login}"}
+    address = f"{root}/?{url.query}" if url.query else root
+    return obstore.store.HTTPStore.from_url(address, client_options=options, retry_config=RETRIES)

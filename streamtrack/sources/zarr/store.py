@@ -18,13 +18,13 @@ class SharedStore(LocalStore):
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        """A file or a part of it, or None if it is absent."""
+        """Return a file or a part of it, or None if it is absent."""
         return await asyncio.to_thread(self.get_sync, key, prototype=prototype, byte_range=byte_range)
 
     def get_sync(
         self, key: str, *, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        """The same as `get`, in the caller's thread."""
+        """Return a file or a part of it, or None if it is absent, without leaving the caller's thread."""
         file = self.root / key
         try:
             content = read_metadata(file) if file.name in (*ZARR_METADATA, ".zattrs") else _read(file, byte_range)
