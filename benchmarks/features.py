@@ -13,7 +13,7 @@ from benchmarks.results import simulated_run
 from benchmarks.speed import command_line
 from streamtrack import export, open_run, track
 from streamtrack.report.page import write_report
-from streamtrack.review.run_backend import RunDesk
+from streamtrack.review.run_backend import RunBackend
 
 TABLES, PICTURES = ("csv", "parquet", "mot", "geff", "trackmate", "napari"), ("ctc", "labels", "movie")
 
@@ -37,10 +37,10 @@ def costs(path: Path, formats: tuple[str, ...]) -> dict[str, tuple[str, str]]:
         every[f"export {name}"] = command, in_python(lambda to: export(run, name, to / file))  # noqa: B023
     every["report"] = launched("report", path, "-o", "out"), in_python(lambda to: write_report(run, to / "out"))
     every["table()"] = "-", in_python(lambda _: run.table())
-    desk = RunDesk(run, "0")
-    every["review: tree and queue"] = "-", in_python(lambda _: (desk.tracks(), desk.queue()))
-    item, fix = desk.queue()[0], run.corrections()
-    answer = in_python(lambda _: (fix.accept(item.track_id, item.frame), desk.tracks(), desk.queue()))
+    backend = RunBackend(run, "0")
+    every["review: tree and queue"] = "-", in_python(lambda _: (backend.tracks(), backend.queue()))
+    item, fix = run.corrections().queue(1).iloc[0], run.corrections()
+    answer = in_python(lambda _: (fix.accept(item.track_id, item.frame), backend.tracks(), backend.queue()))
     every["review: an answer"] = "-", answer
     every["table(), corrected"] = "-", in_python(lambda _: run.table())
     (path / "corrections-0.sqlite").unlink()

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from streamtrack.frames import Frame as Frame
     from streamtrack.linking.linker import Linker as Linker
     from streamtrack.microscope.attachment import attach as attach
+    from streamtrack.opening import open_run as open_run
     from streamtrack.pipeline.live import Live as Live
-    from streamtrack.runs.reader import open_run as open_run
     from streamtrack.settings import Settings as Settings
     from streamtrack.tracker import Tracker as Tracker
     from streamtrack.updates import Update as Update
@@ -46,7 +46,7 @@ _MODULES = {
     "Update": "updates",
     "attach": "microscope.attachment",
     "export": "analysis.export",
-    "open_run": "runs.reader",
+    "open_run": "opening",
     "track": "api",
 }
 __all__ = list(_MODULES)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from streamtrack.errors import require_extra
+from streamtrack.opening import open_run
 from streamtrack.pipeline.grading import log_doubts
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Handlers, OnUpdate, Session
-from streamtrack.runs.reader import Run, open_run
+from streamtrack.runs.reader import Run
 
 
 def track(

@@ -87,7 +87,7 @@ def draw_one_cell(subject, port, browser):
     with server.serving(subject, port) as address:
         assert urllib.request.urlopen(address).status == 200
         if subject.page == "annotate":
-            subject.desk("0").edit(
+            subject.backend("0").edit(
                 b'{"do":"draw","kind":"box","frame":0,"y_px":50,"x_px":50,"width_px":20,"height_px":20}', 0
             )
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamtrack.columns import Bools, Ints, ranks_within, stable_order, where
+from streamtrack.gaps import GapEnds, bridge
 from streamtrack.linking.nodes import NONE, Nodes
 from streamtrack.updates import Rows
 
@@ -34,41 +35,40 @@ def rows_after(nodes: Nodes, frontier: int) -> Rows:
     )
     if len(after_gap):
         place = where(estimated)
-        bridge = order[place] - len(seen)
+        in_bridging = order[place] - len(seen)
         for name in ("parent_id", "centre_px", "covariance_px2", "detections", "estimated", "confidence"):
-            getattr(rows, name)[place] = getattr(bridging, name).take(bridge, axis=0)
+            getattr(rows, name)[place] = getattr(bridging, name).take(in_bridging, axis=0)
     return rows
 
 
 def _bridge(nodes: Nodes, after_gap: Ints, frontier: int) -> Rows:
-    """Interpolate without the drift. Across a division, the mother stays put until a daughter is seen."""
+    """The estimated rows of the gaps before these nodes. A mother's track goes on until a daughter is seen."""
     missed = nodes.frame[after_gap] - nodes.frame[nodes.before[after_gap]] - 1
-    owner = later = after_gap.repeat(missed)
-    like = earlier = nodes.before[later]
+    later = after_gap.repeat(missed)
+    earlier = nodes.before[later]
     frame = nodes.frame[earlier] + 1 + ranks_within(missed)
-    wanted, sister, began = frame > frontier, nodes.sister[later], nodes.tick[earlier]
-    last = nodes.frame.searchsorted(frame, "right") - 1
-    tick = nodes.tick[last]
-    if np.count_nonzero(nodes.frame[last] != frame):  # no node tells the time of a blank frame
+    last_in_frame = nodes.frame.searchsorted(frame, "right") - 1
+    tick = nodes.tick[last_in_frame]
+    if np.count_nonzero(nodes.frame[last_in_frame] != frame):  # no node tells the time of a blank frame
         tick = np.interp(frame, nodes.frame, nodes.tick)
-    share = (tick - began) / (nodes.tick[later] - began)
-    if np.count_nonzero(born := sister != NONE):
-        mothers = born & (frame < nodes.frame[sister])
-        # Daughters part at once, so one that was missed was already most of the way to where she is next seen.
-        share[born] = 0.9
-        share[mothers] = 0
-        owner = np.where(mothers, earlier, later)
-        # A daughter is not half her mother's shape, so only a link blends the two.
-        like = np.where(born, owner, earlier)
-        wanted &= ~mothers | (later < sister)
-    drift = nodes.centre_px.take(last, axis=0) - nodes.position_px.take(last, axis=0)
-    start, shape = nodes.position_px.take(earlier, axis=0), nodes.covariance_px2.take(like, axis=0)
+    drift_px = nodes.centre_px.take(last_in_frame, axis=0) - nodes.position_px.take(last_in_frame, axis=0)
+
+    sister = nodes.sister[later]
+    holds_division = sister != NONE
+    is_mother = holds_division & (frame < nodes.frame[sister])
+    is_daughter = holds_division & ~is_mother
+    owner = np.where(is_mother, earlier, later)
+    # Both daughters' gaps hold the mother's rows, which are wanted only once.
+    wanted = (frame > frontier) & (~is_mother | (later < sister))
+    centre_px, covariance_px2 = bridge(
+        _gap_ends(nodes, earlier), _gap_ends(nodes, later), tick, drift_px, is_mother, is_daughter
+    )
     rows = Rows(
         frame=frame,
         track_id=nodes.track_id[owner],
         parent_id=nodes.parent_id[owner],
-        centre_px=start + share[:, None] * (nodes.position_px.take(later, axis=0) - start) + drift,
-        covariance_px2=shape + share[:, None, None] * (nodes.covariance_px2.take(owner, axis=0) - shape),
+        centre_px=centre_px,
+        covariance_px2=covariance_px2,
         detections=np.full((len(frame), 2), NONE),
         estimated=np.ones(len(frame), bool),
         confidence=nodes.confidence[later],
@@ -79,6 +79,10 @@ def _bridge(nodes: Nodes, after_gap: Ints, frontier: int) -> Rows:
         row = later.searchsorted(hosts, "right") - nodes.frame[hosts] + nodes.frame[absorbed][:, None]
         _fill(rows, nodes, absorbed, row, hosts[:, 1] != NONE)
     return rows[wanted]
+
+
+def _gap_ends(nodes: Nodes, index: Ints) -> GapEnds:
+    return GapEnds(nodes.tick[index], nodes.position_px.take(index, axis=0), nodes.covariance_px2.take(index, axis=0))
 
 
 def _fill(rows: Rows, nodes: Nodes, absorbed: Ints, row: Ints, merged: Bools) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 import filelock
 import numpy as np
 
-from streamtrack.columns import Array
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
@@ -27,24 +26,35 @@ LOCK = ".annotating.lock"
 
 
 class AnnotationFolder:
-    def __init__(self, path: Path, footage: Footage, first: Array, copier: ThreadPoolExecutor) -> None:
-        self.path, self.journal, self.shape = path, Journal(path / JOURNAL, Drawn), (first.shape[0], first.shape[1])
-        self.footage, self.length = footage, footage.description.planned or footage.description.available
-        self._copier, self._copies, self._lock = copier, dict[int, Future[None]](), threading.Lock()
-        self.annotated, self.unfinished = 0, list[int]()
-        """How many frames have cells, and those of them that do not count."""
+    """An open folder of annotations. `opened` makes one."""
+
+    def __init__(self, path: Path, footage: Footage, shape: tuple[int, int], copier: ThreadPoolExecutor) -> None:
+        self.path = path
+        self.footage = footage
+        self.shape = shape
+        self.length = footage.description.planned or footage.description.available
+        self.journal = Journal(path / JOURNAL, Drawn)
+        self.annotated_count = 0
+        """How many frames have cells."""
+        self.unfinished_frames: list[int] = []
+        """The frames that have some of their cells but not all, and so do not count."""
+        self._copier = copier
+        self._copies: dict[int, Future[None]] = {}
         self._write_error: OSError | None = None
+        self._lock = threading.Lock()
 
     def tracks(self) -> dict[int, Drawn]:
-        return {name: track for name, track in sorted(self.journal.read().tracks.items()) if track}
+        """The tracks as they now stand, in the order of their ids."""
+        return {track_id: track for track_id, track in sorted(self.journal.read().tracks.items()) if track}
 
     def publish(self) -> None:
-        """Writes the layout as the journal now stands. The pictures of newly annotated frames follow."""
+        """Write CTMC's files as the journal now stands. The pictures of newly annotated frames follow in a thread."""
         with self._lock:
             tracks = self.tracks()
             cells = _cells(tracks)
-            table = tracks_of(cells, {name: track.parent for name, track in tracks.items()})
-            name, unfinished = self.path.resolve().name, unfinished_frames(tracks)
+            table = tracks_of(cells, {track_id: track.parent for track_id, track in tracks.items()})
+            unfinished = unfinished_frames(tracks)
+            name = self.path.resolve().name
             truth = GroundTruth(name, self.length, self.shape, cells, table, partial=True, unfinished=unfinished)
             try:
                 write_ctmc(truth, self.path)
@@ -52,36 +62,45 @@ class AnnotationFolder:
             except OSError as error:  # the edit itself is safe in the journal
                 self._write_error = error
             frames = np.unique(cells.frame).tolist()
-            self.annotated, self.unfinished = len(frames), unfinished.tolist()
+            self.annotated_count = len(frames)
+            self.unfinished_frames = unfinished.tolist()
             for frame in frames:
                 copy = self._copies.get(frame)
                 if copy is None or (copy.done() and copy.exception()):
                     self._copies[frame] = self._copier.submit(self._copy, frame)
 
-    def copying(self) -> int:
+    def copies_waiting(self) -> int:
+        """How many annotated frames have yet to be copied into the folder."""
         return sum(not copy.done() for copy in list(self._copies.values()))
 
     def trouble(self) -> str:
         """Why the folder lags behind the journal, or nothing if it does not."""
         if self._write_error:
             return f"The files for training could not be written to {self.path}: {self._write_error}"
-        errors = (copy.exception() for copy in list(self._copies.values()) if copy.done())
-        return next((f"A frame could not be copied to {self.path}: {error}" for error in errors if error), "")
+        for copy in list(self._copies.values()):
+            if copy.done() and copy.exception():
+                return f"A frame could not be copied to {self.path}: {copy.exception()}"
+        return ""
 
     def _copy(self, frame: int) -> None:
-        if not picture_file(self.path, frame).exists() and (image := self.footage.image(frame)) is not None:
+        if picture_file(self.path, frame).exists():
+            return
+        image = self.footage.image(frame)
+        if image is not None:
             write_picture(self.path, frame, image)
 
 
 @contextlib.contextmanager
-def opened(path: Path, footage: Footage, facts: Mapping[str, Any]) -> Iterator[AnnotationFolder]:
-    """Makes the folder, or goes on with it. On leaving, it waits for the pictures."""
-    first = footage.first_image()
-    if first.ndim != 2:
+def opened(path: Path, footage: Footage, header: Mapping[str, Any]) -> Iterator[AnnotationFolder]:
+    """Make the folder, with this header in its journal, or go on with it. On leaving, it waits for the pictures."""
+    first_image = footage.first_image()
+    if first_image.ndim != 2:
         raise StreamtrackError("Annotations are in 2D, and this movie has z planes. Choose with --z.")
     if path.is_file() or (not (path / JOURNAL).exists() and any(path.glob("[!.]*"))):
         raise StreamtrackError(f"{path} exists and was not made by annotate. Choose a new folder with -o.")
     path.mkdir(parents=True, exist_ok=True)
+    height, width = first_image.shape
+    checksum = zlib.crc32(first_image.tobytes())
     with contextlib.ExitStack() as cleanup:
         try:
             cleanup.enter_context(filelock.FileLock(path / LOCK, timeout=0))
@@ -90,24 +109,26 @@ def opened(path: Path, footage: Footage, facts: Mapping[str, Any]) -> Iterator[A
                 f"{path} is being annotated already. Use the address that the other command printed."
             ) from None
         with ThreadPoolExecutor(1, "copier") as copier:
-            folder, checksum = AnnotationFolder(path, footage, first, copier), zlib.crc32(first.tobytes())
-            if folder.journal.begin({"checksum": checksum, **facts}).facts["checksum"] != checksum:
+            folder = AnnotationFolder(path, footage, (height, width), copier)
+            history = folder.journal.begin({"checksum": checksum, **header})
+            if history.header["checksum"] != checksum:
                 raise StreamtrackError(
                     f"{path} annotates another movie, position or channel. Go on with: streamtrack annotate {path}. "
                     "Or choose a new folder with -o."
                 )
             yield folder
-        if trouble := folder.trouble():
+        trouble = folder.trouble()
+        if trouble:
             raise StreamtrackError(f"{trouble}. Your edits are saved. Run the same command again to finish the folder.")
 
 
 def _cells(tracks: Mapping[int, Drawn]) -> Cells:
+    """One cell for each frame of each track, between its key frames too."""
     if not tracks:
         return Cells.none()
-    counts, shapes = (
-        [len(track.shapes) for track in tracks.values()],
-        np.vstack([own.shapes for own in tracks.values()]),
-    )
+    counts = [len(track.shapes) for track in tracks.values()]
+    shapes = np.vstack([track.shapes for track in tracks.values()])
     kinds = np.repeat([KINDS.index(track.kind) for track in tracks.values()], counts)
-    covariance = covariance_from_axes(*shapes[:, 3:].T)
-    return Cells(shapes[:, 0].astype(np.int64), np.repeat(list(tracks), counts), shapes[:, 1:3], covariance, kinds)
+    frames = shapes[:, 0].astype(np.int64)
+    covariances_px2 = covariance_from_axes(*shapes[:, 3:].T)
+    return Cells(frames, np.repeat(list(tracks), counts), shapes[:, 1:3], covariances_px2, kinds)

@@ -1,33 +1,28 @@
-"""For a doubtful decision, the few edits that would put it right if it is wrong."""
+"""For a question of the queue, the few edits that would put it right if the tracker is wrong."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamtrack.columns import Floats
 from streamtrack.ellipses import ellipse_area
 from streamtrack.errors import StreamtrackError
+from streamtrack.review.steps import Seen, Step, distance_px, steps_around
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.editor import Corrections, Trial, frames_in_words
 from streamtrack.runs.corrections.overlay import Record
-from streamtrack.updates import Rows
 
 REACH_FRAMES = 6
 REACH_DIAMETERS = 3.0
-"""A fix involves only cells this near to the doubtful one."""
+"""A fix involves only cells this near to the one that is asked about."""
 STRIP_FRAMES = 3
 """The film strip shows this many frames to each side. Only a track that it shows whole is offered for deletion."""
 LONGEST_SPAN_FRAMES = 60
 """Of a split or a merge that is offered."""
 AREA_STEP = 1.25
 """An outline that grows or shrinks by this factor in one step may have taken in a second cell, or released it."""
-GAP_SIDES = 0.2
-"""What a frame of a gap counts as, in sides of a square with the cell's area."""
-FLOW_CELLS = 8
 KEYS = {
     "join": ["1", "2"],
     "divide": ["3", "4"],
@@ -41,6 +36,10 @@ KEYS = {
     "delete": ["DELETE"],
 }
 """A key means the same kind of fix on every item. A second key is for the second best. Capitals stand for Shift."""
+UNTRIED_KINDS = ("split", "merge", "earlier", "later")
+"""These are slow to try, and are offered only where they fit."""
+PageEdit = dict[str, Any]
+"""An edit as the page sends it: the name of a method of `Corrections` under "do", and that method's arguments."""
 
 
 class Fix(NamedTuple):
@@ -48,71 +47,46 @@ class Fix(NamedTuple):
 
     key: str
     words: str
-    edit: dict[str, Any]
-    """As the page would send it: the name of a method of `Corrections` under "do", and its arguments."""
+    edit: PageEdit
     others: list[int]
     """The further tracks that it involves."""
 
 
-class Offer(NamedTuple):
+class _Offer(NamedTuple):
     """A fix that has yet to be checked and given a key. Within a kind, the lowest cost comes first."""
 
     kind: str
     cost: float
     words: str
-    edit: dict[str, Any]
+    edit: PageEdit
     others: list[int]
 
 
-class Sighting(NamedTuple):
-    """A track's nearest row on one side of the doubtful step."""
-
-    track: int
-    frame: int
-    centre_px: Floats
-    area_px: float
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """How one cell crosses from the frames before the doubt to those from it on. A loose end has only one side."""
-
-    before: Sighting | None
-    after: Sighting | None
-    is_birth: bool = False
-
-    @property
-    def track(self) -> int:
-        """The track to name in an edit of this step."""
-        sighting = self.after or self.before
-        assert sighting
-        return sighting.track
-
-
-def apply(corrections: Corrections, edit: dict[str, Any]) -> int | None:
-    """Make an edit that is given as the page sends it."""
+def apply(corrections: Corrections, edit: PageEdit) -> int | None:
+    """Make an edit that is given as the page sends it. Returns the id of the track that results, if there is one."""
     arguments = {name: value for name, value in edit.items() if name != "do"}
-    made: int | None = getattr(corrections, edit["do"])(**arguments)
-    return made
+    track_id: int | None = getattr(corrections, edit["do"])(**arguments)
+    return track_id
 
 
 def fixes_for(position: CorrectedPosition, records: Sequence[Record], kind: str, track: int, frame: int) -> list[Fix]:
-    """The answers to one item of the queue, other than that it is right. Each of them can be made."""
+    """The answers to one question of the queue, other than that it is right."""
     by_kind = defaultdict(list)
     for offer in _Neighbourhood(position, records, track, frame).offers(kind):
         by_kind[offer.kind].append(offer)
     trial = Trial(position)
     fixes = []
-    for name, keys in KEYS.items():
-        offers = {str(offer.edit): offer for offer in sorted(by_kind[name], key=lambda offer: offer.cost)}
-        possible = (offer for offer in offers.values() if _is_possible(trial, offer))
+    for fix_kind, keys in KEYS.items():
+        cheapest_first = sorted(by_kind[fix_kind], key=lambda offer: offer.cost)
+        distinct = {str(offer.edit): offer for offer in cheapest_first}
+        possible = (offer for offer in distinct.values() if _is_possible(trial, offer))
         for key, offer in zip(keys, possible, strict=False):
             fixes.append(Fix(key, offer.words, offer.edit, offer.others))
     return fixes
 
 
-def _is_possible(trial: Trial, offer: Offer) -> bool:
-    if offer.kind in ("split", "merge", "earlier", "later"):  # slow to try, and offered only where they fit
+def _is_possible(trial: Trial, offer: _Offer) -> bool:
+    if offer.kind in UNTRIED_KINDS:
         return True
     try:
         apply(trial, offer.edit)
@@ -122,128 +96,106 @@ def _is_possible(trial: Trial, offer: Offer) -> bool:
 
 
 class _Neighbourhood:
-    """The cells around one track, as they cross into one frame."""
+    """The cells around one track as they cross into one frame, and the fixes that they allow."""
 
     def __init__(self, position: CorrectedPosition, records: Sequence[Record], track: int, frame: int) -> None:
         self._position = position
         self._track = track
         self._frame = frame
-        self._frontier: int = position.metadata().frontier
+        self._frontier = position.metadata().frontier
         self._records = {record.track_id: record for record in records}
         self._mothers = {record.parent_id for record in records}
         self._reach_px = REACH_DIAMETERS * position.scale_px(frame)
-        self._rows = position.rows(max(0, frame - REACH_FRAMES), min(frame + REACH_FRAMES, self._frontier + 1))
 
-    def offers(self, kind: str) -> Iterator[Offer]:
-        """Every fix that fits the picture, for a doubt of this kind."""
-        steps = self._steps()
+    def offers(self, kind: str) -> Iterator[_Offer]:
+        """Every fix that fits the picture, for a question of this kind."""
         record = self._records.get(self._track)
-        if kind == "division" and record:
-            doubted = [
-                step for step in steps if step.is_birth and step.before and step.before.track == record.parent_id
-            ]
-        else:
-            doubted = [step for step in steps if step.track == self._track]
-        others = [step for step in steps if step not in doubted]
-        for step in doubted:
-            for other in others:
-                yield from self._exchanges(step, other)
-                yield from self._divisions(step, other, others)
-                yield from self._divisions(other, step, others)
-                yield from self._mendings(step, other)
-        if record and doubted:
-            yield from self._of_division(record, doubted) if kind == "division" else self._of_track(record, kind)
-
-    def _steps(self) -> list[Step]:
-        """Those of the cells within reach. Their earlier places are moved along with the local flow."""
-        rows = self._rows[~self._rows.estimated | (self._rows.detections[:, 0] >= 0)]
-        rows = rows[np.isin(rows.track_id, list(self._records))]
-        doubted = rows[rows.track_id == self._track]
-        if not len(doubted):
-            return []
-        centre = doubted.centre_px[np.abs(doubted.frame - self._frame + 0.25).argmin()]
-        near = rows.track_id[np.linalg.norm(rows.centre_px - centre, axis=1) < 2 * self._reach_px]
-        rows = rows[np.isin(rows.track_id, near)]
-        before = _sightings(rows[rows.frame < self._frame])
-        after = _sightings(rows[rows.frame >= self._frame][::-1])
-        flow_px = _local_flow(before, after, centre)
-        for sightings in (before, after):
-            for name, seen in sightings.items():
-                sightings[name] = seen._replace(centre_px=seen.centre_px + (self._frame - seen.frame) * flow_px)
-        steps = []
-        for name in sorted({*before, *after}):
-            record = self._records[name]
-            if name in before and name in after:
-                steps.append(Step(before[name], after[name]))
-            elif name in before and self._last(name) < self._frame and name not in self._mothers:
-                steps.append(Step(before[name], None))
-            elif name in after and record.parent_id in before and record.first_frame <= self._frame:
-                steps.append(Step(before[record.parent_id], after[name], is_birth=True))
-            elif name in after and record.first_frame >= self._frame and not record.parent_id:
-                steps.append(Step(None, after[name]))
-        return steps
-
-    def _exchanges(self, step: Step, other: Step) -> Iterator[Offer]:
-        """The two cells get each other's past."""
-        links = [(a.before, b.after, a.is_birth) for a, b in ((other, step), (step, other)) if a.before and b.after]
-        lengths = [_distance(before, after) for before, after, _ in links]
-        if not links or min(lengths) > self._reach_px:
+        if not record:
             return
-        words = ", and ".join(
-            f"{self._named(after)} {'is born from' if is_birth else 'comes from'} {self._named(before)}"
-            for before, after, is_birth in links
-        )
-        edit = {"do": "swap", "track": step.track, "other": other.track, "frame": self._frame}
-        involved = [sighting.track for sighting in (other.before, other.after) if sighting]
-        if other.before and other.after:
-            yield Offer("swap", float(np.mean(lengths)), f"Swap: {words}", edit, involved)
+        start = max(0, self._frame - REACH_FRAMES)
+        stop = min(self._frame + REACH_FRAMES, self._frontier + 1)
+        rows = self._position.rows(start, stop)
+        steps = steps_around(rows, self._records, self._track, self._frame, 2 * self._reach_px)
+        if kind == "division":
+            asked = [step for step in steps if step.is_birth and step.before and step.before.track == record.parent_id]
         else:
-            yield Offer("join", lengths[0], f"Join: {words}", edit, involved)
+            asked = [step for step in steps if step.track == self._track]
+        neighbours = [step for step in steps if step not in asked]
+        starts = [step.after for step in neighbours if step.after and not step.before]
+        for step in asked:
+            for neighbour in neighbours:
+                yield from self._exchanges(step, neighbour)
+                yield from self._divisions(step, neighbour, starts)
+                yield from self._divisions(neighbour, step, starts)
+                yield from self._outline_fixes(step, neighbour)
+        if asked and kind == "division":
+            yield from self._of_division(record, asked)
+        elif asked:
+            yield from self._of_track(record, kind)
 
-    def _divisions(self, mother: Step, daughter: Step, others: list[Step]) -> Iterator[Offer]:
+    def _exchanges(self, step: Step, neighbour: Step) -> Iterator[_Offer]:
+        """The two cells get each other's past. That is a join if the neighbour has only one side, and else a swap."""
+        lengths_px = []
+        phrases = []
+        for past, future in ((neighbour, step), (step, neighbour)):
+            if past.before and future.after:
+                lengths_px.append(distance_px(past.before, future.after))
+                relation = "is born from" if past.is_birth else "comes from"
+                phrases.append(f"{self._named(future.after)} {relation} {self._named(past.before)}")
+        if not lengths_px or min(lengths_px) > self._reach_px:
+            return
+        words = ", and ".join(phrases)
+        edit = {"do": "swap", "track": step.track, "other": neighbour.track, "frame": self._frame}
+        involved = [seen.track for seen in (neighbour.before, neighbour.after) if seen]
+        if neighbour.before and neighbour.after:
+            yield _Offer("swap", float(np.mean(lengths_px)), f"Swap: {words}", edit, involved)
+        else:
+            yield _Offer("join", lengths_px[0], f"Join: {words}", edit, involved)
+
+    def _divisions(self, mother: Step, daughter: Step, starts: list[Seen]) -> Iterator[_Offer]:
         """One cell is the mother of the other, and of her own later part or else of a track that starts nearby."""
         if not mother.before or mother.is_birth or not daughter.after:
             return
         edit = {"do": "divide", "mother": mother.before.track, "daughter": daughter.track, "frame": self._frame}
-        sisters = [mother.after] if mother.after else [s.after for s in others if s.after and not s.before]
-        for sister in sisters:
-            middle = (sister.centre_px + daughter.after.centre_px) / 2
-            cost = math.dist(mother.before.centre_px, middle) + _distance(sister, daughter.after) / 2
+        for sister in [mother.after] if mother.after else starts:
+            middle_px = (sister.centre_px + daughter.after.centre_px) / 2
+            cost = math.dist(mother.before.centre_px, middle_px) + distance_px(sister, daughter.after) / 2
             if sister is daughter.after or cost > self._reach_px:
                 continue
             involved = [mother.before.track, daughter.track, sister.track]
             if mother.after:
                 words = f"Division: {daughter.track} is born from {mother.track}"
-                yield Offer("divide", cost, words, edit, involved)
+                yield _Offer("divide", cost, words, edit, involved)
             else:
                 first, second = sorted(involved[1:])
                 words = f"Division: {first} and {second} are born from {mother.track}"
-                yield Offer("divide", cost, words, edit | {"daughter": first, "sister": second}, involved)
+                yield _Offer("divide", cost, words, edit | {"daughter": first, "sister": second}, involved)
 
-    def _mendings(self, step: Step, other: Step) -> Iterator[Offer]:
+    def _outline_fixes(self, step: Step, neighbour: Step) -> Iterator[_Offer]:
         """A track that ends or starts beside another was hidden in its outline, or is a piece of it."""
-        if (step.before and step.after) or not other.before or not other.after or other.is_birth:
+        if (step.before and step.after) or not neighbour.before or not neighbour.after or neighbour.is_birth:
             return
-        loose = step.before or step.after
-        assert loose
-        distance = _distance(loose, other.after if step.before else other.before)
-        if distance > self._reach_px / 2:
+        loose_end = step.before or step.after
+        assert loose_end
+        cost = distance_px(loose_end, neighbour.after if step.before else neighbour.before)
+        if cost > self._reach_px / 2:
             return
-        growth = other.after.area_px / other.before.area_px
+        growth = neighbour.after.area_px / neighbour.before.area_px
         if step.before and growth > AREA_STEP:
-            yield from self._split(other.track, other.after.frame, 1, distance)
+            yield from self._split(neighbour.track, neighbour.after.frame, 1, cost)
         elif step.after and growth < 1 / AREA_STEP:
-            yield from self._split(other.track, other.before.frame, -1, distance)
-        yield from self._merge(other.track, loose.track, distance)
+            yield from self._split(neighbour.track, neighbour.before.frame, -1, cost)
+        yield from self._merge(neighbour.track, loose_end.track, cost)
 
-    def _of_division(self, daughter: Record, births: list[Step]) -> Iterator[Offer]:
+    def _of_division(self, daughter: Record, births: list[Step]) -> Iterator[_Offer]:
+        """The division did not happen, or happened in another frame."""
         mother = daughter.parent_id
         birth = daughter.first_frame
         for step in births:
             assert step.before and step.after
             edit = {"do": "join", "track": mother, "later": step.track}
             words = f"No division: {mother} goes on as {step.track}"
-            yield Offer("join", _distance(step.before, step.after), words, edit, [])
+            yield _Offer("join", distance_px(step.before, step.after), words, edit, [])
         if len(births) != 2:
             return
         brief, lasting = sorted((step.track for step in births), key=self._last)
@@ -252,76 +204,56 @@ class _Neighbourhood:
         yield from self._split(mother, birth - 1, -1, 0)
         move = {"do": "move_division", "track": mother}
         if birth - 1 > self._records[mother].first_frame + 1:
-            yield Offer("earlier", 0, "It divides a frame earlier", move | {"frame": birth - 1}, [])
+            yield _Offer("earlier", 0, "It divides a frame earlier", move | {"frame": birth - 1}, [])
         if birth < self._last(brief):
-            yield Offer("later", 0, "It divides a frame later", move | {"frame": birth + 1}, [])
+            yield _Offer("later", 0, "It divides a frame later", move | {"frame": birth + 1}, [])
 
-    def _of_track(self, record: Record, kind: str) -> Iterator[Offer]:
-        name = record.track_id
+    def _of_track(self, record: Record, kind: str) -> Iterator[_Offer]:
+        """The fixes that involve no other track."""
+        track = record.track_id
         if kind == "link":
-            yield Offer(
-                "cut", 0, "Two different cells: cut here", {"do": "cut", "track": name, "frame": self._frame}, []
-            )
-        if kind == "end":
-            words, reason = ("It did not die", "lost") if record.end_reason == "died" else ("It died", "died")
-            yield Offer("fate", 0, words, {"do": "set_end", "track": name, "reason": reason}, [])
-        is_shown_whole = max(self._frame - record.first_frame, self._last(name) - self._frame) <= STRIP_FRAMES
-        if is_shown_whole and record.last_frame is not None and name not in self._mothers:
-            yield Offer("delete", 0, f"No cell: delete {name}", {"do": "delete", "track": name}, [])
+            cut = {"do": "cut", "track": track, "frame": self._frame}
+            yield _Offer("cut", 0, "Two different cells: cut here", cut, [])
+        if kind == "end" and record.end_reason == "died":
+            yield _Offer("fate", 0, "It did not die", {"do": "set_end", "track": track, "reason": "lost"}, [])
+        elif kind == "end":
+            yield _Offer("fate", 0, "It died", {"do": "set_end", "track": track, "reason": "died"}, [])
+        is_shown_whole = max(self._frame - record.first_frame, self._last(track) - self._frame) <= STRIP_FRAMES
+        if is_shown_whole and record.last_frame is not None and track not in self._mothers:
+            delete = {"do": "delete", "track": track, "undo_division": True}
+            yield _Offer("delete", 0, f"No cell: delete {track}", delete, [])
 
-    def _split(self, name: int, frame: int, direction: int, cost: float) -> Iterator[Offer]:
-        """Split from this frame, forwards or backwards, for as long as the outline stays large."""
+    def _split(self, track: int, frame: int, direction: int, cost: float) -> Iterator[_Offer]:
+        """Split from this frame, forwards (1) or backwards (-1), for as long as the outline stays large."""
         first, last = sorted([frame, frame + direction * LONGEST_SPAN_FRAMES])
         rows = self._position.rows(max(0, first), min(last, self._frontier) + 1)
-        rows = rows[(rows.track_id == name) & ~rows.estimated][::direction]
-        areas = ellipse_area(rows.covariance_px2)
-        (drops,) = np.nonzero(areas[:-1] > AREA_STEP * areas[1:])
+        rows = rows[(rows.track_id == track) & ~rows.estimated][::direction]
+        areas_px = ellipse_area(rows.covariance_px2)
+        (drops,) = np.nonzero(areas_px[:-1] > AREA_STEP * areas_px[1:])
         if len(drops):
             until = int(rows.frame[drops[0]])
-        elif direction > 0 and len(rows) and self._last(name) <= last:
+        elif direction > 0 and len(rows) and self._last(track) <= last:
             until = int(rows.frame[-1])
         else:
             return
-        edit = {"do": "split", "track": name, "frame": frame, "until": until}
-        yield Offer("split", cost, f"Split: {name} is two cells in {frames_in_words(frame, until)}", edit, [name])
+        edit = {"do": "split", "track": track, "frame": frame, "until": until}
+        yield _Offer("split", cost, f"Split: {track} is two cells in {frames_in_words(frame, until)}", edit, [track])
 
-    def _merge(self, name: int, piece: int, cost: float) -> Iterator[Offer]:
+    def _merge(self, track: int, piece: int, cost: float) -> Iterator[_Offer]:
         """Merge a brief track into another, over all the frames that they share."""
-        first = max(self._records[track].first_frame for track in (name, piece))
-        last = min(self._last(name), self._last(piece))
+        first = max(self._records[track].first_frame, self._records[piece].first_frame)
+        last = min(self._last(track), self._last(piece))
         if first <= last and self._last(piece) - self._records[piece].first_frame < LONGEST_SPAN_FRAMES:
-            edit = {"do": "merge", "track": name, "other": piece, "frame": first, "until": last}
-            words = f"Merge: {piece} is a piece of {name} in {frames_in_words(first, last)}"
-            yield Offer("merge", cost, words, edit, [name])
+            edit = {"do": "merge", "track": track, "other": piece, "frame": first, "until": last}
+            words = f"Merge: {piece} is a piece of {track} in {frames_in_words(first, last)}"
+            yield _Offer("merge", cost, words, edit, [track])
 
-    def _named(self, sighting: Sighting) -> str:
+    def _named(self, seen: Seen) -> str:
         """A track's id, and the frame to look in if the strip does not reach it."""
-        is_shown = abs(sighting.frame - self._frame) <= STRIP_FRAMES
-        return f"{sighting.track}" if is_shown else f"{sighting.track} of frame {sighting.frame}"
+        is_shown = abs(seen.frame - self._frame) <= STRIP_FRAMES
+        return f"{seen.track}" if is_shown else f"{seen.track} of frame {seen.frame}"
 
-    def _last(self, name: int) -> int:
-        last = self._records[name].last_frame
-        return self._frontier if last is None else last
-
-
-def _sightings(rows: Rows) -> dict[int, Sighting]:
-    """For each track, the row that comes last in `rows`."""
-    columns = rows.track_id.tolist(), rows.frame.tolist(), rows.centre_px, ellipse_area(rows.covariance_px2).tolist()
-    return {sighting.track: sighting for sighting in map(Sighting._make, zip(*columns, strict=True))}
-
-
-def _local_flow(before: dict[int, Sighting], after: dict[int, Sighting], centre_px: Floats) -> Floats:
-    """The median step in one frame of the cells nearest to a place. It is zero where they are too few to tell."""
-    continuing = sorted(before.keys() & after.keys(), key=lambda name: math.dist(after[name].centre_px, centre_px))
-    steps = [
-        (after[name].centre_px - before[name].centre_px) / (after[name].frame - before[name].frame)
-        for name in continuing[:FLOW_CELLS]
-    ]
-    return np.asarray(np.median(steps, axis=0)) if len(steps) > 2 else np.zeros_like(centre_px)
-
-
-def _distance(one: Sighting, other: Sighting) -> float:
-    """How far apart two sightings are. Frames in which a cell would have gone unseen add to it."""
-    unseen_frames = max(0, abs(one.frame - other.frame) - 1)
-    side_px = float(one.area_px ** (1 / len(one.centre_px)))
-    return math.dist(one.centre_px, other.centre_px) + GAP_SIDES * side_px * unseen_frames
+    def _last(self, track: int) -> int:
+        """A track's last committed frame."""
+        last_frame = self._records[track].last_frame
+        return self._frontier if last_frame is None else last_frame

@@ -9,7 +9,7 @@ import mimetypes
 import secrets
 import threading
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any
 
 import flask
 import pydantic
@@ -17,13 +17,13 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.review import pictures
-from streamtrack.review.backend import Asked, Desk, Subject, Whole, family_tree, life_of
-from streamtrack.review.run_backend import RunDesk
+from streamtrack.review.backend import Subject
+from streamtrack.review.routes import routes_for
 from streamtrack.runs.corrections.journal import Outdated
 
 LOOPBACK = ("127.0.0.1", "localhost")
-MOST_BYTES, MOST_FRAMES = 16_384, 64
+MOST_BYTES = 16_384
+"""Of a request's body."""
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -31,39 +31,11 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-Model = TypeVar("Model", bound=Asked)
-
-
-class At(Asked):
-    position: str
-
-
-class Plane(At):
-    channel: str
-    frame: Whole
-
-
-class Picture(Plane, pictures.Window):
-    pass
-
-
-class Stretch(At):
-    start: Whole
-    count: Annotated[int, pydantic.Field(ge=1, le=MOST_FRAMES)]
-
-
-class Numbered(At):
-    number: Whole
-
-
-class Item(Numbered):
-    kind: Literal["division", "link", "start", "end"]
-    frame: Whole
 
 
 @contextlib.contextmanager
 def serving(subject: Subject, port: int = 0) -> Iterator[str]:
-    """Yields the address. With port 0 any free one is taken."""
+    """Serve a subject's page in a thread, and yield its address. With port 0 any free one is taken."""
     token = secrets.token_urlsafe(18)
     # A film strip always asks for more than it serves at once.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -79,18 +51,19 @@ def serving(subject: Subject, port: int = 0) -> Iterator[str]:
         yield f"http://{LOOPBACK[0]}:{server.effective_port}/{token}/"
     finally:
         server.task_dispatcher.shutdown()  # waits for an edit that is under way
-        server.trigger.pull_trigger(lambda: [own.close() for own in list(server._map.values())])
+        server.trigger.pull_trigger(lambda: [connection.close() for connection in list(server._map.values())])
         thread.join(5)
 
 
 def application(subject: Subject, token: str) -> flask.Flask:
+    """The web application of a subject. It answers only under the token, and gives every error as JSON."""
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise, and modules would not load
     app = flask.Flask(__name__, template_folder=".", static_url_path=f"/{token}/static")
     app.config["MAX_CONTENT_LENGTH"] = MOST_BYTES
-    app.register_blueprint(_routes(subject), url_prefix=f"/{token}")
+    app.register_blueprint(routes_for(subject), url_prefix=f"/{token}")
 
     @app.before_request
-    def guard() -> None:
+    def refuse_strangers() -> None:
         request = flask.request
         # Any port will do, since a tunnel may give it another.
         if request.host.partition(":")[0] not in LOOPBACK:
@@ -105,7 +78,7 @@ def application(subject: Subject, token: str) -> flask.Flask:
             flask.abort(415, "Send JSON.")
 
     @app.after_request
-    def confine(response: flask.Response) -> flask.Response:
+    def add_security_headers(response: flask.Response) -> flask.Response:
         response.headers.update(HEADERS)
         return response
 
@@ -120,89 +93,10 @@ def application(subject: Subject, token: str) -> flask.Flask:
 
     @app.errorhandler(pydantic.ValidationError)
     def malformed(error: pydantic.ValidationError) -> Any:
-        problems = (f"{'.'.join(map(str, own['loc'])) or 'body'}: {own['msg']}" for own in error.errors()[:3])
+        problems = []
+        for problem in error.errors()[:3]:
+            field = ".".join(map(str, problem["loc"])) or "body"
+            problems.append(f"{field}: {problem['msg']}")
         return {"error": f"The request is malformed. {'; '.join(problems)}"}, 400
 
     return app
-
-
-def _routes(subject: Subject) -> flask.Blueprint:
-    routes = flask.Blueprint("routes", __name__)
-
-    def asked(model: type[Model]) -> Model:
-        return model.model_validate(flask.request.args.to_dict())
-
-    def desk(at: At) -> Desk:
-        if at.position not in subject.positions():
-            flask.abort(404, f"There is no position {at.position!r}.")
-        return subject.desk(at.position)
-
-    def reviewed(at: At) -> RunDesk:
-        return own if isinstance(own := desk(at), RunDesk) else flask.abort(404, "Annotations have no queue.")
-
-    @routes.get("/")
-    def page() -> Any:
-        return flask.render_template(f"{subject.page}.html", title=subject.title)
-
-    @routes.get("/positions")
-    def positions() -> Any:
-        return list(subject.positions())
-
-    @routes.get("/state")
-    def state() -> Any:
-        return desk(asked(At)).state()
-
-    @routes.get("/levels")
-    def levels() -> Any:
-        plane = desk(at := asked(Plane)).plane(at.channel, at.frame)
-        return [] if plane is None else pictures.levels(plane)
-
-    @routes.get("/picture")
-    def picture() -> Any:
-        if (plane := desk(at := asked(Picture)).plane(at.channel, at.frame)) is None:
-            return "", 204
-        file, kind, edges = pictures.encode(plane, at)
-        return file, {"Content-Type": kind, "X-Edges": ",".join(map(str, edges))}
-
-    @routes.get("/cells")
-    def cells() -> Any:
-        rows = desk(at := asked(Stretch)).cells(at.start, at.start + at.count)
-        return rows.astype("<f8").tobytes(), {"Content-Type": "application/octet-stream"}
-
-    @routes.get("/tree")
-    def tree() -> Any:
-        return family_tree(desk(at := asked(Numbered)).tracks(), at.number).tolist()
-
-    @routes.get("/queue")
-    def queue() -> Any:
-        return reviewed(asked(At)).queue()
-
-    @routes.get("/life")
-    def life() -> Any:
-        return life_of(desk(at := asked(Numbered)).tracks(), at.number)
-
-    @routes.get("/depths")
-    def depths() -> Any:
-        return reviewed(at := asked(Numbered)).depths(at.number)
-
-    @routes.get("/overview")
-    def overview() -> Any:
-        return subject.overview()
-
-    @routes.get("/fixes")
-    def fixes() -> Any:
-        return reviewed(at := asked(Item)).fixes(at.kind, at.number, at.frame)
-
-    @routes.post("/edit")
-    def edit() -> Any:
-        """`number` is the revision that the page has seen."""
-        return {"track": desk(at := asked(Numbered)).edit(flask.request.get_data(), at.number)}
-
-    @routes.post("/<any(undo, redo):step>")
-    def retrace(step: str) -> Any:
-        """`number` is the edit's."""
-        own = desk(at := asked(Numbered))
-        (own.undo if step == "undo" else own.redo)(at.number)
-        return {}
-
-    return routes

@@ -1,7 +1,6 @@
 """Reads a run, finished or not: all its positions as one."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from streamtrack.runs.corrections.editor import Corrections
+    from streamtrack.runs.corrections.outline_cutter import ReadImage
 
 EVENT_KINDS = ("division", "track_start", "track_end", "warning", "quality")
 EVENT_COLUMN_TYPES: dict[object, str] = {int | None: "Int64", float | None: "float64"}
@@ -31,35 +31,27 @@ EVENT_COLUMN_TYPES: dict[object, str] = {int | None: "Int64", float | None: "flo
 MOST_NAMED = 12
 
 
-def open_run(
-    path: Path | str,
-    position: str | None = None,
-    original: bool = False,
-    interval_min: float | None = None,
-    pixel_size_um: float | None = None,
-) -> "Run":
-    """Open the results of tracking, finished or not. `position` narrows them to one position.
-
-    Each call on the result shows the run as it stands at that moment. Rows and tracks are read with their corrections,
-    unless the `original` is asked for. An interval or a pixel size that is given here replaces the stored one in all
-    tables. The run itself is not changed.
-    """
-    for name, value in (("interval", interval_min), ("pixel size", pixel_size_um)):
-        if value is not None and not 0 < value < math.inf:
-            raise StreamtrackError(f"The {name} cannot be {value}. Give a number above 0.")
-    interval_s = None if interval_min is None else 60 * interval_min
-    return Run(Path(path), position, original, Calibration(pixel_size_um=pixel_size_um, interval_s=interval_s))
+def open_run(path: Path | str, position: str | None = None, original: bool = False) -> "Run":
+    """Open what a run has stored, without its source. Users get `streamtrack.opening.open_run`, which adds that."""
+    return Run(Path(path), position, original)
 
 
 class Run:
     """The results of tracking, as `open_run` returns them. Every table covers all its positions."""
 
     def __init__(
-        self, path: Path, only: str | None = None, original: bool = False, given: Calibration | None = None
+        self,
+        path: Path,
+        only: str | None = None,
+        original: bool = False,
+        given: Calibration | None = None,
+        images_of: "Callable[[Run, str], ReadImage] | None" = None,
     ) -> None:
+        """`images_of(run, position)` gives a reader of that position's images, for corrections to measure on."""
         self.path = path
         """The run's folder."""
         self._given = given
+        self._images_of = images_of
         self._is_remote = on_network(path)
         self._position_class = Position if original else CorrectedPosition
         self._opened: dict[Path, Position] = {}
@@ -103,7 +95,9 @@ class Run:
             raise StreamtrackError(
                 f"{self.path} has no frames yet, or was opened as the original. Nothing can be corrected."
             )
-        return Corrections(position)
+        if self._images_of is None:
+            return Corrections(position, read_image=lambda frame, channel: None)
+        return Corrections(position, self._images_of(self, position.name))
 
     def finished(self) -> bool:
         """Whether tracking has ended at every position, so that no row is provisional."""

@@ -24,27 +24,27 @@ def opening(tracked, tmp_path):
     def opened(position="0", start=None, **options):
         footage = Footage.at(tracked / "images.zarr", Choice(channel="0"), position)
         with annotating(footage, tmp_path / "notes", start, **options) as subject:
-            yield subject.desk("0")
+            yield subject.backend("0")
 
     return opened
 
 
 @pytest.fixture
-def desk(opening):
+def backend(opening):
     with opening() as own:
         yield own
 
 
-def do(desk, what, frame=None, shape=(), **more):
+def do(backend, what, frame=None, shape=(), **more):
     fields = dict(zip(("y_px", "x_px", "width_px", "height_px", "angle_rad"), shape, strict=False))
     request = {"do": what, **fields, **more} | ({} if frame is None else {"frame": frame})
-    return desk.edit(json.dumps(request).encode(), desk.state()["revision"])
+    return backend.edit(json.dumps(request).encode(), backend.state()["revision"])
 
 
-def test_boxes_are_interpolated_split_and_written_as_ctmc_has_them(desk, tmp_path):
-    mother = do(desk, "draw", 1, (19.5, 29.5, 20, 10), kind="box")
-    do(desk, "place", 3, (29.5, 49.5, 40, 10), track=mother)
-    do(desk, "split", 4, track=mother)
+def test_boxes_are_interpolated_split_and_written_as_ctmc_has_them(backend, tmp_path):
+    mother = do(backend, "draw", 1, (19.5, 29.5, 20, 10), kind="box")
+    do(backend, "place", 3, (29.5, 49.5, 40, 10), track=mother)
+    do(backend, "split", 4, track=mother)
     assert np.loadtxt(tmp_path / "notes/gt/gt.txt", delimiter=",")[:, :6].tolist() == [
         [2, 1, 21, 16, 20, 10],
         [3, 1, 26, 21, 30, 10],
@@ -55,22 +55,22 @@ def test_boxes_are_interpolated_split_and_written_as_ctmc_has_them(desk, tmp_pat
     assert (tmp_path / "notes/TRA/man_track.txt").read_text() == "1 2 4 0\n2 5 5 1\n3 5 5 1\n"
 
 
-def test_an_ellipse_turns_the_shorter_way_and_a_box_stops_at_the_edge(desk, tmp_path):
-    track = do(desk, "draw", 0, (50, 50, 30, 10, np.radians(80)), kind="ellipse")
-    do(desk, "place", 2, (50, 50, 30, 10, np.radians(-70)), track=track)
-    do(desk, "draw", 1, (4.5, 100, 10, 20), kind="box")
+def test_an_ellipse_turns_the_shorter_way_and_a_box_stops_at_the_edge(backend, tmp_path):
+    track = do(backend, "draw", 0, (50, 50, 30, 10, np.radians(80)), kind="ellipse")
+    do(backend, "place", 2, (50, 50, 30, 10, np.radians(-70)), track=track)
+    do(backend, "draw", 1, (4.5, 100, 10, 20), kind="box")
     cells = read_ctmc(tmp_path / "notes").cells.in_frame(1)
     major, minor, angle = axes_from_covariance(cells.covariance_px2)
     np.testing.assert_allclose([major, minor, np.degrees(angle) % 180], [[30, 15], [10, 10], [95, 90]], atol=0.01)
 
 
-def test_a_split_in_mid_track_gives_the_rest_and_its_children_to_the_nearer_child(desk):
-    mother = do(desk, "draw", 0, (50, 50, 20, 10), kind="box")
-    do(desk, "place", 9, (50, 90, 20, 10), track=mother)
-    do(desk, "split", 10, track=mother)
-    do(desk, "split", 5, track=mother)
-    assert desk.tracks().tolist() == [[1, 0, 0, 4], [2, 4, 10, 10], [3, 4, 10, 10], [4, 1, 5, 9], [5, 1, 5, 5]]
-    near, far = desk.cells(5, 6)[:, 4]
+def test_a_split_in_mid_track_gives_the_rest_and_its_children_to_the_nearer_child(backend):
+    mother = do(backend, "draw", 0, (50, 50, 20, 10), kind="box")
+    do(backend, "place", 9, (50, 90, 20, 10), track=mother)
+    do(backend, "split", 10, track=mother)
+    do(backend, "split", 5, track=mother)
+    assert backend.tracks().tolist() == [[1, 0, 0, 4], [2, 4, 10, 10], [3, 4, 10, 10], [4, 1, 5, 9], [5, 1, 5, 5]]
+    near, far = backend.cells(5, 6)[:, 4]
     assert near > far
 
 
@@ -88,38 +88,38 @@ def test_a_split_in_mid_track_gives_the_rest_and_its_children_to_the_nearer_chil
         ("key", 3, 9, "no track 9"),
     ],
 )
-def test_an_impossible_annotation_is_refused(desk, what, frame, track, reason):
-    do(desk, "split", 5, track=do(desk, "draw", 0, (50, 50, 20, 10), kind="box"))
+def test_an_impossible_annotation_is_refused(backend, what, frame, track, reason):
+    do(backend, "split", 5, track=do(backend, "draw", 0, (50, 50, 20, 10), kind="box"))
     with pytest.raises(StreamtrackError, match=reason):
-        do(desk, what, frame, track=track)
-    assert desk.state()["revision"] == 2
+        do(backend, what, frame, track=track)
+    assert backend.state()["revision"] == 2
 
 
-def test_frames_to_which_only_some_cells_were_followed_do_not_count(desk, tmp_path):
-    one, other = (do(desk, "draw", 0, (50, x, 20, 20), kind="click") for x in (50, 150))
+def test_frames_to_which_only_some_cells_were_followed_do_not_count(backend, tmp_path):
+    one, other = (do(backend, "draw", 0, (50, x, 20, 20), kind="click") for x in (50, 150))
     with pytest.raises(StreamtrackError, match="there already"):
-        do(desk, "draw", 0, (50, 51, 20, 20), kind="click")
-    do(desk, "key", 4, track=one)
-    do(desk, "key", 2, track=other)
+        do(backend, "draw", 0, (50, 51, 20, 20), kind="click")
+    do(backend, "key", 4, track=one)
+    do(backend, "key", 2, track=other)
     for x in (50, 150):
-        do(desk, "draw", 9, (50, x, 20, 20), kind="click")
+        do(backend, "draw", 9, (50, x, 20, 20), kind="click")
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 9]
-    assert (desk.state()["unfinished"], desk.state()["annotated"]) == ([3, 4], 6)
-    do(desk, "key_all", 4)
-    assert desk.state()["unfinished"] == []
-    desk.undo(desk.state()["undo"]["number"])
-    do(desk, "end", 2, track=other)
+    assert (backend.state()["unfinished"], backend.state()["annotated"]) == ([3, 4], 6)
+    do(backend, "key_all", 4)
+    assert backend.state()["unfinished"] == []
+    backend.undo(backend.state()["undo"]["number"])
+    do(backend, "end", 2, track=other)
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1, 2, 3, 4, 9]
 
 
 def test_it_goes_on_where_it_stopped_with_the_same_movie_only(opening, tmp_path):
-    with opening() as desk:
-        do(desk, "draw", 3, (100, 100, 20, 20), kind="click")
+    with opening() as backend:
+        do(backend, "draw", 3, (100, 100, 20, 20), kind="click")
         with pytest.raises(StreamtrackError, match="annotated already"), opening():
             pass
     (tmp_path / "notes/gt/gt.txt").unlink()
-    with opening() as desk:
-        assert desk.tracks().tolist() == [[1, 0, 3, 3]]
+    with opening() as backend:
+        assert backend.tracks().tolist() == [[1, 0, 3, 3]]
     saved = read_ctmc(tmp_path / "notes")
     assert (saved.cells.kind.tolist(), saved.picture(3)[100, 100], saved.picture(2)) == ([CLICK], 1000, None)
     with pytest.raises(StreamtrackError, match="another movie"), opening("1"):
@@ -135,18 +135,18 @@ def test_a_folder_of_other_files_is_left_alone(opening, tmp_path):
 def test_it_can_begin_with_a_corrected_run_which_undo_does_not_take_away(opening, run, tmp_path):
     run = open_run(run.path, "0")
     run.corrections().cut(1, 3)
-    with opening(start=run.position(), frames=10) as desk, pytest.raises(StreamtrackError, match="no edit"):
-        desk.undo(1)
+    with opening(start=run.position(), frames=10) as backend, pytest.raises(StreamtrackError, match="no edit"):
+        backend.undo(1)
     cells, table = read_ctmc(tmp_path / "notes").cells, run.table(frames=range(10))
     assert cells.track_id.tolist() == table.track_id.tolist()
     np.testing.assert_allclose(cells.centre_px, table[["y_px", "x_px"]], atol=0.01)
 
 
-def follow(desk, count, first, last, y=50):
+def follow(backend, count, first, last, y=50):
     for x in range(30, 30 + 40 * count, 40):
-        track = do(desk, "draw", first, (y, x, 20, 20), kind="ellipse")
+        track = do(backend, "draw", first, (y, x, 20, 20), kind="ellipse")
         if last > first:
-            do(desk, "key", last, track=track)
+            do(backend, "key", last, track=track)
 
 
 @pytest.mark.parametrize(
@@ -159,33 +159,33 @@ def follow(desk, count, first, last, y=50):
         ([(3, 0, 3), (1, 2, 3)], [0, 1, 2, 3]),
     ],
 )
-def test_frames_that_lack_the_cells_of_other_frames_count_only_once_declared_complete(desk, tmp_path, groups, usable):
+def test_frames_that_lack_other_frames_cells_count_only_once_declared_complete(backend, tmp_path, groups, usable):
     for row, group in enumerate(groups):
-        follow(desk, *group, y=50 + 50 * row)
+        follow(backend, *group, y=50 + 50 * row)
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == usable
-    for frame in desk.state()["unfinished"][:1]:
-        do(desk, "complete", frame)
+    for frame in backend.state()["unfinished"][:1]:
+        do(backend, "complete", frame)
     assert not len(read_ctmc(tmp_path / "notes").unfinished)
 
 
-def test_a_folder_whose_text_files_list_too_few_unfinished_frames_is_read_by_its_journal(desk, tmp_path):
-    follow(desk, 3, 0, 1)
-    follow(desk, 1, 9, 9)
+def test_a_folder_whose_text_files_list_too_few_unfinished_frames_is_read_by_its_journal(backend, tmp_path):
+    follow(backend, 3, 0, 1)
+    follow(backend, 1, 9, 9)
     info = tmp_path / "notes/seqinfo.ini"
     info.write_text(re.sub("unfinished=.*", "", info.read_text()))
     assert read_ctmc(tmp_path / "notes").annotated_frames().tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("selected", "birth"), [(1, 4), (2, 7)])
-def test_a_division_moves_to_another_frame(desk, selected, birth):
-    do(desk, "split", 5, track=do(desk, "draw", 0, (50, 50, 20, 10), kind="box"))
-    do(desk, "key_all", 9)
-    do(desk, "move_division", birth, track=selected)
-    assert desk.tracks().tolist() == [[1, 0, 0, birth - 1], [2, 1, birth, 9], [3, 1, birth, 9]]
+def test_a_division_moves_to_another_frame(backend, selected, birth):
+    do(backend, "split", 5, track=do(backend, "draw", 0, (50, 50, 20, 10), kind="box"))
+    do(backend, "key_all", 9)
+    do(backend, "move_division", birth, track=selected)
+    assert backend.tracks().tolist() == [[1, 0, 0, birth - 1], [2, 1, birth, 9], [3, 1, birth, 9]]
 
 
-def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(desk, tmp_path):
-    do(desk, "key", 3, track=do(desk, "draw", 0, (100, 100, 90, 50), kind="ellipse"))
+def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(backend, tmp_path):
+    do(backend, "key", 3, track=do(backend, "draw", 0, (100, 100, 90, 50), kind="ellipse"))
     ellipses = read_ctmc(tmp_path / "notes")
     cells = ellipses.cells
 
@@ -201,7 +201,7 @@ def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(desk
 
 def test_a_moved_folder_goes_on_by_its_name_and_refuses_other_frames(tracked, tmp_path, monkeypatch):
     states = []
-    monkeypatch.setattr(serving, "serve", lambda subject, *_: states.append(subject.desk("0").state()))
+    monkeypatch.setattr(serving, "serve", lambda subject, *_: states.append(subject.backend("0").state()))
 
     def annotate(source, output=None, position=None, frames=None):
         run_annotate(str(source), output, Choice(), position, frames, False, 0, False)

@@ -74,7 +74,7 @@ def test_another_host_or_origin_is_refused(address, run, headers):
 
 
 def test_no_path_or_name_leads_to_another_file(address, run):
-    for path in ("static/../server.py", "static/..%2Fserver.py", "static/%2E%2E/desk.py", "run.json", "../run.json"):
+    for path in ("static/../server.py", "static/..%2Fserver.py", "static/%2E%2E/backend.py", "run.json", "../run.json"):
         assert ask(address, path)[0] == 404
     assert ask(address, "state", position=f"../{run.path.name}")[0] == 404
     assert ask(address, "picture", position="0", channel=str(run.path / "run.json"), frame=0, **WHOLE)[0] == 204

@@ -213,7 +213,7 @@ def test_every_export_and_the_report_take_a_corrected_run(run, ids, tmp_path):
 @pytest.mark.parametrize("first_id", [HAND, 5])
 def test_corrections_made_while_tracking_hold_for_what_comes_after(tmp_path, monkeypatch, first_id):
     """With 5, the tracker's ids grow into those of the corrections."""
-    monkeypatch.setattr(corrections, "first_hand_id", lambda _: first_id)
+    monkeypatch.setattr(corrections, "first_reserved_id", lambda _: first_id)
     with Live(tmp_path / "run", detector=lambda image: image) as live:
         for t, labels in enumerate(frames()):
             live.push(labels)

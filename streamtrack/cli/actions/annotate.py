@@ -52,7 +52,7 @@ def run_annotate(
     with annotating(footage, output, tracked, frames, clicks, origin) as subject:
         print_line(f"Annotating into {output}.")
         serving.serve(subject, port, browser)
-        state = subject.desk("0").state()
+        state = subject.backend("0").state()
     if unfinished := len(state["unfinished"]):
         print(f"{unfinished} of the {state['annotated']} annotated frames do not count: they lack some of their cells.")
     if state["annotated"]:
@@ -61,7 +61,7 @@ def run_annotate(
 
 def _stored_selection(folder: Path, asked: _Selection, output: Path | None) -> _Selection:
     """What a folder of annotations was begun with. Raises if the options ask for something else."""
-    origin = Journal(folder / JOURNAL, Drawn).read().facts.get("origin")
+    origin = Journal(folder / JOURNAL, Drawn).read().header.get("origin")
     if not origin or output:
         raise StreamtrackError(f"{folder} holds annotations. Go on with: streamtrack annotate MOVIE -o {folder}")
     choice = Choice(*origin["choice"])

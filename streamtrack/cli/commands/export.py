@@ -33,7 +33,7 @@ def export(
     with importing():
         from streamtrack.cli.actions.export import run_export
         from streamtrack.cli.analysis_flags import AnalysisFlags
-        from streamtrack.runs.reader import open_run
+        from streamtrack.opening import open_run
 
     flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
     run_export(open_run(run, position, original, interval, pixel_size), format_name, output, margin, flags)

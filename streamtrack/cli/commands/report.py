@@ -33,7 +33,7 @@ def report(
     with importing():
         from streamtrack.cli.actions.report import run_report
         from streamtrack.cli.analysis_flags import AnalysisFlags
-        from streamtrack.runs.reader import open_run
+        from streamtrack.opening import open_run
 
     flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
     run_report(open_run(run, position, original, interval, pixel_size), output, colour, figures, flags)

@@ -283,8 +283,8 @@ export class Player {
     $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;
     $("undo").disabled = !state.undo;
     $("redo").hidden = !state.redo;
-    $("undo").title = $("undo").lastChild.textContent = state.undo ? `Undo: ${state.undo.said}` : "Nothing to undo";
-    $("redo").title = $("redo").lastChild.textContent = `Redo: ${state.redo?.said}`;
+    $("undo").title = $("undo").lastChild.textContent = state.undo ? `Undo: ${state.undo.description}` : "Nothing to undo";
+    $("redo").title = $("redo").lastChild.textContent = `Redo: ${state.redo?.description}`;
   }
 
   #loadTree = coalesced(async () => {

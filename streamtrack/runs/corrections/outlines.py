@@ -34,13 +34,21 @@ def cut_in_two(points: Floats, seeds: Floats | None) -> Bools:
             return is_second
         centres = np.array([points[~is_second].mean(axis=0), points[is_second].mean(axis=0)])
         is_second = _is_nearer_to_second(points, centres)
+    is_past_neck = _cut_at_neck(points, centres)
+    return is_second if is_past_neck is None else is_past_neck
+
+
+def _cut_at_neck(points: Floats, centres: Floats) -> Bools | None:
+    """Which points lie past the narrowest place between two centres, or None if the outline has no neck there."""
     distance = np.linalg.norm(centres[1] - centres[0])
     along = (points - centres.mean(axis=0)) @ (centres[1] - centres[0]) / distance
     cuts = np.linspace(-NECK_SEARCH, NECK_SEARCH, 41) * distance
     widths = np.exp(-0.5 * (along[:, None] - cuts) ** 2).sum(axis=0)
-    bulges = np.minimum(np.maximum.accumulate(widths), np.maximum.accumulate(widths[::-1])[::-1])
+    widest_before = np.maximum.accumulate(widths)
+    widest_after = np.maximum.accumulate(widths[::-1])[::-1]
+    bulges = np.minimum(widest_before, widest_after)
     narrowing = widths / np.maximum(bulges, 1e-9)
-    return np.asarray(along > cuts[narrowing.argmin()]) if narrowing.min() < NECK_WIDTH else is_second
+    return np.asarray(along > cuts[narrowing.argmin()]) if narrowing.min() < NECK_WIDTH else None
 
 
 def points_of_ellipse(centre_px: Floats, covariance_px2: Floats) -> Floats:
@@ -52,18 +60,26 @@ def points_of_ellipse(centre_px: Floats, covariance_px2: Floats) -> Floats:
 
 
 def measured_cells(
-    found: Detections, cells: Sequence[Ints], score: float, channels: Sequence[Array | None], tracked: Array | None
+    detections: Detections,
+    cells: Sequence[Ints],
+    score: float,
+    channels: Sequence[Array | None],
+    tracked_image: Array | None,
 ) -> list[Detections]:
-    """One measured detection for each array of flat pixel indices, with the rest of `found` as its neighbours."""
-    assert found.masks is not None and found.shape is not None
-    labels = found.masks.paint(np.arange(1, len(found) + 1, dtype=np.int32), found.shape)
-    for number, pixels in enumerate(cells, len(found) + 1):
+    """One measured detection for each array of flat pixel indices, with the frame's `detections` as its neighbours."""
+    assert detections.masks is not None and detections.shape is not None
+    labels = detections.masks.paint(np.arange(1, len(detections) + 1, dtype=np.int32), detections.shape)
+    for number, pixels in enumerate(cells, len(detections) + 1):
         labels.reshape(-1)[pixels] = number
-    masks, names = Masks.encode(labels)
-    every = Detections.from_masks(masks, labels, tracked, np.full(len(names), score), np.zeros(len(names), np.int64))
-    if found.measures is not None:
-        every = replace(every, measures=Measures.of(masks, every.centre_px, every.area_px, found.shape, channels))
-    return [every.subset(np.array([index])) for index in range(len(every) - len(cells), len(every))]
+    masks, numbers = Masks.encode(labels)
+    measured = Detections.from_masks(
+        masks, labels, tracked_image, np.full(len(numbers), score), np.zeros(len(numbers), np.int64)
+    )
+    if detections.measures is not None:
+        measured = replace(
+            measured, measures=Measures.of(masks, measured.centre_px, measured.area_px, detections.shape, channels)
+        )
+    return [measured.subset(np.array([index])) for index in range(len(measured) - len(cells), len(measured))]
 
 
 def encode(cell: Detections) -> str:
@@ -75,27 +91,27 @@ def encode(cell: Detections) -> str:
     return base64.b64encode(pack(arrays)).decode()
 
 
-def with_outlines(found: Detections, outlines: Sequence[str]) -> Detections:
+def with_outlines(detections: Detections, outlines: Sequence[str]) -> Detections:
     """The detections, followed by the encoded ones. Those take their pixels from any mask that had them."""
     added = [unpack(base64.b64decode(outline)) for outline in outlines]
     arrays = {
         name: np.concatenate([column, *(cell[f"detection.{name}"] for cell in added)])
-        for name, column in found.arrays().items()
+        for name, column in detections.arrays().items()
     }
-    measures = found.measures
+    measures = detections.measures
     if measures is not None:
         measures = Measures.concat([measures, *(Measures(**section("measures", cell)) for cell in added)])
-    masks = found.masks
-    if masks is not None and found.shape is not None:
-        labels = masks.paint(np.arange(1, len(found) + 1, dtype=np.int32), found.shape)
-        for number, cell in enumerate(added, len(found) + 1):
+    masks = detections.masks
+    if masks is not None and detections.shape is not None:
+        labels = masks.paint(np.arange(1, len(detections) + 1, dtype=np.int32), detections.shape)
+        for number, cell in enumerate(added, len(detections) + 1):
             labels.reshape(-1)[Masks(**section("mask", cell)).pixels()] = number
-        masks, names = Masks.encode(labels)
-        masks = masks.with_columns(owner=names[masks.owner] - 1)
-    carried = found.carried
+        masks, numbers = Masks.encode(labels)
+        masks = masks.with_columns(owner=numbers[masks.owner] - 1)
+    carried = detections.carried
     if carried is not None:  # a user's own columns say nothing of a new outline
-        carried = carried.take([*range(len(found)), *[None] * len(added)])
-    return Detections(**arrays, shape=found.shape, masks=masks, measures=measures, carried=carried)
+        carried = carried.take([*range(len(detections)), *[None] * len(added)])
+    return Detections(**arrays, shape=detections.shape, masks=masks, measures=measures, carried=carried)
 
 
 def _ends_of_long_axis(points: Floats) -> Floats:
