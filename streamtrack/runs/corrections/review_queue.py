@@ -85,7 +85,8 @@ class ReviewQueue:
                 int(frames[index]),
                 int(rows.track_id[index]),
                 int(rows.parent_id[index]),
-                *decisions.centre_px[index].round(1).tolist(),
+                round(float(decisions.centre_px[index, 0]), 1),
+                round(float(decisions.centre_px[index, 1]), 1),
                 float(rows.confidence[index]),
             )
             for index in ranked[:most]
