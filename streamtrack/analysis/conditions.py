@@ -1,34 +1,25 @@
-"""Reads what was done to each well, from a list or from a plate's layout, and gives each position its conditions."""
+"""Gives each position of a run its well and its conditions."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from streamtrack.analysis.wells import ROWS, Well, parse_well, well_of_position
+from streamtrack.analysis.conditions_file import Entry, read_entries
+from streamtrack.analysis.wells import Well, parse_well, well_of_position
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.reader import some_of
-from streamtrack.sources.tables.spreadsheet import SAVE_AS_UTF_8, UNDECODED, Sheet
 
-KEY = re.compile(r"(?:metadata_)?(position|well|plate|row|col)(?:umn|s|_?(?:id|name|position))?")
-NEEDS = "a column position or well and at least one other, or the numbers of a plate's columns"
+SITE_COLUMN = re.compile(r"(?i)(metadata\W?_?)?(site|field|fov)s?(\W|_|$).*")
+"""The name of a column that tells the fields of view in one well apart."""
 NUMBER = r"[+-]?(0|[1-9]\d{0,14}|\d+[.,]\d+)([eE][+-]?\d+)?"
-GROUPED_OR_DECIMAL = r"[1-9]\d{0,2},\d{3}"
+THOUSANDS_WITH_POINTS = r"[1-9]\d{0,2}(\.\d{3})+"
+THOUSANDS_OR_DECIMAL_COMMA = r"[1-9]\d{0,2},\d{3}"
+SPACE_BETWEEN_THOUSANDS = r"(\d)[ '’](\d{3})\b"
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan")
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """What the file says of one position or well."""
-
-    position: str
-    well: str
-    plate: str
-    values: dict[str, str]
 
 
 def conditions_of(positions: Sequence[str], file: Path | None) -> tuple[pd.DataFrame, list[str]]:
@@ -38,23 +29,20 @@ def conditions_of(positions: Sequence[str], file: Path | None) -> tuple[pd.DataF
     """
     wells = [well_of_position(position) for position in positions]
     has_several_plates = len({well.plate for well in wells if well}) > 1
-    entries = _read(file) if file else []
-    by_place: dict[object, list[_Entry]] = {}
-    for entry in entries:
-        for place in _places(entry):
-            by_place.setdefault(place, []).append(entry)
-
+    entries = read_entries(file) if file else []
+    entries_by_place = _by_place(entries, positions)
     rows = []
     unlisted = []
     for position, well in zip(positions, wells, strict=True):
         row = {"position": position, "well": position}
+        listed = entries_by_place.get(_plain(position))
         if well:
             row["well"] = f"{well.plate} {well.name}".strip() if has_several_plates else well.name
-        listed = by_place.get(_plain(position)) or by_place.get(well[:2] if well else None, [])
+            listed = listed or entries_by_place.get((well.row, well.column))
         if listed:
             entry = _only_entry(listed, position, well, file)
             row |= entry.values
-            if entry.position and entry.well:
+            if entry.well and _plain(entry.position) == _plain(position):
                 row["well"] = f"{entry.plate} {entry.well}".strip()
         elif file:
             unlisted.append(position)
@@ -72,97 +60,46 @@ def conditions_of(positions: Sequence[str], file: Path | None) -> tuple[pd.DataF
     return table, unlisted
 
 
-def _read(file: Path) -> list[_Entry]:
-    if not file.is_file():
-        raise StreamtrackError(f"{file} does not exist. Give the conditions as a CSV file.")
-    sheet = Sheet(file, _is_header, NEEDS, holds_names=lambda column: True, separators=";\t|,")
-    if UNDECODED in "".join(sheet.names):
-        raise StreamtrackError(f"The header of {file} is not UTF-8. {SAVE_AS_UTF_8}")
-    return _read_layout(sheet) if _is_layout(sheet.names) else _read_list(sheet)
+def _by_place(entries: list[Entry], positions: Sequence[str]) -> dict[object, list[Entry]]:
+    """The entries by the plain name of their place and, where that is a well, by its row and column too.
+
+    Beside a column of wells, `position` may number the fields in each well. It is then no name of the run's positions.
+    """
+    plain_positions = {_plain(position) for position in positions}
+    names_positions = any(_plain(entry.position) in plain_positions for entry in entries)
+    by_place: dict[object, list[Entry]] = {}
+    for entry in entries:
+        name = (entry.position or entry.well) if names_positions else (entry.well or entry.position)
+        by_place.setdefault(_plain(name), []).append(entry)
+        well = parse_well(name)
+        if well:
+            by_place.setdefault((well.row, well.column), []).append(entry)
+    return by_place
 
 
-def _is_header(names: list[str]) -> bool:
-    keys = _key_columns(names).keys()
-    has_key = bool(keys & {"position", "well"}) or {"row", "col"} <= keys
-    return _is_layout(names) or (has_key and sum(map(bool, names)) > 1)
-
-
-def _is_layout(names: Sequence[str]) -> bool:
-    """Whether a row is a corner and then the numbers of a plate's columns."""
-    numbers = [int(name) if name.isdecimal() else -1 for name in names[1:] if name]
-    return len(numbers) > 1 and numbers[0] > 0 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-
-
-def _key_columns(names: list[str]) -> dict[str, str]:
-    """The columns that say where a row applies, by their role."""
-    return {found[1]: name for name in reversed(names) if (found := KEY.fullmatch(name))}
-
-
-def _read_list(sheet: Sheet) -> list[_Entry]:
-    keys = _key_columns(sheet.names)
-    places = {role: sheet.text(name) for role, name in keys.items()}
-    columns = {sheet.heading(name): sheet.text(name) for name in sheet.names if name and name not in keys.values()}
-    entries = []
-    for k in range(len(sheet)):
-        place = {role: column[k] for role, column in places.items()}
-        values = {name: column[k] for name, column in columns.items()}
-        position = place.get("position", "")
-        well = place.get("well") or _well_name(place.get("row", ""), place.get("col", ""))
-        if position or well:
-            entries.append(_Entry(position, well, place.get("plate", ""), values))
-        elif any(values.values()):
-            sheet.refuse(k, "names no position or well. Fill it in, or remove the line.")
-    return entries
-
-
-def _well_name(row: str, column: str) -> str:
-    """Some plate readers number the rows."""
-    is_numbered = row.isdecimal() and 1 <= int(row) <= len(ROWS)
-    return (ROWS[int(row) - 1] if is_numbered else row) + column
-
-
-def _read_layout(sheet: Sheet) -> list[_Entry]:
-    """One or more grids, each with the name of what it gives in its top left corner."""
-    corner = sheet.names[0]
-    name = sheet.heading(corner) if corner and not KEY.fullmatch(corner) else "condition"
-    numbers = sheet.names[1:]
-    wells: dict[str, dict[str, str]] = {}
-    for k, (first, *cells) in enumerate(sheet.text_rows()):
-        if first.upper() in ROWS:
-            for number, value in zip(numbers, cells, strict=True):
-                if not (number and value):
-                    continue
-                values = wells.setdefault(f"{first.upper()}{int(number)}", {})
-                if values.setdefault(name, value) != value:
-                    sheet.refuse(k, f"gives the {name} of row {first} again. Name each grid in its top left corner.")
-        elif first and _is_layout([first, *cells]):
-            name = first
-            numbers = cells
-        elif first or any(cells):
-            sheet.refuse(k, "does not begin with a row's letter. A grid's name belongs in its top left corner.")
-    return [_Entry("", well, "", values) for well, values in wells.items()]
-
-
-def _places(entry: _Entry) -> list[object]:
-    """The name under which an entry is found and, if that is a well, its row and column."""
-    name = entry.position or entry.well
-    well = parse_well(name)
-    return [_plain(name), well[:2]] if well else [_plain(name)]
-
-
-def _only_entry(entries: list[_Entry], position: str, well: Well | None, file: Path | None) -> _Entry:
-    """Of the entries for one well, that of the position's plate."""
-    plate = _plain(well.plate if well else "").removeprefix("plate")
-    entries = [entry for entry in entries if _plain(entry.plate).removeprefix("plate") == plate] or entries
-    if any(entry.values != entries[0].values for entry in entries):
-        raise StreamtrackError(f"{file} gives {position} two different conditions. Keep one line for it.")
-    return entries[0]
+def _only_entry(entries: list[Entry], position: str, well: Well | None, file: Path | None) -> Entry:
+    """Of the entries for one well, that of the position's plate. Lines for each of the well's sites count as one."""
+    plate = _plain_plate(well.plate if well else "")
+    entries = [entry for entry in entries if _plain_plate(entry.plate) == plate] or entries
+    first = entries[0]
+    values = {}
+    for name, value in first.values.items():
+        if all(entry.values.get(name) == value for entry in entries):
+            values[name] = value
+        elif not SITE_COLUMN.fullmatch(name):
+            raise StreamtrackError(f"{file} gives {position} two different conditions. Keep one line for it.")
+    return Entry(first.position, first.well, first.plate, values)
 
 
 def _plain(name: str) -> str:
-    """Without what spreadsheets and typists change: case, separators and leading zeros."""
-    words = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^(\d+)[.,]0+$", r"\1", name.casefold()))
-    return " ".join(word.lstrip("0") or "0" for word in words).replace("plate ", "plate") or name
+    """A name without what spreadsheets and typists change: case, separators and leading zeros."""
+    without_decimals = re.sub(r"^(\d+)[.,]0+$", r"\1", name.casefold())
+    words = [word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\W\d_]+", without_decimals)]
+    return " ".join(words) or name
+
+
+def _plain_plate(name: str) -> str:
+    return _plain(name).removeprefix("plate").strip()
 
 
 def _one_spelling(column: "pd.Series[Any]", file: Path | None) -> "pd.Series[Any]":
@@ -172,20 +109,26 @@ def _one_spelling(column: "pd.Series[Any]", file: Path | None) -> "pd.Series[Any
     spellings = {}
     for value in column.dropna().unique():
         look = " ".join(unicodedata.normalize("NFKC", value).split()).removesuffix(".")
-        spellings[value] = first = first_by_look.setdefault(look, unicodedata.normalize("NFC", value))
+        spelling = first_by_look.setdefault(look, " ".join(unicodedata.normalize("NFC", value).split()))
         # Case may be a slip, as in dmso, or tell a mutant from the wild type, as in cdc28.
-        if (other := first_by_letters.setdefault(look.casefold(), first)) != first:
+        first_spelling = first_by_letters.setdefault(look.casefold(), spelling)
+        if first_spelling != spelling:
             raise StreamtrackError(
-                f"{file} has both {other!r} and {value!r} under {column.name}. "
+                f"{file} has both {first_spelling!r} and {value!r} under {column.name}. "
                 "Spell them alike if they are one condition, and else let them differ in more than case."
             )
+        spellings[value] = spelling
     return column.map(spellings)
 
 
 def _typed(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """As numbers if all values plainly are, and else as text. Either way an empty cell has no value."""
+    """The column as numbers if all its values plainly are, and else as text. Either way an empty cell has no value."""
     text = column.astype("string").fillna("").str.normalize("NFKC")
-    given = text[~text.str.casefold().isin(NO_VALUE)]
-    if len(given) and given.str.fullmatch(NUMBER).all() and not given.str.fullmatch(GROUPED_OR_DECIMAL).any():
+    given = text[~text.str.casefold().isin(NO_VALUE)].str.replace(SPACE_BETWEEN_THOUSANDS, r"\1\2", regex=True)
+    is_unclear = given.str.fullmatch(THOUSANDS_OR_DECIMAL_COMMA)
+    has_decimal_commas = (given.str.contains(",") & ~is_unclear).any()
+    if has_decimal_commas:
+        given = given.mask(given.str.fullmatch(THOUSANDS_WITH_POINTS), given.str.replace(".", ""))
+    if len(given) and given.str.fullmatch(NUMBER).all() and (has_decimal_commas or not is_unclear.any()):
         return pd.to_numeric(given.str.replace(",", ".").astype(object)).reindex(column.index)
     return column.mask(text == "")

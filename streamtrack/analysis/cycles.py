@@ -63,10 +63,10 @@ def relatives_of(tracks: pd.DataFrame, last_frame: int) -> pd.DataFrame:
     complete = tracks[tracks["complete_cycle"]]
     long_cycle = float(complete["cycle_frames"].quantile(LONG_CYCLE_QUANTILE))
     complete = complete.loc[complete["first_frame"] + long_cycle <= last_frame, columns]
-    others = complete.drop(columns="position").add_prefix("other_")
-    sisters = complete.merge(others, left_on="parent_id", right_on="other_parent_id")
+    relatives = complete.drop(columns="position").add_prefix("other_")
+    sisters = complete.merge(relatives, left_on="parent_id", right_on="other_parent_id")
     sisters = sisters[sisters["track_id"] < sisters["other_track_id"]]
-    mothers = complete.merge(others, left_on="track_id", right_on="other_parent_id")
+    mothers = complete.merge(relatives, left_on="track_id", right_on="other_parent_id")
     pairs = pd.concat([sisters.assign(relation=SISTERS), mothers.assign(relation=MOTHER_DAUGHTER)], ignore_index=True)
     cycles = ["cycle_frames", "other_cycle_frames", "cycle_min", "other_cycle_min"]
     return pairs[["position", "relation", "track_id", "other_track_id", *cycles]]

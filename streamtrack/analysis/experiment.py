@@ -2,6 +2,7 @@
 
 import math
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,30 +13,33 @@ import pandas as pd
 from streamtrack.analysis import comparison
 from streamtrack.analysis.conditions import conditions_of
 from streamtrack.analysis.filters import Filters
-from streamtrack.analysis.numbers import COUNTS, numbers_of
 from streamtrack.analysis.position import PositionAnalysis
-from streamtrack.errors import StreamtrackError
+from streamtrack.analysis.summary import COUNTS, numbers_of
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.runs.reader import Run, some_of
 from streamtrack.runs.tables import stacked
 
 NOT_A_CONDITION = re.compile(
-    r"(?i)((bio|tech)\w*\W?)?(rep(licate|eat)?|note|comment|remark|site|field|fov)s?(\W|_|$).*"
+    r"(?i)((bio|tech)\w*\W?)?(rep(licate|eat)?|note|comment|remark|barcode|site|field|fov)s?(\W|_|$).*"
 )
 UNLISTED = "not listed"
+NOTHING_GIVEN = "none"
+"""The label of the wells that are listed with empty cells, as untreated ones often are."""
 
 
 class Analysis:
     """Growth, cycles, fates, motion and reporters of a run's committed frames. Each method returns a table.
 
-    `conditions` is a CSV file that says what was done to each well. Wells that agree in the columns `group_by` are
-    replicates. By default those are all columns but notes and replicate numbers. `control` names the condition that
-    the others are compared with. The remaining arguments leave out tracks by their length and their median area.
+    `run` is what `open_run` returns. `conditions` is a CSV file or a DataFrame that says what was done to each well.
+    Wells that agree in the columns `group_by` are replicates. By default those are all columns but notes and
+    replicate numbers. `control` names the condition that the others are compared with. Tracks are left out if they
+    have fewer frames than `min_frames`, or a median area outside `min_area_px` to `max_area_px`.
     """
 
     def __init__(
         self,
         run: Run,
-        conditions: Path | str | None = None,
+        conditions: Path | str | pd.DataFrame | None = None,
         *,
         group_by: Sequence[str] | str | None = None,
         control: str | None = None,
@@ -46,20 +50,21 @@ class Analysis:
         self.run = run
         self.filters = Filters(min_frames, min_area_px, max_area_px)
         positions = run.positions()
-        self.layout, self.unlisted = conditions_of(list(positions), Path(conditions) if conditions else None)
+        self.layout, self.unlisted = _layout(list(positions), conditions)
         """Each position's well and conditions, and the positions that the conditions do not list."""
         self.group_by = _grouping(list(self.layout.columns[2:]), group_by)
         self.labels = self._labels()
         """Each position's condition in words."""
         self.control = comparison.choose_control(list(dict.fromkeys(self.labels.values())), control)
         self.fields = [PositionAnalysis(position, self.filters) for position in positions.values() or [run.position()]]
+        """The analysis of each field of view. A run without a position has an empty one."""
 
     def summary(self) -> pd.DataFrame:
         """One row per position, with its headline numbers."""
         return self._with_conditions([self.position_numbers])
 
     def wells(self) -> pd.DataFrame:
-        """The same numbers for each well, from all its positions together."""
+        """One row per well, with the numbers of `summary` for all its positions together."""
         return self._with_conditions([self.well_numbers]).drop(columns="position")
 
     def conditions(self) -> pd.DataFrame:
@@ -144,7 +149,12 @@ class Analysis:
         labels = {}
         for row in self.layout.to_dict("records"):
             words = [_in_words(name, row[name]) for name in self.group_by if not pd.isna(row[name])]
-            labels[row["position"]] = ", ".join(words) or (UNLISTED if self.group_by else "all wells")
+            if words:
+                labels[row["position"]] = ", ".join(words)
+            elif not self.group_by:
+                labels[row["position"]] = "all wells"
+            else:
+                labels[row["position"]] = UNLISTED if row["position"] in self.unlisted else NOTHING_GIVEN
         return labels
 
     def _with_conditions(self, tables: Iterable[pd.DataFrame], names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -157,22 +167,42 @@ class Analysis:
         return table
 
 
+def _layout(positions: list[str], conditions: Path | str | pd.DataFrame | None) -> tuple[pd.DataFrame, list[str]]:
+    """Each position's well and conditions, and the positions that are not listed. A DataFrame is read as a file is."""
+    if not isinstance(conditions, pd.DataFrame):
+        return conditions_of(positions, Path(conditions) if conditions else None)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "conditions")
+        has_names_in_index = not pd.api.types.is_integer_dtype(conditions.index) or any(conditions.index.names)
+        conditions.to_csv(file, index=has_names_in_index)
+        try:
+            return conditions_of(positions, file)
+        except StreamtrackError as error:
+            raise StreamtrackError(str(error).replace(str(file), "the table of conditions")) from None
+
+
 def _grouping(columns: list[str], wanted: Sequence[str] | str | None) -> list[str]:
+    """The columns in which the replicates of one condition agree."""
     if not wanted:
         return [name for name in columns if not NOT_A_CONDITION.fullmatch(name)]
     spelled = {name.casefold(): name for name in columns}
     names = [wanted] if isinstance(wanted, str) else wanted
     for name in names:
         if name.casefold() not in spelled:
-            remedy = f"Choose from: {some_of(columns)}." if columns else "Give the conditions with --conditions."
+            remedy = (
+                f"Choose from: {some_of(columns)}."
+                if columns
+                else f"Give the conditions with {option('--conditions')}."
+            )
             raise StreamtrackError(f"There is no column {name!r} to group by. {remedy}")
     return list(dict.fromkeys(spelled[name.casefold()] for name in names))
 
 
 def _in_words(name: str, value: object) -> str:
-    """A bare number would not say what it is. So a 5 under "dose (µM)" becomes "dose 5 µM"."""
+    """A value as part of a condition's label. A 5 under "dose (µM)" becomes "dose 5 µM", so that it says what it is."""
     if not isinstance(value, int | float | np.number):
         return str(value)
-    if with_unit := re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", name):
+    with_unit = re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", name)
+    if with_unit:
         return f"{with_unit[1]} {value:.12g} {with_unit[2]}"
     return f"{name} {value:.12g}"

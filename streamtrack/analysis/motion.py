@@ -6,12 +6,12 @@ The functions take the rows in which cells were seen, sorted by track and frame,
 import numpy as np
 import pandas as pd
 
-from streamtrack.columns import Floats
+from streamtrack.columns import Floats, Ints, add_up
 
 LAGS = sorted({base * 2**power for base in (1, 3) for power in range(12)})
 """1, 2, 3, 4, 6, 8, 12 and so on, in frames."""
 LAG_SHARE = 0.5
-"""Of a track's length. A longer lag would rest on too few steps."""
+"""The longest lag, as a share of a track's length. A longer one would rest on too few steps."""
 
 
 def paths_of(rows: pd.DataFrame, places: Floats) -> pd.DataFrame:
@@ -20,22 +20,27 @@ def paths_of(rows: pd.DataFrame, places: Floats) -> pd.DataFrame:
     directionality = displacement / path
     persistence = the mean cosine of the angle between one step and the next
     """
-    track = rows["track_id"].to_numpy()
-    steps = pd.DataFrame(places).groupby(track).diff()
-    lengths = pd.Series(np.linalg.norm(steps, axis=1))
-    is_from_frame_before = rows["frame"].diff().to_numpy() == 1
-    directions = steps.div(lengths.where(is_from_frame_before & (lengths > 0)), axis=0)
-    cosines = (directions * directions.shift()).sum(axis=1, skipna=False)
-    path = lengths.groupby(track).sum(min_count=1)
-    displacement = (steps.groupby(track).sum(min_count=1) ** 2).sum(axis=1, skipna=False) ** 0.5
-    return pd.DataFrame(
-        {
-            "path": path,
-            "displacement": displacement,
-            "directionality": displacement / path.where(path > 0),
-            "persistence": cosines.groupby(track).mean(),
-        }
-    )
+    track_ids, track, row_counts = np.unique(rows["track_id"].to_numpy(), return_inverse=True, return_counts=True)
+    is_within_track = track[1:] == track[:-1]
+    steps = np.diff(places, axis=0)
+    lengths = np.linalg.norm(steps, axis=1)
+    path = add_up(track[1:][is_within_track], lengths[is_within_track], len(track_ids))
+    last_row = row_counts.cumsum() - 1
+    displacement = np.linalg.norm(places[last_row] - places[last_row - row_counts + 1], axis=1)
+    path[row_counts == 1] = np.nan
+    displacement[row_counts == 1] = np.nan
+
+    # A step across a gap has no direction that could be compared with the next.
+    has_direction = is_within_track & (np.diff(rows["frame"].to_numpy()) == 1) & (lengths > 0)
+    turns = np.flatnonzero(has_direction[:-1] & has_direction[1:])
+    cosines = (steps[turns] * steps[turns + 1]).sum(axis=1) / (lengths[turns] * lengths[turns + 1])
+    columns = {
+        "path": path,
+        "displacement": displacement,
+        "directionality": displacement / np.where(path > 0, path, np.nan),
+        "persistence": _means(track[turns], cosines, len(track_ids)),
+    }
+    return pd.DataFrame(columns, index=track_ids)
 
 
 def squared_displacements(rows: pd.DataFrame, places_px: Floats, voxel_um: Floats, times_min: Floats) -> pd.DataFrame:
@@ -43,24 +48,41 @@ def squared_displacements(rows: pd.DataFrame, places_px: Floats, voxel_um: Float
 
     MSD(lag) = mean of |place(t + lag) - place(t)|²
     """
-    track = rows["track_id"].to_numpy(np.int64)
+    track_ids, track, row_counts = np.unique(rows["track_id"].to_numpy(), return_inverse=True, return_counts=True)
     frame = rows["frame"].to_numpy(np.int64)
-    key = (track << 32) + frame
-    track_length = rows.groupby("track_id")["frame"].transform("size").to_numpy()
-    longest_lag = np.maximum(LAG_SHARE * track_length, 1)
-    tables = []
-    for lag in LAGS[: np.searchsorted(LAGS, longest_lag.max(initial=1), "right")]:
-        later = np.minimum(key.searchsorted(key + lag), len(key) - 1)
-        start = np.flatnonzero((key[later] == key + lag) & (lag <= longest_lag))
-        moves_px = places_px[later[start]] - places_px[start]
-        pairs = pd.DataFrame(
-            {
-                "lag_min": times_min[frame[start] + lag] - times_min[frame[start]],
-                "msd_px2": (moves_px**2).sum(axis=1),
-                "msd_um2": ((moves_px * voxel_um) ** 2).sum(axis=1),
-            }
-        ).groupby(track[start])
-        table = pairs.mean().assign(pairs=pairs.size())
-        table.insert(0, "lag_frames", lag)
-        tables.append(table.rename_axis("track_id").reset_index())
-    return pd.concat(tables).sort_values(["track_id", "lag_frames"])
+    key = (track.astype(np.int64) << 32) + frame
+    longest_lag = np.maximum(LAG_SHARE * row_counts[track], 1)
+    lags = LAGS[: np.searchsorted(LAGS, longest_lag.max(initial=1), "right")]
+    pair_counts = np.zeros((len(track_ids), len(lags)), np.int64)
+    means = {name: np.zeros(pair_counts.shape) for name in ("lag_min", "msd_px2", "msd_um2")}
+    for column, lag in enumerate(lags):
+        earlier = np.flatnonzero(lag <= longest_lag)
+        later = np.minimum(key.searchsorted(key[earlier] + lag), len(key) - 1)
+        is_pair = key[later] == key[earlier] + lag
+        earlier = earlier[is_pair]
+        later = later[is_pair]
+        squared_px2 = (places_px[later] - places_px[earlier]) ** 2
+        by_pair = {
+            "lag_min": times_min[frame[later]] - times_min[frame[earlier]],
+            "msd_px2": squared_px2.sum(axis=1),
+            "msd_um2": squared_px2 @ voxel_um**2,
+        }
+        pair_counts[:, column] = np.bincount(track[earlier], minlength=len(track_ids))
+        for name, values in by_pair.items():
+            means[name][:, column] = _means(track[earlier], values, len(track_ids))
+    has_pairs = pair_counts > 0
+    track_index, lag_index = has_pairs.nonzero()
+    return pd.DataFrame(
+        {
+            "track_id": track_ids[track_index],
+            "lag_frames": np.array(lags)[lag_index],
+            **{name: values[has_pairs] for name, values in means.items()},
+            "pairs": pair_counts[has_pairs],
+        }
+    )
+
+
+def _means(index: Ints, values: Floats, count: int) -> Floats:
+    """For each number below `count`, the mean of the values that have it as their index. NaN if there are none."""
+    counts = np.bincount(index, minlength=count)
+    return add_up(index, values, count) / np.where(counts > 0, counts, np.nan)

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from streamtrack.analysis import cycles, growth, motion, reporters
+from streamtrack.analysis.edge import interior_of
 from streamtrack.analysis.filters import Filters
 from streamtrack.columns import Floats
 from streamtrack.errors import StreamtrackError
+from streamtrack.reasons import END_REASONS
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import quality_of
+from streamtrack.runs.tables import with_position
 
-FATES = ("divided", "died", "fused", "left", "lost", "run ended")
 SPEEDS = ["speed_px_per_frame", "speed_um_per_min"]
 
 
@@ -36,12 +38,12 @@ class PositionAnalysis:
         self.metadata = position.metadata()
         self.channels = list(self.metadata.channels)
         self.frames = range(position.first_frame(), self.metadata.frontier + 1)
-        """The committed ones."""
+        """The frames that are committed."""
         self.times_min = _times_min(position.times_s())
-        """Of each frame. All are NaN if the interval is unknown."""
+        """The time of each frame. All are NaN if the interval is unknown."""
         self.all_tracks = _as_of(position.tracks(), self.metadata.frontier)
-        """Before any filter."""
-        if self.filters.limits_size and position.metadata().layout.bare_points:
+        """The committed tracks, before any filter."""
+        if self.filters.limits_size and self.metadata.layout.bare_points:
             raise StreamtrackError("The cells were tracked as bare points, which have no area. Leave out the limits.")
 
     @property
@@ -58,7 +60,7 @@ class PositionAnalysis:
 
     @cached_property
     def tracks(self) -> pd.DataFrame:
-        """Those that pass the filters."""
+        """The tracks that pass the filters."""
         tracks = self._tracks_of_right_size
         return tracks[tracks["frames"] >= self.filters.min_frames]
 
@@ -70,7 +72,10 @@ class PositionAnalysis:
     @cached_property
     def growth(self) -> pd.DataFrame:
         """One row per frame. Short tracks count too, or the divisions in the first frames would be missed."""
-        return self._named(growth.growth_of(self._tracks_of_right_size, self.times_min, self.frames))
+        tracks = self._tracks_of_right_size
+        interior = interior_of(self.position, tracks, self.frames)
+        has_edge = self.metadata.shape is not None
+        return self._named(growth.growth_of(tracks, self.times_min, self.frames, interior, has_edge))
 
     @cached_property
     def cycles(self) -> pd.DataFrame:
@@ -92,8 +97,9 @@ class PositionAnalysis:
     @property
     def fates(self) -> pd.DataFrame:
         """How many tracks ended in each way."""
-        counts = self.tracks["end_reason"].value_counts().reindex(FATES, fill_value=0).to_numpy()
-        return self._named(pd.DataFrame({"fate": FATES, "tracks": counts, "share": counts / (counts.sum() or np.nan)}))
+        counts = self.tracks["end_reason"].value_counts().reindex(END_REASONS, fill_value=0).to_numpy()
+        shares = counts / (counts.sum() or np.nan)
+        return self._named(pd.DataFrame({"fate": END_REASONS, "tracks": counts, "share": shares}))
 
     @property
     def msd(self) -> pd.DataFrame:
@@ -123,49 +129,56 @@ class PositionAnalysis:
         axes = self.metadata.axes
         calibration = self.position.calibration()
         voxel_um = np.array([calibration.step_um(axis) for axis in axes], float)
-        # Without units, directions are still known if a plane is taken to be as deep as a pixel is wide.
-        is_calibrated = not np.isnan(voxel_um).any()
         field_moves = self.position.field_moves()
-        lengths = self.all_tracks.set_index("track_id")["frames"]
+        frame_counts = self.all_tracks.set_index("track_id")["frames"]
         by_track = []
         msd = []
         trace_sums = []
         for rows in self._whole_tracks():
-            places_px = rows[[f"{axis}_px" for axis in axes]].to_numpy() - field_moves.known_at(
-                rows["frame"].to_numpy()
-            )
-            in_px = motion.paths_of(rows, places_px)
-            in_um = motion.paths_of(rows, places_px * voxel_um)
-            shape_of_path = (in_um if is_calibrated else in_px)[["directionality", "persistence"]]
-            sizes = rows.filter(["area_px", "area_um2", "volume_um3"]).groupby(rows["track_id"]).median()
-            columns = [
-                sizes,
-                rows.groupby("track_id")[SPEEDS].mean(),
-                in_px[["path", "displacement"]].add_suffix("_px"),
-                in_um[["path", "displacement"]].add_suffix("_um"),
-                shape_of_path,
-                reporters.levels_by_track(rows, self.channels),
-            ]
-            by_track.append(pd.concat(columns, axis=1))
+            centres_px = rows[[f"{axis}_px" for axis in axes]].to_numpy()
+            places_px = centres_px - field_moves.known_at(rows["frame"].to_numpy())
+            measured = self._measured_tracks(rows, places_px, voxel_um)
+            by_track.append(measured)
 
-            passes = self.filters.right_size(sizes["area_px"]) & (lengths[sizes.index] >= self.filters.min_frames)
-            kept = rows["track_id"].isin(sizes.index[passes]).to_numpy()
-            msd.append(motion.squared_displacements(rows[kept], places_px[kept], voxel_um, self.times_min))
-            trace_sums += reporters.trace_sums(rows[kept], self.channels)
+            is_long_enough = frame_counts[measured.index] >= self.filters.min_frames
+            passes = self.filters.right_size(measured["area_px"]) & is_long_enough
+            is_kept = rows["track_id"].isin(measured.index[passes]).to_numpy()
+            rows = rows[is_kept]
+            msd.append(motion.squared_displacements(rows, places_px[is_kept], voxel_um, self.times_min))
+            trace_sums += reporters.trace_sums(rows, self.channels)
         return _Measured(
             by_track=pd.concat(by_track),
             msd=self._named(pd.concat(msd).sort_values(["track_id", "lag_frames"])),
             traces=self._named(reporters.aligned_traces(trace_sums)),
         )
 
+    def _measured_tracks(self, rows: pd.DataFrame, places_px: Floats, voxel_um: Floats) -> pd.DataFrame:
+        """By track id, the size, motion and reporter levels of some whole tracks."""
+        by_track = rows.groupby("track_id")
+        sizes = [name for name in ("area_px", "area_um2", "volume_um3") if name in rows]
+        in_px = motion.paths_of(rows, places_px)
+        in_um = motion.paths_of(rows, places_px * voxel_um)
+        # Without units, directions are still known if a plane is taken to be as deep as a pixel is wide.
+        with_directions = in_px if np.isnan(voxel_um).any() else in_um
+        columns = [
+            by_track[sizes].median(),
+            by_track[SPEEDS].mean(),
+            in_px[["path", "displacement"]].add_suffix("_px"),
+            in_um[["path", "displacement"]].add_suffix("_um"),
+            with_directions[["directionality", "persistence"]],
+            by_track[reporters.level_columns(self.channels)].median(),
+        ]
+        return pd.concat(columns, axis=1)
+
     def _parts(self) -> Iterator[pd.DataFrame]:
+        """Yield the committed rows in parts of whole frames, with their reporter levels and ages."""
         for part in self.position.table_parts(frames=range(self.frames.stop)):
             yield reporters.with_ages(reporters.with_reporters(part, self.channels), self.all_tracks, self.times_min)
 
     def _whole_tracks(self) -> Iterator[pd.DataFrame]:
-        """The rows in which cells were seen, a few whole tracks at a time, sorted by track and frame."""
+        """Yield the rows in which cells were seen, a few whole tracks at a time, sorted by track and frame."""
         last_frames = self.all_tracks.set_index("track_id")["last_frame"]
-        waiting = list[pd.DataFrame]()
+        waiting: list[pd.DataFrame] = []
         for part in self._parts():
             seen = part[~part["estimated"] & part["track_id"].isin(last_frames.index)]
             waiting.append(seen.select_dtypes("number"))
@@ -176,13 +189,11 @@ class PositionAnalysis:
             yield whole.sort_values(["track_id", "frame"], ignore_index=True)
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.reset_index(drop=True)
-        table.insert(0, "position", pd.Series(self.position.name, table.index, str))
-        return table
+        return with_position(table.reset_index(drop=True), self.position.name)
 
 
 def _times_min(times_s: Floats) -> Floats:
-    """Frames without a time get one from their neighbours. Times that do not advance are of no use."""
+    """The times in minutes, with any gap filled in. Times that do not advance are of no use, and become NaN."""
     known = np.flatnonzero(~np.isnan(times_s))
     if len(known) == len(times_s) == 1:
         return times_s / 60

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from streamtrack.columns import Floats
+from streamtrack.columns import Floats, Ints, add_up
 
 DARK_QUANTILE = 0.05
 """The pixels around most nuclei are cytoplasm, so a ratio takes its zero from the darkest surroundings in a frame."""
@@ -45,26 +45,34 @@ def with_ages(rows: pd.DataFrame, tracks: pd.DataFrame, times_min: Floats) -> pd
     return rows.assign(**columns)
 
 
-def levels_by_track(rows: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
-    """By track id: the median `signal_` and `ratio_` of each channel."""
-    names = [f"{kind}_{channel}" for channel in channels for kind in ("signal", "ratio")]
-    return rows[names].groupby(rows["track_id"]).median()
+def level_columns(channels: Sequence[str]) -> list[str]:
+    """The names of the columns `signal_` and `ratio_` of these channels."""
+    return [f"{kind}_{channel}" for channel in channels for kind in ("signal", "ratio")]
 
 
 def trace_sums(rows: pd.DataFrame, channels: Sequence[str]) -> list[pd.DataFrame]:
     """Sums over cells of one age, which `aligned_traces` turns into means."""
     sums = []
     for channel in channels:
-        measured = rows[rows[f"signal_{channel}"].notna()]
-        dark = measured[f"dark_{channel}"]
-        ring = measured[f"ring_{channel}"] - dark
-        nucleus = (measured[f"mean_{channel}"] - dark).where(ring.notna())
-        levels = pd.DataFrame({"cells": 1, "signal": measured[f"signal_{channel}"], "nucleus": nucleus, "ring": ring})
+        signal = rows[f"signal_{channel}"].to_numpy()
+        dark = rows[f"dark_{channel}"].to_numpy()
+        ring = rows[f"ring_{channel}"].to_numpy() - dark
+        nucleus = np.where(np.isnan(ring), np.nan, rows[f"mean_{channel}"].to_numpy() - dark)
         for moment, name in ALIGNMENTS.items():
-            aligned = levels.assign(offset_frames=measured[f"{name}_frames"], offset_min=measured[f"{name}_min"])
-            totals = aligned.groupby("offset_frames", as_index=False).sum(min_count=1)
-            sums.append(totals.assign(channel=channel, aligned_to=moment))
+            levels = {"offset_min": rows[f"{name}_min"].to_numpy(), "signal": signal, "nucleus": nucleus, "ring": ring}
+            offset_frames = rows[f"{name}_frames"].to_numpy()
+            is_counted = ~np.isnan(offset_frames) & ~np.isnan(signal)
+            offsets, index, cell_counts = np.unique(offset_frames[is_counted], return_inverse=True, return_counts=True)
+            totals = {kind: _known_sums(index, values[is_counted]) for kind, values in levels.items()}
+            keys = {"channel": channel, "aligned_to": moment, "offset_frames": offsets, "cells": cell_counts}
+            sums.append(pd.DataFrame(keys | totals))
     return sums
+
+
+def _known_sums(index: Ints, values: Floats) -> Floats:
+    """For each index, the sum of those of its values that are known. NaN if none is."""
+    is_known = ~np.isnan(values)
+    return np.where(add_up(index, is_known) > 0, add_up(index, np.where(is_known, values, 0)), np.nan)
 
 
 def aligned_traces(sums: Sequence[pd.DataFrame]) -> pd.DataFrame:

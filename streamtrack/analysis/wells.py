@@ -23,16 +23,38 @@ class Well(NamedTuple):
 
 def parse_well(text: str) -> Well | None:
     """The well that this text names and nothing else, such as B3, b03 or B/3."""
-    found = ALONE.fullmatch(text.strip().upper())
-    if not found or not 1 <= int(found[2]) <= MOST_COLUMNS:
+    match = ALONE.fullmatch(text.strip().upper())
+    if not match:
         return None
-    return Well(ROWS.index(found[1]), int(found[2]) - 1, found[1] + found[2])
+    row, column = match.groups()
+    if not 1 <= int(column) <= MOST_COLUMNS:
+        return None
+    return Well(ROWS.index(row), int(column) - 1, row + column)
+
+
+def wells_in(text: str) -> list[str]:
+    """The names of the wells in a list or a block, such as "B2, B4", "B2-B7" or "B2:C7". Other text has none."""
+    names = []
+    for part in re.split(r"[\s,;]+", re.sub(r"\s*[-–:]\s*", ":", text.strip())):
+        corners = [parse_well(corner) for corner in part.split(":")]
+        wells = [well for well in corners if well]
+        if len(wells) < len(corners) or len(wells) > 2:
+            return []
+        if len(wells) == 1:
+            names.append(part)
+            continue
+        first_row, last_row = sorted(well.row for well in wells)
+        first_column, last_column = sorted(well.column for well in wells)
+        for row in ROWS[first_row : last_row + 1]:
+            names += [f"{row}{column + 1}" for column in range(first_column, last_column + 1)]
+    return names
 
 
 def well_of_position(name: str) -> Well | None:
     """The well in a name such as B03, B/3/fov0, B3-Site_1 or plate2_B03_s1."""
     # P also stands for a plate or a position, so any other letter goes first.
-    for found in sorted(IN_A_NAME.finditer(name), key=lambda found: found[1] == "P"):
-        if well := parse_well(found[0]):
-            return well._replace(plate=name[: found.start()].strip("/_- "))
+    for match in sorted(IN_A_NAME.finditer(name), key=lambda match: match[1] == "P"):
+        well = parse_well(match[0])
+        if well:
+            return well._replace(plate=name[: match.start()].strip("/_- "))
     return None

@@ -20,6 +20,10 @@ def read(text, tmp_path, positions=POSITIONS):
         LIST,
         "\ufeffWell map\n\nWell ID;Drug;dose\r\nb02; None ;0\r\n;;\r\nB10;taxol;0,5\r\nC02;taxol;1\r\nH12;x;1",
         "position\tDrug\tdose\nB/2/0\tNone\t0\nB/2/1\tNone\t0\nB/10/0\ttaxol\t0.5\nC/2/0\ttaxol\t1\n",
+        'well,Drug,dose\nA1:B3,None,0\nB9 - B11,taxol,0.5\n"C2, C4",taxol,1\n',
+        "well,position,Drug,dose\nB2,1,None,0\nB2,2,None,0\nB10,1,taxol,0.5\nC2,1,taxol,1\n",
+        ",Drug,2.0,3.0,4.0,5.0,6.0,7.0,8.0,9.0,10.0\n,B,None,,,,,,,,taxol\n,C,taxol\n\n"
+        ",dose\n,,2,3,4,5,6,7,8,9,10\n,B,0,,,,,,,,0.5\n,C,1,2,3\n",
         "row,column,Drug,dose\nB,2,None,0\n2,10,taxol,0.5\nC,2,taxol,1\n",
         "Drug,1,2,3,4,5,6,7,8,9,10\nA\nB,,None,,,,,,,,taxol\nC,,taxol\n\n"
         "dose,1,2,3,4,5,6,7,8,9,10\nB,,0,,,,,,,,0.5\nC,1,1\n",
@@ -44,6 +48,17 @@ def test_a_layout_without_a_name_keeps_values_that_look_like_its_header(tmp_path
 def test_values_that_only_look_different_are_one_condition(tmp_path):
     table, _ = read("well,drug\nA1,é 5 µM\nA2,e\u0301  ５ μM.\n", tmp_path, ["A1", "A2"])
     assert table["drug"].tolist() == ["é 5 µM"] * 2
+
+
+@pytest.mark.parametrize("thousand", ["1.000", "1 000", "1\u202f000", "1000"])
+def test_beside_decimal_commas_a_thousand_is_a_thousand(thousand, tmp_path):
+    table, _ = read(f"well;dose\nA1;0,5\nA2;{thousand}\nA3;1,125\n", tmp_path, ["A1", "A2", "A3"])
+    assert table["dose"].tolist() == [0.5, 1000, 1.125]
+
+
+def test_a_well_may_have_a_line_for_each_site(tmp_path):
+    table, _ = read("well,site,drug\nB2,1,x\nB2,2,x\nC2,1,y\n", tmp_path, ["B2_s1", "B2_s2", "C2_s1"])
+    assert table["drug"].tolist() == ["x", "x", "y"]
 
 
 def test_plates_are_told_apart(tmp_path):

@@ -14,7 +14,7 @@ from streamtrack.report.page import write_report
 from streamtrack.runs import cell_table
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import FLAWLESS, Scene
-from tests.scenes import discs, division_at, streamtrack
+from tests.scenes import discs, division_at, save_zarr, streamtrack
 
 CONDITIONS = "well,drug,cells,replicate\nA1,DMSO,HeLa,1\nA2,DMSO,HeLa,2\nB1,=drug,HeLa,1\nB2,=drug,HeLa,2\n"
 
@@ -47,7 +47,7 @@ def test_the_true_cycle_and_doubling_come_back_from_a_movie_of_two_cycles(tmp_pa
     run = track(None, tmp_path / "run", detections=tmp_path / "cells.csv", settings=Settings(interval_min=30))
     summary = Analysis(run).summary().iloc[0]
     assert summary["cycle_median_min"] == pytest.approx(scene.cycle_min, rel=0.03)
-    assert summary["doubling_min"] == pytest.approx(scene.cycle_min, rel=0.1)
+    assert summary["doubling_min"] == pytest.approx(scene.cycle_min, rel=0.05)
 
 
 def test_the_summary_has_a_row_for_each_position_with_its_conditions(plate, tmp_path):
@@ -78,6 +78,36 @@ def test_fields_of_one_well_are_one_observation(plate, tmp_path):
     assert "Heat maps of the plate" in page
 
 
+def test_conditions_can_be_a_data_frame(plate):
+    file = plate.path.with_name("plate.csv")
+    expected = Analysis(plate, file).layout
+    assert_frame_equal(Analysis(plate, pd.read_csv(file)).layout, expected)
+    assert_frame_equal(Analysis(plate, pd.read_csv(file, index_col="well")).layout, expected)
+
+
+def test_wells_listed_without_a_drug_are_not_grouped_with_unlisted_ones(plate):
+    analysis = Analysis(plate, pd.DataFrame({"well": ["A1", "B1"], "drug": [None, "taxol"]}), control="none")
+    assert list(analysis.labels.values()) == ["none", "none", "not listed", "taxol", "not listed"]
+
+
+@pytest.mark.parametrize("shape", [(200, 200), None])
+def test_cells_at_the_edge_do_not_slow_the_growth(shape, tmp_path):
+    """Every 20 frames each cell has doubled. That is not seen of those that stand along the edge, where some leave."""
+    inner = [(y, x, 5 * (k % 4) + 2) for k, (y, x) in enumerate(itertools.product(range(40, 170, 40), repeat=2))]
+    at_edge = [(y, x) for y in (1, 198) for x in range(1, 200, 39)]
+    rows = []
+    for t in range(21):
+        rows += [(t, y, x, 80) for y, x in at_edge[: 12 if t < 10 else 8]]
+        for y, x, division in inner:
+            rows += [(t, y, x, 120)] if t < division else [(t, y, x - 6, 60), (t, y, x + 6, 60)]
+    table = pd.DataFrame(rows, columns=["frame", "y", "x", "area"])
+    table.to_csv(tmp_path / "cells.csv", index=False)
+    images = save_zarr(tmp_path / "m.zarr", np.ones((21, *shape), np.uint8)) if shape else None
+    growth = Analysis(track(images, tmp_path / "run", detections=tmp_path / "cells.csv")).growth()
+    assert (growth["divisions"].sum(), growth["left"].sum(), growth["deaths"].sum()) == (16, 4, 0)
+    assert growth["fold_growth"].iloc[-1] == pytest.approx(2)
+
+
 def test_reporters_are_aligned_to_birth_and_division(plate):
     traces = Analysis(open_run(plate.path, "A1_s1")).traces().query("channel == 'KTR'").set_index("aligned_to")
     assert traces["offset_min"]["division"].tolist() == list(range(-240, 0, 30))
@@ -99,11 +129,11 @@ def test_filters_leave_out_tracks_by_length_and_by_size(plate):
 def test_tables_do_not_depend_on_how_the_rows_are_read(plate, monkeypatch):
     run = open_run(plate.path, "A1_s1")
     whole = Analysis(run)
-    expected = {name: TABLES[name](whole) for name in ("motion", "msd", "traces")}
+    expected = {name: getattr(whole, name)() for name in ("motion", "msd", "traces")}
     monkeypatch.setattr(cell_table, "PART_FRAMES", 3)
     in_parts = Analysis(run)
     for name, table in expected.items():
-        assert_frame_equal(TABLES[name](in_parts), table)
+        assert_frame_equal(getattr(in_parts, name)(), table)
 
 
 def test_every_table_is_an_export_also_of_a_run_without_cells(tmp_path):
@@ -128,7 +158,7 @@ def test_units_can_be_given_afterwards(plate):
     ("format_name", "options", "message"),
     [
         ("csv", {"min_frames": 3}, "These formats take them: summary"),
-        ("summary", {"margin_px": 5}, "Leave out --margin"),
+        ("summary", {"margin_px": 5}, "Leave out margin_px="),
         ("summary", {"group_by": "drug"}, "Give the conditions"),
         ("summary", {"control": "water"}, "not one condition"),
         ("sumary", {}, "Choose from: csv.*summary"),

@@ -9,6 +9,7 @@ import pandas as pd
 from streamtrack.analysis.cycles import MOTHER_DAUGHTER, SISTERS, correlation, median_cycle
 from streamtrack.analysis.growth import growth_numbers
 from streamtrack.analysis.position import SPEEDS, PositionAnalysis
+from streamtrack.reasons import END_REASONS
 from streamtrack.runs.grading.grader import GRADES
 
 MEDIANS = ["area_px", "area_um2", "volume_um3", *SPEEDS, "persistence", "directionality"]
@@ -41,8 +42,9 @@ def numbers_of(fields: Sequence[PositionAnalysis]) -> dict[str, Any]:
     numbers["sister_pairs"] = int((relatives["relation"] == SISTERS).sum())
     numbers["sister_correlation"] = correlation(relatives, SISTERS)
     numbers["mother_daughter_correlation"] = correlation(relatives, MOTHER_DAUGHTER)
-    for fate in ("divided", "died", "fused", "left", "lost"):
-        numbers[f"{fate}_share"] = (tracks["end_reason"] == fate).mean()
+    for fate in END_REASONS:
+        if fate != "run ended":
+            numbers[f"{fate}_share"] = (tracks["end_reason"] == fate).mean()
     levels = [name for name in tracks.columns if name.startswith(("signal_", "ratio_"))]
     for name in tracks.filter([*MEDIANS, *levels]).columns:
         numbers[name] = _median_by_frames(tracks[name], tracks["frames"])
@@ -58,7 +60,7 @@ def _median_cycles(name: str, cycles: pd.DataFrame, interval_min: float) -> dict
 
 
 def _median_by_frames(values: "pd.Series[float]", frames: "pd.Series[int]") -> float:
-    """Each track counts by its length, so that a swarm of short fragments does not outvote the cells."""
+    """A median in which each track counts by its length, so that short fragments do not outvote the cells."""
     known = values.notna().to_numpy()
     if not known.any():
         return np.nan
