@@ -11,12 +11,12 @@ from streamtrack.columns import Array, Floats, Ints
 from streamtrack.report.colours import track_colours
 from streamtrack.report.pictures import draw_ellipses
 from streamtrack.runs.carried import CARRIED_PREFIX
-from streamtrack.runs.export import FORMULA, each_position, file_names, require_shape
+from streamtrack.runs.export import FORMULA, each_position, file_names
 from streamtrack.runs.format import RUN_FILE, is_run
 from streamtrack.runs.metadata import PositionMetadata, RunMetadata
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
-from streamtrack.runs.slices import FrameSlice
+from streamtrack.runs.slices import FrameSlice, require_shape
 from streamtrack.runs.stretches import Stretches
 from streamtrack.units import Calibration
 from streamtrack.updates import Rows

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from streamtrack.analysis.experiment import Analysis
 from streamtrack.analysis.position import PositionAnalysis
-from streamtrack.report import behaviour, cells, population, wells
+from streamtrack.report import behaviour, population, single_cells, trees, wells
 from streamtrack.report.health import health as health_chart
-from streamtrack.report.summary import Summary
+from streamtrack.report.samples import CellSamples
 from streamtrack.runs.reader import Run
 
 
@@ -66,32 +66,32 @@ def plate_map(run: Run | Analysis) -> Figure:
 
 def health(run: Run) -> Figure:
     """Signs of trouble over time."""
-    return health_chart(_summary(run)).figure
+    return health_chart(_samples(run)).figure
 
 
 def lineage_trees(run: Run, colour: str | None = None, lineages: list[int] | None = None) -> Figure:
-    """Family trees, coloured by a column of the table. By default the largest lineages are shown."""
-    return cells.lineage_trees(_summary(run, lineages), colour).figure
+    """Family trees, coloured by the column `colour` of the table. `lineages` are ids, by default the largest."""
+    return trees.lineage_trees(_samples(run, lineages), colour).figure
 
 
 def traces(run: Run, lineages: list[int] | None = None) -> Figure:
-    """Each channel's level over time: a few lineages against the whole population."""
-    return cells.traces(_summary(run, lineages)).figure
+    """Each channel's level over time: a few lineages against the whole population. `lineages` are their ids."""
+    return single_cells.traces(_samples(run, lineages)).figure
 
 
 def trajectories(run: Run) -> Figure:
     """The cells' paths over the last picture."""
-    return cells.trajectories(_summary(run)).figure
+    return single_cells.trajectories(_samples(run)).figure
 
 
 def division_gallery(run: Run) -> Figure:
     """Film strips of divisions, spread evenly over the run."""
-    return cells.division_gallery(_summary(run)).figure
+    return single_cells.division_gallery(_samples(run)).figure
 
 
 def _analysis(run: Run | Analysis) -> Analysis:
     return run if isinstance(run, Analysis) else Analysis(run)
 
 
-def _summary(run: Run, lineages: list[int] | None = None) -> Summary:
-    return Summary(PositionAnalysis(run.position()), lineages)
+def _samples(run: Run, lineages: list[int] | None = None) -> CellSamples:
+    return CellSamples(PositionAnalysis(run.position()), lineages)

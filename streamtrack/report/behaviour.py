@@ -2,13 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from streamtrack.analysis.experiment import Analysis
+from streamtrack.columns import Floats
 from streamtrack.report.colours import FAINT
 from streamtrack.report.groups import Groups
 from streamtrack.report.scales import Measure, Scales
-from streamtrack.report.style import Chart, literal, new_figure, note, say_instead
+from streamtrack.report.style import Chart, limits_with_zero, literal, new_figure, note, say_instead
 
 MOST_CHANNELS = 4
 FEWEST_FRAMES = 5
@@ -26,18 +28,19 @@ def motion(analysis: Analysis) -> Chart:
         return note(f"There is no track of {FEWEST_FRAMES} frames or more.", table)
     speed = Scales.of(analysis.fields).speed
     groups = Groups(analysis)
+    fast_speed = np.nan_to_num(speed.of(tracks).quantile(0.99))
     spans = {
-        speed: (0, 1.2 * np.nan_to_num(speed.of(tracks).quantile(0.99)) or 1),
+        speed: (0, 1.2 * fast_speed or 1),
         Measure("persistence", "persistence"): (-1, 1),
         Measure("directionality", "directionality"): (0, 1),
     }
-    figure, every = new_figure(2.7, columns=3)
-    for axes, (measure, span) in zip(every, spans.items(), strict=True):
+    figure, panels = new_figure(2.7, columns=3)
+    for axes, (measure, span) in zip(panels, spans.items(), strict=True):
         for name, rows in groups.split(tracks):
             counts, edges = np.histogram(measure.of(rows).dropna().clip(*span), 20, span)
             axes.stairs(100 * counts / max(1, counts.sum()), edges, color=groups.colours[name], linewidth=1.5)
         axes.set(xlabel=measure.label, xlim=span)
-    every[0].set_ylabel("% of tracks")
+    panels[0].set_ylabel("% of tracks")
     groups.add_legend(figure)
     return Chart(figure, table)
 
@@ -74,27 +77,34 @@ def aligned_traces(analysis: Analysis) -> Chart:
     if not len(traces):
         return note("No division with measured images is committed.", table)
     offset = Scales.of(analysis.fields).duration("offset")
-    tracked = {field.channels[field.metadata.tracked_channel] for field in analysis.fields if field.channels}
-    panels = []
+    tracked = {field.metadata.tracked_channel_name for field in analysis.fields}
+    levels = []
     for channel in traces["channel"].unique()[:MOST_CHANNELS]:
-        panels.append((channel, "signal", "above background"))
+        levels.append((channel, "signal", "above background"))
         if channel not in tracked:  # the ring is defined as where the tracked label is not
-            panels.append((channel, "ratio", "nucleus / ring"))
+            levels.append((channel, "ratio", "nucleus / ring"))
     groups = Groups(analysis)
-    figure, every = new_figure(0.6 + 1.9 * len(panels), len(panels), 2, sharex="col", sharey="row")
-    for (channel, column, name), *pair in zip(panels, every[::2], every[1::2], strict=True):
+    figure, panels = new_figure(0.6 + 1.9 * len(levels), len(levels), 2, sharex="col", sharey="row")
+    for (channel, column, name), *pair in zip(levels, panels[::2], panels[1::2], strict=True):
         for axes, moment in zip(pair, ("division", "birth"), strict=True):
             rows = traces[(traces["channel"] == channel) & (traces["aligned_to"] == moment)]
             rows = rows[_is_well_founded(rows, "cells")].dropna(subset=column)
             groups.draw_curves(axes, rows, offset.of(rows), rows[column])
             if not len(rows):
                 say_instead(axes, f"{literal(channel)}, {name}: nothing to show.")
+        pair[0].set_ylim(limits_with_zero(np.concatenate([_heights(axes) for axes in pair])))
         pair[0].set_ylabel(f"{literal(channel, 22)}\n{name}")
-    every[-2].set_xlabel(f"time to division ({offset.unit})")
-    every[-1].set_xlabel(f"time since birth ({offset.unit})")
+    panels[-2].set_xlabel(f"time to division ({offset.unit})")
+    panels[-1].set_xlabel(f"time since birth ({offset.unit})")
     groups.add_legend(figure)
     return Chart(figure, table)
 
 
+def _heights(axes: Axes) -> Floats:
+    """The y of every point of the lines in a panel."""
+    return np.concatenate([np.zeros(0), *(np.asarray(line.get_ydata()) for line in axes.lines)])
+
+
 def _is_well_founded(curves: pd.DataFrame, count: str) -> "pd.Series[bool]":
+    """Which points of each position's curve rest on enough cells, as counted in the column `count`."""
     return curves[count] >= SHOWN_SHARE * curves.groupby("position")[count].transform("max")

@@ -36,14 +36,13 @@ def condition_rows(analysis: Analysis) -> list[dict[str, Any]]:
         (analysis.labels[row["position"]], row["measure"]): row for row in analysis.condition_numbers.to_dict("records")
     }
     measures = Scales.of(analysis.fields).headlines
-    return [
-        {
-            "name": label,
-            "wells": count,
-            "values": {m.label: _mean_words(statistics.get((str(label), m.column)), m, count) for m in measures},
-        }
-        for label, count in wells.value_counts(sort=False).items()
-    ]
+    rows = []
+    for label, well_count in wells.value_counts(sort=False).items():
+        values = {}
+        for measure in measures:
+            values[measure.label] = _mean_words(statistics.get((str(label), measure.column)), measure, well_count)
+        rows.append({"name": label, "wells": well_count, "values": values})
+    return rows
 
 
 def units_words(field: PositionAnalysis) -> str:
@@ -55,7 +54,8 @@ def units_words(field: PositionAnalysis) -> str:
         interval = field.interval_min
         words = f"{three_digits(interval)} min" if interval >= 1 else f"{three_digits(60 * interval)} s"
         sentences.append(f"Frames are {words} apart.")
-    if pixel_size_um := field.position.calibration().pixel_size_um:
+    pixel_size_um = field.position.calibration().pixel_size_um
+    if pixel_size_um:
         sentences.append(f"A pixel is {pixel_size_um:.4g} µm.")
     else:
         sentences.append("The pixel size is unknown, so lengths are in pixels: give it with --pixel-size.")
@@ -78,7 +78,8 @@ def _mean_words(row: dict[Any, Any] | None, measure: Measure, well_count: int) -
         lines[0] += f" ± {shown(row['mean'] - row['ci_low'])}"
     if pd.notna(row["p_value"]):
         p_value = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.2g}"
-        lines.append(f"{'+' if row['difference'] > 0 else ''}{shown(row['difference'])}, {p_value}")
+        sign = "+" if row["difference"] > 0 else ""
+        lines.append(f"{sign}{shown(row['difference'])}, {p_value}")
     if row["wells"] < well_count:
         lines.append(f"from {row['wells']} of {well_count} wells")
     return lines

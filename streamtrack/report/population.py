@@ -7,11 +7,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from streamtrack.analysis.cycles import MOTHER_DAUGHTER, SISTERS, correlation
 from streamtrack.analysis.experiment import Analysis
-from streamtrack.analysis.position import FATES
-from streamtrack.report.colours import FAINT, FATE_COLOURS, MAIN
+from streamtrack.reasons import END_REASONS
+from streamtrack.report.colours import FAINT, FATE_COLOURS, POOLED
 from streamtrack.report.groups import Groups
 from streamtrack.report.scales import Scales
-from streamtrack.report.style import NO_FRAMES, Chart, literal, new_figure, note, say_instead
+from streamtrack.report.style import NO_FRAMES, NO_TRACKS, Chart, literal, most_lines, new_figure, note, say_instead
 from streamtrack.runs.tables import stacked
 
 
@@ -53,9 +53,10 @@ def cycle_times(analysis: Analysis) -> Chart:
     curves.yaxis.set_major_formatter(PercentFormatter(1))
 
     cycles = stacked(field.cycles for field in analysis.fields)
-    frames = cycles["age_frames"].sum()
-    _draw_ages(histogram, age.of(cycles), cycles["divided"], age.of(cycles).sum() / frames if frames else 1)
-    histogram.set_xlabel(age.label)
+    all_frames = cycles["age_frames"].sum()
+    interval = age.of(cycles).sum() / all_frames if all_frames else 1
+    _draw_ages(histogram, age.of(cycles), cycles["divided"], interval)
+    histogram.set(xlabel=age.label, ylabel="cells of all positions" if len(analysis.fields) > 1 else "cells")
     groups.add_legend(figure)
     return Chart(figure, table)
 
@@ -69,10 +70,10 @@ def relatives(analysis: Analysis) -> Chart:
     first = scales.duration("cycle")
     second = scales.duration("other_cycle")
     groups = Groups(analysis)
-    figure, every = new_figure(3.8, columns=2)
+    figure, panels = new_figure(3.8, columns=2)
     limits = 0, 1.08 * max(first.of(table).max(), second.of(table).max())
     names = {SISTERS: ("one sister", "the other"), MOTHER_DAUGHTER: ("the mother", "her daughter")}
-    for axes, (relation, (x_name, y_name)) in zip(every, names.items(), strict=True):
+    for axes, (relation, (x_name, y_name)) in zip(panels, names.items(), strict=True):
         pairs = table[table["relation"] == relation]
         if not len(pairs):
             say_instead(axes, f"There is no pair of the kind {relation}.")
@@ -87,7 +88,8 @@ def relatives(analysis: Analysis) -> Chart:
         by_position = pd.Series([correlation(field.relatives, relation) for field in analysis.fields]).dropna()
         title = f"{len(pairs):,} pairs"
         if len(by_position):
-            title += f", {'median ' if len(by_position) > 1 else ''}correlation {by_position.median():.2f}"
+            name = "median correlation" if len(by_position) > 1 else "correlation"
+            title += f", {name} {by_position.median():.2f}"
         axes.set_title(title, fontsize="medium")
     groups.add_legend(figure)
     return Chart(figure, table)
@@ -98,12 +100,12 @@ def fates(analysis: Analysis) -> Chart:
     table = analysis.fates()
     counted = table.dropna(subset="share")
     if not len(counted):
-        return note("There is no committed track.", table)
+        return note(NO_TRACKS, table)
     shares = {name: rows.groupby("fate")["share"].mean() for name, rows in Groups(analysis).split(counted)}
     labels = [literal(name) for name in shares]
-    figure, (axes,) = new_figure(1.0 + len(labels) * (0.15 + 0.2 * max(label.count("\n") + 1 for label in labels)))
+    figure, (axes,) = new_figure(1.0 + len(labels) * (0.15 + 0.2 * most_lines(labels)))
     left = np.zeros(len(shares))
-    for fate in FATES:
+    for fate in END_REASONS:
         widths = np.array([share[fate] for share in shares.values()])
         name = "there at the end" if fate == "run ended" else fate
         axes.barh(range(len(shares)), widths, left=left, color=FATE_COLOURS[fate], label=name)
@@ -111,7 +113,7 @@ def fates(analysis: Analysis) -> Chart:
     axes.set_yticks(range(len(shares)), labels)
     axes.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5), xlabel="tracks")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside upper center", ncols=len(FATES), frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(END_REASONS), frameon=False)
     return Chart(figure, table)
 
 
@@ -124,12 +126,13 @@ def _why_no_cycles(analysis: Analysis) -> str:
 
 
 def _draw_ages(axes: Axes, ages: "pd.Series[float]", divided: "pd.Series[bool]", interval: float) -> None:
+    """Draw one histogram of the ages at which cells divided, and one of those at which the others were last seen."""
     # Whole frames to a bin, or some bins would hold one frame more than others.
     width = interval * np.ceil(ages.max() / interval / 25 + 1e-9)
     bins = np.arange(-interval / 2, ages.max() + width, width).tolist()
-    axes.hist(ages[divided], bins, color=MAIN, label=f"{divided.sum():,} divided at this age")
+    axes.hist(ages[divided], bins, color=POOLED, label=f"{divided.sum():,} divided at this age")
     label = f"{(~divided).sum():,} were last seen at this age"
     axes.hist(ages[~divided], bins, histtype="step", color=FAINT, linewidth=1.5, label=label)
-    axes.set(ylabel="cells", ylim=(0, 1.3 * axes.get_ylim()[1]))
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False, loc="upper left")

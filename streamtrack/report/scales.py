@@ -36,7 +36,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Scales:
-    """Times and lengths are physical only if that is possible for all positions, so that they can share an axis."""
+    """The units of a report. They are physical only if all positions have them, so that all can share an axis."""
 
     time_unit: str
     is_in_um: bool
@@ -47,8 +47,7 @@ class Scales:
         fields = [field for field in fields if len(field.times_min)] or fields
         is_in_um = all(field.position.calibration().step_um(axis) for field in fields for axis in field.metadata.axes)
         span_min = np.max([field.interval_min * (len(field.times_min) - 1) for field in fields])
-        unit = "frames" if np.isnan(span_min) else "h" if span_min >= 120 else "min" if span_min >= 2 else "s"
-        return cls(unit, is_in_um)
+        return cls(_time_unit(float(span_min)), is_in_um)
 
     @property
     def has_times(self) -> bool:
@@ -92,6 +91,15 @@ class Scales:
             growth = Measure("doublings_per_frame", "growth", "doublings in 100 frames", 100)
             deaths = Measure("deaths_per_cell_frame", "deaths", "% of cells a frame", 100)
         return [growth, self.cycle, deaths, self.speed]
+
+
+def _time_unit(span_min: float) -> str:
+    """The unit that suits a movie of this length, which is NaN if the interval is unknown."""
+    if np.isnan(span_min):
+        return "frames"
+    if span_min >= 120:
+        return "h"
+    return "min" if span_min >= 2 else "s"
 
 
 def three_digits(value: float) -> str:

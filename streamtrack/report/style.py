@@ -3,12 +3,15 @@
 import textwrap
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 WIDTH_IN = 10.0
 NO_FRAMES = "No frame is committed yet."
+NO_TRACKS = "There is no committed track."
 
 
 class Chart(NamedTuple):
@@ -23,10 +26,10 @@ def new_figure(
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a grid of panels, which come row by row."""
     figure = Figure(figsize=(width_in, height_in), layout="constrained", dpi=110)
-    every = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
-    for axes in every:
+    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
-    return figure, every
+    return figure, panels
 
 
 def literal(text: str, width: int = 40) -> str:
@@ -34,6 +37,23 @@ def literal(text: str, width: int = 40) -> str:
     lines = textwrap.wrap("".join(filter(str.isprintable, text)), width)
     # Matplotlib would read what stands between dollar signs as a formula.
     return "\n".join(lines).replace("$", r"\$")
+
+
+def most_lines(labels: list[str]) -> int:
+    """How many lines the tallest of these labels has."""
+    return max((label.count("\n") + 1 for label in labels), default=1)
+
+
+def limits_with_zero(values: ArrayLike, room: float = 0.05) -> tuple[float, float]:
+    """The ends of a scale that holds these values and zero, so that a difference looks no larger than it is.
+
+    Each end lies beyond them by the share `room` of their span.
+    """
+    low = float(np.nanmin(np.asarray(values, float), initial=0))
+    high = float(np.nanmax(np.asarray(values, float), initial=0))
+    if low == high:
+        high = 1
+    return low - room * (high - low), high + room * (high - low)
 
 
 def say_instead(axes: Axes, words: str) -> None:

@@ -1,5 +1,7 @@
 """Figures that set positions, wells and conditions side by side."""
 
+import itertools
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from streamtrack.analysis.wells import ROWS, Well, well_of_position
 from streamtrack.report.colours import FAINT, MAIN, SECOND
 from streamtrack.report.groups import Groups
 from streamtrack.report.scales import Scales
-from streamtrack.report.style import Chart, literal, new_figure, note
+from streamtrack.report.style import Chart, limits_with_zero, literal, most_lines, new_figure, note
 
 MOST_COMPARED = 96
 MOST_PLATES = 6
@@ -35,10 +37,7 @@ def comparison(analysis: Analysis) -> Chart:
         if state != "growing":
             doubling.text(0.03, row, state, va="center", color="0.4", transform=doubling.get_yaxis_transform())
     for axes in (cells, doubling, cycles):
-        most = np.nanmax([0, *(x for line in axes.lines for x in np.ravel(line.get_xdata()))])
-        axes.set_xlim(0, 1.08 * most or 1)
-        if not most:
-            axes.set_xticks([])
+        _fit_x_axis(axes)
     return Chart(figure, analysis.summary())
 
 
@@ -49,8 +48,8 @@ def conditions(analysis: Analysis) -> Chart:
     means = analysis.condition_numbers
     labels = list(dict.fromkeys(analysis.labels.values()))[:MOST_COMPARED]
     colours = Groups(analysis).colours
-    figure, every = _rows_figure(labels, len(measures), row_in=0.42)
-    for axes, measure in zip(every, measures, strict=True):
+    figure, panels = _rows_figure(labels, len(measures), row_in=0.42)
+    for axes, measure in zip(panels, measures, strict=True):
         for row, label in enumerate(labels):
             values = measure.of(wells[wells["position"].map(analysis.labels) == label]).dropna()
             heights = row + np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
@@ -61,8 +60,7 @@ def conditions(analysis: Analysis) -> Chart:
                 axes.plot(middle, row, "|", color="0.15", markersize=12, markeredgewidth=1.8)
         axes.set_xlabel(f"{measure.name}\n({measure.unit})")
         axes.locator_params(axis="x", nbins=3)
-        if measure.of(wells).isna().all():
-            axes.set_xticks([])
+        _fit_x_axis(axes)
     return Chart(figure, analysis.wells())
 
 
@@ -73,56 +71,63 @@ def plate_map(analysis: Analysis) -> Chart:
     if not places:
         return note("The names of the positions hold no wells.", analysis.wells())
     plates = list(dict.fromkeys(well.plate for well in places.values()))[:MOST_PLATES]
-    last_row, last_column = np.max([well[:2] for well in places.values()], axis=0)
+    last_row, last_column = np.max([(well.row, well.column) for well in places.values()], axis=0)
     shape = next(size for size in PLATE_SIZES if size[0] > last_row and size[1] > last_column)
     measures = Scales.of(analysis.fields).headlines
-    figure, every = new_figure(6.2 * len(plates), 2 * len(plates), 2)
-    panels = iter(every)
-    for plate in plates:
-        for measure in measures:
-            values = measure.of(table)
-            on_plate = pd.DataFrame([(*well[:2], values[k]) for k, well in places.items() if well.plate == plate])
-            grid = np.full(shape, np.nan)
-            means = on_plate.groupby([0, 1], as_index=False).mean()
-            grid[means[0], means[1]] = means[2]
-            axes = next(panels)
-            _draw_plate(figure, axes, grid, values)
-            unknown = means[means[2].isna()]
-            axes.plot(unknown[1], unknown[0], "x", color="0.45", markersize=60 / shape[1])
-            prefix = f"{literal(plate)}: " if len(plates) > 1 else ""
-            axes.set_title(prefix + measure.label, loc="left", fontsize="medium")
+    figure, panels = new_figure(6.2 * len(plates), 2 * len(plates), 2)
+    for axes, (plate, measure) in zip(panels, itertools.product(plates, measures), strict=True):
+        values = measure.of(table)
+        on_plate = [(well.row, well.column, values[row]) for row, well in places.items() if well.plate == plate]
+        by_well = pd.DataFrame(on_plate, columns=["row", "column", "value"]).groupby(["row", "column"], as_index=False)
+        means = by_well.mean()
+        grid = np.full(shape, np.nan)
+        grid[means["row"], means["column"]] = means["value"]
+        _draw_plate(figure, axes, grid, values)
+        unknown = means[means["value"].isna()]
+        axes.plot(unknown["column"], unknown["row"], "x", color="0.45", markersize=60 / shape[1])
+        prefix = f"{literal(plate)}: " if len(plates) > 1 else ""
+        axes.set_title(prefix + measure.label, loc="left", fontsize="medium")
     return Chart(figure, analysis.wells())
 
 
 def wells_on_plates(analysis: Analysis) -> dict[int, Well]:
     """By its row in the table of wells, where each well lies whose name says so."""
     names = analysis.well_numbers["position"].map(analysis.layout.set_index("position")["well"])
-    return {k: well for k, name in zip(names.index, names, strict=True) if (well := well_of_position(name))}
+    wells = {row: well_of_position(name) for row, name in zip(names.index, names, strict=True)}
+    return {row: well for row, well in wells.items() if well}
 
 
-def _rows_figure(names: list[str], panels: int, row_in: float = 0.24) -> tuple[Figure, list[Axes]]:
+def _rows_figure(names: list[str], columns: int, row_in: float = 0.24) -> tuple[Figure, list[Axes]]:
     """Panels side by side that share a row for each name."""
     labels = [literal(name) for name in names]
-    lines = max((label.count("\n") + 1 for label in labels), default=1)
-    figure, every = new_figure(1 + max(row_in, 0.07 + 0.17 * lines) * len(labels), columns=panels, sharey=True)
-    every[0].set_yticks(range(len(labels)), labels)
-    every[0].set_ylim(max(1, len(labels)) - 0.5, -0.5)
-    for axes in every:
+    row_in = max(row_in, 0.07 + 0.17 * most_lines(labels))
+    figure, panels = new_figure(1 + row_in * len(labels), columns=columns, sharey=True)
+    panels[0].set_yticks(range(len(labels)), labels)
+    panels[0].set_ylim(max(1, len(labels)) - 0.5, -0.5)
+    for axes in panels:
         axes.grid(axis="y", color="0.93")
-    return figure, every
+    return figure, panels
+
+
+def _fit_x_axis(axes: Axes) -> None:
+    """Let the axis reach from zero to all that is drawn. With nothing drawn, it gets no numbers."""
+    values = np.concatenate([np.zeros(0), *(np.ravel(line.get_xdata()) for line in axes.lines)])
+    axes.set_xlim(limits_with_zero(values))
+    if np.isnan(values).all():
+        axes.set_xticks([])
 
 
 def _draw_plate(figure: Figure, axes: Axes, grid: np.ndarray, all_values: "pd.Series[float]") -> None:
-    """All plates share one scale, that of `all_values`."""
+    """Draw one heat map. All plates share one scale, which holds `all_values` and zero."""
     rows, columns = grid.shape
     colours = matplotlib.colormaps["viridis"].with_extremes(bad="0.94")
-    low, high = all_values.agg(["min", "max"]).fillna(0)
+    low, high = limits_with_zero(all_values, room=0)
     edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-    mesh = axes.pcolormesh(*edges, grid, cmap=colours, vmin=low, vmax=high if high > low else low + 1, edgecolors="w")
+    mesh = axes.pcolormesh(*edges, grid, cmap=colours, vmin=low, vmax=high, edgecolors="w")
     if all_values.notna().any():
         figure.colorbar(mesh, ax=axes, shrink=0.8)
     step = 1 + columns // 24
-    axes.set_xticks(range(0, columns, step), [str(k + 1) for k in range(0, columns, step)], fontsize="small")
+    axes.set_xticks(range(0, columns, step), [str(column + 1) for column in range(0, columns, step)], fontsize="small")
     axes.set_yticks(range(0, rows, step), ROWS[:rows:step], fontsize="small")
     axes.set(ylim=(rows - 0.5, -0.5), aspect="equal")
     axes.spines[["left", "bottom"]].set_visible(False)

@@ -9,7 +9,6 @@ from streamtrack.atomic import new_output
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
-from streamtrack.runs.slices import SHAPELESS
 
 GROUP = "streamtrack.exporters"
 """Entry points in this group are functions `write(run, path, margin_px)` that create a file or folder."""
@@ -40,13 +39,6 @@ def each_position(run: Run, path: Path, suffix: str = "") -> Iterator[tuple[Posi
     path.mkdir()
     for position, name in zip(positions.values(), file_names(positions), strict=True):
         yield position, path / f"{name}{suffix}"
-
-
-def require_shape(shape: tuple[int, ...] | None) -> tuple[int, ...]:
-    """The shape of a position's frames, for a format that cannot do without it. It is an error if that is unknown."""
-    if not shape:
-        raise StreamtrackError(SHAPELESS)
-    return shape
 
 
 def file_names(names: Iterable[str], reserved_ending: str | None = None) -> Iterator[str]:

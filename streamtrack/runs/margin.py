@@ -7,7 +7,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Bools, Floats
 from streamtrack.ellipses import half_extents
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.masks import Masks
 
 
@@ -15,7 +15,9 @@ def require_margin_fits(margin_px: int, shape: tuple[int, ...]) -> None:
     """Refuse a margin that leaves nothing of frames of this shape. An empty shape means that it is unknown."""
     if not shape or margin_px < 0 or 2 * margin_px >= min(shape[-2:]):
         size = shape or "unknown size"
-        raise StreamtrackError(f"A margin of {margin_px} px does not fit frames of {size}. Change --margin.")
+        raise StreamtrackError(
+            f"A margin of {margin_px} px does not fit frames of {size}. Change {option('--margin')}."
+        )
 
 
 def ellipses_inside(centre_px: Floats, covariance_px2: Floats, shape: tuple[int, ...], margin_px: int) -> Bools:

@@ -61,6 +61,6 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(run, tmp_path):
     (tmp_path / "t.csv").write_text("mine")
     with pytest.raises(StreamtrackError, match="already exists"):
         export(run, "csv", tmp_path / "t.csv")
-    with pytest.raises(StreamtrackError, match="--margin"):
+    with pytest.raises(StreamtrackError, match="Change margin_px="):
         export(run, "ctc", tmp_path / "ctc", 500)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("t.csv", "mine")]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamtrack import StreamtrackError, open_run, plots, track
-from streamtrack.report.page import write_report
+from streamtrack import Analysis, StreamtrackError, open_run, plots, track
+from streamtrack.report.page import _shown_in_detail, write_report
 from tests.scenes import discs, division_at, save_zarr, streamtrack
 
 
@@ -78,6 +78,25 @@ def test_a_report_names_its_position_and_interval(plate, tmp_path):
     quality = plate.quality().set_index("position").loc["=cmd()"]
     assert f"Tracking is {quality['grade']}. {quality['reason']}" in text
     assert "Frames are 7.5 min apart" in text
+
+
+def test_scales_reach_zero_and_a_legend_names_only_what_is_drawn(tmp_path):
+    """The wells' cells move at 2 and 2.1 px a frame, and that of C1 is seen only once."""
+    rows = [f"{well},{t},{speed * t},5,99" for well, speed in (("A1", 2), ("B1", 2.1)) for t in range(8)]
+    (tmp_path / "d.csv").write_text("\n".join(["well,frame,x,y,area", *rows, "C1,0,5,5,99"]))
+    run = track(None, tmp_path / "run", detections=tmp_path / "d.csv")
+    analysis = Analysis(run, pd.DataFrame({"well": ["A1", "B1", "C1"], "drug": ["a", "b", "c"]}))
+    assert plots.plate_map(analysis).axes[3].collections[0].get_clim() == pytest.approx((0, 2.1))
+    assert plots.conditions(analysis).axes[3].get_xlim()[0] <= 0
+    assert [text.get_text() for text in plots.msd(analysis).legends[0].get_texts()] == ["a", "b"]
+
+
+def test_the_positions_in_detail_are_of_different_conditions(tmp_path):
+    wells = ["A1", "A2", "A3", "B1", "C1"]
+    (tmp_path / "d.csv").write_text("\n".join(["well,frame,x,y", *(f"{well},0,5,5" for well in wells)]))
+    run = track(None, tmp_path / "run", detections=tmp_path / "d.csv")
+    shown = _shown_in_detail(Analysis(run, pd.DataFrame({"well": wells, "drug": list("aaabc")})))
+    assert [field.position.name for field in shown] == ["A1", "B1", "C1"]
 
 
 def test_a_report_is_not_written_under_the_name_of_another_format(plate, tmp_path):
