@@ -132,7 +132,7 @@ def _fold_growth(table: pd.DataFrame) -> Floats:
     counted_before = np.maximum(table["counted_cells"].shift(fill_value=0).to_numpy(), 1)
     factors = 1 + table["counted_divisions"].to_numpy() / counted_before - table["deaths"].to_numpy() / cells_before
     # Half a cell is left of an emptied field, so that growth can go on if new cells walk in.
-    return np.cumprod(np.maximum(factors, 0.5 / cells_before))
+    return np.asarray(np.cumprod(np.maximum(factors, 0.5 / cells_before)))
 
 
 def _rate(tables: Sequence[pd.DataFrame], folds: Sequence[Floats]) -> _Rate:

@@ -59,7 +59,7 @@ class CellSamples:
             if unknown:
                 raise StreamtrackError(f"There is no lineage {min(unknown)}. See the column lineage_id of tracks().")
             return tracks[tracks["lineage_id"].isin(self._lineages)]
-        sizes = tracks.groupby("lineage_id")["frames"].agg(tracks="size", rows="sum")
+        sizes = tracks.groupby("lineage_id").agg(tracks=("frames", "size"), rows=("frames", "sum"))
         sizes = sizes.sort_values(["tracks", "rows"], ascending=False)
         leaves = (sizes["tracks"] + 1) // 2
         fits = (leaves.cumsum() <= MOST_LEAVES) & (sizes["rows"].cumsum() <= MOST_ROWS)
