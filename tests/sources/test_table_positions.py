@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from streamtrack import Settings, StreamtrackError, track
+from streamtrack.sources.given import GivenTable
 from streamtrack.sources.tables.source import DetectionTable
-from tests.sources.reading import poll_frames, poll_positions
+from tests.sources.reading import Said, poll_frames, poll_positions
 
 
 def read(table, folder, encoding="utf-8", **settings):
@@ -72,6 +73,10 @@ def test_cellprofiler_numbers_its_images_across_wells(numbers, tmp_path):
         ("t", [0, 5, 15], [0, 1, 3], [None] * 3),
         ("Metadata_Time", [0, 1, 2], [0, 1, 2], [None] * 3),
         ("Time (min)", [0, 5, 11], [0, 1, 2], [0, 300, 660]),
+        ("time", ["01/03/2024 23:55", "02/03/2024 00:00", "02/03/2024 00:05"], [0, 1, 2], [0, 300, 600]),
+        ("time", ["3/1/24 11:55 PM", "3/2/24 12:00 AM", "3/2/24 1:00 AM"], [0, 1, 2], [0, 300, 3900]),
+        ("time", ["12.03.2024 10:00", "13.03.2024 10:00"], [0, 1], [0, 86_400]),
+        ("time", ["29 Feb 2024 23:55:30", "1 Mar 2024 0:00:30"], [0, 1], [0, 300]),
         ("time", ["0:00:00", "12:30:00", "25:00:01"], [0, 1, 2], [0, 45_000, 90_001]),
         ("time", ["2024-03-01 23:55", "2024/03/02 00:00", "2024-03-02T00:05:01"], [0, 1, 2], [0, 300, 601]),
     ],
@@ -79,6 +84,15 @@ def test_cellprofiler_numbers_its_images_across_wells(numbers, tmp_path):
 def test_times_are_never_taken_for_frame_numbers(column, values, frames, times_s, tmp_path):
     found = read({column: values, "x": 9}, tmp_path)["0"]
     assert [frame for frame in found if len(frame) == 3] == [(t, s, 9) for t, s in zip(frames, times_s, strict=True)]
+
+
+@pytest.mark.parametrize("times", [[45352.41, 45352.42], ["01/03/2024 10:00", "02/03/2024 10:00"]])
+def test_times_beside_frame_numbers_are_not_dropped_silently(times):
+    rows = pd.DataFrame({"frame": [0, 1], "time": times, "x": 9, "y": 9, "diameter": 9})
+    said = Said()
+    list(poll_positions(DetectionTable(GivenTable(rows), Settings()), said))
+    (warning,) = said.warnings
+    assert "in the column time are not used" in warning
 
 
 def test_a_frame_has_the_time_of_any_of_its_rows(tmp_path):

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.folder.names import DIGITS, parse
-from streamtrack.sources.folder.written_times import ORDERS, WrittenTime, written_time
+from streamtrack.sources.written_times import Moments, WrittenTime, date_readings, elapsed_s, longest_gap, written_time
 
 DAY_S = 86_400
 SOME_DAY = datetime(2002, 1, 1)
 """The day that is given to names without a date. Only the differences between times are used."""
-LONGEST_GAP_S = 14 * DAY_S
+LONGEST_GAP = timedelta(days=14)
 """A reading of the dates with a longer gap has day and month the wrong way round."""
 CLOCKS_DIFFER_S = 5400
 """By how much a file's own time may drift from that in its name. It allows for a change to summer time."""
@@ -26,7 +26,6 @@ REMEDY = "Rename the files with the year first, like 2024-12-31_23-30-00, or cop
 
 FileTime = Callable[[str], float | None]
 """Gives the time at which a file was last written, if that is known."""
-Moments = dict[str, datetime]
 
 
 def with_full_times(folder: Path, stems: Mapping[str, str], modified_s: FileTime) -> dict[str, str]:
@@ -64,17 +63,13 @@ class _Names:
 
     def read_dates(self) -> Moments:
         """Decide which number of a date is the day, the month and the year."""
-        readings: list[Moments] = []
-        for order in ORDERS:
-            moments = self._dates_in(order)
-            if moments and all(_elapsed_s(moments) != _elapsed_s(known) for known in readings):
-                readings.append(moments)
+        readings = date_readings(self.times)
         if len(readings) < 2:
             return readings[0] if readings else {}
         confirmed = list(filter(self._fits_file_times, readings))
         if len(confirmed) == 1:
             return confirmed[0]
-        plausible = [moments for moments in readings if max(_steps(_elapsed_s(moments).values())) <= LONGEST_GAP_S]
+        plausible = [moments for moments in readings if longest_gap(moments) <= LONGEST_GAP]
         if len(plausible) == 1:
             return plausible[0]
         raise StreamtrackError(
@@ -95,16 +90,6 @@ class _Names:
             f"a date. They do not show which came first, and the files' own times do not either. {REMEDY}"
         )
 
-    def _dates_in(self, order: str) -> Moments:
-        """Return the moments if the dates' numbers are in this order, or nothing if one is then no date."""
-        moments = {}
-        for file, time in self.times.items():
-            day = time.day_in(order)
-            if day is None:
-                return {}
-            moments[file] = day + timedelta(seconds=time.clock_s)
-        return moments
-
     def _file_times_s(self) -> dict[str, float]:
         """Return when each file was written, or nothing unless that is known of all."""
         known = {file: time_s for file in self.times if (time_s := self.modified_s(file)) is not None}
@@ -112,8 +97,8 @@ class _Names:
 
     def _fits_file_times(self, moments: Moments) -> bool:
         """Whether the files were written as far apart as these moments are. The time zone may be any."""
-        elapsed_s = _elapsed_s(moments)
-        offsets_s = [written_s - elapsed_s[file] for file, written_s in self._file_times_s().items()]
+        since_first_s = elapsed_s(moments)
+        offsets_s = [written_s - since_first_s[file] for file, written_s in self._file_times_s().items()]
         return bool(offsets_s) and max(offsets_s) - min(offsets_s) <= CLOCKS_DIFFER_S
 
     # Each of the next four returns the seconds since the first day began, by file, or nothing if it cannot tell.
@@ -222,11 +207,6 @@ def _are_counters(times: Mapping[str, WrittenTime]) -> bool:
     some = times[min(times)]
     is_on_the_minute = last < 2 and some.second == 0 and some.separator != ""
     return (counts_in_ones or some.separator in ("", "_")) and not is_on_the_minute
-
-
-def _elapsed_s(moments: Moments) -> dict[str, float]:
-    first = min(moments.values())
-    return {file: (moment - first).total_seconds() for file, moment in moments.items()}
 
 
 def _steps(values: Iterable[float]) -> list[float]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from streamtrack.sources.folder.written_times import written_time
+from streamtrack.sources.written_times import written_time
 
 DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}

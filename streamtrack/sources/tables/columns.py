@@ -12,6 +12,7 @@ from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.folder import seqinfo
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.tables import headers
+from streamtrack.sources.tables.dates import CLOCK_OR_DATE, seconds_of
 from streamtrack.sources.tables.headers import PIXELS, Column
 from streamtrack.sources.tables.positions import ALWAYS_NAMED, may_name_positions
 from streamtrack.sources.tables.spreadsheet import SAVE_AS_UTF_8, UNDECODED, Sheet
@@ -23,7 +24,6 @@ SIZES = ("major", "minor", "area", "width", "height", "diameter", "radius")
 NO_LENGTHS = ("frame", "score", "label", "angle", "angle_rad", "orientation")
 CLOCK = "clock"
 """The unit of times that are written as 01:30:00 or 2024-03-01 09:55."""
-CLOCK_OR_DATE = re.compile(r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$")
 
 
 class Table:
@@ -66,6 +66,20 @@ class Table:
         names = [name for name in sheet.names if name not in used]
         return pd.DataFrame({sheet.heading(name): sheet.values(name, may_name_positions(name)) for name in names})
 
+    def unused_times(self) -> tuple[str, str] | None:
+        """Return the name of a column of times that give their rows no timestamp, and one of those times."""
+        if "time_s" in self:
+            name, unit = self._columns["time_s"]
+            if unit != CLOCK:
+                return None
+            unread = self.text("time_s")[np.isnan(self.numbers("time_s", required=False))]
+            return next(((name, text) for text in unread if text), None)
+        for name in headers.frame_columns(self.sheet.names):
+            is_beside_frames = name != self._columns["frame"].name and headers.bare_word(name) in ("time", "timestamp")
+            if is_beside_frames and self.sheet.varies(name):
+                return name, self.sheet.text(name)[-1]
+        return None
+
     def moments(self) -> Floats:
         """Return each row's frame as the table states it or, if it has no frames, its time."""
         return self.numbers(self._moment_role)
@@ -79,7 +93,7 @@ class Table:
         name, unit = self._columns[role]
         if UNDECODED in unit:
             raise StreamtrackError(f"The unit of the column {name} of {self.sheet.file} is not UTF-8. {SAVE_AS_UTF_8}")
-        values = _clock_s(self.text(role)) if unit == CLOCK else self.sheet.numbers(name)
+        values = seconds_of(self.text(role)) if unit == CLOCK else self.sheet.numbers(name)
         if required and np.isnan(values).any():
             row = int(np.isnan(values).argmax())
             if unit == CLOCK and (text := self.text(role)[row]):
@@ -241,16 +255,3 @@ def balls(diameter_px: Floats, ndim: int, voxel_depth: float) -> Floats:
 
 def _has_digit(text: str) -> bool:
     return bool(re.search(r"\d", text))
-
-
-def _clock_s(cells: Array) -> Floats:
-    """Return seconds from hours:minutes:seconds, or since the earliest ISO date. Anything else gives NaN."""
-    text = pd.Series(cells, dtype="string")
-    is_date = text.str.match(r"\d{4}[-/]\d\d[-/]\d\d")
-    if is_date.any():
-        dates = pd.to_datetime(text.where(is_date).str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce")
-        elapsed = dates - dates.min()
-    else:
-        is_duration = text.str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?")
-        elapsed = pd.to_timedelta(text.where(is_duration), errors="coerce")
-    return np.asarray(elapsed.dt.total_seconds(), float)

@@ -29,6 +29,13 @@ def frames_and_times(
             )
         return _in_order(stated, position), times_s
 
+    if interval_s is None and (unused := table.unused_times()):
+        column, example = unused
+        yield Notice(
+            f"Times such as {example!r} in the column {column} are not used, since their unit or their day and month "
+            f"are unclear. Write them like 2024-03-01 09:55, name the column time_s or time_min, or give "
+            f"{option('--interval')}."
+        )
     frame = table.frames()
     if table.frame_word == "imagenumber" and position.any():  # CellProfiler counts on from one position to the next
         first = np.full(position.max() + 1, frame.max())

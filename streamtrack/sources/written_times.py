@@ -1,9 +1,11 @@
-"""Finds in one file name a date or a time of day that cannot be read from that name alone."""
+"""Finds dates and times of day that cannot be read from one file name or table cell alone, such as 01-02-2024."""
 
 import functools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 ORDERS = ("ymd", "dmy", "mdy")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -33,6 +35,7 @@ CLOCKS = [
 """How a time of day may be written. Only the first form is enough to show that it is one."""
 AFTER_DATE = re.compile(r"[-_ ]*(?:at|t)?[-_ ]*", re.IGNORECASE)
 PLACE = "\0"
+Moments = dict[str, datetime]
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,33 @@ def written_time(stem: str) -> WrittenTime | None:
         if clock := pattern.search(stem):
             return _with_clock(_cut(stem, clock, PLACE), None, (), clock, _is_sure_alone(stem, clock))
     return None
+
+
+def date_readings(times: Mapping[str, WrittenTime]) -> list[Moments]:
+    """Return the moments for each order of day, month and year that makes all dates valid.
+
+    Orders that put the moments equally far apart count as one.
+    """
+    readings: list[Moments] = []
+    for order in ORDERS:
+        days = {key: day for key, time in times.items() if (day := time.day_in(order))}
+        if not days or len(days) < len(times):
+            continue
+        moments = {key: day + timedelta(seconds=times[key].clock_s) for key, day in days.items()}
+        if all(elapsed_s(moments) != elapsed_s(known) for known in readings):
+            readings.append(moments)
+    return readings
+
+
+def elapsed_s(moments: Moments) -> dict[str, float]:
+    """Return the seconds from the earliest moment to each."""
+    first = min(moments.values())
+    return {key: (moment - first).total_seconds() for key, moment in moments.items()}
+
+
+def longest_gap(moments: Moments) -> timedelta:
+    """Return the longest time from one moment to the next."""
+    return max((later - earlier for earlier, later in pairwise(sorted(moments.values()))), default=timedelta(0))
 
 
 def _is_sure_alone(stem: str, clock: re.Match[str]) -> bool:
