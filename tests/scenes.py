@@ -109,10 +109,14 @@ def save_tiffs(folder, movie, names=None):
 
 
 def until(condition):
+    """Wait for a condition. Looking at a run is costly, so the looks take at most a fifth of a core."""
     deadline = time.monotonic() + 60
-    while not condition():
+    while True:
+        began_cpu_s = time.thread_time()
+        if condition():
+            return
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(max(0.005, 4 * (time.thread_time() - began_cpu_s)))
 
 
 def streamtrack(*arguments, **options):

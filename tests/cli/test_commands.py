@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ import zarr
 
 from streamtrack import StreamtrackError, open_run, track
 from streamtrack.detection.device import gpu_count
-from tests.scenes import COMMAND, assert_same_runs, save_tiffs, save_zarr, streamtrack
+from tests.scenes import COMMAND, assert_same_runs, save_tiffs, save_zarr, streamtrack, until
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -23,13 +22,13 @@ def start(*arguments):
 
 
 def wait_for_frame(run, frame, process):
-    while process.poll() is None:
+    def is_stored():
         try:
-            if open_run(run).position().facts()["newest"] >= frame:
-                return
+            return open_run(run).position().metadata().newest_frame >= frame
         except StreamtrackError:
-            pass
-        time.sleep(0.002)
+            return False
+
+    until(lambda: is_stored() or process.poll() is not None)
 
 
 def test_the_demo_tracks_its_microscope_and_scores_itself(tmp_path):

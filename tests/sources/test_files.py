@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from streamtrack import StreamtrackError, track
-from streamtrack.cli.inspecting import run_inspect
+from streamtrack.cli.actions.inspect import run_inspect
 from streamtrack.errors import naming_flags
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.opening import Stored

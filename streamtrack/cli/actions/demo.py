@@ -46,7 +46,8 @@ def run_demo(output: Path | None, frames: int, seed: int, device: str, cells: st
         microscope.wait()
 
     _print_score(run, truth_file, session.progress.positions[0].diameter_px or 1)
-    print_line(f"Next: streamtrack export {run} --format csv -o tracks.csv")
+    print_line(f"To look at the result, run: streamtrack review {run}")
+    print_line(f"To get a table of the cells, run: streamtrack export {run} --format csv -o cells.csv")
     return 0
 
 

@@ -12,6 +12,6 @@ def inspect(
     It also names any option that tracking the movie would need.
     """
     with importing():
-        from streamtrack.cli.inspecting import run_inspect
+        from streamtrack.cli.actions.inspect import run_inspect
 
     run_inspect(source, axes, channel or [], z)
