@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.ellipses import determinant, ellipse_area
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.masks import Masks
 from streamtrack.measures import Measures, background_level
 from streamtrack.specks import without_specks
@@ -178,7 +178,7 @@ class Detections:
             if image.shape != occupied.shape:
                 raise StreamtrackError(
                     f"The image has shape {image.shape} but its labels have {occupied.shape}. "
-                    "Give labels that were made from these images, and --z if only the images are stacks."
+                    f"Give labels that were made from these images, and {option('--z')} if only the images are stacks."
                 )
             if len(area):
                 intensity = masks.sums(image)
