@@ -1,5 +1,8 @@
+import io
 import itertools
 import os
+import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -27,6 +30,29 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="tests/stress at full length, for up to 20 minutes")
     parser.addoption("--seed", type=int, default=0, help="another number gives tests/stress other cells and moments")
+
+
+@pytest.fixture
+def quick_export(monkeypatch):
+    """Training writes its ONNX file with torch's older exporter, which saves five seconds.
+
+    This is for tests that are not about the export. Training still checks the file against torch.
+    """
+    if not find_spec("torch"):
+        return
+
+    def to_onnx(network):
+        import onnx
+        import torch
+
+        file = io.BytesIO()
+        names = {"input_names": ["image"], "output_names": ["maps"]}
+        axes = {name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("image", "maps")}
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(network, (torch.zeros(2, 1, 64, 96),), file, dynamo=False, dynamic_axes=axes, **names)
+        return onnx.load_from_string(file.getvalue())
+
+    monkeypatch.setattr("streamtrack.training.onnx_file.to_onnx", to_onnx)
 
 
 @pytest.fixture(scope="session")

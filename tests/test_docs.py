@@ -97,7 +97,7 @@ def blocks(language):
 
 
 @blocks("sh")
-def test_commands(text, here, monkeypatch):
+def test_commands(text, here, monkeypatch, quick_export):
     monkeypatch.setattr(serving, "serve", draw_one_cell)
     run_commands(text)
 

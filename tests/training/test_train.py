@@ -119,7 +119,7 @@ def test_a_rebuilt_scout_goes_on_from_the_shipped_one(open_sets):
     assert np.corrcoef(shipped.ravel(), rebuilt.ravel())[0, 1] > 0.95
 
 
-@pytest.mark.usefixtures("ticking")
+@pytest.mark.usefixtures("ticking", "quick_export")
 def test_a_checkpoint_of_version_0_2_is_the_start_even_through_another_interruption(shots, tmp_path):
     save_tiffs(tmp_path / "images", [shot.image for shot in shots[:2]])
     save_tiffs(tmp_path / "masks", [shot.labels for shot in shots[:2]])
@@ -162,7 +162,7 @@ def test_a_model_for_familiar_cells_is_blended_with_its_start_and_no_worse(shots
     assert after >= before > 0.9
 
 
-@pytest.mark.usefixtures("ticking")
+@pytest.mark.usefixtures("ticking", "quick_export")
 def test_a_training_that_does_harm_keeps_the_starting_detector(shots, tmp_path, monkeypatch):
     read_network = onnx_file.from_onnx
 
