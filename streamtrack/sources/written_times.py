@@ -8,14 +8,20 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 ORDERS = ("ymd", "dmy", "mdy")
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+MONTH = "|".join([*MONTHS, "sept", *(name[:3] for name in MONTHS)])
+TIME_WORDS = re.compile(rf"(?<![a-z])(?:{MONTH}|am|pm)(?![a-z])", re.IGNORECASE)
+"""The words that may be part of a date or a time."""
+_CLOCK_NEXT = r"(?=(?!(?P=sep))[-_t ]\d\d[-_.:h]\d\d(?!\d|min)|(?:(?P=sep)\d\d){3})"
 DATE_FORMS = (
     (r"(?P<a>20\d\d)(?P<sep>[-_.]?)(?P<b>\d\d)(?P=sep)(?P<c>\d\d)", ("ymd",)),
     (r"(?P<a>\d\d?)(?P<sep>[-_.])(?P<b>\d\d?)(?P=sep)(?P<c>20\d\d)", ("dmy", "mdy")),
     (rf"(?P<a>\d\d?)[-_. ]?(?P<b>{MONTH})[-_. ]?(?P<c>20\d\d)", ("dmy",)),
     (rf"(?<![a-z])(?P<a>{MONTH})[-_. ]?(?P<b>\d\d?)[-_., ]+(?P<c>20\d\d)", ("mdy",)),
-    (r"(?P<a>\d\d)(?P<sep>[-_.])(?P<b>\d\d)(?P=sep)(?P<c>\d\d)(?=[-_t ]\d\d[-_.:h]\d\d)", ORDERS),
+    (r"(?P<a>\d\d)(?P<sep>[-_.])(?P<b>\d\d)(?P=sep)(?P<c>\d\d)" + _CLOCK_NEXT, ORDERS),
     (r"(?P<a>\d\d)(?P<b>\d\d)(?P<c>20\d\d)(?=[-_t ]\d\d)", ("dmy", "mdy")),
     (r"(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)(?=[-_t ](?:\d{6}(?!\d)|\d\d[-.:h]\d\d))", ORDERS),
 )
@@ -175,4 +181,6 @@ def _cut(text: str, match: re.Match[str], replacement: str) -> str:
 
 
 def _number(part: str) -> int:
-    return int(part) if part.isdecimal() else MONTHS.index(part[:3].lower()) + 1
+    if part.isdecimal():
+        return int(part)
+    return next(number for number, name in enumerate(MONTHS, 1) if name.startswith(part.lower()))

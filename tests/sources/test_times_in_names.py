@@ -100,7 +100,10 @@ def test_a_counter_or_the_order_of_writing_carries_times_of_day_over_several_day
     assert read(names, written_min=[k / 1000 for k in range(len(names))]) == (names, minutes)
 
 
-@pytest.mark.parametrize("form", ["01-02-{:02d}", "s1_{:02d}_00", "31-12-2024_{:04d}", "t{:04d}", "{:06d}"])
+@pytest.mark.parametrize(
+    "form",
+    ["01-02-{:02d}", "s1_{:02d}_00", "31-12-2024_{:04d}", "t{:04d}", "{:06d}", "10-30-00.{:04d}", "488_{:02d}_01"],
+)
 @pytest.mark.parametrize("count", [20, 99, 2400])
 def test_counters_that_look_like_times_stay_counters(form, count):
     names = [f"{form.format(k)}.tif" for k in range(count)]

@@ -57,8 +57,11 @@ class _Names:
 
     def as_durations(self) -> dict[str, str]:
         """Hours that go on beyond 23 count from the start of the experiment."""
-        if any(time.date for time in self.times.values()) or not _are_sure(self.times):
+        times = self.times.values()
+        if any(time.date or time.separator == "_" for time in times) or not _are_sure(self.times):
             return {}
+        if len({time.clock_s % 3600 for time in times}) == 1 and any(time.second for time in times):
+            return {}  # only the first number changes, and the last is no round one
         return {file: f"{time.clock_s:.3f}s" for file, time in self.times.items()}
 
     def read_dates(self) -> Moments:
@@ -195,8 +198,10 @@ def _are_counters(times: Mapping[str, WrittenTime]) -> bool:
     """Whether what could be a time is rather a frame number, perhaps beside those of a position or a channel."""
     if len({time.date for time in times.values()}) > 1:
         return False
-    clocks = sorted({(time.hour, time.minute, time.second) for time in times.values()})
+    clocks = sorted({(time.hour, time.minute, int(time.second)) for time in times.values()})
     varying = [place for place in range(3) if len({clock[place] for clock in clocks}) > 1]
+    if not varying:
+        return True
     last = varying[-1]
     single_steps = sum(
         before[:last] == after[:last] and after[last] - before[last] == 1 for before, after in pairwise(clocks)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from streamtrack.sources.written_times import written_time
+from streamtrack.sources.written_times import TIME_WORDS, written_time
 
 DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
@@ -138,9 +138,8 @@ def names_a_time(folder: str) -> bool:
 @functools.lru_cache(maxsize=2**18)
 def likeness(name: str) -> str:
     """Return a text that is the same for names that differ only in numbers, times and wells."""
-    written = written_time(name)
-    if written and written.is_surely_a_time:  # it may hold words too, such as Dec or PM
-        name = written.replaced_by("0")
+    if TIME_WORDS.search(name) and written_time(name):
+        name = TIME_WORDS.sub("#", name)
     return DIGITS.sub("#", plain(WELL.sub("#", name)))
 
 

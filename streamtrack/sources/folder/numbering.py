@@ -39,6 +39,9 @@ def number(names: Collection[str]) -> Numbering:
     """Number names that are plain, as `names.plain` makes them, and that differ only in their numbers."""
     numbered = sorted((tuple(map(int, DIGITS.findall(name))), name) for name in names)
     ordered = [name for _, name in numbered]
+    for (numbers, name), (next_numbers, next_name) in pairwise(numbered):
+        if len(numbers) != len(next_numbers):
+            raise TwoSeries(name, next_name)
     fields = zip(*(numbers for numbers, _ in numbered), strict=True)
     units = re.findall(r"\d+(ms)?", ordered[0])
     varying = [(field, unit) for field, unit in zip(fields, units, strict=True) if len(set(field)) > 1]
