@@ -18,8 +18,8 @@ from benchmarks.common import print_table
 from benchmarks.sources import as_folder, as_zarr, simulated
 from benchmarks.speed import command_line
 from streamtrack.cli.progress.live_view import LiveView
+from streamtrack.pipeline.fingerprint import COARSE_S
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.seal import COARSE_S
 from streamtrack.pipeline.session import Session
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene

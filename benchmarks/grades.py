@@ -20,7 +20,7 @@ from benchmarks.common import DIC, GOWT1, HELA, SIM, U373, Movie, as_slices, pri
 from benchmarks.images import MSC, PSC
 from streamtrack import Detections, Frame, Settings, Tracker
 from streamtrack.evaluation.evaluate import evaluate
-from streamtrack.pipeline.grading import take_step
+from streamtrack.pipeline.measure import grade_step
 from streamtrack.runs.grading.grader import GRADES, Grader
 from streamtrack.simulation.demos import DEMOS
 from streamtrack.simulation.kinds import KINDS
@@ -94,11 +94,11 @@ def rendered(name: str, seed: int) -> Iterator[Frame]:
 def with_wrong_options(case: Case, kept: Path) -> Iterator[Case]:
     """The case as it is, and its first frames with the other model and with wrong diameters."""
     yield case
-    _, sighting = detected(case, kept)[SHORT_FRAMES - 1]
-    areas_px = sighting.detections.area_px
+    _, found = detected(case, kept)[SHORT_FRAMES - 1]
+    areas_px = found.detections.area_px
     diameter_px = 2 * np.sqrt(np.median(areas_px) / np.pi) if len(areas_px) else 30
     for words, (model, factor) in WRONG_OPTIONS.items():
-        if model != sighting.model_name:
+        if model != found.model_name:
             given_px = None if model else max(8, round(factor * diameter_px))
             name = f"{case.name}, {words}"
             yield replace(case, name=name, truth=shortened(case.truth), model=model, diameter_px=given_px)
@@ -131,7 +131,7 @@ def simulated_cases(seed: int, kept: Path, scratch: Path) -> Iterator[Case]:
 
 
 def detected(case: Case, kept: Path) -> list:
-    """Each frame's image and sighting."""
+    """Each frame's image and what was found in it."""
     file = kept / f"{case.name}.pickle"
     if not file.exists():
         tracker = Tracker(Settings(diameter_px=case.diameter_px), case.model, "cpu")
@@ -146,14 +146,14 @@ def run(case: Case, kept: Path) -> tuple[float, Grader]:
     tracker = Tracker(Settings(diameter_px=case.diameter_px), "nuclei", "cpu")
     grader = Grader(has_own_cells=frames[0][1].model_name is None)
     committed = []
-    for image, sighting in [*frames, (None, None)]:
-        update = tracker.link(sighting) if sighting else tracker.finish()
-        take_step(grader, update, sighting, image)
+    for image, found in [*frames, (None, None)]:
+        update = tracker.link(found) if found else tracker.finish()
+        grade_step(grader, update, found, image)
         if grader.is_ready():
             grader.judge(update.provisional)
         committed.append(update.committed)
     rows = Rows.concat(committed)
-    slices = as_slices([sighting.detections for _, sighting in frames])
+    slices = as_slices([found.detections for _, found in frames])
     slices = [replace(piece, rows=rows[rows.frame == piece.frame]) for piece in slices]
     return evaluate(slices, case.truth, case.margin_px, score_outlines=False).scores["TRA"] or 0.0, grader
 

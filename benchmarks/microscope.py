@@ -12,7 +12,7 @@ import useq
 from benchmarks.common import print_table
 from streamtrack import attach
 from streamtrack.microscope.devices import simulated_core
-from streamtrack.pipeline.lane import Lane
+from streamtrack.pipeline.stages import PositionTracker
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
@@ -35,17 +35,17 @@ def acquire(shots, run: Path | None) -> dict[str, np.ndarray]:
     core.mda.events.frameReady.connect(lambda: handed.append(time.perf_counter() - taken[-1][0]))
     # The runner says so twice a second while it waits. The last seconds are those in which the tracker should rest.
     core.mda.events.awaitingEvent.connect(lambda _, left_s: idle.append((left_s, time.process_time())))
-    link = Lane.link
+    link = PositionTracker.link
 
-    def timed(lane, parcel):
-        if parcel.frame and parcel.frame.index > 0:
-            beyond.append(time.monotonic() - parcel.ready_s - sum(parcel.report.stage_s.values()))
-        link(lane, parcel)
+    def timed(position, work):
+        if work.new.frame.index > 0:
+            beyond.append(time.monotonic() - work.new.ready_s - sum(work.stage_s.values()))
+        return link(position, work)
 
-    Lane.link = timed
+    PositionTracker.link = timed
     core.mda.run(sequence)
     lags = live.wait().frames().query("frame > 0").lag_s if live else []
-    Lane.link = link
+    PositionTracker.link = link
     times, planned = np.array(taken).T
     return {
         "Between images of a time point, ms": 1000 * np.diff(times)[np.diff(planned) == 0],

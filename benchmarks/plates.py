@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.common import print_table
 from benchmarks.sources import as_zarr, simulated
 from streamtrack.api import open_session
-from streamtrack.pipeline import staffing
+from streamtrack.pipeline import executors
 from streamtrack.pipeline.cores import usable_cores
 from streamtrack.pipeline.job import Job
 
@@ -29,7 +29,9 @@ def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
 
 def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **options) -> dict[str, float]:
     """For each frame: seconds, CPU seconds of this process and of its writing thread, and bytes stored."""
-    staffing.WORTH_S, staffing.REVIEW_S, staffing.LEAST_THREADS = (-1, 0, 2) if spread else (math.inf, 1, 2)
+    executors.WORTH_S = -1 if spread else math.inf
+    executors.REVIEW_S = 0.05
+    executors.LEAST_THREADS = 2
     with tempfile.TemporaryDirectory() as run:
         job = Job.of(source, run, **options) if kind == "images" else Job.of(None, run, labels=source, **options)
         with open_session(job, scheduler=scheduler) as session:
@@ -37,12 +39,14 @@ def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **opt
             session.run()
             took = np.subtract((time.perf_counter(), time.process_time(), time.thread_time()), began)
         costs = (*took, sum(file.stat().st_size for file in Path(run).iterdir()))
-    frames, names = session.progress.total("frames_now"), ("wall", "cpu", "writing", "bytes")
-    facts = {"cells": session.progress.positions[0].cells, "link": session.progress.stage_s["link"]}
-    return {name: cost / frames for name, cost in zip(names, costs, strict=True)} | facts
+    progress = session.progress
+    frames = progress.total("frames_now")
+    per_frame = {name: cost / frames for name, cost in zip(("wall", "cpu", "writing", "bytes"), costs, strict=True)}
+    return per_frame | {"cells": progress.positions[0].cells, "link": progress.stage_s["link"]}
 
 
 def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
+    """The costs of tracking a plate in each way."""
     return {
         "1 thread": tracked(source, kind, threads=1),
         f"{CORES} threads of one process": tracked(source, kind),
@@ -89,7 +93,7 @@ if __name__ == "__main__":
         distributed.LocalCluster(n_workers=CORES, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
-        folder, staffing.WORTH_S = Path(scratch), math.inf
+        folder = Path(scratch)
         sources = {"images": plate(folder / "i.zarr", images[:50]), "labels": plate(folder / "l.zarr", labels)}
         tracked(sources["labels"], "labels", client, frames=2)  # the workers' imports
         tracked(sources["images"], "images", frames=1, positions=["site0"])  # and this process's
@@ -98,12 +102,12 @@ if __name__ == "__main__":
 
     title = f"{POSITIONS} positions of 1024 x 1024 with {costs['labels']['1 thread']['cells']} cells, on {CORES} cores"
     rows = (
-        (kind, way, f"{1 / own['wall']:.1f}", f"{1000 * own['cpu']:.1f}", f"{1000 * own['writing']:.1f}")
+        (kind, way, f"{1 / cost['wall']:.1f}", f"{1000 * cost['cpu']:.1f}", f"{1000 * cost['writing']:.1f}")
         for kind, every in costs.items()
-        for way, own in every.items()
+        for way, cost in every.items()
     )
     print_table(title, ["Input", "Way", "Frames a second", "CPU ms a frame in the command", "Of that, writing"], rows)
-    rows = (row for kind, own in costs.items() for row in on_paper(kind, own, own["1 thread"]["link"]))
+    rows = (row for kind, cost in costs.items() for row in on_paper(kind, cost, cost["1 thread"]["link"]))
     print_table("Computed ceilings, frames a second", ["Input", "Cores", "Threads", "Processes"], rows)
     header = ["Wells", "Positions", "Frames", "Cores to keep up", "Core-seconds a round", "Core-hours in all"]
     header += ["Hours of the writing process", "Memory of growing positions, GB", "Run, GB"]

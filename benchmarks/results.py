@@ -12,10 +12,8 @@ import numpy as np
 
 from benchmarks.common import print_table
 from benchmarks.speed import command_line
-from streamtrack import Frame, Settings, open_run
+from streamtrack import Frame, Settings, open_run, track
 from streamtrack.measures import Measures
-from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.session import Session
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.sources.axes import Layout
@@ -50,8 +48,7 @@ class Simulated:
 def simulated_run(folder: Path, rows: int) -> Path:
     run = (folder / str(rows)).resolve()
     if not run.exists():
-        with Session(Job(None, run, settings=Settings(pixel_size_um=0.65, interval_min=15)), pushed=True) as session:
-            session.run(pushed=Simulated(rows))
+        track(Simulated(rows), run, settings=Settings(pixel_size_um=0.65, interval_min=15))
     return run
 
 

@@ -1,8 +1,8 @@
 """Images in, lineage out."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from streamtrack.updates import Update
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class DetectedFrame:
     """A frame's detections. The detector may run ahead of the linker, so its state travels with them."""
 
     index: int
@@ -36,19 +36,23 @@ class Sighting:
     detections: Detections
     detector_state: State
     device: str = "CPU"
-    """What ran the network for this frame."""
+    """What ran the network for this frame, in words."""
+    backend: Backend = Backend.CPU
     warnings: tuple[str, ...] = ()
-    """Changes that the device forced, such as smaller tiles. Each comes once for a position."""
+    """Changes that the device forced, such as smaller tiles. Each comes once for a tracker."""
     thumbnail: Array | None = None
     """Of the frame's image, if it has one. It serves to confirm a jump of the field."""
     model_name: str | None = None
     unfamiliarity: float | None = None
-    backend: Backend = Backend.CPU
-    """These three are as in the detector's Finding."""
+    """The last two are as in the detector's `Finding`."""
 
 
 class Tracker:
-    """Tracks one position. `step` is `detect` and then `link`, which may run in two threads, one each."""
+    """Tracks the cells of one position, frame by frame, and writes no files.
+
+    Call `step` with each frame, and `finish` after the last. `step` is `detect` and then `link`, which may also be
+    called from two threads, one each.
+    """
 
     def __init__(
         self,
@@ -57,7 +61,10 @@ class Tracker:
         device: str = "auto",
         detector: GivenDetector | None = None,
     ) -> None:
-        """A `detector` finds the cells in place of the model, whose link weights still apply."""
+        """`model` is a model's file, a bundled model's name, or another tracker's `model`. By default one is chosen.
+
+        A `detector` finds the cells in place of the model, whose link weights still apply.
+        """
         self.settings = (settings or Settings()).in_pixels()
         self.model = model if isinstance(model, Model | BoxModel) else load_model(model, device)
         self.weights = weights_of(self.model.file.link_weights)
@@ -68,16 +75,17 @@ class Tracker:
         self._detector_state = self._copied_detector_state()
         self._position: str | None = None
         self._changes_told = 0
+        self._changes_lock = threading.Lock()
         self._thumbnail: Array | None = None
         """Of the last frame that had cells."""
 
     @property
     def device(self) -> str:
-        """What really runs the network: text that begins with CPU, CUDA, TensorRT or CoreML."""
+        """What really runs the network, in words, such as "CPU" or "CUDA"."""
         return self.model.device.name
 
     def step(self, image: Frame | ArrayLike) -> Update:
-        """Add the next frame: a (y, x) array, or a Frame."""
+        """Track the next frame, and return what has changed. Give a (y, x) or (z, y, x) array, or a `Frame`."""
         frame = image if isinstance(image, Frame) else Frame(self.linker.next_frame, np.asarray(image))
         return self.link(self.detect(frame))
 
@@ -85,29 +93,59 @@ class Tracker:
         """Commit everything that is still provisional."""
         return replace(self.linker.finish(), position=self._position or "0")
 
-    def detect(self, frame: Frame) -> Sighting:
+    def detect(self, frame: Frame) -> DetectedFrame:
         """Find a frame's cells. What a user's own detector raises is passed on as it is."""
-        (result,) = detect_all([(self, frame)])
-        if isinstance(result, DetectorError) and not isinstance(result.__cause__, StreamtrackError):
-            raise result.__cause__ or result
-        if isinstance(result, StreamtrackError):
-            raise result
-        return result
+        try:
+            return self.begin_detection(frame)()
+        except DetectorError as error:
+            if error.__cause__ is None or isinstance(error.__cause__, StreamtrackError):
+                raise
+            raised = error.__cause__
+        raise raised
 
-    def link(self, sighting: Sighting) -> Update:
+    def begin_detection(self, frame: Frame) -> Callable[[], DetectedFrame]:
+        """Do the part of `detect` that later frames depend on, and return a function that does the rest in any thread.
+
+        That lets several frames be on a GPU at once. If a user's own detector fails, this raises DetectorError.
+        """
+        if self._position not in (None, frame.position):
+            raise StreamtrackError(
+                f"This tracker follows position {self._position!r} and was given {frame.position!r}. "
+                "Use one Tracker for each position; they can share a model."
+            )
+        self._position = frame.position
+        with _naming(frame):
+            given = self._given_cells(frame)
+            find = self._detector.begin(frame) if given is None else lambda: Finding(given, "")
+        state = self._copied_detector_state()
+
+        def finish() -> DetectedFrame:
+            with _naming(frame):
+                finding = find()
+            small = None
+            if frame.image is not None and np.shape(frame.image) == finding.detections.shape:
+                small = thumbnail(np.asarray(frame.image))
+            warnings = self._new_device_changes()
+            return DetectedFrame(
+                frame.index, frame.time_s, detector_state=state, warnings=warnings, thumbnail=small, **vars(finding)
+            )
+
+        return finish
+
+    def link(self, detected: DetectedFrame) -> Update:
         """Add a frame's detections to the lineage."""
-        detections = sighting.detections
+        detections = detected.detections
         confirms_jump = None
-        if self._thumbnail is not None and sighting.thumbnail is not None and detections.shape:
-            confirms_jump = ThumbnailPair(self._thumbnail, sighting.thumbnail, detections.shape).show_move
-        update = self.linker.step(detections, sighting.index, sighting.time_s, confirms_jump)
+        if self._thumbnail is not None and detected.thumbnail is not None and detections.shape:
+            confirms_jump = ThumbnailPair(self._thumbnail, detected.thumbnail, detections.shape).show_move
+        update = self.linker.step(detections, detected.index, detected.time_s, confirms_jump)
         if len(detections):
-            self._thumbnail = sighting.thumbnail
-        self._detector_state = sighting.detector_state
+            self._thumbnail = detected.thumbnail
+        self._detector_state = detected.detector_state
         return replace(update, position=self._position or "0")
 
     def state(self) -> State:
-        """As of the last frame that was linked."""
+        """All that the tracker remembers, as of the last frame that was linked."""
         state = prefixed("detector", self._detector_state) | prefixed("linker", self.linker.state())
         if self._thumbnail is not None:
             state["thumbnail"] = self._thumbnail
@@ -122,74 +160,32 @@ class Tracker:
             self._detector_state = self._copied_detector_state()
 
     def _copied_detector_state(self) -> State:
-        """A user's detector may change its arrays in place at the next frame."""
+        """The detector's state, copied because a user's detector may change its arrays at the next frame."""
         state = {name: np.array(array) for name, array in self._detector.state().items()}
         if unfit := [name for name, array in state.items() if array.dtype.kind not in "buif"]:
             raise StreamtrackError(f"The detector's state {unfit[0]!r} cannot be stored. Give an array of numbers.")
         return state
 
-    def _begin(self, frame: Frame) -> Callable[[], Sighting]:
-        """Does what has to be done in order. The rest may be done in any thread."""
-        if self._position not in (None, frame.position):
-            raise StreamtrackError(
-                f"This tracker follows position {self._position!r} and was given {frame.position!r}. "
-                "Use one Tracker for each position; they can share a model."
-            )
-        self._position = frame.position
-        with _naming(frame):
-            given = self._given(frame)
-            pending = self._detector.begin(frame) if given is None else lambda: Finding(given, self.device)
-        state = self._copied_detector_state()
+    def _new_device_changes(self) -> tuple[str, ...]:
+        with self._changes_lock:
+            changes = tuple(self.model.device.changes[self._changes_told :])
+            self._changes_told += len(changes)
+        return changes
 
-        def finish() -> Sighting:
-            with _naming(frame):
-                finding = pending()
-            small = None
-            if frame.image is not None and np.shape(frame.image) == finding.detections.shape:
-                small = thumbnail(np.asarray(frame.image))
-            return Sighting(frame.index, frame.time_s, detector_state=state, thumbnail=small, **vars(finding))
-
-        return finish
-
-    def _warned(self, sighting: Sighting) -> Sighting:
-        news = tuple(self.model.device.changes[self._changes_told :])
-        self._changes_told += len(news)
-        return replace(sighting, warnings=news)
-
-    def _given(self, frame: Frame) -> Detections | None:
-        """The frame's cells, unless they are for the detector to find."""
+    def _given_cells(self, frame: Frame) -> Detections | None:
+        """The cells that came with the frame, or None if they are for the detector to find."""
         if frame.detections is not None:
-            given, least = frame.detections, self.settings.min_score
-            return given if least is None else given.subset(np.flatnonzero(given.score >= least))
+            if self.settings.min_score is None:
+                return frame.detections
+            return frame.detections.subset(np.flatnonzero(frame.detections.score >= self.settings.min_score))
         if frame.labels is not None:
             return Detections.from_labels(frame.labels, frame.image)
         return None
 
 
-def detect_all(work: Sequence[tuple[Tracker, Frame]]) -> list[Sighting | StreamtrackError]:
-    """The same as `tracker.detect(frame)` on each in turn, with errors returned. A tracker may come several times."""
-    batch = max((tracker.model.batch for tracker, _ in work), default=1)
-    results: list[Sighting | StreamtrackError] = []
-    # While one frame's masks are measured, the next is in the network, and a third on its way up to the GPU.
-    with ThreadPoolExecutor(batch, "detect") as pool:
-        for first in range(0, len(work), batch):
-            some, begun = work[first : first + batch], list[Callable[[], Sighting] | StreamtrackError]()
-            for tracker, frame in some:
-                try:
-                    finish = tracker._begin(frame)
-                    begun.append(pool.submit(finish).result if len(some) > 1 else finish)
-                except StreamtrackError as error:
-                    begun.append(error)
-            for (tracker, _), one in zip(some, begun, strict=True):
-                try:
-                    results.append(one if isinstance(one, StreamtrackError) else tracker._warned(one()))
-                except StreamtrackError as error:
-                    results.append(error)
-    return results
-
-
 @contextlib.contextmanager
 def _naming(frame: Frame) -> Iterator[None]:
+    """Put the frame's number before the message of an error."""
     try:
         yield
     except DetectorError as error:

@@ -1,1 +1,1 @@
-"""Runs a job on this computer, or on the workers of a Dask scheduler."""
+"""Runs tasks on the workers of a Dask scheduler."""

@@ -1,33 +1,36 @@
-"""The workers of a Dask scheduler, as places to call a function.
-
-Each call is one short task, pinned to its worker. Dask is not asked to retry any: the session knows what is stored,
-and moves positions itself.
-"""
+"""The workers of a Dask scheduler, as places to run tasks."""
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, wait
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
 import distributed
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.pipeline.envoy import Result, Worker
+from streamtrack.pipeline.executors import Backlog, TaskExecutor
+from streamtrack.pipeline.results import Result
+from streamtrack.pipeline.tasks import Task, advance_elsewhere
+from streamtrack.pipeline.worker import Worker, WorkerSetup, open_worker
 
 CONNECT_S = 10.0
 SILENCE_S = 120.0
-"""A worker that does not answer a call for so long is given up, although it may be alive."""
-LOOK_S = 0.25
+"""A worker that the scheduler has not heard from for so long is given up, although it may be alive."""
+LOOK_S = 1.0
+LOST = (distributed.KilledWorker, distributed.comm.CommClosedError, CancelledError)
 
 
 @contextlib.contextmanager
-def connected(scheduler: Any, threads: int | None) -> Iterator["DaskCluster"]:
-    """A client that is given stays open."""
+def connected(scheduler: Any) -> Iterator[Any]:
+    """Yield a client of the scheduler at an address. A client that is given in its place stays open."""
     if isinstance(scheduler, distributed.Client):
-        yield DaskCluster(scheduler, threads)
+        yield scheduler
         return
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_S, set_as_default=False)
@@ -37,76 +40,138 @@ def connected(scheduler: Any, threads: int | None) -> Iterator["DaskCluster"]:
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
     with contextlib.closing(client):
-        yield DaskCluster(client, threads)
+        yield client
 
 
-class DaskCluster:
-    def __init__(self, client: Any, threads: int | None) -> None:
-        self.client, self._threads, self._address = client, threads, client.scheduler.address
-        self.present: dict[str, int] = {}
-        """The threads of each worker, by its address."""
-        self.in_use: set[str] = set()
+class DaskExecutor:
+    """Runs tasks on one Dask worker, so that a position can stay where its tracker and its source are open."""
 
-    def new_workers(self) -> list[Worker]:
+    capacity = 2
+    """One task is on its way while another runs."""
+    is_remote = True
+
+    def __init__(self, client: Any, address: str, setup: WorkerSetup) -> None:
+        self.name = address
+        self.loss: str | None = None
+        self._executor = client.get_executor(workers=[address], pure=False)
+        self._client = client
+        self._setup = setup
+        self._worker: Any = None
+        """Dask's handle of the `Worker` there. Dask frees it with this handle, or when the command is killed."""
+
+    def check_version(self) -> Future[str]:
+        """Ask for the version of streamtrack, with a function that a worker can run whatever it has installed."""
+        future: Future[str] = self._executor.submit(version, "streamtrack")
+        return future
+
+    def submit(self, task: Task, on_result: Callable[[Result], None]) -> Future[list[Result]]:
+        """Start a task, whose results come together at its end."""
+        # As bytes, because Dask would search any other argument for futures, array by array.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a task may bring its frames
+            if self._worker is None:
+                setup = cloudpickle.dumps(self._setup)
+                self._worker = self._client.submit(_open, setup, self.name, workers=[self.name], pure=False)
+            future: Future[list[Result]] = self._executor.submit(_advance, cloudpickle.dumps(task), self._worker)
+        future.add_done_callback(self._note_loss)
+        return future
+
+    def _note_loss(self, future: Future[list[Result]]) -> None:
+        if future.cancelled() or isinstance(future.exception(), LOST):
+            self.loss = self.loss or "it has left the cluster"
+
+    def close(self) -> None:
+        """Give up its tasks, and let the worker free its model."""
+        with contextlib.suppress(Exception):  # a client that has lost its scheduler fails in many ways
+            self._executor.shutdown(wait=False)
+        self._worker = None
+
+
+class DaskPool:
+    """The workers that a scheduler has, as they come and go. Close it after use."""
+
+    def __init__(self, client: Any, setup: WorkerSetup) -> None:
+        self._client = client
+        self._address = client.scheduler.address
+        self._setup = setup.for_another_process()
+        self._executors: dict[str, DaskExecutor] = {}
+        self._version_checks: dict[DaskExecutor, Future[str]] = {}
+        self._heartbeats: dict[str, tuple[float, float]] = {}
+        """By worker: its last heartbeat by the scheduler's clock, and when that was first seen here."""
+        self._ready: list[DaskExecutor] = []
+        self._error: StreamtrackError | None = None
+        self._stop = threading.Event()
+        threading.Thread(target=self._watch, name="cluster", daemon=True).start()
+
+    def executors(self, backlog: Callable[[], Backlog]) -> Sequence[TaskExecutor]:
+        """The workers that answer and have this version. Raises if one has another, or the scheduler is lost."""
+        if self._error:
+            raise self._error
+        return self._ready
+
+    def close(self) -> None:
+        """Stop watching the cluster."""
+        self._stop.set()
+
+    def _watch(self) -> None:
         try:
-            self.present = self.client.nthreads()
-        except Exception as error:  # a client that has closed itself fails in many ways
-            raise StreamtrackError(
+            while not self._stop.is_set():
+                self._look()
+                self._stop.wait(LOOK_S / 20 if self._version_checks else LOOK_S)
+        except StreamtrackError as error:
+            self._error = error
+        except Exception:  # a client that has closed itself fails in many ways
+            self._error = StreamtrackError(
                 f"Lost the scheduler at {self._address}. Once it is back, run the same command again."
-            ) from error
-        new = {address: threads for address, threads in self.present.items() if address not in self.in_use}
-        self.in_use.update(new)
-        return [_DaskWorker(self, address, min(own, self._threads or own)) for address, own in new.items()]
-
-
-class _DaskWorker:
-    def __init__(self, cluster: DaskCluster, name: str, threads: int) -> None:
-        self._cluster, self.name, self.threads = cluster, name, threads
-        self._checked = self._released = False
-
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        if not self._checked:
-            self._check_version()
-        return self._run(function, *arguments)
-
-    def release(self) -> None:
-        if not self._released:
-            self._released = True
-            self._cluster.in_use.discard(self.name)
-
-    def _check_version(self) -> None:
-        """With a function of the standard library, which a worker can run whatever it has installed."""
-        here = version("streamtrack")
-        try:
-            there = self._run(version, "streamtrack")
-        except PackageNotFoundError:
-            there = "none"
-        if there != here:
-            raise StreamtrackError(
-                f"This computer has streamtrack {here}, and the worker {self.name} has {there}. "
-                "Install the same version on all, and restart the workers."
             )
-        self._checked = True
 
-    def _run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        cluster, began, answer = self._cluster, time.monotonic(), Future[Result]()
-        if self._released or cluster.client.status != "running":
-            raise ConnectionError("it is out of reach")
-        task = cluster.client.submit(function, *arguments, workers=[self.name], pure=False, priority=1)
-        # A timeout on Dask's own future would also cut short the fetching of a large result.
-        threading.Thread(target=_fetch, args=[task, answer], name="fetch", daemon=True).start()
-        while self.name in cluster.present and not self._released and time.monotonic() - began < SILENCE_S:
-            if wait([answer], LOOK_S).done:
-                return answer.result()
-        with contextlib.suppress(Exception):
-            task.cancel()
-        raise ConnectionError("it does not answer" if self.name in cluster.present else "it has left the cluster")
+    def _look(self) -> None:
+        threads = self._client.nthreads()
+        answering = self._answering_workers() & threads.keys()
+        for address, executor in list(self._executors.items()):
+            if address not in answering:
+                executor.loss = "it does not answer" if address in threads else "it has left the cluster"
+            if executor.loss:
+                del self._executors[address]
+                self._version_checks.pop(executor, None)
+        for address in answering - self._executors.keys():
+            allowed = min(threads[address], self._setup.job.threads or threads[address])
+            executor = DaskExecutor(self._client, address, replace(self._setup, threads=allowed))
+            self._executors[address] = executor
+            self._version_checks[executor] = executor.check_version()
+        for executor, check in list(self._version_checks.items()):
+            if check.done():
+                _require_same_version(executor.name, check)
+                del self._version_checks[executor]
+        self._ready = [executor for executor in self._executors.values() if executor not in self._version_checks]
+
+    def _answering_workers(self) -> set[str]:
+        now_s = time.monotonic()
+        heartbeats = {}
+        for address, worker in self._client.scheduler_info(n_workers=-1)["workers"].items():
+            last = self._heartbeats.get(address)
+            is_unchanged = last is not None and last[0] == worker["last_seen"]
+            heartbeats[address] = last if last and is_unchanged else (worker["last_seen"], now_s)
+        self._heartbeats = heartbeats
+        return {address for address, (_, seen_s) in heartbeats.items() if now_s - seen_s < SILENCE_S}
 
 
-def _fetch(task: Any, answer: Future[Result]) -> None:
+def _require_same_version(worker: str, check: Future[str]) -> None:
+    here = version("streamtrack")
     try:
-        answer.set_result(task.result())
-    except (distributed.KilledWorker, distributed.comm.CommClosedError, CancelledError):
-        answer.set_exception(ConnectionError("it has left the cluster"))
-    except BaseException as error:
-        answer.set_exception(error)
+        there = check.result()
+    except PackageNotFoundError:
+        there = "none"
+    if there != here:
+        raise StreamtrackError(
+            f"This computer has streamtrack {here}, and the worker {worker} has {there}. "
+            "Install the same version on all, and restart the workers."
+        )
+
+
+def _open(setup: bytes, name: str) -> Worker:
+    return open_worker(cloudpickle.loads(setup), name)
+
+
+def _advance(task: bytes, worker: Worker) -> list[Result]:
+    return advance_elsewhere(cloudpickle.loads(task), worker)

@@ -6,8 +6,8 @@ from typing import Any
 
 from streamtrack.microscope.frame_pusher import FramePusher
 from streamtrack.microscope.observer import Observer
+from streamtrack.pipeline.dispatch import Handlers
 from streamtrack.pipeline.live import Live
-from streamtrack.pipeline.session import Handlers
 from streamtrack.runs.reader import Run
 
 

@@ -1,4 +1,4 @@
-"""How many cores tracking may keep busy, and how a crew spends its part of them."""
+"""How many cores tracking may keep busy, and how one process spends its part of them."""
 
 import contextlib
 import os
@@ -9,50 +9,58 @@ from typing import Self
 import cv2
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-STAGES = 4
-"""Reading, detecting, linking and measuring."""
-NETWORK_THREADS = 16
-"""The most for one network."""
+MOST_STAGE_THREADS = 4
+"""For reading, detecting, linking and measuring."""
+MOST_NETWORK_THREADS = 16
+ZARR_THREADS = "ZARR_THREADING__MAX_WORKERS"
+"""zarr reads this variable as it is imported, and keeps its pool for good. So it is set only in our own processes."""
 
 
 def usable_cores() -> int:
-    """A batch system gives a job its cores by affinity."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use. A batch system may give it fewer than the computer has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def allowed_threads(asked: int | None, beside_camera: bool) -> int:
+    """How many cores to keep busy: as many as were asked for, or else all, or half of them beside a camera."""
     cores = usable_cores()
-    return min(cores, asked or (max(1, cores // 2) if beside_camera else cores))
+    if asked:
+        return min(asked, cores)
+    return max(1, cores // 2) if beside_camera else cores
 
 
 @dataclass(frozen=True)
-class Share:
+class ThreadBudget:
+    """How a process divides its threads between the stages of tracking and the network."""
+
     stage_threads: int
-    """Over how many threads the stages are spread. With one, each frame passes through them in turn."""
+    """How many stages may be at work at the same time."""
     network_threads: int
     """The thread of the detecting stage is one of them."""
 
     @classmethod
     def of(cls, threads: int, network_on_cpu: bool) -> Self:
-        """At most `threads` are ever busy. A network on the CPU is most of the work, so it is served first."""
+        """Keep at most `threads` busy. A network on the CPU is most of the work, so it is served first."""
         if not network_on_cpu:
-            return cls(min(STAGES, threads), 1)
-        if 1 < threads >= usable_cores():  # the machine itself is the limit
-            return cls(STAGES, min(NETWORK_THREADS, threads))
-        stages = min(STAGES, 1 + threads // 3)
-        return cls(stages, min(NETWORK_THREADS, threads - stages + 1))
+            return cls(min(MOST_STAGE_THREADS, threads), 1)
+        if threads > 1 and threads >= usable_cores():  # the computer itself is the limit
+            return cls(MOST_STAGE_THREADS, min(MOST_NETWORK_THREADS, threads))
+        stage_threads = min(MOST_STAGE_THREADS, 1 + threads // 3)
+        return cls(stage_threads, min(MOST_NETWORK_THREADS, threads - stage_threads + 1))
 
 
 @contextlib.contextmanager
 def libraries_limited(threads: int) -> Iterator[None]:
-    """OpenCV and BLAS each keep a pool as large as the machine, for the whole process. None is made larger.
+    """Limit the thread pools of OpenCV and BLAS, which are otherwise as large as the computer.
 
-    BLAS serves only the linker, whose matrices are too small to gain from a second thread.
+    BLAS gets one thread. It serves only the linker, whose matrices are too small to gain from a second.
     """
-    before, blas = cv2.getNumThreads(), ThreadpoolController().select(user_api="blas")
-    cv2.setNumThreads(min(before, threads))
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(min(opencv_threads, threads))
     try:
-        with blas.limit(limits=1):
+        with ThreadpoolController().select(user_api="blas").limit(limits=1):
             yield
     finally:
-        cv2.setNumThreads(before)
+        cv2.setNumThreads(opencv_threads)

@@ -7,36 +7,56 @@ import platform
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
+from natsort import natsorted
 
-from streamtrack.pipeline.alongside import alongside
-from streamtrack.pipeline.progress import RECENT_DIVISIONS, RECENT_WARNINGS, PositionProgress, Progress
+from streamtrack.events import Event
+from streamtrack.pipeline.progress import (
+    RECENT_DIVISIONS,
+    RECENT_WARNINGS,
+    PositionProgress,
+    Progress,
+    latest_divisions,
+)
+from streamtrack.pipeline.threads import alongside
 from streamtrack.runs.format import write_json
+from streamtrack.runs.log import division_of
+from streamtrack.runs.position import Position
 from streamtrack.runs.quality import quality_of
 from streamtrack.runs.reader import Run
 from streamtrack.runs.writer import HEARTBEAT
-from streamtrack.updates import Division
 
-BEAT_S, QUIET_BEATS, DEAD_S = 1.0, 15, 120
+BEAT_S = 1.0
+LONGEST_QUIET_S = 15.0
+"""While nothing changes, the file is written only this often."""
+DEAD_S = 120.0
 THIS_COMPUTER = zlib.crc32(platform.node().encode())
+RUN_FIELDS = ("device", "stage_s", "waiting_for", "workers")
+POSITION_FIELDS = ("frames_available", "frames_planned", "waiting_for", "lag_s", "troubles")
+"""The fields of `Progress` and `PositionProgress` that the file holds."""
 
 
 @contextlib.contextmanager
-def beating(progress: Progress, run: Path) -> Iterator[None]:
-    done, file = threading.Event(), run / HEARTBEAT
+def beating(progress: Callable[[], Progress], run: Path) -> Iterator[None]:
+    """Keep the run's heartbeat file current for as long as the block lasts, and then remove it."""
+    done = threading.Event()
+    file = run / HEARTBEAT
 
     def beat() -> None:
-        last, quiet = None, 0
+        written = None
+        written_s = 0.0
         while not done.is_set():
-            now, quiet = _pulse(progress), quiet + 1
-            if now != last or quiet >= QUIET_BEATS:
+            content = _content(progress())
+            if content != written or time.monotonic() - written_s >= LONGEST_QUIET_S:
                 with contextlib.suppress(OSError):
-                    write_json(file, now | {"at_s": time.time(), "computer": THIS_COMPUTER, "process": os.getpid()})
-                    last, quiet = now, 0
+                    write_json(file, content | {"at_s": time.time(), "computer": THIS_COMPUTER, "process": os.getpid()})
+                    written = content
+                    written_s = time.monotonic()
             done.wait(BEAT_S)
 
     try:
@@ -47,52 +67,53 @@ def beating(progress: Progress, run: Path) -> Iterator[None]:
             file.unlink()
 
 
-def look_in_on(run: Run) -> Progress:
+def read_progress(run: Run) -> Progress:
     """A run's progress as another process can see it."""
-    pulse: dict[str, Any] = {}
-    with contextlib.suppress(OSError, ValueError):
-        pulse = json.loads((run.path / HEARTBEAT).read_bytes())
-    here = pulse.get("computer") == THIS_COMPUTER
-    alive = time.time() - pulse.get("at_s", 0) < DEAD_S and (not here or psutil.pid_exists(pulse["process"]))
-    pulse = pulse if alive else {}
-    progress = Progress(pulse.get("device", ""), stage_s=pulse.get("stage_s", {}), workers=pulse.get("workers", 0))
-    progress.search.waiting_for = pulse.get("waiting_for", "")
+    heartbeat = _read_if_alive(run.path / HEARTBEAT)
     stored = run.positions()
-    positions = {name: PositionProgress.recalled(position) for name, position in stored.items()}
-    for name, facts in pulse.get("positions", {}).items():
-        own = positions.setdefault(name, PositionProgress(name))
-        own.watch.available, own.watch.planned, own.watch.waiting_for, own.lag_s, troubles = facts
-        own.troubles = tuple(troubles)
-    if not alive:
-        for name, position in stored.items():
-            positions[name].quality = quality_of(position)
-    progress.add(*positions.values())
-    progress.finished = not alive and run.finished()
-    progress.stopped = not alive and not progress.finished
-
-    def latest(kind: str, count: int) -> list[Any]:
-        events = (
-            e for own in stored.values() for e in reversed(own.log(kind, limit=count, newest_first=True).values())
-        )
-        return sorted(events, key=lambda event: event.at_frame)[-count:]
-
-    progress.warnings = tuple((event.position, event.message) for event in latest("warning", RECENT_WARNINGS))
-    divisions = {
-        (e.position, e.event_id): (
-            e.position,
-            Division(e.event_id, e.status, e.frame, e.mother_id, e.daughter_ids, (e.y_px, e.x_px), e.confidence),
-        )
-        for e in latest("division", RECENT_DIVISIONS)
-    }
-    progress.divisions = tuple(reversed(divisions.values()))
-    return progress
+    positions = {name: PositionProgress.of_stored(position) for name, position in stored.items()}
+    divisions = (
+        (event.position, division_of(event)) for event in _latest(stored.values(), "division", RECENT_DIVISIONS)
+    )
+    warnings = ((event.position, event.message or "") for event in _latest(stored.values(), "warning", RECENT_WARNINGS))
+    progress = Progress("", divisions=latest_divisions(divisions), warnings=tuple(warnings))
+    if heartbeat:
+        progress = replace(progress, **{name: heartbeat[name] for name in RUN_FIELDS})
+        for name, values in heartbeat["positions"].items():
+            position = positions.get(name, PositionProgress(name))
+            position = replace(position, **dict(zip(POSITION_FIELDS, values, strict=True)))
+            positions[name] = replace(position, troubles=tuple(position.troubles))
+    else:
+        progress = replace(progress, finished=run.finished(), stopped=not run.finished())
+        positions = {name: replace(position, quality=quality_of(stored[name])) for name, position in positions.items()}
+    return replace(progress, positions=tuple(positions[name] for name in natsorted(positions)))
 
 
-def _pulse(progress: Progress) -> dict[str, Any]:
+def _content(progress: Progress) -> dict[str, Any]:
     positions = {
-        own.name: (own.watch.available, own.watch.planned, own.watch.waiting_for, own.lag_s, own.troubles)
-        for own in progress.positions
-        if not own.finished
+        position.name: [getattr(position, name) for name in POSITION_FIELDS]
+        for position in progress.positions
+        if not position.finished
     }
-    whole = {"device": progress.device, "stage_s": progress.stage_s, "waiting_for": progress.search.waiting_for}
-    return whole | {"workers": progress.workers, "positions": positions}
+    return {name: getattr(progress, name) for name in RUN_FIELDS} | {"positions": positions}
+
+
+def _read_if_alive(file: Path) -> dict[str, Any] | None:
+    """The file's content, unless the tracker that wrote it has gone."""
+    try:
+        heartbeat: dict[str, Any] = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return None
+    if time.time() - heartbeat.get("at_s", 0) >= DEAD_S:
+        return None
+    if heartbeat["computer"] == THIS_COMPUTER and not psutil.pid_exists(heartbeat["process"]):
+        return None
+    return heartbeat
+
+
+def _latest(positions: Iterable[Position], kind: str, count: int) -> list[Event]:
+    """The last events of one kind in all positions, oldest first."""
+    events: list[Event] = []
+    for position in positions:
+        events += reversed(position.log(kind, limit=count, newest_first=True).values())
+    return sorted(events, key=lambda event: event.at_frame)[-count:]

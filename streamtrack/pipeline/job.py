@@ -1,17 +1,18 @@
 """What to track, where to put it, and how."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeGuard, cast
 
 from streamtrack.detection.loading import BUNDLED_BY_NAME
 from streamtrack.detection.outside.opening import open_detector
 from streamtrack.detection.protocol import CellDetector
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.pipeline.cores import allowed_threads
-from streamtrack.pipeline.own_detector import describe_code
+from streamtrack.pipeline.detector_check import describe_code
 from streamtrack.pipeline.stored_run import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
@@ -22,49 +23,54 @@ from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import Acquisition
 from streamtrack.sources.user_detections import Paired
 
+INPUTS = ("source", "labels", "detections")
+LEFT_BEHIND = Path("<in the memory of the session>")
+
 
 @dataclass(frozen=True)
 class Job:
-    source: Place | None
+    """The arguments of `track`, checked. Its docstring describes them."""
+
+    source: Place | Acquisition | None
     run: Path
     labels: Place | None = None
     detections: Path | None = None
-    """A table, or a run whose detections are to be linked again."""
     settings: Settings = field(default_factory=Settings)
     model: Path | None = None
-    """A model's file, or the name of a bundled one."""
     detector: CellDetector | None = None
     device: str = "auto"
     axes: str | None = None
     channel: Sequence[str] = ()
-    """The channel to track. Several are merged."""
     z: str | None = None
     measure: Sequence[str] = ()
-    """The channels to measure beside the tracked one. By default all are."""
     positions: Sequence[str] = ()
-    """Only these, if any are given."""
     follow: bool = False
     frames: int | None = None
     idle_timeout_s: float | None = None
     threads: int | None = None
-    """The most cores to keep busy. By default all, or half of them beside a running acquisition."""
+    is_pushed: bool = False
+    """Whether the frames are handed over with `Live.push`. It is no option of `track`."""
 
     @classmethod
-    def of(cls, source: Path | str | None, run: Path | str, **options: Any) -> Self:
-        """From values as people write them: paths as text, a channel as a number."""
-        if unknown := options.keys() - cls.__dataclass_fields__.keys():
-            raise StreamtrackError(
-                f"There is no option {min(unknown)!r}. Choose from: {', '.join(cls.__dataclass_fields__)}."
-            )
+    def of(cls, source: Any, run: Path | str, is_pushed: bool = False, /, **options: Any) -> Self:
+        """Make a job from values as people write them, such as paths as text and a channel as a number."""
+        known = [name for name in cls.__dataclass_fields__ if name not in ("source", "run", "is_pushed")]
+        if unknown := options.keys() - known:
+            raise StreamtrackError(f"There is no option {min(unknown)!r}. Choose from: {', '.join(known)}.")
         converters: dict[str, Callable[[Any], Any]] = {
             "labels": locate,
             "detections": Path,
             "model": Path,
             "z": lambda z: str(z).lower(),
+            "positions": _names,
+            "measure": _names,
+            "channel": _names,
         }
-        converters |= dict.fromkeys(("positions", "measure", "channel"), _names)
-        given = {name: converters.get(name, lambda own: own)(v) for name, v in options.items() if v is not None}
-        job = cls(None if source is None else locate(source), Path(run), **given)
+        given = {name: value for name, value in options.items() if value is not None}
+        given |= {name: convert(given[name]) for name, convert in converters.items() if name in given}
+        if source is not None and not _is_acquisition(source):
+            source = locate(source)
+        job = cls(source, Path(run), is_pushed=is_pushed, **given)
         if job.detector is None:
             return job
         threads = allowed_threads(job.threads, beside_camera=job.follow or source is None)
@@ -72,82 +78,144 @@ class Job:
 
     def __post_init__(self) -> None:
         if self.frames is not None and self.frames < 1:
-            raise StreamtrackError(f"--frames cannot be {self.frames}. Give 1 or more.")
+            raise StreamtrackError(f"{option('--frames')} cannot be {self.frames}. Give 1 or more.")
         if self.threads is not None and (not isinstance(self.threads, Integral) or self.threads < 1):
-            raise StreamtrackError(f"--threads cannot be {self.threads!r}. Give a whole number from 1.")
-        if self.idle_timeout_s is not None and not self.idle_timeout_s > 0:
-            raise StreamtrackError(f"--idle-timeout cannot be {self.idle_timeout_s}. Give seconds above 0.")
-        if self.idle_timeout_s is not None and not self.follow:
-            raise StreamtrackError("--idle-timeout only applies to a growing store. Add --follow.")
-        if sum(own is not None for own in (self.labels, self.detections, self.detector)) > 1:
+            raise StreamtrackError(f"{option('--threads')} cannot be {self.threads!r}. Give a whole number from 1.")
+        if self.idle_timeout_s is not None:
+            timeout = option("--idle-timeout")
+            if not self.idle_timeout_s > 0:
+                raise StreamtrackError(f"{timeout} cannot be {self.idle_timeout_s}. Give seconds above 0.")
+            if not self.follow:
+                raise StreamtrackError(f"{timeout} only applies to a growing store. Add {option('--follow', True)}.")
+        if sum(cells is not None for cells in (self.labels, self.detections, self.detector)) > 1:
             raise StreamtrackError("Labels, detections and a detector each say where the cells are. Give one of them.")
-        if self.detections and self.follow:
-            raise StreamtrackError("--detections are read as they stand, and cannot be followed. Leave out --follow.")
-        for path in (self.source, self.labels, self.detections):
-            watched = isinstance(path, Path) and (self.follow or is_zarr_store(path) or path == self.detections)
-            if isinstance(path, Path) and watched and self.run.resolve().is_relative_to(path.resolve()):
-                raise StreamtrackError(f"{self.run} lies inside the store {path}. Choose a folder outside it with -o.")
+        if self.detections is not None and self.follow:
+            raise StreamtrackError(
+                f"{option('--detections')} are read as they stand, and cannot be followed. "
+                f"Leave out {option('--follow', True)}."
+            )
+        for path in self.inputs:
+            if isinstance(path, Path) and self._must_stay_outside(path):
+                raise StreamtrackError(
+                    f"{self.run} lies inside the store {path}. Choose a folder outside it with {option('-o')}."
+                )
+
+    @property
+    def inputs(self) -> list[Any]:
+        """Those of the source, the labels and the detections that are given."""
+        return [place for place in (self.source, self.labels, self.detections) if place is not None]
+
+    @property
+    def is_live(self) -> bool:
+        """Whether frames may still be to come."""
+        return self.follow or self.is_pushed
+
+    @property
+    def workers_can_read(self) -> bool:
+        """Whether another process can open the source for itself, at any frame."""
+        return not self.is_live and not any(map(_is_in_memory, self.inputs))
 
     @property
     def choice(self) -> Choice:
+        """Which axes, channels and planes to take from the images."""
         tracked = self.channel[0] if self.channel else None
         merge = tuple(self.channel[1:])
         measure = (*self.measure, *merge) if self.measure else ()
         return Choice(self.axes, tracked, self.z, measure=measure, merge=merge)
 
     @property
-    def cells_from(self) -> str | None:
-        """What takes the place of the model's detector."""
-        own = {"labels": self.labels, "detections": self.detections, "detector": self.detector}
-        return next((name for name, value in own.items() if value is not None), None)
+    def cells_from(self) -> Literal["labels", "detections", "detector"] | None:
+        """What takes the place of the model's detector, if anything does."""
+        if self.labels is not None:
+            return "labels"
+        if self.detections is not None:
+            return "detections"
+        return None if self.detector is None else "detector"
+
+    def for_another_process(self) -> Self:
+        """A copy that means the same files in any working folder, and leaves behind the inputs that are in memory."""
+        changes: dict[str, Any] = {}
+        for name in INPUTS:
+            place = getattr(self, name)
+            if isinstance(place, Path):
+                changes[name] = place.absolute()
+            elif _is_in_memory(place):
+                changes[name] = LEFT_BEHIND
+        if self.model and str(self.model) not in BUNDLED_BY_NAME:
+            changes["model"] = self.model.absolute()
+        return replace(self, **changes)
 
     def origin(self) -> Origin:
         """What must be the same for a run to go on, but for the model."""
-        paths = {name: describe_path(getattr(self, name), self.run) for name in ("source", "labels", "detections")}
+        paths = {name: self._describe_input(getattr(self, name)) for name in INPUTS}
         choices = {
-            "axes": self.axes and self.axes.lower(),
+            "detector": self.detector.identity if self.detector else None,
+            DETECTOR_CODE: describe_code(self.detector) if self.detector else None,
+            "axes": self.axes.lower() if self.axes else self.axes,
             "channel": self.choice.channel,
             "merged channels": list(self.choice.merge) or None,
             "model name": str(self.model) if str(self.model) in BUNDLED_BY_NAME else None,
             "z": self.z,
             "measure": list(self.measure) or None,
         }
-        detector = {
-            "detector": self.detector and self.detector.identity,
-            DETECTOR_CODE: self.detector and describe_code(self.detector),
-        }
-        return paths | detector | choices | self.settings.model_dump()
+        return paths | choices | self.settings.model_dump()
 
     def following(self) -> Following | None:
+        """How to wait for a growing source, or None if it is not followed."""
         return Following(self.idle_timeout_s) if self.follow else None
 
     def acquisition(self, following: Following | None) -> Acquisition:
-        """`axes` and `channel` describe the images if there are any, else the labels."""
-        choice = self.choice
-        if self.cells_from in (None, "detector"):
-            if self.source is None:
-                raise StreamtrackError("There is nothing to track. Give a SOURCE, --labels or --detections.")
-            return Stored(
-                self.source, replace(choice, kind="images for labels") if self.detector else choice, following
-            )
-        images = Stored(self.source, replace(choice, kind="images for labels"), following) if self.source else None
+        """Open the inputs. `axes` and `channel` describe the images if there are any, and else the labels."""
+        images: Acquisition | None = None
+        if _is_acquisition(self.source):
+            images = self.source
+        elif self.source is not None:
+            choice = replace(self.choice, kind="images for labels") if self.cells_from else self.choice
+            images = Stored(cast(Place, self.source), choice, following)
         if self.labels is not None:
-            own = Choice(self.axes, None, self.z, "labels", borrowed=True) if images else replace(choice, kind="labels")
-            return Paired(Stored(self.labels, own, following), images, following is None)
-        return Paired(self._detections(), images, True)
+            choice = replace(self.choice, kind="labels")
+            if images:
+                choice = Choice(self.axes, None, self.z, "labels", borrowed=True)
+            return Paired(Stored(self.labels, choice, following), images, following is None)
+        if self.detections is not None:
+            return Paired(self._open_detections(self.detections), images, True)
+        if images is None:
+            raise StreamtrackError(
+                f"There is nothing to track. Give a source, {option('--labels')} or {option('--detections')}."
+            )
+        return images
 
-    def _detections(self) -> Acquisition:
+    def _describe_input(self, place: Any) -> dict[str, Any] | None:
+        """An acquisition of the user's own is known by its class, and then by the checksums of its frames."""
+        if _is_acquisition(place):
+            return {"class": type(place).__qualname__}
+        return describe_path(place, self.run)
+
+    def _must_stay_outside(self, path: Path) -> bool:
+        """Whether the run lies inside an input that is watched for changes, or that must not be written to."""
+        is_guarded = self.follow or is_zarr_store(path) or path == self.detections
+        return is_guarded and self.run.resolve().is_relative_to(path.resolve())
+
+    def _open_detections(self, path: Path) -> Acquisition:
         from streamtrack.sources.tables.source import DetectionTable, TrackMateSpots  # pandas is slow to import
         from streamtrack.sources.tables.trackmate import is_trackmate
 
-        assert self.detections
-        if self.detections.is_dir():
-            return StoredRun(self.detections)
-        if not self.detections.is_file():
-            raise StreamtrackError(f"{self.detections} does not exist. Give a CSV or Parquet table, or a run.")
-        if is_trackmate(self.detections):
-            return TrackMateSpots(self.detections)
-        return DetectionTable(self.detections, self.settings)
+        if path.is_dir():
+            return StoredRun(path)
+        if not path.is_file():
+            raise StreamtrackError(f"{path} does not exist. Give a CSV or Parquet table, or a run.")
+        if is_trackmate(path):
+            return TrackMateSpots(path)
+        return DetectionTable(path, self.settings)
+
+
+def _is_acquisition(source: object) -> TypeGuard[Acquisition]:
+    """Whether the user has given an object of their own that follows the protocol of sources."""
+    return inspect.isroutine(getattr(type(source), "positions", None))
+
+
+def _is_in_memory(place: object) -> bool:
+    return _is_acquisition(place)
 
 
 def _names(names: Any) -> tuple[str, ...]:

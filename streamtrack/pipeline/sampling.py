@@ -9,14 +9,14 @@ from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
 from streamtrack.pipeline.cores import allowed_threads
-from streamtrack.pipeline.crew import Kit
-from streamtrack.pipeline.grading import take_step
 from streamtrack.pipeline.job import Job
+from streamtrack.pipeline.measure import grade_step
 from streamtrack.pipeline.merging import with_merged_image
+from streamtrack.pipeline.worker import open_model
 from streamtrack.runs.grading.grader import Grader, Quality
 from streamtrack.runs.reader import some_of
 from streamtrack.sources.finding import all_positions
-from streamtrack.tracker import Sighting, Tracker, detect_all
+from streamtrack.tracker import DetectedFrame, Tracker
 
 STRETCH_FRAMES = 6
 
@@ -26,7 +26,7 @@ class Shown:
     """One frame's image, and what was found in it."""
 
     image: Array
-    sighting: Sighting
+    detected: DetectedFrame
     diameter_px: float | None
 
 
@@ -36,14 +36,14 @@ class Sample:
 
     position: str
     position_count: int
-    """Of the whole source."""
+    """How many positions the whole source has."""
     shown: list[Shown]
     """The first, a middle and the last frame."""
     quality: Quality
 
 
 def sample(job: Job) -> Sample:
-    """Of the job's first position. Nothing is written."""
+    """Track a few frames of the job's first position. Nothing is written."""
     sources = all_positions(job.acquisition(None))
     position = next(iter(job.positions or sources))
     if position not in sources:
@@ -61,7 +61,7 @@ def _track_stretches(job: Job, footage: Footage) -> tuple[list[Shown], Quality]:
     last = next(t for t in reversed(range(max(footage.description.available, first + 1))) if footage.frame(t))
     middle = next(t for t in range((first + last) // 2, last + 1) if footage.frame(t))
     settings = job.settings.calibrated(layout.calibration)
-    model = Kit.of(job, allowed_threads(job.threads, beside_camera=False)).model
+    model = open_model(job, allowed_threads(job.threads, beside_camera=False))
     detecting = Tracker(settings, model, detector=job.detector)
     grader = Grader(has_own_cells=job.detector is not None)
     shown = []
@@ -70,13 +70,11 @@ def _track_stretches(job: Job, footage: Footage) -> tuple[list[Shown], Quality]:
         grader.skip()
         for stored in filter(None, map(footage.frame, stretch)):
             frame = with_merged_image(replace(stored, time_s=None), layout)
-            (sighting,) = detect_all([(detecting, frame)])
-            if isinstance(sighting, StreamtrackError):
-                raise sighting
-            take_step(grader, linking.link(sighting), sighting, frame.image)
+            detected = detecting.begin_detection(frame)()
+            grade_step(grader, linking.link(detected), detected, frame.image)
             if frame.index in (first, middle, last):
-                shown.append(Shown(np.asarray(frame.image), sighting, linking.linker.diameter_px))
-        take_step(grader, linking.finish(), None, None)
+                shown.append(Shown(np.asarray(frame.image), detected, linking.linker.diameter_px))
+        grade_step(grader, linking.finish(), None, None)
     return shown, grader.judge()
 
 

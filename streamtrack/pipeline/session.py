@@ -1,76 +1,86 @@
-"""One sitting of the tracker on a run. Crews do the tracking, wherever they are, and only the session writes."""
+"""One sitting of the tracker on a run: it finds the positions, has them tracked, and stores the results."""
 
 import contextlib
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from streamtrack.errors import StreamtrackError
-from streamtrack.pipeline.cores import libraries_limited
-from streamtrack.pipeline.couriers import Courier, Handler, couriers_for
-from streamtrack.pipeline.crew import Over
-from streamtrack.pipeline.envoy import Cluster, Envoy, Ready, Worker
-from streamtrack.pipeline.finding import Finds, find
+from streamtrack.errors import StreamtrackError, names_flags
+from streamtrack.pipeline.cores import allowed_threads, libraries_limited
+from streamtrack.pipeline.detector_check import values_fingerprint
+from streamtrack.pipeline.dispatch import Dispatcher, Handlers
+from streamtrack.pipeline.executors import LocalPool, ThreadExecutor, WorkerPool
+from streamtrack.pipeline.fingerprint import is_source_unchanged, save_fingerprint
+from streamtrack.pipeline.frame_update import FrameUpdate, OnUpdate
 from streamtrack.pipeline.health import Disk
 from streamtrack.pipeline.heartbeat import beating
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.keeper import Keeper
-from streamtrack.pipeline.mailbox import Mailbox
-from streamtrack.pipeline.progress import PositionProgress, Progress
-from streamtrack.pipeline.reports import Report
-from streamtrack.pipeline.seal import is_sealed, seal
-from streamtrack.pipeline.staffing import Staffing
-from streamtrack.pipeline.upgrade import models_origin, software_of
-from streamtrack.runs.format import read_run_file
-from streamtrack.runs.log import Fault, Warning_
+from streamtrack.pipeline.position_state import PositionState
+from streamtrack.pipeline.prefetch import LONGEST_PAUSE_S, Prefetcher
+from streamtrack.pipeline.progress import PositionProgress, Progress, ProgressBoard
+from streamtrack.pipeline.recorder import Recorder
+from streamtrack.pipeline.results import PositionFailed, Result, step_of
+from streamtrack.pipeline.scheduler import PositionNews, Scheduler
+from streamtrack.pipeline.search import PositionSearch
+from streamtrack.pipeline.threads import take_all
+from streamtrack.pipeline.upgrade import last_backend, models_origin, software_of
+from streamtrack.pipeline.worker import RETRY_S, WorkerSetup, open_model
+from streamtrack.runs.log import Fault, RunWarning
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.finding import only_positions
-from streamtrack.sources.protocol import Acquisition, Source
-from streamtrack.updates import Update
+from streamtrack.sources.push.feed import Feed
 
-INBOX = 8
-"""If the store falls so many deliveries behind, the crews wait. Nothing is dropped."""
-HANDLER_PATIENCE_S = 60.0
-"""At the end, a handler that takes no event for this long is left behind."""
-MOST_LOSSES = 3
-"""A position under which so many workers die in a row is taken to be the cause."""
-Handlers = Handler | Sequence[Handler]
-OnUpdate = Callable[[Update], None] | None
-Message = list[Report] | Finds | Ready | Over | tuple[Worker, ...]
+WAKE_S = 0.1
+"""The longest that the session waits without looking at a stop, the workers and the disks."""
+OpenCluster = Callable[[WorkerSetup], AbstractContextManager[WorkerPool]]
 
 
 class Session:
-    """Opens or creates the run. Use it as a context manager, and call `run` once."""
+    """Opens or creates a run, and is its only writer. Use it as a context manager, and call `run` once."""
 
-    def __init__(self, job: Job, on_event: Handlers = (), pushed: bool = False, cluster: Cluster | None = None) -> None:
-        """If frames are `pushed`, `run` is given their acquisition."""
-        self._job, self._following, self._pushed = job, job.following(), pushed
-        self._handlers = [on_event] if callable(on_event) else list(on_event)
-        self._acquisition = None if pushed else job.acquisition(self._following)
-        self._inbox = Mailbox[Message](INBOX)
-        self._staffing = Staffing(job, self._following, pushed, cluster, self._inbox)
-        file = self._staffing.kit.model.file
-        origin = job.origin() | models_origin(job, file)
-        self._software = software_of(origin)
-        self.progress = Progress(f"CPU (your {job.cells_from})" if job.cells_from else file.device)
-        if job.detector:
-            self.progress.device = job.detector.device
-        self.threads = self._staffing.threads
-        self._roster, self._keepers = self._staffing.roster, dict[str, Keeper]()
-        self._searching, self._working, self._sealed, self._busy_s = True, True, False, time.monotonic()
-        self._errors: list[BaseException] = []
-        self._complaints: deque[tuple[str, str]] = deque()
-        self._faults: deque[tuple[str, Fault]] = deque()
-        self._couriers: list[Courier] = []
+    _scheduler: Scheduler
+    _search: PositionSearch
+    _dispatcher: Dispatcher
+    _prefetcher: Prefetcher
+
+    def __init__(self, job: Job, on_event: Handlers = (), open_cluster: OpenCluster | None = None) -> None:
+        """Without `open_cluster`, the tasks run on this computer."""
+        self._job = job
+        self._handlers = on_event
+        self._open_cluster = open_cluster
+        self._following = job.following()
+        self._acquisition = None if job.is_pushed else job.acquisition(self._following)
+        self.threads = allowed_threads(job.threads, beside_camera=job.is_live)
         self.on_stored: Callable[[str, int], None] | None = None
         """Is told a position's name, and how many of its frames the run now holds."""
-        self._disks = [Disk(path) for path in (job.run, job.follow and job.source) if isinstance(path, Path)]
+
+        # On a cluster, the model is opened here only to be known by its checksum.
+        job_here = replace(job, device="cpu") if open_cluster else job
+        self._model = open_model(job_here, self.threads, last_backend(job.run))
+        origin = job.origin() | models_origin(job, self._model.file)
+        self._setup = WorkerSetup(
+            job, self.threads, software_of(origin), values_fingerprint(job.detector), names_flags()
+        )
+
+        self._recorders: dict[str, Recorder] = {}
+        self._errors: list[BaseException] = []
+        self._warnings: deque[tuple[str, RunWarning]] = deque()
+        self._faults: deque[tuple[str, Fault]] = deque()
+        self._is_stopped = False
+        self._is_searching = True
+        self._is_source_unchanged = False
+        self._busy_s = time.monotonic()
+        watched = [job.run, job.source] if job.follow else [job.run]
+        self._disks = [Disk(path) for path in watched if isinstance(path, Path)]
         with contextlib.ExitStack() as cleanup:
             self._writer = cleanup.enter_context(RunWriter(job.run, origin))
-            self.progress.add(*map(PositionProgress.recalled, self._writer.stored.values()))
+            self._board = ProgressBoard(self._device(), map(PositionProgress.of_stored, self._writer.stored.values()))
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -79,202 +89,231 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    @property
+    def progress(self) -> Progress:
+        """How far the run is now. Any thread may ask."""
+        return replace(self._board.snapshot(), stopped=self._is_stopped)
+
     def stop(self) -> None:
-        """From any thread. The window stays provisional, so that a resume changes nothing."""
-        self.progress.stopped = True
-        self._staffing.end_reading()
+        """Make `run` return soon, from any thread. The last frames stay provisional, so a resume changes nothing."""
+        self._is_stopped = True
 
     def report_fault(self, position: str, fault: Fault) -> None:
-        """Record what went wrong at the microscope. It may be called from any thread, and returns at once."""
+        """Record what went wrong at the microscope. Any thread may call it, and it returns at once."""
         self._faults.append((position, fault))
 
-    def run(self, on_update: OnUpdate = None, pushed: Acquisition | None = None) -> None:
-        """A position that fails is left as it is while the others go on. Its error is raised at the end."""
-        job, progress, staffing, acquisition = self._job, self.progress, self._staffing, pushed or self._acquisition
-        assert acquisition
-        # Frames of a position that an earlier sitting left unfinished are not read again.
-        resumed = any(own.frames_done and not own.finished for own in progress.positions)
-        read_since_s = read_run_file(job.run)["began_s"] if resumed else time.time()
-        self._sealed, done = not self._pushed and is_sealed(job), threading.Event()
+    def warn(self, position: str, warning: RunWarning) -> None:
+        """Log a warning with a position, or with the first if there is none of that name. Any thread may call it."""
+        self._warnings.append((position, warning))
+
+    def run(self, on_update: OnUpdate = None, feed: Feed | None = None) -> None:
+        """Track until the source ends or `stop` is called. The frames of a job that is pushed come from `feed`.
+
+        A position that fails is left as it is while the others go on. Its error is raised at the end.
+        """
+        job = self._job
+        # Frames of a position that an earlier session left unfinished are not read again.
+        is_resumed = any(position.frames_done and not position.finished for position in self.progress.positions)
+        read_since_s = RunMetadata.read(job.run).began_s if is_resumed else time.time()
+        self._is_source_unchanged = is_source_unchanged(job)
+        # Code of the user's that runs beside the tracker keeps as many threads as are allowed.
+        library_threads = self.threads if job.is_pushed or job.detector else 1
         with (
-            # Code of the user's that runs beside the tracker keeps as many threads as are allowed.
-            libraries_limited(self.threads if self._pushed or job.detector else 1),
-            beating(progress, job.run),
-            self._delivering(),
-            contextlib.closing(staffing),
-            contextlib.ExitStack() as leaving,
+            libraries_limited(library_threads),
+            beating(lambda: self.progress, job.run),
+            self._dispatching(),
+            self._scheduling(feed, keeps_every_step=on_update is not None),
         ):
-            leaving.callback(done.set)
-            staffing.begin(progress)
-            wanted = only_positions(acquisition.positions(), job.positions)
-            search = wanted, progress.search, staffing.sources_lock, done, self._inbox.put
-            threading.Thread(target=find, args=search, name="find", daemon=True).start()
             while self._goes_on():
-                self._attend(self._inbox.take(INBOX), on_update)
-            self._log_faults(is_last_chance=True)
-        if self._errors:
-            raise self._errors[0]
-        if not progress.stopped and not progress.total("frames_done"):
-            self._refuse_if_unreadable()
-        progress.finished = not progress.stopped
-        if progress.finished and not (self._sealed or self._pushed or job.follow or job.positions):
-            seal(job, read_since_s)
+                news = self._scheduler.collect(WAKE_S)
+                self._take_found_positions()
+                self._scheduler.submit_tasks()
+                for position in news:
+                    self._store(position, on_update)
+                self._log_warnings()
+                self._show_status()
+            self._log_warnings(is_last_chance=True)
+            self._writer.require_in_place()
+        self._raise_errors()
+        self._board.change(finished=not self._is_stopped)
+        if not (self._is_stopped or self._is_source_unchanged or job.positions):
+            save_fingerprint(job, read_since_s)
 
-    def _goes_on(self) -> bool:
-        """Frames that were pushed cannot be read again, so after a stop those under way are finished."""
-        job, following, now = self._job, self._following, time.monotonic()
-        if self.progress.stopped:
-            self._staffing.end_reading()
-            return self._pushed and self._working
-        if self._roster.held or self._roster.waiting or not self._keepers:
-            self._busy_s = now
-            return self._working and (self._searching or bool(self._keepers))
-        # Where positions are not announced, only the idle timeout or the user's frame count can end the search.
-        all_have_come = self.progress.search.settled or (job.frames is not None and job.idle_timeout_s is None)
-        if self._searching and following and all_have_come and now - self._busy_s > 2 * following.grace_s:
-            if absent := set(job.positions) - self._keepers.keys():
-                raise StreamtrackError(f"The position {min(absent)!r} has not come. Check its name.")
-            return False
-        return self._searching
-
-    def _attend(self, messages: list[Message], on_update: OnUpdate) -> None:
-        self._log_faults()
-        self._store([report for own in messages if isinstance(own, list) for report in own], on_update)
-        for message in messages:
-            match message:
-                case Finds(sources, last, error):
-                    self._open(sources)
-                    self._searching = not last
-                    if error and not (self._pushed and self._roster.held):
-                        raise error
-                    if error:
-                        self._errors.append(error)
-                        self._staffing.end_reading()
-                case Ready(envoy):
-                    self._staffing.admit(envoy)
-                case Over(Envoy() as envoy, error, lost=True):
-                    self._rescue(envoy, error)
-                case Over(_, error) if error:
-                    raise error
-                case Over():
-                    self._working = not self._pushed and not self.progress.stopped
-                case tuple(workers):
-                    for worker in workers:
-                        self._staffing.hire(worker)
-        self._staffing.review()
-        if self._keepers:  # warnings of the whole acquisition are kept with some position
-            said = self.progress.search.warnings
-            self._warn([("source", said.pop(0)) for _ in range(len(said))])
-            self._warn([warning for disk in self._disks for warning in disk.check()])
-        self._log_complaints()
-
-    def _open(self, sources: dict[str, Source]) -> None:
-        if not sources:
-            return
-        progress, known = self.progress, {own.name: own for own in self.progress.positions}
-        new = {name: PositionProgress(name, self._job.settings.delay_frames) for name in sources.keys() - known.keys()}
-        progress.add(*new.values())
-        for name, source in sources.items():
-            position = new.get(name) or known[name]
-            keeper = Keeper(position, source, self._writer, self._software, progress, self._tell, self._sealed)
-            self._keepers[name] = keeper
-            self._roster.waiting.append(keeper)
-
-    def _store(self, reports: list[Report], on_update: OnUpdate) -> None:
-        """`on_update` is promised each frame as the newest in the store, so for it none share a transaction."""
-        by_ticket = defaultdict[int, list[Report]](list)
-        for report in reports:
-            by_ticket[report.ticket].append(report)
-        for together in ([report] for report in reports) if on_update else by_ticket.values():
-            last = together[-1]
-            keeper = self._roster.held.get(last.ticket)
-            if not keeper or (self.progress.stopped and not self._pushed):
-                continue
-            keeper.store(together)
-            if self.on_stored:
-                self.on_stored(keeper.own.name, keeper.own.frames_done)
-            if tracked := next((report.tracked for report in reversed(together) if report.tracked), None):
-                del self._roster.losses[keeper]
-                self.progress.device = self.progress.device if self._job.cells_from else tracked.device
-            if last.last:
-                self._roster.revoke(last.ticket)
-            if last.failure:
-                self._fail(keeper, last.failure)
-            if last.update and on_update:
-                on_update(last.update)
-
-    def _rescue(self, envoy: Envoy, reason: BaseException | None) -> None:
-        if warning := self._staffing.lose(envoy, reason):
-            self._roster.waiting[0].warn([("worker", warning)])
-        for keeper in [own for own in self._roster.waiting if self._roster.losses[own] >= MOST_LOSSES]:
-            self._roster.waiting.remove(keeper)
-            remedy = "Give each more memory, or use fewer with --threads."
-            self._fail(
-                keeper, StreamtrackError(f"{MOST_LOSSES} workers in a row were lost while tracking it. {remedy}")
-            )
-
-    def _fail(self, keeper: Keeper, error: StreamtrackError) -> None:
-        """What goes wrong at the first position before any frame is most likely the command's fault, and stops it."""
-        sole = len(self.progress.positions) == 1
-        named = error if sole else StreamtrackError(f"Position {keeper.own.name}: {error}")
-        if sole or (keeper is next(iter(self._keepers.values())) and not self.progress.total("frames_now")):
-            raise named from error.__cause__
-        keeper.own.troubles = ("failed",)
-        keeper.warn([("failed", f"This position is no longer tracked. {error}")])
-        self._errors.append(named)
-
-    def _refuse_if_unreadable(self) -> None:
-        for keeper in self._keepers.values():
-            if keeper.unreadable:
-                raise StreamtrackError(f"{keeper.unreadable} No frame can be read.")
-
-    def _warn(self, warnings: Sequence[Warning_], position: str = "") -> None:
-        if keeper := self._keepers.get(position) or next(iter(self._keepers.values()), None):
-            keeper.warn(warnings)
+    def _device(self) -> str:
+        if self._job.detector:
+            return self._job.detector.device
+        if self._job.cells_from:
+            return f"CPU (your {self._job.cells_from})"
+        return self._model.file.device
 
     @contextlib.contextmanager
-    def _delivering(self) -> Iterator[None]:
-        self._couriers = couriers_for(
-            self._handlers, self._job.run, self._writer.reader, lambda *complaint: self._complaints.append(complaint)
-        )
-        for name in self._writer.stored:
-            self._tell(name)
+    def _scheduling(self, feed: Feed | None, keeps_every_step: bool) -> Iterator[None]:
+        """Start the workers, the reading and the search for positions, and end them afterwards."""
+        acquisition = feed or self._acquisition
+        assert acquisition
         with contextlib.ExitStack() as cleanup:
-            for courier in self._couriers:
-                cleanup.callback(courier.close)
-            cleanup.push(lambda error, *_: self._drain(hurry=error is not None))
+            pool: WorkerPool
+            busy = threading.Semaphore()
+            if self._open_cluster:
+                pool = cleanup.enter_context(self._open_cluster(self._setup))
+            else:
+                threads = ThreadExecutor(self._setup, self._model)
+                cleanup.callback(threads.close)
+                pool = LocalPool(self._setup, self._model, threads)
+                if not feed:  # pushed frames cost next to nothing to read
+                    busy = threads.worker.busy
+            if feed:
+                self._prefetcher = Prefetcher(LONGEST_PAUSE_S, feed.wake, busy)
+            else:
+                poll_s = self._following.poll_s if self._following else RETRY_S
+                self._prefetcher = Prefetcher(poll_s, threading.Event(), busy)
+            self._scheduler = Scheduler(self._job, pool, self._prefetcher, self._load_state, keeps_every_step)
+            cleanup.callback(self._scheduler.close)
+            search = only_positions(acquisition.positions(), self._job.positions)
+            self._search = PositionSearch(search, self._scheduler.wake)
+            cleanup.callback(self._search.close)
             yield
 
-    def _drain(self, hurry: bool) -> None:
-        def hurried() -> bool:
-            return hurry or self.progress.stopped
+    @contextlib.contextmanager
+    def _dispatching(self) -> Iterator[None]:
+        """Deliver events for as long as the block lasts, and then wait for the handlers to take the rest."""
+        dispatcher = Dispatcher(self._handlers, self._job.run, self._writer.reader, self.warn)
+        self._dispatcher = dispatcher
+        for name in self._writer.stored:
+            dispatcher.notify(name)
+        has_failed = True
 
-        for courier in self._couriers:
-            if not courier.drain(HANDLER_PATIENCE_S, hurried) and self._keepers and not hurried():
-                message = f"The handler {courier.name} hangs. The same command again gives it the remaining events."
-                self._complaints.append(("", message))
-                courier.close()
-        if self._log_complaints():
-            for courier in self._couriers:
-                courier.drain(1, hurried)
+        def is_hurried() -> bool:
+            return has_failed or self._is_stopped
 
-    def _log_complaints(self) -> int:
-        complaints = [self._complaints.popleft() for _ in range(len(self._complaints))]
-        for position, message in complaints:
-            self._warn([("handler", message)], position)
-        return len(complaints)
+        with contextlib.closing(dispatcher):
+            try:
+                yield
+                has_failed = False
+            finally:
+                dispatcher.drain(is_hurried)
+                if self._warnings and self._recorders:  # the handlers' own failures are events too
+                    self._log_queued_warnings()
+                    dispatcher.drain(lambda: True)
 
-    def _log_faults(self, is_last_chance: bool = False) -> None:
-        """A fault waits until its position has had an image. If none ever comes, it is kept with another position."""
-        for _ in range(len(self._faults)):
-            position, fault = self._faults.popleft()
-            if keeper := self._keepers.get(position):
-                keeper.store([Report(0, faults=[fault])])
+    def _goes_on(self) -> bool:
+        scheduler = self._scheduler
+        if self._is_stopped or self._search.error in self._errors:
+            # Frames that were pushed cannot be read again, so those under way are finished.
+            self._prefetcher.stop()
+            return self._job.is_pushed and scheduler.has_frames_under_way
+        if scheduler.has_positions or not self._recorders:
+            self._busy_s = time.monotonic()
+            return scheduler.has_positions or self._is_searching
+        return self._is_searching and not self._have_all_positions_come()
+
+    def _have_all_positions_come(self) -> bool:
+        """Whether to end a search that could go on, now that all known positions have ended."""
+        job = self._job
+        if not self._following or time.monotonic() - self._busy_s <= 2 * self._following.grace_s:
+            return False
+        # Where positions are not announced, only the idle timeout or the user's frame count can end the search.
+        ends_by_count = job.frames is not None and job.idle_timeout_s is None
+        if not (self._search.status.settled or ends_by_count):
+            return False
+        if absent := set(job.positions) - self._recorders.keys():
+            raise StreamtrackError(f"The position {min(absent)!r} has not come. Check its name.")
+        return True
+
+    def _take_found_positions(self) -> None:
+        if not self._is_searching:
+            return
+        self._is_searching = not self._search.has_ended
+        if found := self._search.take_positions():
+            self._board.add(PositionProgress(position.name, self._job.settings.delay_frames) for position in found)
+        for position in found:
+            name = position.name
+            self._recorders[name] = Recorder(
+                name, self._writer, self._board, self._job.is_live, self._dispatcher.notify
+            )
+            self._scheduler.add(name, position.source)
+        if not self._is_searching and self._search.error:
+            if not (self._job.is_pushed and self._scheduler.has_positions):
+                raise self._search.error
+            self._errors.append(self._search.error)
+
+    def _load_state(self, name: str) -> PositionState:
+        stored = self._writer.stored.get(name)
+        if not stored:
+            return PositionState()
+        state = PositionState.resumed(stored, self._setup, self._is_source_unchanged)
+        if state.checkpoint and state.checkpoint.upgrade:
+            self._recorders[name].expect_upgrade(self._setup.software, state.checkpoint.upgrade.message)
+        return state
+
+    def _store(self, news: PositionNews, on_update: OnUpdate) -> None:
+        """Store a position's results together. But `on_update` is promised each frame as the newest in the run."""
+        name = news.name
+        self._board.change_position(
+            name,
+            frames_available=news.frames_available,
+            frames_planned=news.frames_planned,
+            waiting_for=news.waiting_for,
+        )
+        transactions: list[list[Result]] = [[result] for result in news.results] if on_update else [news.results]
+        for results in filter(None, transactions):
+            if self._is_stopped and not self._job.is_pushed:
+                return
+            self._recorders[name].store(results)
+            if self.on_stored:
+                self.on_stored(name, self._board.position(name).frames_done)
+            last = results[-1]
+            if isinstance(last, PositionFailed):
+                self._fail(name, last.error)
+            step = step_of(last)
+            if on_update and step and step.update:
+                on_update(FrameUpdate.of(step.update, self._writer.reader(name)))
+
+    def _fail(self, name: str, error: StreamtrackError) -> None:
+        """What goes wrong at the first position before any frame is most likely the command's fault, and stops it."""
+        progress = self.progress
+        if len(progress.positions) == 1:
+            raise error
+        named = StreamtrackError(f"Position {name}: {error}")
+        if name == next(iter(self._recorders)) and not progress.total("frames_now"):
+            raise named from error.__cause__
+        self._board.change_position(name, troubles=("failed",))
+        self._recorders[name].warn(RunWarning("failed", f"This position is no longer tracked. {error}"))
+        self._errors.append(named)
+
+    def _raise_errors(self) -> None:
+        if self._errors:
+            raise self._errors[0]
+        if not self._is_stopped and not self.progress.total("frames_done"):
+            for recorder in self._recorders.values():
+                if recorder.first_unreadable:
+                    raise StreamtrackError(f"{recorder.first_unreadable} No frame can be read.")
+
+    def _show_status(self) -> None:
+        waiting_for = self._search.status.reason if self._scheduler.has_workers else "a worker"
+        self._board.change(waiting_for=waiting_for, workers=self._scheduler.remote_workers)
+
+    def _log_warnings(self, is_last_chance: bool = False) -> None:
+        """Log what has come from outside the tasks. All of it waits until the run has a position to keep it with."""
+        if not self._recorders:
+            return
+        for message in self._search.take_warnings():
+            self.warn("", RunWarning("source", message))
+        for name, message in self._scheduler.take_lost_workers():
+            self.warn(name, RunWarning("worker", message))
+        for disk in self._disks:
+            if warning := disk.check():
+                self.warn("", warning)
+        for name, fault in take_all(self._faults):
+            if name in self._recorders:
+                self._recorders[name].record_fault(fault)
             elif is_last_chance:
-                self._warn([("source", f"Position {position} got no image. {fault.message}")])
+                self.warn("", RunWarning("source", f"Position {name} got no image. {fault.message}"))
             else:
-                self._faults.append((position, fault))
+                self._faults.append((name, fault))
+        self._log_queued_warnings()
 
-    def _tell(self, position: str) -> None:
-        for courier in self._couriers:
-            courier.tell(position)
+    def _log_queued_warnings(self) -> None:
+        first = next(iter(self._recorders.values()))
+        for name, warning in take_all(self._warnings):
+            self._recorders.get(name, first).warn(warning)

@@ -5,29 +5,30 @@ and stored detections.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from streamtrack.columns import State, prefixed, section
+from streamtrack.detection.backend import Backend
 from streamtrack.detection.contract import ModelFile
 from streamtrack.linking.history import History, StoredFrame
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import are_outdated, weights_of
 from streamtrack.pipeline.job import Job
-from streamtrack.runs.format import read_run_file
+from streamtrack.runs.format import is_run
+from streamtrack.runs.log import division_of
+from streamtrack.runs.metadata import RunMetadata, Software
 from streamtrack.runs.origin import Origin
 from streamtrack.runs.position import Position
-from streamtrack.runs.position_writer import Checkpoint
+from streamtrack.runs.reader import open_run
 from streamtrack.settings import Settings
-from streamtrack.updates import Division
 
 COMMITTED_FRAMES = 12
 """So many are replayed, from which the linker learns how these cells move."""
-SETTLED_AT_FIRST_FRAME = (
+FIXED_AT_FIRST_FRAME = (
     *("pixel_size_um", "z_step_um", "interval_min"),
     *("diameter_um", "diameter_px", "max_gap_min", "max_gap_frames", "delay_min", "delay_frames"),
 )
@@ -61,35 +62,46 @@ def weights_origin(file: ModelFile) -> dict[str, Any]:
     return weights
 
 
-def software_of(origin: Origin) -> dict[str, Any]:
-    """What a position is tracked with, apart from its settings: this version, and the checksums of the models."""
-    checksums = {name: origin[name] and origin[name]["sha256"] for name in ("model", "link weights")}
-    return {"version": version("streamtrack")} | checksums
+def software_of(origin: Origin) -> Software:
+    """This version of streamtrack, with the models that an origin lists."""
+    model, weights = (origin[name] or {} for name in ("model", "link weights"))
+    return Software(version("streamtrack"), model.get("sha256"), weights.get("sha256"))
 
 
-def plan_upgrade(position: Position, checkpoint: Checkpoint, run: Path, software: dict[str, Any]) -> Upgrade | None:
-    """None if the position was last tracked with this very software."""
-    run_facts = read_run_file(run)
-    at_first = software_of(run_facts["origin"]) | {"version": run_facts["version"]}
-    before = checkpoint.facts.get("software", at_first)
-    is_usable = Linker().can_restore(section("linker", checkpoint.state))
-    if is_usable and before == software:
+def last_backend(run: Path) -> Backend | None:
+    """The kind of device that found the last cells of a run's first position, if the run has any."""
+    if not is_run(run):
         return None
-    newest = checkpoint.facts["newest"]
+    for position in open_run(run).positions().values():
+        if device := position.last_device():
+            return Backend(device) if device in list(Backend) else None
+    return None
+
+
+def plan_upgrade(position: Position, state: State, run: Path, software: Software) -> Upgrade | None:
+    """How to go on from a position's stored state. None if this very software has tracked it last."""
+    metadata = position.metadata()
+    earlier = metadata.software or RunMetadata.read(run).first_software
+    is_usable = Linker().can_restore(section("linker", state))
+    if is_usable and earlier == software:
+        return None
+    has_new_detector = earlier.model_sha256 != software.model_sha256
+    renewed = ["model"] if has_new_detector else []
+    if earlier.link_weights_sha256 != software.link_weights_sha256:
+        renewed.append("link weights")
     message = (
-        f"The run was upgraded after frame {newest}: streamtrack {before['version']} tracked it so far, "
-        f"and {software['version']} goes on"
+        f"The run was upgraded after frame {metadata.newest_frame}: streamtrack {earlier.version} tracked it so far, "
+        f"and {software.version} goes on"
     )
-    if renewed := [name for name in ("model", "link weights") if before[name] != software[name]]:
+    if renewed:
         message += f" with its own bundled {' and '.join(renewed)}"
     message += ". Committed rows and ids stay as they were."
-    return Upgrade(None if is_usable else history_of(position), "model" in renewed, message)
+    return Upgrade(None if is_usable else history_of(position), has_new_detector, message)
 
 
-def resumed_settings(facts: dict[str, Any], now: Settings) -> Settings:
+def resumed_settings(stored: Mapping[str, Any], now: Settings) -> Settings:
     """The settings to go on with. The run's origin has shown that `now` differs from the first only in its defaults."""
-    kept = {name: facts["settings"][name] for name in SETTLED_AT_FIRST_FRAME}
-    return now.changed(kept)
+    return now.changed({name: stored[name] for name in FIXED_AT_FIRST_FRAME})
 
 
 def upgraded_state(state: State, upgrade: Upgrade, linker: Linker) -> State:
@@ -108,37 +120,29 @@ def _without(part: str, state: State) -> State:
 
 def history_of(position: Position) -> History:
     """Read what a new linker needs to go on with a position that has frames."""
-    facts = position.facts()
+    metadata = position.metadata()
+    frontier = metadata.frontier
     first_frame = position.first_frame()
     frames = []
-    for piece in position.slices(masks=True, start=max(first_frame, facts["frontier"] + 1 - COMMITTED_FRAMES)):
+    recent_ids: set[int] = set()
+    for piece in position.slices(masks=True, start=max(first_frame, frontier + 1 - COMMITTED_FRAMES)):
         # A frame that was never taken matters only if tracks cross the frontier in it.
-        if piece.missing and piece.frame != facts["frontier"]:
+        if piece.missing and piece.frame != frontier:
             continue
         detections = piece.cells() if piece.committed else piece.detections
         frames.append(StoredFrame(piece.frame, piece.time_s, piece.drift_px or None, piece.rows, detections))
-    committed_ids = [stored.rows.track_id for stored in frames if stored.frame <= facts["frontier"]]
-    recent_ids = set(np.concatenate([[], *committed_ids]).astype(int).tolist())
-    divisions = list(position.log("division").values())
-    settled = {event.event_id for event in divisions if event.status != "provisional"}
-    open_divisions = []
-    for event in divisions:
-        if event.event_id not in settled:
-            assert event.event_id and event.mother_id and event.daughter_ids and event.confidence is not None
-            centre_px = tuple(value for value in (event.z_px, event.y_px, event.x_px) if value is not None)
-            family = event.mother_id, event.daughter_ids
-            open_divisions.append(
-                Division(event.event_id, "provisional", event.frame, *family, centre_px, event.confidence)
-            )
+        if piece.frame <= frontier:
+            recent_ids.update(piece.rows.track_id.tolist())
+    divisions = [division_of(event) for event in position.log("division").values()]
+    decided = {division.event_id for division in divisions if division.status != "provisional"}
+    recent_tracks = [track for track in position.records() if track.track_id in recent_ids]
     return History(
         frames=frames,
         first_frame=first_frame,
-        frontier=facts["frontier"],
+        frontier=frontier,
         jumps_px=tuple(position.field_moves().jumps_px[-1].tolist()),
-        track_starts={
-            track.track_id: track.first_frame for track in position.records() if track.track_id in recent_ids
-        },
-        next_track_id=facts["highest_id"] + 1,
-        next_event_id=max((event.event_id or 0 for event in divisions), default=0) + 1,
-        open_divisions=open_divisions,
+        track_starts={track.track_id: track.first_frame for track in recent_tracks},
+        next_track_id=metadata.highest_id + 1,
+        next_event_id=max((division.event_id for division in divisions), default=0) + 1,
+        open_divisions=[division for division in divisions if division.event_id not in decided],
     )

@@ -5,21 +5,34 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamtrack.events import Event
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.units import Calibration
-from streamtrack.updates import Update
+from streamtrack.updates import Boundaries, Division, Update
 
-STORED = (
+COLUMNS = (
     *("id", "kind", "frame", "at_frame", "status", "event_id", "mother_id", "daughter_1", "daughter_2"),
     *("track_id", "parent_id", "reason", "message", "confidence", "x_px", "y_px", "z_px"),
 )
-Warning_ = tuple[str, str]
-"""What it is about, and its message."""
+INSERT = f"INSERT OR IGNORE INTO events ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(COLUMNS))})"
+EventRow = tuple[Any, ...]
+"""The values of `COLUMNS`."""
 ACQUISITION = "acquisition"
 """The reason of a warning that reports a fault at the microscope."""
+DETECTOR = "detector"
+"""The reason of a warning that the user's own detector has failed on its frame."""
+STRAY_START = "stray frames"
+"""The reason of a warning that all frames before its own were left out, since they had another size."""
+
+
+class RunWarning(NamedTuple):
+    """A warning that is to be logged."""
+
+    reason: str
+    """What it is about, such as "focus"."""
+    message: str
 
 
 @dataclass(frozen=True)
@@ -35,44 +48,88 @@ class Fault:
         return f"Frame {self.frame}: {self.what}"
 
 
-def append(db: sqlite3.Connection, update: Update) -> int:
-    """Returns how many events the update holds."""
-    entries = [
-        {"id": f"division/{one.event_id}/{one.status}", "kind": "division", "frame": one.frame, "status": one.status}
-        | {"event_id": one.event_id, "mother_id": one.mother_id, "confidence": one.confidence}
-        | dict(zip(("daughter_1", "daughter_2"), one.daughter_ids, strict=True))
-        | _place(one.centre_px)
-        for one in update.events
+def insert(db: sqlite3.Connection, rows: Sequence[EventRow]) -> int:
+    """Log those of the events whose ids are new. Returns how many they are."""
+    return db.executemany(INSERT, rows).rowcount if rows else 0
+
+
+def event_rows(update: Update) -> list[EventRow]:
+    """The events of an update: its divisions, and the tracks that start and end."""
+    return [
+        *(_division_row(division, update.frame) for division in update.events),
+        *_boundary_rows("track_start", update.started, update.frame),
+        *_boundary_rows("track_end", update.ended, update.frame),
     ]
-    for kind, tracks in (("track_start", update.started), ("track_end", update.ended)):
-        for frame, track, parent, reason, centre, confidence in zip(
-            *(c.tolist() for c in vars(tracks).values()), strict=True
-        ):
-            # A track whose run ended can end once more, if the run goes on after all.
-            entries.append(
-                {"id": f"{kind}/{track}/{frame}/{reason.replace(' ', '_')}", "kind": kind, "frame": frame}
-                | {"track_id": track, "parent_id": parent, "reason": reason, "confidence": confidence}
-                | _place(centre)
-            )
-    return _insert(db, entries, update.frame)
 
 
-def append_warnings(db: sqlite3.Connection, warnings: Iterable[Warning_], at_frame: int) -> int:
-    """The same words are logged once. Returns how many were new."""
-    entries = [_warning_entry(reason, text, at_frame) for reason, text in warnings]
-    return _insert(db, entries, at_frame)
+def warning_row(warning: RunWarning, frame: int, at_frame: int) -> EventRow:
+    """The event of a warning. Its id follows from its words."""
+    message = warning.message.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode
+    digest = hashlib.sha256(message.encode()).hexdigest()[:12]
+    return _row(
+        f"warning/{warning.reason}/{digest}", "warning", frame, at_frame, reason=warning.reason, message=message
+    )
 
 
-def append_fault(db: sqlite3.Connection, fault: Fault, at_frame: int) -> int:
-    """Log an acquisition fault as a warning about its own frame. Returns 0 if it was logged before."""
-    entry = _warning_entry(ACQUISITION, fault.message, fault.frame)
-    return _insert(db, [entry], max(at_frame, fault.frame))
+def quality_row(quality: Quality, frame: int) -> EventRow:
+    """The event of a position's first grade, or of a change of it."""
+    return _row(
+        f"quality/{frame}/{quality.grade}", "quality", frame, frame, reason=quality.grade, message=quality.reason
+    )
 
 
-def append_quality(db: sqlite3.Connection, quality: Quality, frame: int) -> int:
-    """Log a position's first grade, or a change of it. Returns 1, or 0 if it was logged before."""
-    entry = {"id": f"quality/{frame}/{quality.grade}", "kind": "quality", "frame": frame}
-    return _insert(db, [entry | {"reason": quality.grade, "message": quality.reason}], frame)
+def select(of_a_kind: bool, newest_first: bool) -> str:
+    """The query whose rows `event` takes. Its values are the number to start after, any kind, and a limit.
+
+    An event in a missing frame gets the stage of the last frame before it.
+    """
+    columns = ", ".join(f"e.{name}" for name in COLUMNS)
+    condition = "sequence > ? AND kind = ?" if of_a_kind else "sequence > ?"
+    order = "DESC" if newest_first else "ASC"
+    return (
+        f"SELECT sequence, iif(f.frame = e.frame, time_s, NULL), stage_x_um, stage_y_um, stage_z_um, {columns} "
+        "FROM events e LEFT JOIN frames f ON f.frame = (SELECT max(frame) FROM frames WHERE frame <= e.frame) "
+        f"WHERE {condition} ORDER BY sequence {order} LIMIT ?"
+    )
+
+
+def event(row: Sequence[Any], position: str, calibration: Calibration, shape: Sequence[int] | None) -> Event:
+    """The event in a row of the query that `select` gives, with its time and its places in micrometres."""
+    _, time_s, stage_x_um, stage_y_um, stage_z_um = row[:5]
+    values = dict(zip(COLUMNS, row[5:], strict=True))
+    values["id"] = f"{position}/{values['id']}"
+    daughter_ids = values.pop("daughter_1"), values.pop("daughter_2")
+    if daughter_ids[0]:
+        values["daughter_ids"] = daughter_ids
+    for axis in "xyz":
+        step_um = calibration.step_um(axis)
+        if step_um and values[f"{axis}_px"] is not None:
+            values[f"{axis}_um"] = values[f"{axis}_px"] * step_um
+    if "x_um" in values and stage_x_um is not None and shape:
+        height, width = shape[-2:]
+        right_um = (values["x_px"] - (width - 1) / 2) * calibration.pixel_size_um
+        down_um = (values["y_px"] - (height - 1) / 2) * calibration.pixel_size_um
+        xx, xy, yx, yy = calibration.stage_axes
+        values["stage_x_um"] = stage_x_um + xx * right_um + xy * down_um
+        values["stage_y_um"] = stage_y_um + yx * right_um + yy * down_um
+        values["stage_z_um"] = stage_z_um
+    return Event(position=position, time_s=calibration.time_s(values["frame"], time_s), **values)
+
+
+def division_of(logged: Event) -> Division:
+    """The division that a logged event announces."""
+    assert logged.event_id and logged.status and logged.mother_id and logged.daughter_ids
+    assert logged.confidence is not None
+    centre_px = tuple(value for value in (logged.z_px, logged.y_px, logged.x_px) if value is not None)
+    return Division(
+        logged.event_id,
+        logged.status,
+        logged.frame,
+        logged.mother_id,
+        logged.daughter_ids,
+        centre_px,
+        logged.confidence,
+    )
 
 
 def faults_by_frame(warnings: Iterable[Event]) -> dict[int, str]:
@@ -84,46 +141,36 @@ def faults_by_frame(warnings: Iterable[Event]) -> dict[int, str]:
     return {frame: " ".join(texts) for frame, texts in messages.items()}
 
 
-def _warning_entry(reason: str, text: str, frame: int) -> dict[str, Any]:
-    message = text.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode
-    digest = hashlib.sha256(message.encode()).hexdigest()[:12]
-    return {"id": f"warning/{reason}/{digest}", "kind": "warning", "frame": frame, "reason": reason, "message": message}
-
-
-def select(of_a_kind: bool, newest_first: bool) -> str:
-    """Takes the number to start after, the kind if there is one, and a limit. A missing frame has the last stage."""
-    return (
-        f"SELECT sequence, iif(f.frame = e.frame, time_s, NULL), stage_x_um, stage_y_um, stage_z_um, "
-        f"{', '.join(f'e.{name}' for name in STORED)} FROM events e "
-        "LEFT JOIN frames f ON f.frame = (SELECT max(frame) FROM frames WHERE frame <= e.frame) "
-        f"WHERE sequence > ? {'AND kind = ?' * of_a_kind} ORDER BY sequence {'DESC' * newest_first} LIMIT ?"
+def _division_row(division: Division, at_frame: int) -> EventRow:
+    return _row(
+        f"division/{division.event_id}/{division.status}",
+        "division",
+        division.frame,
+        at_frame,
+        status=division.status,
+        event_id=division.event_id,
+        mother_id=division.mother_id,
+        daughter_1=division.daughter_ids[0],
+        daughter_2=division.daughter_ids[1],
+        confidence=division.confidence,
+        **_place(division.centre_px),
     )
 
 
-def event(row: Sequence[Any], position: str, calibration: Calibration, shape: Sequence[int] | None) -> Event:
-    _, time_s, stage_x, stage_y, stage_z = row[:5]
-    values = dict(zip(STORED, row[5:], strict=True))
-    daughters = values.pop("daughter_1"), values.pop("daughter_2")
-    for axis in "xyz":
-        if values[f"{axis}_px"] is not None and (step := calibration.step_um(axis)):
-            values[f"{axis}_um"] = values[f"{axis}_px"] * step
-    if "x_um" in values and stage_x is not None and shape:
-        y, x = (
-            (values[f"{a}_px"] - (side - 1) / 2) * calibration.pixel_size_um
-            for a, side in zip("yx", shape[-2:], strict=True)
-        )
-        xx, xy, yx, yy = calibration.stage_axes
-        values |= {"stage_x_um": stage_x + xx * x + xy * y, "stage_y_um": stage_y + yx * x + yy * y}
-        values["stage_z_um"] = stage_z
-    values |= {"id": f"{position}/{values['id']}", "daughter_ids": daughters if daughters[0] else None}
-    return Event(position=position, time_s=calibration.time_s(values["frame"], time_s), **values)
+def _boundary_rows(kind: str, tracks: Boundaries, at_frame: int) -> list[EventRow]:
+    columns = tracks.frame, tracks.track_id, tracks.parent_id, tracks.reason, tracks.centre_px, tracks.confidence
+    rows = []
+    for frame, track, parent, reason, centre_px, confidence in zip(*(array.tolist() for array in columns), strict=True):
+        # A track whose run ended can end once more, if the run goes on after all. So the id holds more than the track.
+        name = f"{kind}/{track}/{frame}/{reason.replace(' ', '_')}"
+        values = {"track_id": track, "parent_id": parent, "reason": reason, "confidence": confidence}
+        rows.append(_row(name, kind, frame, at_frame, **values, **_place(centre_px)))
+    return rows
 
 
 def _place(centre_px: Sequence[float]) -> dict[str, float]:
     return dict(zip(("x_px", "y_px", "z_px"), reversed(centre_px), strict=False))
 
 
-def _insert(db: sqlite3.Connection, entries: Sequence[dict[str, Any]], at_frame: int) -> int:
-    rows = [tuple(map((entry | {"at_frame": at_frame}).get, STORED)) for entry in entries]
-    statement = f"INSERT OR IGNORE INTO events ({', '.join(STORED)}) VALUES ({', '.join('?' * len(STORED))})"
-    return db.executemany(statement, rows).rowcount if rows else 0
+def _row(name: str, kind: str, frame: int, at_frame: int, **values: Any) -> EventRow:
+    return (name, kind, frame, at_frame, *map(values.get, COLUMNS[4:]))

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from streamtrack.runs.metadata import RunMetadata
 from streamtrack.settings import Settings
 
 Origin = dict[str, Any]
@@ -28,7 +29,7 @@ FIRST_DEFAULTS = {
 
 
 def describe_path(path: object, run: Path) -> dict[str, str] | None:
-    """Also relative to the run, so that the two can be moved together. A URL is known by its text."""
+    """An input's entry in an origin. A path is also given relative to the run, so that both can be moved together."""
     if not isinstance(path, Path):
         return None if path is None else {"path": str(path)}
     ways = {"path": str(path.resolve())}
@@ -37,10 +38,10 @@ def describe_path(path: object, run: Path) -> dict[str, str] | None:
     return ways
 
 
-def differences(run_facts: dict[str, Any], now: Origin) -> list[str]:
+def differences(run: RunMetadata, now: Origin) -> list[str]:
     """In words, how a command differs from the one that began a run. What both leave to a default does not differ."""
-    stored = run_facts["origin"]
-    defaults_then = run_facts.get("defaults", FIRST_DEFAULTS)
+    stored = run.origin
+    defaults_then = run.defaults or FIRST_DEFAULTS
     defaults_now = Settings().model_dump()
     changes = []
     for name, value in now.items():
@@ -55,19 +56,21 @@ def differences(run_facts: dict[str, Any], now: Origin) -> list[str]:
     return changes
 
 
-def is_same(a: Any, b: Any) -> bool:
-    """Whether a run whose origin has the entry `a` may go on with `b`."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        if b.get("bundled") and (a.get("bundled") or a.get("sha256") in FIRST_BUNDLED):
-            return True
-        if "in_place_of" in b and a.get("sha256") == b["in_place_of"]:
-            return True
-        return a == b or any(key in a and a[key] == b.get(key) for key in ("path", "from_run", "sha256"))
-    return bool(a == b)
+def is_same(stored: Any, now: Any) -> bool:
+    """Whether a run whose origin has the entry `stored` may go on with the entry `now`."""
+    if not (isinstance(stored, dict) and isinstance(now, dict)):
+        return bool(stored == now)
+    was_bundled = stored.get("bundled") or stored.get("sha256") in FIRST_BUNDLED
+    if was_bundled and now.get("bundled"):
+        return True
+    if "in_place_of" in now and stored.get("sha256") == now["in_place_of"]:
+        return True
+    shared_keys = stored.keys() & now.keys() & {"path", "from_run", "sha256"}
+    return stored == now or any(stored[key] == now[key] for key in shared_keys)
 
 
 def _is_other_code(stored: dict[str, str] | None, now: dict[str, str] | None) -> bool:
-    """Code can be compared only within one version of Python."""
+    """Whether a detector's code has changed. That can be told only within one version of Python."""
     return bool(stored and now and stored["python"] == now["python"] and stored["code"] != now["code"])
 
 

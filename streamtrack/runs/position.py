@@ -261,6 +261,15 @@ class Position:
             rows += self._database.query("SELECT checksum FROM images WHERE frame = ?", frame)
         return [checksum for (checksum,) in rows]
 
+    def checksums(self) -> dict[int, int]:
+        """By frame, the checksum of its image and its given cells together."""
+        return dict(self._database.query("SELECT frame, checksum FROM frames"))
+
+    def last_device(self) -> str | None:
+        """The kind of device that found the newest frame's cells, or None if there is no frame."""
+        device: str | None = self._database.value("SELECT device FROM frames ORDER BY frame DESC LIMIT 1")
+        return device
+
     def files(self) -> dict[int, dict[str, list[str]]]:
         """By frame, the names of the files that it was read from, if it came from a folder."""
         if not self._database.has_table("files"):

@@ -7,6 +7,8 @@ from streamtrack.errors import StreamtrackError
 
 MAX_FRAME = 10**7
 """Frame numbers stay below it."""
+MOST_STRAY_FRAMES = 3
+"""Up to so many frames of another size, at the start or the end of a movie, are taken for snaps among its frames."""
 MIN_SIDE_PX = 8
 MAX_FRAME_PIXELS = 2**29
 MAX_PIECE_PIXELS = 2**32

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.pipeline.job import Job
-from streamtrack.pipeline.progress import HISTORY_POINTS, PositionProgress, Progress
+from streamtrack.pipeline.progress import HISTORY_POINTS, CellCounts, Progress
 from streamtrack.pipeline.session import Session
 from tests.scenes import discs, division_at, save_tiffs
 
@@ -40,8 +40,8 @@ def test_names_and_warnings_stay_text():
 
 
 def test_the_chart_spans_a_long_run_in_bounded_memory():
-    progress = PositionProgress("0")
+    history = CellCounts()
     for frame in range(20_000):
-        progress.count(frame, frame)
-    assert len(progress.counts) <= HISTORY_POINTS
-    assert progress.counts == list(range(0, 20_000, progress.count_stride))
+        history = history.after(frame, frame)
+    assert len(history.counts) <= HISTORY_POINTS
+    assert history.counts == tuple(range(0, 20_000, history.stride))

@@ -44,7 +44,7 @@ def test_it_detects_few_frames_however_long_the_movie(tmp_path, length, shown):
     calls = []
     folder = save_tiffs(tmp_path / "images", map(discs, division_at(3, length)))
     result = sample(Job.of(folder, tmp_path / "a.png", detector=lambda image: calls.append(1) or image))
-    assert [frame.sighting.index for frame in result.shown] == shown
+    assert [frame.detected.index for frame in result.shown] == shown
     assert len(calls) == min(length, 18)
 
 

@@ -12,7 +12,7 @@ import zarr
 
 from streamtrack import StreamtrackError, open_run, track
 from streamtrack.api import open_session
-from streamtrack.pipeline.heartbeat import look_in_on
+from streamtrack.pipeline.heartbeat import read_progress
 from streamtrack.pipeline.job import Job
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr, until
 
@@ -89,22 +89,22 @@ def test_a_plate_on_a_cluster_equals_one_process_across_a_stop(cluster, movie, t
 
 @pytest.mark.parametrize("fate", ["killed", "frozen"])
 def test_growing_positions_outlive_their_worker(fate, client, tmp_path, monkeypatch):
-    """The frozen one is given up for dead, and then goes on tracking positions that are no longer its own."""
+    """The frozen one is given up for dead, and then finishes tasks that have been submitted again."""
     plate = Plate(tmp_path / "plate.zarr")
     job = Job.of(None, tmp_path / "run", labels=plate.grow(range(4), 5), follow=True, frames=FRAMES)
     with open_session(job, scheduler=client) as session, in_background(session):
-        progress, victim = session.progress, a_worker(client)
-        until(lambda: progress.total("frames_done") == 4 * 5 and look_in_on(open_run(job.run)).workers == 2)
-        monkeypatch.setattr(workers, "SILENCE_S", 3 if fate == "frozen" else 120)
+        victim = a_worker(client)
+        until(lambda: session.progress.total("frames_done") == 4 * 5 and read_progress(open_run(job.run)).workers == 2)
+        monkeypatch.setattr(workers, "SILENCE_S", 2 if fate == "frozen" else 120)
         victim.kill() if fate == "killed" else victim.suspend()
         try:
             plate.grow(range(5), 9)  # the fifth comes late
-            until(lambda: progress.total("frames_done") == 5 * 9)
+            until(lambda: session.progress.total("frames_done") == 5 * 9)
         finally:
             if fate == "frozen":
                 monkeypatch.undo()
                 victim.resume()
-        until(lambda: progress.workers == 2)
+        until(lambda: session.progress.workers == 2)
         plate.grow(range(5), FRAMES)
     run = open_run(job.run)
     assert_same_runs(run, track(None, tmp_path / "alone", labels=plate.path))
@@ -127,7 +127,7 @@ def test_workers_that_cannot_see_the_source_say_so(client, tmp_path, monkeypatch
     Plate(tmp_path / "plate.zarr").grow([0], 2)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(StreamtrackError, match=r"The worker tcp://\S+ cannot see .*plate.zarr. Every worker must"):
-        track(None, "run", labels="/proc/self/cwd/plate.zarr", follow=True, scheduler=client)
+        track(None, "run", labels="/proc/self/cwd/plate.zarr", scheduler=client)
 
 
 def test_workers_with_another_version_are_refused(client, tmp_path):

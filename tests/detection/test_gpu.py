@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -24,7 +25,6 @@ from streamtrack.detection.loading import BUNDLED, load_model
 from streamtrack.detection.normalise import network_input, normalise, rescale, resizings
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
-from streamtrack.tracker import detect_all
 from tests.detection import test_boxes
 
 # From onnxruntime's docs/OperatorKernels.md, for CUDAExecutionProvider at opset 18: the types, among those that
@@ -140,10 +140,16 @@ def test_frames_given_together_equal_frames_given_one_by_one(accelerated):
     frames = [Frame(t, movie[t], position=name) for name, movie in movies.items() for t in range(4)]
     frames = [frames[k] for k in (0, 4, 5, 6, 7, 1, 2, 3)]
     together, alone = ({name: Tracker(model=accelerated) for name in movies} for _ in range(2))
-    for frame, result in zip(frames, detect_all([(together[one.position], one) for one in frames]), strict=True):
-        if frame.image.ndim == 1:
-            assert "Frame 2: The detector needs one grey plane" in str(result)
-            continue
+    under_way = {}
+    with ThreadPoolExecutor(4) as threads:
+        for frame in frames:
+            if frame.image.ndim == 1:
+                with pytest.raises(StreamtrackError, match="Frame 2: The detector needs one grey plane"):
+                    together[frame.position].begin_detection(frame)()
+            else:
+                under_way[frame] = threads.submit(together[frame.position].begin_detection(frame))
+    for frame, future in under_way.items():
+        result = future.result()
         expected = alone[frame.position].detect(frame)
         np.testing.assert_equal(result.detections.arrays(), expected.detections.arrays())
         np.testing.assert_equal(result.detector_state, expected.detector_state)
@@ -168,7 +174,9 @@ def little_memory(stand_in, monkeypatch):
 def test_out_of_memory_it_takes_smaller_tiles_says_so_and_loses_no_cell(little_memory, model):
     image, settings = np.tile(picture((300, 300), cells=20), (4, 4)), Settings(diameter_px=22)
     tracker = Tracker(settings, load_model(device="cuda"))
-    first, second = detect_all([(tracker, Frame(t, image)) for t in range(2)])
+    with ThreadPoolExecutor(2) as threads:
+        under_way = [threads.submit(tracker.begin_detection(Frame(t, image))) for t in range(2)]
+    first, second = (future.result() for future in under_way)
     said = first.warnings + second.warnings
     assert all("ran out of memory, so tiles are now at most" in warning for warning in said)
     assert len(set(said)) == len(said) >= 2  # 2,048 is no smaller than the frame
@@ -222,10 +230,10 @@ def overflowed(model):
 
 
 def test_an_oriented_box_model_runs_on_the_gpu_and_is_checked_too(stand_in, tmp_path, monkeypatch):
-    sighting = Tracker(model=test_boxes.box_model(tmp_path / "obb.onnx"), device="cuda").detect(
+    detected = Tracker(model=test_boxes.box_model(tmp_path / "obb.onnx"), device="cuda").detect(
         Frame(0, picture((200, 320)))
     )
-    assert (sighting.device, len(sighting.detections)) == ("CUDA", 2)
+    assert (detected.device, len(detected.detections)) == ("CUDA", 2)
     monkeypatch.setattr(test_boxes, "BOXES", test_boxes.BOXES[:2])
     wrong = test_boxes.box_model(tmp_path / "wrong.onnx").read_bytes()
     monkeypatch.setattr(opening, "open_session", lambda _, *rest: sessions.open_session(wrong, *rest))

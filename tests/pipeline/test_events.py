@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from streamtrack import Settings, open_run, track
-from streamtrack.pipeline import session
+from streamtrack.pipeline import dispatch
 from tests.scenes import discs, division_at, random_detections, save_zarr
 
 KILLED = """
@@ -55,7 +55,7 @@ def test_handlers_the_stream_and_the_table_get_the_same_events(labels, tmp_path)
 
 
 def test_a_handler_that_hangs_or_fails_holds_up_nothing(labels, tmp_path, monkeypatch):
-    monkeypatch.setattr(session, "HANDLER_PATIENCE_S", 0.5)
+    monkeypatch.setattr(dispatch, "HANDLER_PATIENCE_S", 0.5)
     release, got, late = threading.Event(), [], []
 
     def hanging(event):

@@ -61,7 +61,8 @@ def test_a_disk_that_fills_is_warned_of_an_hour_ahead(tmp_path, monkeypatch):
     monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: 60 * now.minute))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=(200 - now.minute) * 10**9))
     for now.minute in range(0, 200, 5):
-        said.update((now.minute, message) for _, message in disk.check())
+        if warning := disk.check():
+            said[now.minute] = warning.message
     assert said == {145: f"The disk of {tmp_path} has 55.0 GB left, and at this rate is full in 55 min."}
 
 

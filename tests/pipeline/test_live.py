@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamtrack import Live, StreamtrackError, open_run, track
-from streamtrack.pipeline.live import BACKLOG
+from streamtrack.pipeline.moved_run import BACKLOG
 from streamtrack.sources.push import spill
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr, until
 
@@ -104,7 +104,7 @@ def test_nothing_that_is_pushed_raises_and_bad_frames_are_on_record(tmp_path):
     for words in (
         "frame 1: it is no image",
         "no whole number",
-        "frame 1: its shape is (50, 400)",
+        "Frame 1 has shape (50, 400)",
         "frame 2: it came when frame 3",
     ):
         assert words in said

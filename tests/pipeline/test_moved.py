@@ -10,6 +10,7 @@ import tifffile
 
 from streamtrack import Live, StreamtrackError, open_run, track
 from streamtrack.footage import PREVIEW, Footage, Recall
+from streamtrack.sources.push import spill
 from streamtrack.truth.runs import read_run
 from tests.scenes import assert_same_runs, discs, division_at, save_tiffs, save_zarr, until
 
@@ -89,3 +90,28 @@ def test_a_replaced_or_archived_frame_is_shown_by_its_preview_and_the_others_kee
         assert recall.footage.image(t) is None
         np.testing.assert_array_equal(recall.plane(channel, t), run.position().preview(t))
     np.testing.assert_array_equal(recall.plane(channel, 6), MOVIE[6])
+
+
+@pytest.mark.parametrize("ending", ["close", "stop"])
+@pytest.mark.parametrize("kept", [3, 1, 0])
+def test_frames_stored_while_a_live_run_is_copied_are_kept_or_else_named(tmp_path, monkeypatch, kept, ending):
+    monkeypatch.setattr(spill, "MOST_STORED_SHOTS", kept)
+    live = Live(tmp_path / "run", detector=as_labels)
+    for count in (4, 7):
+        for image in MOVIE[live.feed.next_index("0") : count]:
+            live.push(image)
+        until(lambda: live.session.progress.total("frames_done") == count)  # noqa: B023
+        if count == 4:
+            shutil.copytree(tmp_path / "run", tmp_path / "moved", ignore=shutil.ignore_patterns("*.draft"))
+    shutil.rmtree((tmp_path / "run").rename(tmp_path / "deleted"))  # at once, or a new hidden file could foil it
+    getattr(live.feed if ending == "close" else live, ending)()
+    with pytest.raises(StreamtrackError, match="was moved"):
+        live.wait()
+
+    with Live(tmp_path / "moved", detector=as_labels, resume=True) as live:
+        for image in MOVIE[7:]:
+            live.push(image)
+    run = live.wait()
+    assert run.frames().missing.tolist() == [4 <= t < 7 - kept for t in range(10)]
+    said = [warning for warning in run.warnings() if "while it was being copied" in warning]
+    assert [warning.split(" were")[0] for warning in said] == {3: [], 1: ["Frames 4 to 5"], 0: ["Frames 4 to 6"]}[kept]

@@ -8,10 +8,10 @@ import pytest
 
 from streamtrack import Detections, Linker, Settings, open_run
 from streamtrack.pipeline.upgrade import history_of
-from streamtrack.runs.position_writer import FrameNote
 from streamtrack.runs.writer import RunWriter
 from streamtrack.simulation.observer import Flaws
 from streamtrack.updates import Rows
+from tests.runs.storing import store_frame
 from tests.scenes import cells, discs, division_at, random_detections, spans
 
 CARELESS = Flaws(missed=0.12, false=0.1, merged=0.3, split=0.05, jitter_diameters=0.06)
@@ -27,7 +27,7 @@ def rebuilt_at_every_frame(folder, frames, settings=SETTINGS):
         writer = run.position("0")
         for count, (t, found) in enumerate(taken, 1):
             before.append(linker.step(found, t))
-            writer.write_frame(FrameNote(0, "CPU", linker.diameter_px), found, before[-1], linker.state())
+            store_frame(writer, found, before[-1], linker.state(), linker.diameter_px)
             rebuilt = Linker(settings)
             rebuilt.rebuild(history_of(open_run(folder / "run", original=True).position()))
             restored = Linker(settings)
@@ -96,7 +96,7 @@ def test_an_open_division_that_is_not_found_again_is_retracted(tmp_path):
         linker = Linker()
         for frame in division_at(8, length=10):
             update = linker.step(cells(frame))
-            writer.write_frame(FrameNote(0, "CPU"), cells(frame), update, {})
+            store_frame(writer, cells(frame), update, {})
     sceptic = Linker(Settings(division_bias=1e-9))
     sceptic.rebuild(history_of(open_run(tmp_path / "run").position()))
     assert [(event.event_id, event.status) for event in sceptic.finish().events] == [(1, "retracted")]

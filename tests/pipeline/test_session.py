@@ -13,10 +13,10 @@ from pandas.testing import assert_frame_equal
 
 from streamtrack import Frame, Settings, StreamtrackError, Tracker, open_run, track
 from streamtrack.detection.loading import BUNDLED
-from streamtrack.pipeline import seal
-from streamtrack.pipeline.ahead import ahead
+from streamtrack.pipeline import fingerprint
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
+from streamtrack.pipeline.threads import DaemonThreadPool, run_ahead
 from streamtrack.updates import Rows
 from tests.scenes import assert_same_rows, assert_same_runs, discs, division_at, save_tiffs, save_zarr, spans
 
@@ -42,7 +42,11 @@ def test_following_a_slow_writer_equals_tracking_afterwards(style, movie, tmp_pa
         live = track(store, tmp_path / "live", follow=True, frames=len(frames), idle_timeout_s=60)
     assert_same_runs(live, track(store, tmp_path / "replay"))
     assert live.frames().missing.tolist() == [t == 9 for t in range(24)]
-    assert live.warnings() == ["Frame 9 is missing: never taken, all zero or unreadable."]
+    # On a busy computer it may also fall behind.
+    warnings = live.events("warning").query("reason != 'lag'").message.tolist()
+    assert warnings == [
+        "Frame 9 is missing: never taken, all zero or unreadable."
+    ]
 
 
 def test_threads_and_the_store_change_nothing(movie, model, tmp_path):
@@ -148,7 +152,8 @@ def test_a_stage_runs_ahead_but_only_so_far():
                 full.set()
             yield item
 
-    with ahead(produce(), 2, threading.Event(), "test") as items:
+    with DaemonThreadPool(1, "test") as thread:
+        items = run_ahead(produce(), thread, 3)
         assert next(items) == 0
         assert full.wait(60)
     assert made == [0, 1, 2, 3]
@@ -177,12 +182,12 @@ def test_a_finished_run_reads_its_frames_again_only_if_a_file_was_touched(tmp_pa
     monkeypatch.setattr(Frame, "checksums", lambda frame: read.append(frame.index) or checksum(frame))
 
     def frames_read(coarse_s):
-        monkeypatch.setattr(seal, "COARSE_S", coarse_s)
+        monkeypatch.setattr(fingerprint, "COARSE_S", coarse_s)
         read.clear()
         track(None, source / "run", labels=source)
         return len(read)
 
-    # Files that are not clearly older than their reading earn no seal.
+    # Files that are not clearly older than their reading get no fingerprint.
     assert [frames_read(coarse_s) for coarse_s in (1e6, 0, 0)] == [20, 20, 1]
     times = (source / "t003.tif").stat()
     save_tiffs(source, [labels[0]], ["t003.tif"])

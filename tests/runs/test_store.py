@@ -11,8 +11,8 @@ import pytest
 from streamtrack import Detections, Linker, Settings, StreamtrackError, open_run, track
 from streamtrack.runs.format import position_file
 from streamtrack.runs.network import on_network, uses_log
-from streamtrack.runs.position_writer import FrameNote
 from streamtrack.runs.writer import RunWriter
+from tests.runs.storing import store_frame
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr
 
 
@@ -73,7 +73,7 @@ def test_the_write_ahead_log_is_used_on_local_disks_only(fstype, shared, labels,
 
 def test_another_computers_log_is_not_read_across_a_share(tmp_path, monkeypatch):
     with RunWriter(tmp_path / "run", {}) as writer:
-        writer.position("0").note()
+        writer.position("0").fill_in({}, None)
         mount_as(monkeypatch, tmp_path, "cifs")
         with pytest.raises(StreamtrackError, match="in use on the computer that shares it"):
             open_run(tmp_path / "run")
@@ -86,7 +86,7 @@ def test_rows_may_join_or_share_detections(tmp_path):
     update = linker.step(found)
     rows = replace(update.provisional, detections=np.array([[0, 1], [2, -1], [2, -1]]))
     with RunWriter(tmp_path / "run", {}) as writer:
-        writer.position("0").write_frame(FrameNote(0, "CPU"), found, replace(update, provisional=rows), linker.state())
+        store_frame(writer.position("0"), found, replace(update, provisional=rows), linker.state())
     run = open_run(tmp_path / "run")
     np.testing.assert_array_equal(run.table().area_px, [found.area_px[:2].sum(), np.nan, np.nan])
     painted = next(run.position().slices(masks=True)).paint(np.array([1, 2, 3]))

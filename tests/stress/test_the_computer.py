@@ -12,7 +12,7 @@ import time
 import pytest
 
 from streamtrack import Settings, track
-from streamtrack.pipeline import session
+from streamtrack.pipeline import dispatch
 from tests.scenes import streamtrack, until
 from tests.stress.lab import Witness, ending, kill, tracker
 
@@ -106,7 +106,7 @@ def test_a_frozen_terminal(store, unbroken, witness):
 
 
 def test_a_handler_that_hangs(store, unbroken, witness, monkeypatch):
-    monkeypatch.setattr(session, "HANDLER_PATIENCE_S", 0.3)
+    monkeypatch.setattr(dispatch, "HANDLER_PATIENCE_S", 0.3)
     released, heard = threading.Event(), []
 
     def handler(event):

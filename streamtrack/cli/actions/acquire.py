@@ -33,12 +33,13 @@ def run_acquire(sequence_file: Path, config: Path, run: Path, save: Path | None,
     acquisition = Acquisition(core, sequence, save)
 
     live = attach(core, run, **options)
-    progress = live.session.progress
+    session = live.session
     title = f"{sequence_file.name} → {run}"
     print_line(f"Saving the images to {save}. Ctrl-C ends the acquisition.")
-    with noting_stored_frames(progress, job), stop_on_interrupt(core.mda.cancel), showing_progress(progress, title):
+    with noting_stored_frames(session, job), stop_on_interrupt(core.mda.cancel), showing_progress(session, title):
         _run_in_thread(acquisition)
         live.close()
+    progress = session.progress
     print_summary(progress, job, resumable=False)
 
     if acquisition.images_failed:

@@ -4,17 +4,17 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from streamtrack.detection.agreement import agreement
 from streamtrack.detection.loading import load_model
-from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.pipeline.measuring import measured, preview
+from streamtrack.pipeline.measure import measured, preview
 from streamtrack.settings import Settings
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
-from streamtrack.tracker import Sighting, Tracker, detect_all
+from streamtrack.tracker import DetectedFrame, Tracker
 
 CELLS_PER_PIXEL = 2000 / 2048**2
 SIMULATED_FRAMES = 4
@@ -53,16 +53,18 @@ def _simulate(scene: Scene, frame_count: int) -> list[Frame]:
     return [Frame(index, image, channels={CHANNEL: image}) for index, image in enumerate(images)]
 
 
-def _detect(tracker: Tracker, frames: list[Frame]) -> list[Sighting]:
-    results = []
-    for result in detect_all([(tracker, frame) for frame in frames]):
-        if isinstance(result, StreamtrackError):
-            raise result
-        results.append(result)
-    return results
+def _detect(tracker: Tracker, frames: list[Frame]) -> list[DetectedFrame]:
+    """Detect the frames with as many under way at once as in a run."""
+    batch = tracker.model.batch
+    detected: list[DetectedFrame] = []
+    with ThreadPoolExecutor(batch) as threads:
+        for first in range(0, len(frames), batch):
+            under_way = [threads.submit(tracker.begin_detection(frame)) for frame in frames[first : first + batch]]
+            detected += [future.result() for future in under_way]
+    return detected
 
 
-def _print_agreement(on_device: list[Sighting], on_cpu: list[Sighting]) -> None:
+def _print_agreement(on_device: list[DetectedFrame], on_cpu: list[DetectedFrame]) -> None:
     compared = agreement([result.detections for result in on_device], [result.detections for result in on_cpu])
     print(
         f"Agreement with the CPU: {compared.cells:.2%} of cells, centres {compared.shift_px:.3f} px apart, "

@@ -46,7 +46,7 @@ def _describe(result: Sample) -> str:
     """One line that names the model, the diameter and, if there are several, the position."""
     diameters_px = [shown.diameter_px for shown in result.shown if shown.diameter_px]
     diameter = f"{diameters_px[-1]:.0f} px" if diameters_px else "unknown"
-    description = f"Model: {result.shown[-1].sighting.model_name}. Diameter: {diameter}."
+    description = f"Model: {result.shown[-1].detected.model_name}. Diameter: {diameter}."
     if result.position_count > 1:
         description += f" Position {result.position}, one of {result.position_count}; --position picks another."
     return description
@@ -75,7 +75,7 @@ def _figure(result: Sample) -> Figure:
 
 def _draw_frame(panel: Axes, shown: Shown) -> None:
     """Draw one frame with its cells. A volume is shown as its maximum projection, with an ellipse for each cell."""
-    detections = shown.sighting.detections
+    detections = shown.detected.detections
     plane = shown.image.max(axis=0) if shown.image.ndim == 3 else shown.image
     colours = np.dstack([eight_bit(plane, stretch=True)] * 3)
     if detections.masks is not None and detections.shape == plane.shape:
@@ -84,7 +84,7 @@ def _draw_frame(panel: Axes, shown: Shown) -> None:
     else:
         _draw_ellipses(panel, detections)
     panel.imshow(colours)
-    panel.set_title(f"Frame {shown.sighting.index}: {count(len(detections), 'cell')}", size=15)
+    panel.set_title(f"Frame {shown.detected.index}: {count(len(detections), 'cell')}", size=15)
     panel.set_axis_off()
 
 

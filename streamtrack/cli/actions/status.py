@@ -14,7 +14,7 @@ from streamtrack.cli.progress.display import can_show_live_view
 from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.cli.progress.phrases import describe_device, describe_state, position_prefix
 from streamtrack.cli.terminal import print_line
-from streamtrack.pipeline.heartbeat import look_in_on
+from streamtrack.pipeline.heartbeat import read_progress
 from streamtrack.pipeline.progress import PositionProgress, Progress
 from streamtrack.runs.reader import Run, open_run
 
@@ -41,7 +41,7 @@ def run_status(path: Path, watch: bool, as_json: bool) -> None:
 
 def _snapshots(run: Run, watch: bool) -> Iterator[Progress]:
     while True:
-        progress = look_in_on(run)
+        progress = read_progress(run)
         yield progress
         if not watch or progress.finished or progress.stopped:
             return
@@ -58,8 +58,8 @@ def _plain_lines(progress: Progress, path: Path) -> Iterator[str]:
     heading = f"{path}: {_run_state(progress)}"
     if progress.device:
         heading += f" on {describe_device(progress)}"
-    if progress.search.waiting_for:
-        heading += f", waiting for {progress.search.waiting_for}"
+    if progress.waiting_for:
+        heading += f", waiting for {progress.waiting_for}"
     yield heading
     for position in progress.positions:
         yield _position_line(position)
@@ -74,7 +74,7 @@ def _position_line(position: PositionProgress) -> str:
         count(position.frames_done, "frame"),
         f"{position.frames_committed:,} committed",
         count(position.cells, "cell"),
-        count(position.statuses["confirmed"], "division"),
+        count(position.divisions, "division"),
     ]
     if position.lag_s:
         phrases.append(f"lag {duration(position.lag_s)}")
@@ -103,9 +103,9 @@ def _position_as_json(position: PositionProgress) -> dict[str, Any]:
         "committed": position.frames_committed,
         "waiting": position.frames_waiting,
         "cells": position.cells,
-        "divisions": position.statuses["confirmed"],
+        "divisions": position.divisions,
         "lag_s": position.lag_s or None,
-        "waiting_for": position.watch.waiting_for,
+        "waiting_for": position.waiting_for,
         "troubles": position.troubles,
         "finished": position.finished,
         "model": position.model_name,

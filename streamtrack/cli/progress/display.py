@@ -18,9 +18,9 @@ from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.cli.progress.plain_log import PlainLog
 from streamtrack.cli.progress.summary import noting_stored_frames, print_summary
 from streamtrack.cli.terminal import print_line
-from streamtrack.pipeline.alongside import alongside
-from streamtrack.pipeline.process import ZARR_THREADS
+from streamtrack.pipeline.cores import ZARR_THREADS
 from streamtrack.pipeline.progress import Progress
+from streamtrack.pipeline.threads import alongside
 
 if TYPE_CHECKING:  # `status` needs no tracker
     from streamtrack.pipeline.job import Job
@@ -34,9 +34,9 @@ IDLE_REFRESH_S = 5.0
 def run_with_display(session: "Session", job: "Job", resumable: bool = True) -> int:
     """Run a session while showing its progress, print the summary, and return the exit code."""
     os.environ.setdefault(ZARR_THREADS, str(session.threads))
-    progress = session.progress
-    with stop_on_interrupt(session.stop), noting_stored_frames(progress, job), showing_progress(progress, _title(job)):
+    with stop_on_interrupt(session.stop), noting_stored_frames(session, job), showing_progress(session, _title(job)):
         session.run()
+    progress = session.progress
     print_summary(progress, job, resumable)
     return 0 if progress.finished else INTERRUPTED
 
@@ -47,7 +47,7 @@ def can_show_live_view(console: Console) -> bool:
 
 
 @contextlib.contextmanager
-def showing_progress(progress: Progress, title: str) -> Iterator[None]:
+def showing_progress(session: "Session", title: str) -> Iterator[None]:
     """Show the live view inside a `with` block, or the plain log if the output cannot show that.
 
     The output comes from another thread, so a slow or frozen terminal never holds up the tracking.
@@ -55,9 +55,9 @@ def showing_progress(progress: Progress, title: str) -> Iterator[None]:
     console = Console(highlight=False)
     done = threading.Event()
     if can_show_live_view(console):
-        show = partial(_draw_until, done, progress, title, console)
+        show = partial(_draw_until, done, session, title, console)
     else:
-        show = partial(_log_until, done, progress)
+        show = partial(_log_until, done, session)
     with alongside(show, done, "view"):
         yield
 
@@ -66,15 +66,15 @@ def _title(job: "Job") -> str:
     source = job.source or job.labels or job.detections or job.run
     if isinstance(source, Path):
         source = source.resolve()
-    return f"{source.name} → {job.run}"
+    return f"{getattr(source, 'name', source)} → {job.run}"
 
 
-def _draw_until(done: threading.Event, progress: Progress, title: str, console: Console) -> None:
+def _draw_until(done: threading.Event, session: "Session", title: str, console: Console) -> None:
     drawn_state = None
     drawn_at_s = 0.0
-    with Live(LiveView(progress, title), console=console, auto_refresh=False) as live:
+    with Live(console=console, auto_refresh=False, get_renderable=lambda: LiveView(session.progress, title)) as live:
         while not done.wait(REFRESH_S):
-            state = _visible_state(progress, console)
+            state = _visible_state(session.progress, console)
             if state != drawn_state or time.monotonic() - drawn_at_s > IDLE_REFRESH_S:
                 live.refresh()
                 drawn_state = state
@@ -84,16 +84,16 @@ def _draw_until(done: threading.Event, progress: Progress, title: str, console: 
 def _visible_state(progress: Progress, console: Console) -> object:
     """A value that changes whenever the view has something new to show."""
     positions = [
-        (position.frames_now, position.frames_waiting, position.watch.waiting_for) for position in progress.positions
+        (position.frames_now, position.frames_waiting, position.waiting_for) for position in progress.positions
     ]
     return positions, progress.warnings, console.size
 
 
-def _log_until(done: threading.Event, progress: Progress) -> None:
-    log = PlainLog(progress)
+def _log_until(done: threading.Event, session: "Session") -> None:
+    log = PlainLog()
 
     def print_new_lines(is_last: bool) -> None:
-        for line in log.new_lines(is_last):
+        for line in log.new_lines(session.progress, is_last):
             print_line(f"{time.strftime('%H:%M:%S')} {line}")
 
     print_new_lines(is_last=False)

@@ -74,9 +74,9 @@ class LiveView:
             return Text("✔ finished", COMMITTED_STYLE)
         if progress.stopped:
             return Text("■ stopped", "yellow")
-        waits = {position.watch.waiting_for for position in progress.positions if not position.finished}
+        waits = {position.waiting_for for position in progress.positions if not position.finished}
         if not waits:
-            waits = {progress.search.waiting_for}
+            waits = {progress.waiting_for}
         is_behind = any(position.frames_waiting > 1 for position in progress.positions)
         if is_behind or not all(waits):
             return Text("● tracking", COMMITTED_STYLE)
@@ -109,8 +109,8 @@ class LiveView:
         """How many frames the run will have, if that is known for every position."""
         total = 0
         for position in self._progress.positions:
-            if position.watch.planned:
-                total += position.watch.planned
+            if position.frames_planned:
+                total += position.frames_planned
             elif position.finished and position.frames_done:
                 total += position.frames_done
             else:

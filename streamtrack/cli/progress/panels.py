@@ -20,7 +20,7 @@ DIVISION_STYLES = {"confirmed": COMMITTED_STYLE, "provisional": PROVISIONAL_STYL
 def map_panel(progress: Progress, position: PositionProgress, width: int, height: int) -> Panel:
     """The cells of a position's newest frame, with those that were just born picked out."""
     update = position.update
-    layout = position.layout or position.watch.layout
+    layout = position.layout
     caption = describe_layout(layout, width - 6) if layout else ""
     if not update or not layout:
         return _panel(Text(), Text("Field"), height, caption, padding=0)
@@ -41,7 +41,7 @@ def count_panel(position: PositionProgress, width: int, height: int) -> Panel:
     title = Text(count(position.cells, "cell"), "bold")
     if position.diameter_px:
         title.append(f", {position.diameter_px:.0f} px wide", "not bold")
-    counts = list(position.counts)  # a copy, since the pipeline's thread adds to them
+    counts = list(position.history.counts)
     return _panel(count_chart(counts, width - 4, height - 2), title, height)
 
 

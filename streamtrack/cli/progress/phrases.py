@@ -19,8 +19,8 @@ def describe_state(position: PositionProgress) -> str:
         return "! " + ", ".join(position.troubles)
     if position.finished:
         return "finished"
-    if position.watch.waiting_for and position.frames_waiting <= 1:
-        return f"waiting for {position.watch.waiting_for}"
+    if position.waiting_for and position.frames_waiting <= 1:
+        return f"waiting for {position.waiting_for}"
     if position.frames_waiting:
         return f"{position.frames_waiting:,} waiting"
     return ""

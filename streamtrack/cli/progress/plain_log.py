@@ -14,8 +14,9 @@ STATUS_EVERY_S = 2.0
 class PlainLog:
     """Turns a run's progress into lines, and remembers what it has told so as not to repeat it."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self) -> None:
+        self._progress = Progress("")
+        self._told_notices = 0
         self._told_notes: set[str] = set()
         self._told_grades: dict[str, str] = {}
         self._waiting_since_s: dict[str, float] = {}
@@ -24,8 +25,9 @@ class PlainLog:
         self._work_at_status: dict[str, int] = {}
         """By position: the frames tracked plus the frames committed, at its last status line."""
 
-    def new_lines(self, is_last: bool = False) -> Iterator[str]:
+    def new_lines(self, progress: Progress, is_last: bool = False) -> Iterator[str]:
         """Yield the lines that have become due since the last call."""
+        self._progress = progress
         now_s = time.monotonic()
         yield from self._new_notes(now_s)
         yield from self._new_events()
@@ -49,15 +51,17 @@ class PlainLog:
     def _long_waits(self, now_s: float) -> list[str]:
         """What has been waited for long enough to tell. Before the first frame, any wait is."""
         progress = self._progress
-        waits = [progress.search.waiting_for, *(position.watch.waiting_for for position in progress.positions)]
+        waits = [progress.waiting_for, *(position.waiting_for for position in progress.positions)]
         self._waiting_since_s = {awaited: self._waiting_since_s.get(awaited, now_s) for awaited in waits if awaited}
         shortest_s = STATUS_EVERY_S if progress.total("frames_now") else 0
         return [awaited for awaited, since_s in self._waiting_since_s.items() if now_s - since_s > shortest_s]
 
     def _new_events(self) -> Iterator[str]:
         progress = self._progress
-        while progress.unreported:
-            name, event = progress.unreported.popleft()
+        for number, name, event in progress.notices:
+            if number < self._told_notices:
+                continue
+            self._told_notices = number + 1
             prefix = position_prefix(name, progress)
             if isinstance(event, str):
                 yield f"warning: {prefix}{event}"

@@ -51,13 +51,13 @@ def _is_in_trouble(position: PositionProgress) -> bool:
 
 def _row(position: PositionProgress, sparkline_width: int) -> list[RenderableType]:
     quality = position.quality
-    counts = list(position.counts)  # a copy, since the pipeline's thread adds to them
+    counts = list(position.history.counts)
     return [
         Text(printable(position.name)),
         f"{position.frames_done:,}",
         f"{position.cells:,}",
         Text(sparkline(counts, sparkline_width), CELL_COLOURS[0]),
-        f"{position.statuses['confirmed']:,}",
+        f"{position.divisions:,}",
         duration(position.lag_s) if position.lag_s else "",
         Text(quality.grade, GRADE_STYLES[quality.grade]) if quality else "",
         Text(printable(describe_state(position)), "yellow" if position.troubles else "dim"),

@@ -17,17 +17,18 @@ from streamtrack.runs.reader import open_run
 
 if TYPE_CHECKING:  # `status` needs no tracker
     from streamtrack.pipeline.job import Job
+    from streamtrack.pipeline.session import Session
 
 MOST_GRADES_SHOWN = 12
 
 
 @contextlib.contextmanager
-def noting_stored_frames(progress: Progress, job: "Job") -> Iterator[None]:
+def noting_stored_frames(session: "Session", job: "Job") -> Iterator[None]:
     """Add to an error inside a `with` block that the frames tracked so far are safe."""
     try:
         yield
     except StreamtrackError as error:
-        if frames := progress.total("frames_done"):
+        if frames := session.progress.total("frames_done"):
             raise StreamtrackError(f"{error} {job.run} keeps its {count(frames, 'frame')}.") from error
         raise
 

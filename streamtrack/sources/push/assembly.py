@@ -8,9 +8,9 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import PROJECTIONS, Choice, Layout, Planes, Stack, choose_channels, choose_planes
+from streamtrack.sources.axes import Choice, Layout, Planes, Stack, choose_channels, choose_planes
 from streamtrack.sources.protocol import Description, Notice
-from streamtrack.sources.push.spill import Shot
+from streamtrack.sources.push.spill import LABELS, Shot
 from streamtrack.units import Calibration
 
 
@@ -22,7 +22,7 @@ class Taken(NamedTuple):
 
 
 class Assembly:
-    """Makes frames of one position. Its first frame decides the channels and planes of all."""
+    """Makes frames of one position. It chooses their channels and planes anew whenever their shape changes."""
 
     def __init__(self, choice: Choice) -> None:
         self.description = Description()
@@ -33,7 +33,7 @@ class Assembly:
         self._shape: tuple[int, ...] = ()
 
     def frame(self, images: list[Taken], calibration: Calibration) -> tuple[Frame, list[Notice]]:
-        """Make a frame, with warnings. Raises ValueError if the tracked channel is incomplete or of another shape."""
+        """Make a frame, with warnings. Raises ValueError if the tracked channel is incomplete or cannot be cut."""
         plan = images[0].shot.plan
         tracked = images[0].shot.tracked
         by_channel = {name: [image for image in images if image.shot.channel == name] for name in plan}
@@ -42,15 +42,15 @@ class Assembly:
         if pixels is None:
             raise ValueError("not all of its planes came")
         shot = by_channel[tracked][0].shot
-        layout = self.description.layout
-        if layout is None:
+        labels = stacks.pop(LABELS, None)
+        if tracked == LABELS:
+            return self._frame_of_labels(pixels[0], shot, calibration), []
+        if pixels.shape != self._shape:  # the pipeline decides whether this size or the earlier one is a stray
             self.description = self._choose(pixels, shot, calibration)
-            layout = self.description.layout
-            assert layout
-        elif pixels.shape != self._shape and self._gives_same_projection(by_channel[tracked], layout):
-            self._choose(pixels, shot, calibration)
-        if pixels.shape != self._shape:
-            raise ValueError(f"its shape is {pixels.shape[1:]}, and that of the frames before was {self._shape[1:]}")
+        layout = self.description.layout
+        assert layout
+        if LABELS in plan and (labels is None or labels.shape[1:] != layout.shape):
+            raise ValueError(f"it has no labels of its image's shape, {layout.shape}")
 
         tracked_name = layout.channels[layout.tracked]
         channels: dict[str, Array | None] = {name: _cut(pixels, planes) for name, planes in self._planes.items()}
@@ -66,11 +66,16 @@ class Assembly:
             else:
                 warnings.append(Notice(f"The channel {name} is not measured where its size differs."))
         frame = Frame(shot.index, channels[tracked_name], time_s=shot.time_s, stage_um=shot.stage_um, channels=channels)
-        return frame, warnings
+        return frame if labels is None else replace(frame, labels=labels[0]), warnings
 
-    def _gives_same_projection(self, planes: list[Taken], layout: Layout) -> bool:
-        """Any number of planes of the usual size gives a projection of that size."""
-        return self._choice.z in PROJECTIONS and all(plane.pixels.shape == layout.shape for plane in planes)
+    def _frame_of_labels(self, labels: Array, shot: Shot, calibration: Calibration) -> Frame:
+        if labels.ndim > 3:
+            raise ValueError(f"its labels have {labels.ndim} axes")
+        if self.description.layout is None or self.description.layout.shape != labels.shape:
+            axes = "t" + "zyx"[-labels.ndim :]
+            self.description = Description(Layout(labels.shape, str(labels.dtype), axes, calibration=calibration))
+            self._shape = ()
+        return Frame(shot.index, labels=labels, time_s=shot.time_s, stage_um=shot.stage_um)
 
     def _choose(self, pixels: Array, shot: Shot, calibration: Calibration) -> Description:
         """Decide how images of this shape are cut into channels and planes."""
@@ -110,7 +115,7 @@ def _merged_names(shot: Shot, choice: Choice) -> tuple[str, ...]:
     """Return the channels to merge with the tracked one, where each comes as an image of its own."""
     if not choice.merge:
         return ()
-    names = list(shot.plan)
+    names = [name for name in shot.plan if name != LABELS]
     if choice.measure and any(word.isdecimal() and word not in names for word in choice.merge):
         raise StreamtrackError("Beside measure=, give the channels to merge by their names.")  # some are left out
     chosen = choose_channels("The first frame", len(names), replace(choice, channel=shot.tracked), names)

@@ -16,7 +16,7 @@ from streamtrack.sources.axes import Choice, choose_channel
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.protocol import FoundPosition, Notice, Search, Searching
 from streamtrack.sources.push.source import PushedPosition, Queue
-from streamtrack.sources.push.spill import Shot, Spill
+from streamtrack.sources.push.spill import LABELS, Shot, Spill
 from streamtrack.units import Calibration
 
 NO_ROOM = "the tracker was behind, and neither memory nor disk could take it"
@@ -85,6 +85,7 @@ class Feed:
         time_s: float | None = None,
         stage_um: Any = None,
         part: Part | None = None,
+        labels: Any = None,
     ) -> None:
         """Queue an array, or arrays by channel. One that is only a `part` of its frame is not copied. Never raises."""
         try:
@@ -93,7 +94,7 @@ class Feed:
                 queue = self._queue_of(name)
                 t = self._frame_index(name, index, part)
                 queue.next_index = max(queue.next_index, t + 1)
-                self._enqueue(queue, name, t, image, time_s, stage_um, part)
+                self._enqueue(queue, name, t, image, time_s, stage_um, part, labels)
         except StreamtrackError as error:
             self.fail(error)
         except Exception as error:
@@ -132,9 +133,20 @@ class Feed:
         """Let go of every image that the tracker has taken, now that the run is finished."""
         self._spill.release(lambda _: True)
 
-    def keep_on_disk(self) -> None:
-        """Move to disk every frame that is not stored or is still to come, because the tracker has failed."""
-        self._spill.keep_on_disk()
+    def keep_on_disk(self, also_stored: bool = False) -> None:
+        """Move to disk every frame that is not stored or is still to come, because the tracker has failed.
+
+        With `also_stored`, the latest stored frames are kept too, since the run's files may have lost them.
+        """
+        self._spill.keep_on_disk(also_stored)
+
+    def go_on_after(self, position: str, frame_count: int) -> range:
+        """Note that so many frames of a position were stored once. Returns those that neither run nor backlog has."""
+        with self._lock:
+            queue = self._queues.setdefault(position, Queue())
+            queue.next_index = max(queue.next_index, frame_count)
+            first_waiting = queue.shots[0].index if queue.shots else frame_count
+            return range(self._stored.get(position, 0), min(first_waiting, frame_count))
 
     def shut(self) -> int:
         """Close, and keep on disk for a resume what the tracker has not stored. Returns how many images are lost."""
@@ -176,25 +188,39 @@ class Feed:
         return int(index)
 
     def _enqueue(
-        self, queue: Queue, position: str, t: int, image: Any, time_s: Any, stage_um: Any, part: Part | None
+        self,
+        queue: Queue,
+        position: str,
+        t: int,
+        image: Any,
+        time_s: Any,
+        stage_um: Any,
+        part: Part | None,
+        labels: Any,
     ) -> None:
         try:
             time_s = None if time_s is None else float(time_s)
             stage_um = _checked_stage(stage_um)
             images = {part.channel: np.asarray(image)} if part else _copies(image)
-            if not images or not all(map(_is_image, images.values())):
+            if not all(map(_is_image, images.values())) or (not images and labels is None):
                 raise ValueError("it is no image")
+            if labels is not None:
+                labels = np.array(labels)
+                if not _is_image(labels):
+                    raise ValueError("its labels are no image")
         except (TypeError, ValueError) as error:
             queue.lost.append((t, str(error)))
             return
         if part is None:
-            tracked = self._note_channels(list(images), t)
-            if tracked not in images:
+            tracked = self._note_channels(list(images), t) if images else LABELS
+            if images and tracked not in images:
                 queue.lost.append((t, f"it lacks the channel {tracked or 'that is tracked'}"))
                 return
             if self._measured:
                 wanted = {tracked.casefold(), *self._measured}
                 images = {name: pixels for name, pixels in images.items() if name.casefold() in wanted}
+            if labels is not None:
+                images[LABELS] = labels
             part = Part("", 0, dict.fromkeys(images, 1), tracked)
         now_s = time.monotonic()
         for channel, pixels in images.items():
@@ -219,6 +245,8 @@ class Feed:
 
 
 def _copies(image: Any) -> dict[str, Array]:
+    if image is None:
+        return {}
     if not isinstance(image, Mapping):
         return {"": np.array(image)}
     return {str(name): np.array(pixels) for name, pixels in image.items() if pixels is not None}

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice
+from streamtrack.sources.limits import MOST_STRAY_FRAMES
 from streamtrack.sources.protocol import Notice, Past, ReadFrame, Reading, Waiting
 from streamtrack.sources.push.assembly import Assembly, Taken
 from streamtrack.sources.push.spill import Shot, Spill
@@ -56,6 +57,8 @@ class PushedPosition:
         assembly = Assembly(self.feed.choice)
         images: list[Taken] = []
         due = start
+        # Until a frame has been made, one that cannot be cut may be a stray snap, or may show that an option is wrong.
+        refusals: list[tuple[int, StreamtrackError]] = []
         while True:
             is_closed = self.feed.closed  # asked first, so that no frame can slip in before the end
             began_s = time.monotonic()
@@ -65,12 +68,17 @@ class PushedPosition:
                 try:
                     frame, warnings = assembly.frame(images, self.feed.calibration_of(last.position))
                 except ValueError as error:
-                    if isinstance(error, StreamtrackError) and assembly.description.layout is None:
-                        raise
-                    self.queue.lost.append((last.index, str(error).rstrip(".")))
+                    if isinstance(error, StreamtrackError) and due == start:
+                        refusals.append((last.index, error))
+                        if len(refusals) > MOST_STRAY_FRAMES:
+                            raise refusals[0][1] from None
+                    else:
+                        self.queue.lost.append((last.index, str(error).rstrip(".")))
                     continue
                 finally:
                     images = []
+                self.queue.lost.extend((index, str(error).rstrip(".")) for index, error in refusals)
+                refusals.clear()
                 due = last.index + 1
                 read_s = time.monotonic() - began_s
                 yield from warnings
@@ -80,6 +88,8 @@ class PushedPosition:
                 images += self._take_next(due)
             else:
                 yield replace(assembly.description, available=max(start, self.queue.next_index))
+                if is_closed and refusals:
+                    raise refusals[0][1]
                 if is_closed:
                     yield from self.feed.take_warnings()  # the search, which passes them on, may have ended
                     return

@@ -5,6 +5,7 @@ import json
 import shutil
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,15 @@ import safetensors.numpy
 
 from streamtrack.columns import Array
 
+LABELS = "\0labels"
+"""The channel under which a frame's pushed labels travel. No camera has such a name."""
 OVERDRAFT = 4
 """While the disk catches up, memory may hold this many times the budget. Beyond that, frames are given up."""
 LONGEST_WAIT_S = 5.0
 """A backlog this old goes to disk however small it is, so that a kill does not lose it."""
+MOST_STORED_SHOTS = 256
+"""So many of the images that the run holds already are kept in memory too, within what the backlog leaves of half
+the budget. A run that is moved to another disk loses what it has stored since the copy was made."""
 RESERVE_BYTES = 2**30
 """Left free, since the acquisition may be saving to the same disk."""
 
@@ -52,6 +58,9 @@ class Spill:
         """The shots in memory, oldest first, and their sizes."""
         self._taken: list[Shot] = []
         """Those that the tracker is working on. They are kept until the run holds their frames."""
+        self._stored: deque[tuple[Shot, int]] = deque()
+        """The latest of those that the run holds, oldest first, and their sizes."""
+        self._stored_bytes = 0
         self._is_tracker_gone = False
         self._bytes = 0
         self._closing = False
@@ -102,16 +111,27 @@ class Spill:
         return np.asarray(pixels)
 
     def release(self, is_stored: Callable[[Shot], bool]) -> None:
-        """Let go of the pixels of the taken shots that are no longer needed."""
+        """Note which of the taken shots the run now holds, and let go of all but the latest of such shots."""
         with self._changed:
             for shot in filter(is_stored, self._taken):
+                size = np.asarray(shot.pixels).nbytes
+                self._stored.append((shot, size))
+                self._stored_bytes += size
+            self._taken = [shot for shot in self._taken if not is_stored(shot)]
+            room = self._budget // 2 - self._bytes
+            while self._stored and (self._stored_bytes > room or len(self._stored) > MOST_STORED_SHOTS):
+                shot, size = self._stored.popleft()
                 shot.pixels = None
-            self._taken = [shot for shot in self._taken if shot.pixels is not None]
+                self._stored_bytes -= size
 
-    def keep_on_disk(self) -> None:
+    def keep_on_disk(self, also_stored: bool = False) -> None:
         """Move all shots to disk from now on, also those that were taken in vain, since the tracker has gone."""
         with self._changed:
             self._is_tracker_gone = True
+            if also_stored:
+                self._taken += [shot for shot, _ in self._stored]
+            self._stored.clear()
+            self._stored_bytes = 0
             while self._taken:
                 shot = self._taken.pop()
                 self._held[shot] = np.asarray(shot.pixels).nbytes

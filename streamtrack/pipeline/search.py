@@ -1,0 +1,60 @@
+"""Searches an acquisition for its positions, in a thread of its own."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from streamtrack.pipeline.threads import take_all
+from streamtrack.sources.protocol import FoundPosition, Notice, Search, Searching
+
+POLL_S = 0.025
+
+
+class PositionSearch:
+    """Positions that are there together are handed over together, and so are the end and an error."""
+
+    def __init__(self, search: Search, on_change: Callable[[], None]) -> None:
+        self.status = Searching()
+        self.has_ended = False
+        self.error: BaseException | None = None
+        self._found: deque[list[FoundPosition]] = deque()
+        self._warnings: deque[str] = deque()
+        self._stop = threading.Event()
+        threading.Thread(target=self._work, args=[search, on_change], name="search", daemon=True).start()
+
+    def take_positions(self) -> list[FoundPosition]:
+        """Those that have been found since the last call. If `has_ended` was true before it, they are the last."""
+        return [position for together in take_all(self._found) for position in together]
+
+    def take_warnings(self) -> list[str]:
+        """Those about the whole acquisition, since the last call."""
+        return take_all(self._warnings)
+
+    def close(self) -> None:
+        """Stop searching."""
+        self._stop.set()
+
+    def _work(self, search: Search, on_change: Callable[[], None]) -> None:
+        together: list[FoundPosition] = []
+        try:
+            with contextlib.closing(search):
+                for item in search:
+                    if isinstance(item, FoundPosition):
+                        together.append(item)
+                    elif isinstance(item, Notice):
+                        self._warnings.append(item.message)
+                    else:
+                        if together:
+                            self._found.append(together)
+                            together = []
+                            on_change()
+                        self.status = item
+                        if self._stop.wait(POLL_S):
+                            return
+            self._found.append(together)
+        except BaseException as error:
+            self.error = error
+        self.status = Searching(settled=self.status.settled)
+        self.has_ended = True
+        on_change()
