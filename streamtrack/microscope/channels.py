@@ -3,7 +3,8 @@
 from typing import Any
 
 from streamtrack.errors import StreamtrackError, option
-from streamtrack.sources.axes import Choice, choose_channel, choose_channels
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.channel_choice import choose_channel, choose_channels
 
 SOURCE_NAME = "The acquisition"
 """What error messages call the source of the images."""

@@ -8,8 +8,8 @@ import numpy as np
 from streamtrack.columns import Array, Floats
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import UNNAMED, Choice, Index, Stack, choose_axes, default_axes, letter_for
-from streamtrack.sources.channels import WithChannels
 from streamtrack.sources.given import GivenArray
+from streamtrack.sources.measured_channels import WithChannels
 from streamtrack.sources.movies.source import position_names, read_frames
 from streamtrack.sources.protocol import SOLE_POSITION, FoundPosition, Past, Reading, Search
 from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert

@@ -10,11 +10,11 @@ from natsort import natsorted
 from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.arrays import ArrayAcquisition
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.channels import WithChannels
-from streamtrack.sources.finder import Finder
 from streamtrack.sources.folder.positions import PathPositions
+from streamtrack.sources.formats import Finder
 from streamtrack.sources.given import GivenArray
 from streamtrack.sources.locations import Place
+from streamtrack.sources.measured_channels import WithChannels
 from streamtrack.sources.movies.positions import FORMATS
 from streamtrack.sources.polling import Backoff, Following, pause
 from streamtrack.sources.protocol import SOLE_POSITION, Acquisition, FoundPosition, Notice, Search, Searching

@@ -275,3 +275,13 @@ def test_a_gap_in_the_numbers_is_reported(tmp_path):
     run = track(save_tiffs(tmp_path / "frames", MOVIE, ["t1.tif", "t2.tif", "t10.tif"]), tmp_path / "run")
     assert run.frames().query("not missing").frame.tolist() == [0, 1, 9]
     assert run.warnings() == ["Frames 2 to 8 are missing: never taken, all zero or unreadable."]
+
+
+@pytest.mark.parametrize("stray", [0, 1, 4])
+def test_a_colour_snapshot_among_the_frames_costs_that_frame_alone(stray, tmp_path):
+    movie = MOVIE[:5]
+    movie[stray] = np.random.default_rng(0).integers(0, 255, (16, 24, 3), np.uint8)
+    said = Said()
+    assert values(save_tiffs(tmp_path, movie), said) == {"0": {t: t + 1 for t in range(5) if t != stray}}
+    (warning,) = said.warnings
+    assert f"Cannot read frame {stray}" in warning

@@ -12,8 +12,9 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError, option
-from streamtrack.sources.axes import Choice, Planes, Stack, choose_planes
+from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.folder.series import FileKey
+from streamtrack.sources.planes import Planes, choose_planes
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.finder import Finder, Obstacle
 from streamtrack.sources.folder import listing
 from streamtrack.sources.folder.listing import Listing, files_in, frames_in
 from streamtrack.sources.folder.names import MASK_WORDS, alike, likeness, names_a_position, names_a_time
 from streamtrack.sources.folder.seqinfo import is_sequence
 from streamtrack.sources.folder.sequence_listing import SequenceListing
 from streamtrack.sources.folder.source import FolderSource
+from streamtrack.sources.formats import Finder, Obstacle
 from streamtrack.sources.locations import folders_in, is_zarr_store
 from streamtrack.sources.movies import npy, tiff, vendor, video
 from streamtrack.sources.movies.positions import STACK_SUFFIXES, holds_a_movie, positions_in_files

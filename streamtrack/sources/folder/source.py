@@ -1,5 +1,6 @@
 """One position of a folder of pictures, finished or still being filled."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -82,7 +83,7 @@ class _FolderReader:
         self._description = Description()
         self._named = NamedAxes([], [])
         self._assembly: Assembly | None = None
-        """None until a file has been read, and again when another channel appears."""
+        """None until a file has been read, and again when another channel appears or a frame cannot be read."""
         self._surveyed: Series | None = None
         self._rewrites = RewriteCheck(self._listing, self._timing.grace_s)
         self._given_up: list[int] = []
@@ -207,12 +208,11 @@ class _FolderReader:
     def _choose_planes(self, t: int, files: Files) -> Reading:
         """Learn from a file of frame t what the folder holds, and which of it to read."""
         folder = self._listing.folder
-        describe = partial(read_picture, folder / min(files.values()), described=True)
-        picture = yield from self._patiently(describe, t, files)
+        picture = yield from self._patiently(partial(self._usual_picture, t, files), t, files)
         if isinstance(picture, Unreadable):
             yield picture
             return
-        stack = self._named.whole_stack(picture[0], folder, self._description.available, self._choice)
+        stack = self._named.whole_stack(picture, folder, self._description.available, self._choice)
         yield replace(self._description, stack=stack)
         self._assembly = Assembly.choose(stack, self._named, self._choice)
         layout = self._assembly.planes.layout
@@ -220,6 +220,20 @@ class _FolderReader:
             self._choice = replace(self._choice, channel=self._named.channels[layout.tracked])
         self._description = replace(self._description, layout=layout, stack=stack)
         yield self._description
+
+    def _usual_picture(self, t: int, files: Files) -> Stack:
+        """Describe a file of frame t or, if that is a stray with other axes, one of two like frames near it."""
+        stack, _ = read_picture(self._listing.folder / min(files.values()), described=True)
+        series = self._series
+        nearby = [series.files[near] for near in (t + 1, t + 2, t - 1, t - 2) if near in series.files]
+        others = []
+        for nearby_files in nearby[:2]:
+            with contextlib.suppress(Exception):  # each codec has errors of its own
+                other, _ = read_picture(self._listing.folder / min(nearby_files.values()), described=True)
+                if len(other.shape) == len(stack.shape):
+                    return stack
+                others.append(other)
+        return others[0] if len(others) == 2 and others[0].shape == others[1].shape else stack
 
     def _take(self, t: int, files: Files) -> Reading:
         """Yield frame t if it has its files."""
@@ -235,6 +249,8 @@ class _FolderReader:
             if layout != self._description.layout:  # a picture of another size
                 self._description = replace(self._description, layout=layout)
                 yield self._description
+        else:
+            self._assembly = None  # the frame that it was chosen by may have been the stray one
         yield result
 
     def _patiently(

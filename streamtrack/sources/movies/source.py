@@ -11,9 +11,10 @@ from pathlib import Path
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Index, Stack, choose_planes
+from streamtrack.sources.axes import Choice, Index, Stack
 from streamtrack.sources.limits import require_countable
 from streamtrack.sources.locations import is_gone
+from streamtrack.sources.planes import choose_planes
 from streamtrack.sources.protocol import Description, Past, ReadFrame, Reading, Source, Unreadable
 from streamtrack.sources.retrying import cannot_read_yet, retried
 

@@ -9,8 +9,9 @@ import cv2
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Stack, choose_planes
+from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.locations import is_gone
+from streamtrack.sources.planes import choose_planes
 from streamtrack.sources.protocol import Description, Past, ReadFrame, Reading
 from streamtrack.sources.retrying import Lost
 

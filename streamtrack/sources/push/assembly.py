@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Choice, Layout, Planes, Stack, choose_channels, choose_planes
+from streamtrack.sources.axes import Choice, Layout, Stack
+from streamtrack.sources.channel_choice import choose_channels
+from streamtrack.sources.planes import Planes, choose_planes
 from streamtrack.sources.protocol import Description, Notice
 from streamtrack.sources.push.spill import LABELS, Shot
 from streamtrack.units import Calibration
@@ -117,7 +119,8 @@ def _merged_names(shot: Shot, choice: Choice) -> tuple[str, ...]:
         return ()
     names = [name for name in shot.plan if name != LABELS]
     if choice.measure and any(word.isdecimal() and word not in names for word in choice.merge):
-        raise StreamtrackError("Beside measure=, give the channels to merge by their names.")  # some are left out
+        # Some channels are left out, so their numbers have changed.
+        raise StreamtrackError(f"Beside {option('--measure')}, give the channels to merge by their names.")
     chosen = choose_channels("The first frame", len(names), replace(choice, channel=shot.tracked), names)
     return tuple(names[number] for number in chosen[1:])
 

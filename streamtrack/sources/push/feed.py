@@ -12,7 +12,8 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import MAX_POSITIONS
-from streamtrack.sources.axes import Choice, choose_channel
+from streamtrack.sources.axes import Choice
+from streamtrack.sources.channel_choice import choose_channel
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.protocol import FoundPosition, Notice, Search, Searching
 from streamtrack.sources.push.source import PushedPosition, Queue

@@ -13,9 +13,9 @@ import zarr
 
 from streamtrack.columns import Array
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.axes import Planes
 from streamtrack.sources.limits import MAX_FRAME, MAX_FRAME_CHUNKS
 from streamtrack.sources.locations import Place, Stamp, stamp
+from streamtrack.sources.planes import Planes
 from streamtrack.sources.sharing import is_busy
 from streamtrack.sources.zarr.ome import explained, open_array
 

@@ -17,8 +17,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamtrack.sources import sharing
-from streamtrack.sources.axes import Planes
 from streamtrack.sources.locations import Place, Stamp, stamp
+from streamtrack.sources.planes import Planes
 from streamtrack.sources.polling import Following, pause
 from streamtrack.sources.protocol import Description, Item, Notice, Waiting
 from streamtrack.sources.retrying import Lost

@@ -8,8 +8,8 @@ import zarr
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice, choose_axes
-from streamtrack.sources.finder import Obstacle
 from streamtrack.sources.folder.names import alike
+from streamtrack.sources.formats import Obstacle
 from streamtrack.sources.locations import Place, folders_in
 from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import FoundPosition

@@ -9,9 +9,9 @@ from collections import deque
 from pathlib import Path
 
 from streamtrack.sources import sharing
-from streamtrack.sources.axes import Planes
 from streamtrack.sources.limits import require_countable
 from streamtrack.sources.locations import Place
+from streamtrack.sources.planes import Planes
 from streamtrack.sources.polling import Backoff, Following
 from streamtrack.sources.zarr.chunks import ArrayFiles
 from streamtrack.sources.zarr.ome import NotYet

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
-from streamtrack.sources.axes import Ambiguous, Choice, Planes, channel_labels, choose_planes
+from streamtrack.sources.axes import Ambiguous, Choice
+from streamtrack.sources.channel_choice import channel_labels
 from streamtrack.sources.locations import Place
+from streamtrack.sources.planes import Planes, choose_planes
 from streamtrack.sources.polling import Following, pause
 from streamtrack.sources.protocol import Description, Item, Past, ReadFrame, Reading, Unreadable, Waiting
 from streamtrack.sources.zarr.completeness import Tail, store_key

@@ -8,9 +8,10 @@ import numpy as np
 from streamtrack.columns import Array
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.axes import Choice, choose_planes
+from streamtrack.sources.axes import Choice
 from streamtrack.sources.folder.pictures import read_picture
 from streamtrack.sources.movies.source import must_open
+from streamtrack.sources.planes import choose_planes
 
 
 def read_image(file: Path, choice: Choice) -> Array:
