@@ -118,7 +118,7 @@ def _outline_covariance(points: str, pixel_size_xy: Floats) -> Floats | None:
     if not moments["m00"] >= 1:
         return None
     spread = [[moments["mu02"], moments["mu11"]], [moments["mu11"], moments["mu20"]]]
-    return np.array(spread) / float(moments["m00"])
+    return np.asarray(np.divide(spread, moments["m00"]))
 
 
 def _numbers(table: pd.DataFrame, name: str) -> Floats:
