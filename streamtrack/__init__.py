@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from streamtrack.linking.linker import Linker as Linker
     from streamtrack.microscope.attachment import attach as attach
     from streamtrack.opening import open_run as open_run
+    from streamtrack.pipeline.frame_update import FrameUpdate as FrameUpdate
     from streamtrack.pipeline.live import Live as Live
     from streamtrack.settings import Settings as Settings
     from streamtrack.tracker import Tracker as Tracker
@@ -38,6 +39,7 @@ _MODULES = {
     "Detections": "detections",
     "Event": "events",
     "Frame": "frames",
+    "FrameUpdate": "pipeline.frame_update",
     "Linker": "linking.linker",
     "Live": "pipeline.live",
     "Settings": "settings",

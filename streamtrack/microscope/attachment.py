@@ -7,17 +7,26 @@ from typing import Any
 from streamtrack.microscope.frame_pusher import FramePusher
 from streamtrack.microscope.observer import Observer
 from streamtrack.pipeline.dispatch import Handlers
+from streamtrack.pipeline.frame_update import OnUpdate
 from streamtrack.pipeline.live import Live
 from streamtrack.runs.reader import Run
 
 
-def attach(core: Any, run: Path | str, on_event: Handlers = (), **options: Any) -> Live:
-    """Track the acquisition that a pymmcore-plus core is running, or else its next one, into the folder `run`.
+def attach(core: Any, run: Path | str, on_event: Handlers = (), *, on_update: OnUpdate = None, **options: Any) -> Live:
+    """Track the acquisition that a pymmcore-plus core is running, or else its next one.
 
-    The options are those of `Live`. It returns at once. The `wait` method of the result returns the run, once the
-    acquisition is over and all its frames are tracked.
+    It returns at once. The `wait` method of the result returns the run, once the acquisition is over and all its
+    frames are tracked. The handlers run in background threads, and never hold up the camera.
+
+    Args:
+        core: A `pymmcore_plus.CMMCorePlus`.
+        run: The folder for the results.
+        on_event: A function, or a list of them, that gets each `Event`, such as a division.
+        on_update: A function that gets a `FrameUpdate` for each frame, with its cells, their intensity in every
+            channel, and their masks.
+        **options: Those of `Live`, such as `channel`, `measure` and `settings`.
     """
-    return Attachment(core, run, on_event, **options)
+    return Attachment(core, run, on_event, on_update=on_update, **options)
 
 
 class Attachment(Live):

@@ -5,6 +5,7 @@ import os
 import queue
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -208,3 +209,33 @@ def test_a_colour_camera_gives_its_brightest_colour_or_the_chosen_one(channel, d
     live.wait()
     taken = np.array(recorder.taken)
     np.testing.assert_array_equal(recorder.given, taken[..., 1] if channel else taken.max(axis=-1))
+
+
+def test_a_closed_loop_acts_on_the_reporter_of_the_frame_that_it_has_just_taken(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr(frame_collector, "SHORT_PAUSE_S", frame_collector.LONG_PAUSE_S)  # for a busy computer
+    number_the_images(demo)
+    updates = queue.Queue()
+    live = attach(demo, tmp_path / "run", on_update=updates.put, channel="DAPI", detector=one_cell)
+    reporter = []
+
+    def events():
+        while sum(reporter) < 6:
+            yield useq.MDAEvent(channel="DAPI")
+            yield useq.MDAEvent(channel="FITC")
+            update = updates.get(timeout=60)
+            assert np.array_equal(update.masks, one_cell(None))
+            reporter.extend(update.cells.mean_FITC)
+
+    demo.mda.run(events())
+    assert reporter == [2, 4]
+    assert live.wait().warnings() == []
+
+
+def test_a_stuck_on_update_costs_the_camera_nothing(demo, tmp_path):
+    release = threading.Event()
+    recorder = Recorder(demo)
+    live = attach(demo, tmp_path / "run", on_update=lambda update: release.wait(), detector=one_cell)
+    demo.mda.run(useq.MDASequence(time_plan={"interval": 0.01, "loops": 10}))
+    assert len(recorder.taken) == 10
+    release.set()
+    assert live.wait().table().frame.tolist() == list(range(10))

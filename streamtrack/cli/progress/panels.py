@@ -41,8 +41,7 @@ def count_panel(position: PositionProgress, width: int, height: int) -> Panel:
     title = Text(count(position.cells, "cell"), "bold")
     if position.diameter_px:
         title.append(f", {position.diameter_px:.0f} px wide", "not bold")
-    counts = list(position.history.counts)
-    return _panel(count_chart(counts, width - 4, height - 2), title, height)
+    return _panel(count_chart(position.history.counts, width - 4, height - 2), title, height)
 
 
 def divisions_panel(progress: Progress, height: int) -> Panel:

@@ -51,12 +51,11 @@ def _is_in_trouble(position: PositionProgress) -> bool:
 
 def _row(position: PositionProgress, sparkline_width: int) -> list[RenderableType]:
     quality = position.quality
-    counts = list(position.history.counts)
     return [
         Text(printable(position.name)),
         f"{position.frames_done:,}",
         f"{position.cells:,}",
-        Text(sparkline(counts, sparkline_width), CELL_COLOURS[0]),
+        Text(sparkline(position.history.counts, sparkline_width), CELL_COLOURS[0]),
         f"{position.divisions:,}",
         duration(position.lag_s) if position.lag_s else "",
         Text(quality.grade, GRADE_STYLES[quality.grade]) if quality else "",
