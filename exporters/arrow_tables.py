@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
 import pyarrow as pa
 
-from streamtrack.exporting import Run
+from streamtrack.exporting import Run, to_arrow
 
 
 def arrow_parts(run: Run, margin_px: int) -> Iterator[pa.Table]:
@@ -19,10 +18,3 @@ def arrow_parts(run: Run, margin_px: int) -> Iterator[pa.Table]:
             if field.name not in table.column_names:
                 table = table.append_column(field, pa.nulls(len(table), field.type))
         yield pa.table([table[name] for name in schema.names], schema=schema)
-
-
-def to_arrow(table: pd.DataFrame) -> pa.Table:
-    """A table in Arrow's types. Under pandas 2, a text column without values would otherwise have no type."""
-    converted = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-    fields = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in converted.schema]
-    return converted.cast(pa.schema(fields))

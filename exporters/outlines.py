@@ -29,8 +29,9 @@ def mask_outlines(frame_slice: FrameSlice) -> dict[int, Floats]:
     return outlines
 
 
-def ellipse_outline(major_px: float, minor_px: float, angle_deg: float) -> Floats:
-    """The corners (x, y) of an ellipse around the origin."""
+def ellipse_outlines(major_px: Floats, minor_px: Floats, angle_deg: Floats) -> Floats:
+    """For each ellipse, its corners (x, y) around the origin."""
     turns = np.linspace(0, 2 * np.pi, ELLIPSE_CORNERS, endpoint=False)
-    corners = (major_px * np.cos(turns) + 1j * minor_px * np.sin(turns)) / 2 * np.exp(1j * np.radians(angle_deg))
-    return np.column_stack([corners.real, corners.imag])
+    level = (np.outer(major_px, np.cos(turns)) + 1j * np.outer(minor_px, np.sin(turns))) / 2
+    turned = level * np.exp(1j * np.radians(angle_deg))[:, None]
+    return np.dstack([turned.real, turned.imag])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from streamtrack.exporting import Floats, Ints, Position, Run, each_position
 
-from .outlines import ellipse_outline, mask_outlines
+from .outlines import ellipse_outlines, mask_outlines
 from .spots import NO_NODE, spots
 
 WHOLE_NUMBER = "NONE"
@@ -179,12 +179,11 @@ def _spot_openings(features: pd.DataFrame) -> list[str]:
 
 def _outlines(ellipses: Floats, by_track_id: dict[int, Floats]) -> list[Floats]:
     """Each row's corners (x, y), measured from its centre: those of its mask, or else those of its ellipse."""
-    outlines = []
-    for track_id, x, y, major_px, minor_px, angle_deg in ellipses.tolist():
+    track_ids, x_px, y_px, major_px, minor_px, angle_deg = ellipses.T
+    outlines = list(ellipse_outlines(major_px, minor_px, angle_deg))
+    for row, track_id in enumerate(track_ids.tolist()):
         if track_id in by_track_id:
-            outlines.append(by_track_id[track_id] - (x, y))
-        else:
-            outlines.append(ellipse_outline(major_px, minor_px, angle_deg))
+            outlines[row] = by_track_id[track_id] - (x_px[row], y_px[row])
     return outlines
 
 

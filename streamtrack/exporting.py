@@ -11,7 +11,8 @@ from streamtrack.columns import Array, Floats, Ints
 from streamtrack.report.colours import track_colours
 from streamtrack.report.pictures import draw_ellipses
 from streamtrack.runs.carried import CARRIED_PREFIX
-from streamtrack.runs.export import FORMULA, each_position, file_names
+from streamtrack.runs.csv_files import to_arrow, write_csv, write_csv_parts
+from streamtrack.runs.export import each_position, file_names
 from streamtrack.runs.format import RUN_FILE, is_run
 from streamtrack.runs.metadata import PositionMetadata, RunMetadata
 from streamtrack.runs.position import Position
@@ -23,7 +24,6 @@ from streamtrack.updates import Rows
 
 __all__ = [
     "CARRIED_PREFIX",
-    "FORMULA",
     "RUN_FILE",
     "Array",
     "Calibration",
@@ -42,7 +42,10 @@ __all__ = [
     "file_names",
     "is_run",
     "require_shape",
+    "to_arrow",
     "track_colours",
+    "write_csv",
+    "write_csv_parts",
 ]
 
 

@@ -4,11 +4,10 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from streamtrack.atomic import new_output
 from streamtrack.errors import StreamtrackError, option
 from streamtrack.runs import export as exporters
+from streamtrack.runs.csv_files import write_csv
 from streamtrack.runs.reader import Run
 
 TABLES = (
@@ -54,15 +53,3 @@ def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0, **o
         )
     else:
         exporters.export(run, format_name, path, margin_px)
-
-
-def write_csv(table: pd.DataFrame, file: Path) -> None:
-    """Write a table so that a spreadsheet reads it rightly, and runs none of its text as a formula."""
-    table = table.rename(columns=lambda name: exporters.FORMULA.sub(r"'\1", str(name)))
-    texts = set(table.columns)
-    for name in table.select_dtypes(exclude=["number", "bool"]).columns:
-        table[name] = table[name].astype("string").str.replace(exporters.FORMULA.pattern, r"'\1", regex=True)
-        texts.update(table[name].dropna().unique())
-    # Without a byte-order mark, Excel would not read the file as UTF-8.
-    encoding = "utf-8" if "".join(texts).isascii() else "utf-8-sig"
-    table.to_csv(file, index=False, float_format="%.10g", encoding=encoding, lineterminator="\n")

@@ -8,8 +8,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from streamtrack.analysis.export import write_csv
 from streamtrack.report.style import Chart
+from streamtrack.runs.csv_files import write_csv
 from streamtrack.runs.export import file_names
 
 RASTER_DPI = 140

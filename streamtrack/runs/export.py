@@ -14,8 +14,6 @@ GROUP = "streamtrack.exporters"
 """Entry points in this group are functions `write(run, path, margin_px)` that create a file or folder."""
 WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[\d¹²³]")
 LONGEST_NAME = 60
-FORMULA = re.compile(r"^(\s*[=+\-@])")
-"""A spreadsheet would run text that begins like this, unless it has a ' before it."""
 
 
 def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0) -> None:

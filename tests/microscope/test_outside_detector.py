@@ -26,4 +26,4 @@ def test_acquire_hands_merged_volumes_to_a_function_in_a_file(tmp_path, refusal)
     assert (done.returncode, done.stderr) == (0, "")
     run = open_run(tmp_path / "run")
     assert run.table().z_px.tolist() == [1, 1]
-    assert run.position().facts()["layout"]["picked"].startswith("channel FITC merged with channel DAPI")
+    assert run.position().metadata().layout.description.startswith("channel FITC merged with channel DAPI")

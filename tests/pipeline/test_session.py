@@ -44,9 +44,7 @@ def test_following_a_slow_writer_equals_tracking_afterwards(style, movie, tmp_pa
     assert live.frames().missing.tolist() == [t == 9 for t in range(24)]
     # On a busy computer it may also fall behind.
     warnings = live.events("warning").query("reason != 'lag'").message.tolist()
-    assert warnings == [
-        "Frame 9 is missing: never taken, all zero or unreadable."
-    ]
+    assert warnings == ["Frame 9 is missing: never taken, all zero or unreadable."]
 
 
 def test_threads_and_the_store_change_nothing(movie, model, tmp_path):

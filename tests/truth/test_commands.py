@@ -96,7 +96,7 @@ def test_overlapping_boxes_are_tracked_with_the_size_and_length_of_their_sequenc
     table[-1, [2, 4]] = table[-1, 2] + table[-1, 4], -table[-1, 4]
     np.savetxt(tmp_path / "s/det/det.txt", [*table[::-1], (0, *table[0, 1:])], "%g", ",")
     run = track(None, tmp_path / "run", detections=tmp_path / "s/det/det.txt")
-    assert (run.position().facts()["shape"], len(run.frames())) == ([40, 200], 40)
+    assert (run.position().metadata().shape, len(run.frames())) == ((40, 200), 40)
     assert any("before the table's first frame" in warning for warning in run.warnings())
     assert reported("evaluate", run.path, "--truth", tmp_path / "s")["TRA"] == 1
 

@@ -24,6 +24,6 @@ def _most_provisional_frames(run: Run) -> int:
     """The largest number of frames that any position has not yet committed."""
     most = 0
     for position in run.positions().values():
-        metadata = position.facts()
-        most = max(most, metadata["newest"] - metadata["frontier"])
+        metadata = position.metadata()
+        most = max(most, metadata.newest_frame - metadata.frontier)
     return most

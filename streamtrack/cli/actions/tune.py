@@ -30,7 +30,7 @@ def run_tune(
 ) -> None:
     """Print the score of each trial, the influence of each setting, and the best settings. `output` saves those."""
     require_new(output)
-    origin = open_run(path).facts()["origin"]
+    origin = open_run(path).metadata().origin
     tracked = open_run(path, position, original=True).position()
     settings = _stored_settings(tracked)
     if method:
@@ -63,7 +63,7 @@ def run_tune(
 
 def _stored_settings(position: Position) -> Settings:
     """The settings that a position was tracked with, less any that this version does not have."""
-    stored = position.facts().get("settings", {})
+    stored = position.metadata().settings
     return Settings(**{name: value for name, value in stored.items() if name in Settings.model_fields})
 
 
