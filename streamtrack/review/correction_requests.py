@@ -84,7 +84,7 @@ class Split(PageRequest):
     do: Literal["split"]
     track: Whole
     frame: Whole
-    until: Whole
+    until: Whole | None = None
     y_px: float | None = None
     x_px: float | None = None
 

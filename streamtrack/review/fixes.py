@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamtrack.ellipses import ellipse_area
 from streamtrack.errors import StreamtrackError
 from streamtrack.review.steps import Seen, Step, distance_px, steps_around
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.editor import Corrections, Trial, frames_in_words
+from streamtrack.runs.corrections.merged_spans import AREA_STEP, LONGEST_SPAN_FRAMES, end_of_large_outline
 from streamtrack.runs.corrections.overlay import Record
 
 REACH_FRAMES = 6
@@ -19,10 +19,6 @@ REACH_DIAMETERS = 3.0
 """A fix involves only cells this near to the one that is asked about."""
 STRIP_FRAMES = 3
 """The film strip shows this many frames to each side. Only a track that it shows whole is offered for deletion."""
-LONGEST_SPAN_FRAMES = 60
-"""Of a split or a merge that is offered."""
-AREA_STEP = 1.25
-"""An outline that grows or shrinks by this factor in one step may have taken in a second cell, or released it."""
 KEYS = {
     "join": ["1", "2"],
     "divide": ["3", "4"],
@@ -134,20 +130,22 @@ class _Neighbourhood:
             yield from self._of_track(record, kind)
 
     def _exchanges(self, step: Step, neighbour: Step) -> Iterator[_Offer]:
-        """The two cells get each other's past. That is a join if the neighbour has only one side, and else a swap."""
+        """The two cells get each other's past. That is a join if it only ties up a loose end, and else a swap."""
         lengths_px = []
         phrases = []
         for past, future in ((neighbour, step), (step, neighbour)):
             if past.before and future.after:
                 lengths_px.append(distance_px(past.before, future.after))
-                relation = "is born from" if past.is_birth else "comes from"
+                relation = "born from" if past.is_birth else "from"
                 phrases.append(f"{self._named(future.after)} {relation} {self._named(past.before)}")
         if not lengths_px or min(lengths_px) > self._reach_px:
             return
-        words = ", and ".join(phrases)
+        if step.is_birth and not neighbour.before:
+            phrases.append(f"in place of {step.track}")
+        words = ", ".join(phrases)
         edit = {"do": "swap", "track": step.track, "other": neighbour.track, "frame": self._frame}
         involved = [seen.track for seen in (neighbour.before, neighbour.after) if seen]
-        if neighbour.before and neighbour.after:
+        if step.is_birth or (neighbour.before and neighbour.after):
             yield _Offer("swap", float(np.mean(lengths_px)), f"Swap: {words}", edit, involved)
         else:
             yield _Offer("join", lengths_px[0], f"Join: {words}", edit, involved)
@@ -225,16 +223,8 @@ class _Neighbourhood:
 
     def _split(self, track: int, frame: int, direction: int, cost: float) -> Iterator[_Offer]:
         """Split from this frame, forwards (1) or backwards (-1), for as long as the outline stays large."""
-        first, last = sorted([frame, frame + direction * LONGEST_SPAN_FRAMES])
-        rows = self._position.rows(max(0, first), min(last, self._frontier) + 1)
-        rows = rows[(rows.track_id == track) & ~rows.estimated][::direction]
-        areas_px = ellipse_area(rows.covariance_px2)
-        (drops,) = np.nonzero(areas_px[:-1] > AREA_STEP * areas_px[1:])
-        if len(drops):
-            until = int(rows.frame[drops[0]])
-        elif direction > 0 and len(rows) and self._last(track) <= last:
-            until = int(rows.frame[-1])
-        else:
+        until = end_of_large_outline(self._position, track, frame, direction)
+        if until is None:
             return
         edit = {"do": "split", "track": track, "frame": frame, "until": until}
         yield _Offer("split", cost, f"Split: {track} is two cells in {frames_in_words(frame, until)}", edit, [track])

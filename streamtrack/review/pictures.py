@@ -13,6 +13,7 @@ LOSSLESS_PIXELS = 300_000
 """A picture with more pixels is sent as a JPEG."""
 JPEG_QUALITY = 90
 MOST_GAIN = 16
+"""A faint window is brightened by at most this factor."""
 SAMPLED_PIXELS = 200_000
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=1, le=4096)]
@@ -30,8 +31,8 @@ class Window(PageRequest):
     """At most this many pixels are sent."""
     black: float
     white: float
-    brighten: bool = False
-    """Whether to raise the contrast, by up to MOST_GAIN, if the middle of the window is faint."""
+    own_contrast: bool = False
+    """Whether to fit the white to the middle of the window, so that a cell there is neither faint nor burnt out."""
     z: Annotated[int, Field(ge=-1)] = -1
     """The plane of a volume, or -1 for its brightest projection."""
 
@@ -88,9 +89,9 @@ def levels(image: Array) -> Levels:
 def _eight_bit(pixels: Array, window: Window) -> Array:
     """Map the window's black and white to 0 and 255. NaN becomes black."""
     span = window.white - window.black
-    if window.brighten:
+    if window.own_contrast:
         middle = pixels[tuple(slice(side // 3, side - side // 3) for side in pixels.shape)]
-        span = min(span, max(span / MOST_GAIN, levels(middle).white - window.black))
+        span = max(span / MOST_GAIN, levels(middle).white - window.black)
     gain = 255 / max(span, 1e-30)
     with np.errstate(all="ignore"):
         return np.fmin(np.fmax((pixels - window.black) * gain, 0), 255).astype(np.uint8)

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from streamtrack import open_run, track
+from streamtrack import Settings, open_run, track
 from tests.scenes import discs, division_at, save_zarr
 
 
@@ -16,7 +16,8 @@ def tracked(tmp_path_factory):
     save_zarr(folder / "labels.zarr", plate, dimension_names=list("ptyx"), chunks=(1, 1, 300, 400))
     images = np.stack([100 + 900 * (plate > 0), 1000 - 900 * (plate > 0)], axis=2).astype(np.uint16)
     save_zarr(folder / "images.zarr", images, dimension_names=list("ptcyx"), chunks=(1, 1, 1, 300, 400))
-    track(folder / "images.zarr", folder / "run", labels=folder / "labels.zarr", channel=0)
+    settings = Settings(max_gap_frames=3)
+    track(folder / "images.zarr", folder / "run", labels=folder / "labels.zarr", channel=0, settings=settings)
     return folder
 
 

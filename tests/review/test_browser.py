@@ -1,24 +1,24 @@
 """The pages in real Chromium and Firefox, worked by mouse and keys."""
 
 import contextlib
-import importlib.util
 import json
+import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from streamtrack import Live, open_run, track
 from streamtrack.ellipses import axes_from_covariance
+from streamtrack.footage import Footage
+from streamtrack.review.annotation_backend import annotating
 from streamtrack.review.run_backend import review_of
 from streamtrack.review.server import serving
 from streamtrack.runs.quality import quality_of
+from streamtrack.sources.axes import Choice
 from streamtrack.truth.ctmc import read_ctmc
-from tests.scenes import COMMAND, discs, division_at, save_zarr, streamtrack, until
+from tests.scenes import discs, division_at, save_zarr, until
 
 PROGRAMS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
 FIREFOX_OFFLINE = {
@@ -103,6 +103,13 @@ class Tab:
         self.page.mouse.up()
         self.settle()
 
+    def click_in_strip(self, frame, y, x):
+        tile = self.page.locator("#strip figure", has_text=re.compile(f"^{frame}$")).locator("canvas")
+        view, corner = json.loads(tile.get_attribute("data-view")), tile.bounding_box()
+        scale = view["scale"] * corner["width"] / int(tile.get_attribute("width"))
+        self.page.mouse.click(corner["x"] + (x - view["x"]) * scale, corner["y"] + (y - view["y"]) * scale)
+        self.settle()
+
     def settle(self):
         self.page.wait_for_selector("body:not([data-pending]), body[data-pending='0']")
 
@@ -122,26 +129,19 @@ class Tab:
 
 
 @contextlib.contextmanager
-def command(*arguments):
-    """Yields the address that it prints."""
-    with subprocess.Popen(
-        [*COMMAND, *map(str, arguments), "--no-browser"], stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield next(line.split()[1] for line in process.stdout if line.startswith("Open "))
-        finally:
-            process.terminate()
-            process.communicate()
-    assert process.returncode == 0 or sys.platform == "win32"
+def annotation_page(movie, notes, position=None):
+    """Yields its address."""
+    with annotating(Footage.at(movie, Choice(channel="0"), position), notes) as subject, serving(subject) as address:
+        yield address
 
 
-def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path, request):
+def test_cells_are_drawn_divided_and_taken_up_again_after_a_restart(tab, tmp_path):
     frames = [[(50, 50, 24)] if t < 4 else [(50, 41 - t, 18), (50, 59 + t, 18)] for t in range(10)]
-    pixels = np.array([discs([*cells, (100, 30 + 4 * t, 22)], (128, 128)) > 0 for t, cells in enumerate(frames)])
-    pixels = np.random.default_rng(0).poisson(100 + 400 * pixels).astype(np.uint16)
-    movie, notes, model = save_zarr(tmp_path / "m.zarr", pixels, dimension_names=list("tyx")), tmp_path / "notes", []
+    pixels = np.array([discs([*cells, (100, 30 + 4 * t, 22)], (128, 128)) for t, cells in enumerate(frames)])
+    movie = save_zarr(tmp_path / "m.zarr", pixels, dimension_names=list("tyx"))
+    notes = tmp_path / "notes"
 
-    with command("annotate", movie, "-o", notes) as address:
+    with annotation_page(movie, notes) as address:
         one = tab(address)
         one.drag((38, 38), (62, 62))
         one.press("e")
@@ -156,7 +156,7 @@ def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path
         one.page.wait_for_selector("body[data-frame='4'] #tree [data-track='4']")
         one.go(6)
         one.text("count").to_contain_text("this frame does not count: 5 of 10 are complete")
-    with command("annotate", notes) as address:
+    with annotation_page(movie, notes) as address:
         one = tab(address)
         for x, side in ((44, -1), (56, 1)):
             one.go(4)
@@ -173,28 +173,43 @@ def test_annotate_split_reload_train_track_correct_undo_and_export(tab, tmp_path
     np.testing.assert_allclose(between.centre_px, [(100, 54), (50, 35), (50, 65)], atol=0.6)
     np.testing.assert_allclose(axes_from_covariance(between.covariance_px2)[:2], [[22, 18, 18]] * 2, atol=1)
 
-    if importlib.util.find_spec("torch") and "chromium" in request.node.name:  # else the bundled model tracks
-        streamtrack("train", notes, "-o", tmp_path / "m.onnx", "--minutes", 0.05, check=True)
-        model = ["--model", tmp_path / "m.onnx"]
-    streamtrack("track", movie, "-o", tmp_path / "run", *model, check=True)
-    scores = json.loads(streamtrack("evaluate", tmp_path / "run", "--truth", notes, "--json", check=True).stdout)
-    assert scores["IDF1"] > 0.9
 
-    with command("review", tmp_path / "run") as address:
+def test_a_cut_is_undone_and_redone_and_a_trace_in_the_strip_or_the_movie_mends_it(tab, run):
+    def lives():
+        tracks = open_run(run.path, "0").tracks()
+        return sorted(zip(tracks.first_frame, tracks.last_frame, tracks.parent_id > 0, strict=True))
+
+    before = lives()
+    with serving(review_of(run)) as address:
         one = tab(address)
         one.go(5)
-        one.click(100, 50)
-        one.press("c")
-        one.text("selection").to_have_text("Track 1000000")
-        one.press("Delete")
+        one.click(220, 70)
+        one.press_at_once("c", "Delete")
         one.text("undo").to_contain_text("Deleted track 1000000")
         one.press("Control+z")
         one.press("Control+z")
         one.press("Control+Shift+Z")
         one.text("undo").to_contain_text("Cut track")
-    streamtrack("export", tmp_path / "run", "--format", "csv", "-o", tmp_path / "cells.csv", check=True)
-    walker = pd.read_csv(tmp_path / "cells.csv").query("y_px > 90")
-    assert (walker.track_id == 1_000_000).tolist() == [False] * 5 + [True] * 5
+        one.text("question").to_contain_text("appear from nowhere in frame 5")
+        one.press("t")
+        one.click_in_strip(3, 220, 66)
+        one.click_in_strip(6, 220, 72)
+        one.press("Enter")
+        one.text("undo").to_contain_text("Traced a cell in frames 3 to 6")
+        assert lives() == before
+
+        one.press("0")
+        one.go(8)
+        one.click(100, 112)
+        one.press("r")
+        assert not any(is_born for *_, is_born in lives())
+        one.press("t")
+        one.click(100, 88)
+        one.click(100, 112)
+        one.go(7)
+        one.click(100, 100)
+        one.text("undo").to_contain_text("Traced a division in frames 7 to 8")
+        assert lives() == before
 
 
 def test_the_controls_change_what_is_drawn_and_the_tree_is_linked(tab, run):
@@ -234,7 +249,7 @@ def test_the_queue_is_worked_with_one_key_an_item(tab, run):
                 one.press("s")
         one.text("question").to_contain_text("after frame 5")
         expect(one.page.locator("#strip canvas")).to_have_count(7)
-        for button in one.page.locator("#doubt button").all():
+        for button in one.page.locator("#item button").all():
             expect(button).to_be_in_viewport(ratio=1)
         asked = one.page.inner_text("#question").split()[1]
         one.press("d")
@@ -251,7 +266,7 @@ def test_the_queue_is_worked_with_one_key_an_item(tab, run):
             questions.append(one.page.inner_text("#question"))
             one.press("a")
         assert sum("divide at frame 8" in question for question in questions) == 1
-        one.text("question").to_contain_text("Nothing doubtful")
+        one.text("question").to_contain_text("No question is left")
     assert open_run(run.path, "0").table().query("y_px < 70").groupby("track_id").size().tolist() == [20]
 
 
@@ -300,13 +315,15 @@ def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
             assert one.page.locator("img").count() == 0
 
 
-def test_a_key_acts_on_the_frame_stepped_to_and_a_failed_save_shows(tab, tracked, tmp_path):
-    with command("annotate", tracked / "images.zarr", "--position", 0, "--channel", 0, "-o", tmp_path / "n") as address:
+def test_a_key_acts_on_the_frame_and_track_that_are_to_come_and_a_failed_save_shows(tab, tracked, tmp_path):
+    with annotation_page(tracked / "images.zarr", tmp_path / "notes", position="0") as address:
         one = tab(address)
         one.drag((90, 90), (110, 110))
         one.press_at_once("ArrowRight", "k")
         one.text("undo").to_contain_text("Placed track 1 in frame 1")
         one.text("saved").to_have_text("Saved")
+        one.press_at_once("ArrowRight", "s", "ArrowRight", "k")  # K is meant for the daughter that S will select
+        one.text("undo").to_contain_text("Placed track 3 in frame 3")
     one.press("x")
     one.text("saved").to_have_text("The last edit was not saved")
 
@@ -359,9 +376,9 @@ def test_outlines_divisions_and_deaths_are_corrected_by_key(tab, run):
 
 
 def test_a_volume_is_shown_plane_by_plane(tab, tmp_path):
-    labels = np.zeros((3, 8, 64, 64), np.uint16)
+    labels = np.zeros((12, 8, 64, 64), np.uint16)
     labels[:, 0:3, 10:20, 10:20] = 1
-    labels[:, 5:8, 40:50, 40:50] = 2
+    labels[:6, 5:8, 40:50, 40:50] = 2
     masks = save_zarr(tmp_path / "volume.zarr", labels, dimension_names=list("tzyx"))
     with serving(review_of(track(None, tmp_path / "run", labels=masks))) as address:
         one = tab(address)
@@ -369,3 +386,5 @@ def test_a_volume_is_shown_plane_by_plane(tab, tmp_path):
         one.press("]")
         one.text("plane-number").to_have_text("0")
         until(lambda: one.colours(15, 17).min() > 100 and one.colours(45, 47, 60).max() == 0)
+        one.page.click("#items li")
+        one.text("plane-number").to_have_text("6")

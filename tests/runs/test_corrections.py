@@ -124,6 +124,25 @@ def test_a_deleted_mothers_daughters_stay_or_go_with_her(run, ids, descendants):
     assert [lives(run).get(k) for k in (ids.mother, ids.left, ids.right)] == [None, daughter, daughter]
 
 
+@pytest.mark.parametrize("edit", ["delete", "remove_parent"])
+def test_a_mother_who_loses_a_false_daughter_can_go_on_as_the_other(run, ids, edit):
+    getattr(run.corrections(), edit)(ids.left, undo_division=True)
+    assert lives(run)[ids.mother] == (0, 19, 0) and ids.right not in lives(run)
+
+
+def test_a_gap_is_bridged_by_time_as_the_linker_does_it(tmp_path):
+    times_s = np.array([0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13]) * 60.0
+    with Live(tmp_path / "run", detector=lambda image: image) as live:
+        for frame, time_s in enumerate(times_s):
+            resting = [(y, 300, 20) for y in (50, 150, 250)]
+            live.push(discs(resting + [(100, 100 + time_s / 30, 20)] * (frame != 5)), time_s=time_s)
+    run = live.wait()
+    linked = run.table().query("estimated")
+    walker = at(run, 0, 100, 100)
+    run.corrections().join(walker, run.corrections().cut(walker, 6))
+    np.testing.assert_allclose([linked.x_px.item(), run.table().query("estimated").x_px.item()], 110, atol=0.3)
+
+
 def test_an_added_cell_replaces_an_estimate_and_adopts_a_free_detection(run, ids):
     fix = run.corrections()
     fix.add(12, 221, 85, track=ids.walker)

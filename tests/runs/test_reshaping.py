@@ -42,8 +42,9 @@ def run(tracked, tmp_path):
     return open_run(shutil.copytree(tracked, tmp_path / "run"))
 
 
-def test_a_split_measures_both_cells_again_and_mends_their_tracks(run):
-    run.corrections().split(at(run, 10, 30, 55), MERGED[0], MERGED[-1])
+@pytest.mark.parametrize("frames", [(MERGED[0], MERGED[-1]), (10,)], ids=["given", "found from the areas"])
+def test_a_split_measures_both_cells_again_and_mends_their_tracks(run, frames):
+    run.corrections().split(at(run, 10, 30, 55), *frames)
     assert lives(run)[at(run, 0, 30, 50)] == lives(run)[at(run, 0, 30, 73)] == (0, FRAMES - 1, 0)
     table = run.table().set_index(["track_id", "frame"])
     for x_px, brightness in ((50, 1000), (73, 400)):
@@ -62,6 +63,7 @@ def test_a_cell_that_is_added_on_another_outline_takes_its_pixels(run):
     small_area = areas[1, at(run, 1, 30, 73)]
     assert areas[2, whole] == areas[1, whole] + small_area
     added = fix.add(2, 30, 73)
+    assert added == at(run, 1, 30, 73)
     assert run.table(frames=range(2, 3)).set_index("track_id").area_px[added] == small_area
 
 

@@ -1,135 +1,112 @@
 // The annotation page: drawing shapes, and dragging them into place at key frames.
 
-import { $, complain } from "./api.js";
-import { BOX, CLICK, KEY, UNPLACED, local } from "./cells.js";
+import { $, showError } from "./api.js";
+import { BOX, CLICK, KEY, UNPLACED } from "./cells.js";
+import { SELECTED_COLOUR, onCanvas } from "./paint.js";
 import { Player } from "./player.js";
+import { axisBetween, boxBetween, handlesOf, reshaped } from "./shapes.js";
 
-const [HANDLE_PX, ROUNDNESS, LEAST_PX] = [4, 0.7, 2];
+const HANDLE_PX = 4;
+const HANDLE_REACH_PX = 6.4;
+const NEW_ELLIPSE_ROUNDNESS = 0.7;
+const LEAST_SIDE_PX = 2;
+const TOOL_FLAGS = { box: BOX, ellipse: 0, click: CLICK };
+
 const player = new Player();
-const tool = () => document.querySelector("[name=tool]:checked").value;
+const chosenTool = () => document.querySelector("[name=tool]:checked").value;
 
-/** Each is a place on the cell's outline, in halves of its width and its height. */
-function handles(cell) {
-  const sides = [
-    [1, 0],
-    [-1, 0],
-    [0, 1],
-    [0, -1],
-  ];
-  const places =
-    cell.flags & CLICK
-      ? []
-      : cell.flags & BOX
-        ? [
-            [1, 1],
-            [1, -1],
-            [-1, 1],
-            [-1, -1],
-          ]
-        : sides;
-  const [cos, sin] = [Math.cos(cell.angle), Math.sin(cell.angle)];
-  return places.map(([u, v]) => {
-    const [a, b] = [(u * cell.width) / 2, (v * cell.height) / 2];
-    return { u, v, x: cell.x + a * cos - b * sin, y: cell.y + a * sin + b * cos };
-  });
-}
-
-const between = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
-const box = (a, b) => ({ ...between(a, b), width: Math.abs(a.x - b.x), height: Math.abs(a.y - b.y), angle: 0 });
-const axis = (a, b) => ({
-  ...between(a, b),
-  width: Math.hypot(b.x - a.x, b.y - a.y),
-  angle: Math.atan2(b.y - a.y, b.x - a.x),
-});
-
-/** A corner or an end of the axis moves while the opposite one stays. An ellipse's sides move together. */
-function reshaped(cell, handle, point) {
-  const opposite = { x: 2 * cell.x - handle.x, y: 2 * cell.y - handle.y };
-  if (cell.flags & BOX) return box(opposite, point);
-  return handle.u ? axis(opposite, point) : { height: 2 * Math.abs(local(cell, point)[1]) };
-}
-
-async function save(what, cell) {
-  const shape = { y_px: cell.y, x_px: cell.x, angle_rad: cell.angle % Math.PI };
+/** Sends an edit with a cell's shape, and stops showing that as dragged once it has been answered. */
+async function save(edit, cell) {
   await player.edit({
-    ...what,
-    ...shape,
+    ...edit,
     frame: cell.frame,
+    y_px: cell.y,
+    x_px: cell.x,
     width_px: Math.max(cell.width, 1),
     height_px: Math.max(cell.height, 1),
+    angle_rad: cell.angle % Math.PI,
   });
   if (player.dragged === cell) player.dragged = null;
   player.paint();
 }
 
-function drag(cell, shapeAt, what, onClick = () => {}) {
-  const move = (point) => (
-    (player.dragged = { ...cell, flags: (cell.flags & ~UNPLACED) | KEY, ...shapeAt(point) }),
-    player.paint()
-  );
-  const drop = (point, moved) => {
-    if (!moved) return onClick();
+/** A drag for the stage. `shapeAt` gives what changes in the cell for each point, and `edit` is sent on release. */
+function dragOf(cell, shapeAt, edit, onClick = () => {}) {
+  const move = (point) => {
+    player.dragged = { ...cell, flags: (cell.flags & ~UNPLACED) | KEY, ...shapeAt(point) };
+    player.paint();
+  };
+  const drop = (point, hasMoved) => {
+    if (!hasMoved) return onClick();
     move(point);
-    if (Math.min(player.dragged.width, player.dragged.height) >= LEAST_PX) return save(what, player.dragged);
+    if (Math.min(player.dragged.width, player.dragged.height) >= LEAST_SIDE_PX) return save(edit, player.dragged);
     player.dragged = null;
     player.paint();
   };
   return { move, drop };
 }
 
-player.stage.onPress = (start, event) => {
-  if (!player.state) return null;
-  const chosen = event.shiftKey ? null : player.cells.get(player.selected);
-  const near = (handle) =>
-    Math.hypot(handle.x - start.x, handle.y - start.y) * player.stage.view.scale <= 1.6 * HANDLE_PX;
-  const handle = chosen && handles(chosen).find(near);
-  if (handle) return drag(chosen, (point) => reshaped(chosen, handle, point), { do: "place", track: chosen.id });
-  const cell = event.shiftKey ? null : player.cellAt(start, 0);
-  if (cell) {
-    const next = player.cellAt(start);
-    player.select(cell.id);
-    const moved = ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y });
-    return drag(cell, moved, { do: "place", track: cell.id }, () => player.select(next.id));
-  }
-  const [kind, size] = [tool(), player.state.diameter];
-  const fresh = {
-    frame: player.shown.frame,
-    ...start,
-    width: size,
-    height: size,
-    angle: 0,
-    flags: { box: BOX, click: CLICK }[kind] ?? 0,
-  };
+/** The drag of one of the selected cell's handles, or null if the press is on none. */
+function reshapeFrom(start) {
+  const cell = player.cells.get(player.selected);
+  if (!cell) return null;
+  const reach = HANDLE_REACH_PX / player.stage.view.scale;
+  const handle = handlesOf(cell).find(({ x, y }) => Math.hypot(x - start.x, y - start.y) <= reach);
+  if (!handle) return null;
+  return dragOf(cell, (point) => reshaped(cell, handle, point), { do: "place", track: cell.id });
+}
+
+/** The drag of a whole cell, or null if the press is on none. */
+function moveFrom(start) {
+  const cell = player.cellAt(start, 0);
+  if (!cell) return null;
+  const nextUnderPointer = player.cellAt(start);
+  player.select(cell.id);
+  const movedTo = ({ x, y }) => ({ x: cell.x + x - start.x, y: cell.y + y - start.y });
+  return dragOf(cell, movedTo, { do: "place", track: cell.id }, () => player.select(nextUnderPointer.id));
+}
+
+/** The drag that draws a new cell with the chosen tool. */
+function drawFrom(start) {
+  const kind = chosenTool();
+  const size = player.state.diameter;
+  const cell = { frame: player.shown.frame, ...start, width: size, height: size, angle: 0, flags: TOOL_FLAGS[kind] };
   const shapeAt = {
-    box: (point) => box(start, point),
-    ellipse: (point) => ({ ...axis(start, point), height: ROUNDNESS * axis(start, point).width }),
+    box: (point) => boxBetween(start, point),
+    ellipse: (point) => {
+      const axis = axisBetween(start, point);
+      return { ...axis, height: NEW_ELLIPSE_ROUNDNESS * axis.width };
+    },
     click: (point) => point,
   };
-  const what = { do: "draw", kind };
-  return drag(fresh, shapeAt[kind], what, () => (kind === "click" ? save(what, fresh) : player.select(0)));
-};
+  const edit = { do: "draw", kind };
+  const onClick = kind === "click" ? () => save(edit, cell) : () => player.select(0);
+  return dragOf(cell, shapeAt[kind], edit, onClick);
+}
 
-player.onPaint = (chosen) => {
+function paintHandles(cell) {
   const { context, view } = player.stage;
-  context.fillStyle = "#ffe45c";
-  for (const { x, y } of chosen ? handles(chosen) : []) {
-    context.fillRect(
-      (x - view.x) * view.scale - HANDLE_PX,
-      (y - view.y) * view.scale - HANDLE_PX,
-      2 * HANDLE_PX,
-      2 * HANDLE_PX,
-    );
+  context.fillStyle = SELECTED_COLOUR;
+  for (const handle of handlesOf(cell)) {
+    const { x, y } = onCanvas(view, handle);
+    context.fillRect(x - HANDLE_PX, y - HANDLE_PX, 2 * HANDLE_PX, 2 * HANDLE_PX);
   }
-  const unplaced = [...player.cells.values()].filter((cell) => cell.flags & UNPLACED).length;
+}
+
+/** Says how many cells the frame has, and whether any frames do not count. */
+function showCount() {
   const { annotated, unfinished } = player.state;
-  const here = unfinished.includes(player.shown.frame);
-  const left = unfinished.length
-    ? ` · ${here ? "this frame does not count" : `from frame ${unfinished[0]}, some do not count`}: ${annotated - unfinished.length} of ${annotated} are complete`
-    : "";
+  const unplaced = [...player.cells.values()].filter((cell) => cell.flags & UNPLACED).length;
+  let words = `In this frame: ${player.cells.size - unplaced} placed`;
+  if (unplaced) words += `, ${unplaced} not placed yet`;
+  if (unfinished.length) {
+    const isHere = unfinished.includes(player.shown.frame);
+    const which = isHere ? "this frame does not count" : `from frame ${unfinished[0]}, some do not count`;
+    words += ` · ${which}: ${annotated - unfinished.length} of ${annotated} are complete`;
+  }
+  $("count").textContent = words;
   $("count").classList.toggle("unfinished", unfinished.length > 0);
-  $("count").textContent =
-    `In this frame: ${player.cells.size - unplaced} placed${unplaced ? `, ${unplaced} not placed yet` : ""}${left}`;
-};
+}
 
 function showWhetherSaved() {
   const { copying, trouble } = player.state;
@@ -142,21 +119,38 @@ function showWhetherSaved() {
   $("saved").classList.toggle("failed", player.lastEditFailed || Boolean(trouble));
 }
 
+player.stage.onPress = (start, event) => {
+  if (!player.state) return null;
+  if (event.shiftKey) return drawFrom(start);
+  return reshapeFrom(start) ?? moveFrom(start) ?? drawFrom(start);
+};
+
+player.onPaint = (chosen) => {
+  if (chosen) paintHandles(chosen);
+  showCount();
+};
+
 player.onSaving = showWhetherSaved;
-player.onState = async (old) => {
-  if (!old) document.querySelector(`[name=tool][value=${sessionStorage.tool ?? player.state.tool}]`).checked = true;
-  if (player.state.trouble) complain(new Error(player.state.trouble));
+
+player.onState = async (oldState) => {
+  if (!oldState) {
+    const tool = sessionStorage.tool ?? player.state.tool;
+    document.querySelector(`[name=tool][value=${tool}]`).checked = true;
+  }
+  if (player.state.trouble) showError(new Error(player.state.trouble));
   showWhetherSaved();
 };
 
 // Keys act on the frame that was stepped to, even if its picture is still on the way.
 for (const id of ["key", "remove-key", "split", "move-division", "end"]) {
-  $(id).onclick = () => player.edit({ do: id.replace("-", "_"), track: player.selected, frame: player.frame });
+  $(id).onclick = () => player.editSelected({ do: id.replace("-", "_"), frame: player.frame });
 }
 for (const id of ["key-all", "complete"]) {
   $(id).onclick = () => player.edit({ do: id.replace("-", "_"), frame: player.frame });
 }
-$("tools").onchange = () => (sessionStorage.tool = tool());
-$("delete").onclick = () => player.edit({ do: "delete", track: player.selected });
-addEventListener("keydown", (event) => event.key === "Escape" && player.select(0));
+$("delete").onclick = () => player.editSelected({ do: "delete" });
+$("tools").onchange = () => (sessionStorage.tool = chosenTool());
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") player.select(0);
+});
 player.start();

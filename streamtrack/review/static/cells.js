@@ -2,65 +2,77 @@
 
 import { request } from "./api.js";
 
-export const [ESTIMATED, PROVISIONAL, KEY, UNPLACED, BOX, CLICK] = [1, 2, 4, 8, 16, 32];
-const COLUMNS = 10;
+// The flags of a cell. backend.py has the same.
+export const ESTIMATED = 1;
+export const PROVISIONAL = 2;
+export const KEY = 4;
+export const UNPLACED = 8;
+export const BOX = 16;
+export const CLICK = 32;
+
+const COLUMN_COUNT = 10;
 const KEPT_FRAMES = 120;
 
-export class Cells {
+/** The cells of one position. */
+export class CellCache {
+  /** By frame, a map from track id to cell. The frames that were used last come last. */
   #frames = new Map();
 
   constructor(position) {
     this.position = position;
   }
 
-  forgetAfter(frame) {
+  /** Forgets the frames after this one. */
+  forgetAfter(lastKept) {
     // A new map, so that an answer which is still on its way goes into the old one.
-    this.#frames = new Map([...this.#frames].filter(([t]) => t <= frame));
+    this.#frames = new Map([...this.#frames].filter(([frame]) => frame <= lastKept));
   }
 
   /** For each of these frames, a map from track id to cell. */
   async between(first, last) {
-    const frames = this.#frames;
-    const wanted = Array.from({ length: last - first + 1 }, (_, k) => first + k);
-    const found = new Map(wanted.map((t) => [t, frames.get(t)]));
-    const lacking = wanted.filter((t) => !found.get(t));
+    const kept = this.#frames;
+    const frames = Array.from({ length: last - first + 1 }, (_, index) => first + index);
+    const wanted = new Map(frames.map((frame) => [frame, kept.get(frame)]));
+    const lacking = frames.filter((frame) => !kept.has(frame));
     if (lacking.length) {
-      const [start, stop] = [lacking[0], lacking.at(-1) + 1];
-      const response = await request("cells", { position: this.position, start, count: stop - start });
-      const v = new Float64Array(await response.arrayBuffer());
-      for (let t = start; t < stop; t++) found.set(t, new Map());
-      for (let k = 0; k < v.length; k += COLUMNS) {
-        found.get(v[k]).set(v[k + 1], {
-          frame: v[k],
-          id: v[k + 1],
-          parent: v[k + 2],
-          y: v[k + 3],
-          x: v[k + 4],
-          width: v[k + 5],
-          height: v[k + 6],
-          angle: v[k + 7],
-          flags: v[k + 8],
-          confidence: v[k + 9],
-        });
-      }
+      for (const [frame, cells] of await this.#fetch(lacking[0], lacking.at(-1) + 1)) wanted.set(frame, cells);
     }
-    for (const [t, cells] of found) (frames.delete(t), frames.set(t, cells));
-    for (const t of [...frames.keys()].slice(0, -KEPT_FRAMES)) frames.delete(t);
-    return [...found.values()];
+    for (const [frame, cells] of wanted) {
+      kept.delete(frame);
+      kept.set(frame, cells);
+    }
+    for (const frame of [...kept.keys()].slice(0, -KEPT_FRAMES)) kept.delete(frame);
+    return [...wanted.values()];
+  }
+
+  async #fetch(start, stop) {
+    const response = await request("cells", { position: this.position, start, count: stop - start });
+    const values = new Float64Array(await response.arrayBuffer());
+    const frames = new Map();
+    for (let frame = start; frame < stop; frame++) frames.set(frame, new Map());
+    for (let offset = 0; offset < values.length; offset += COLUMN_COUNT) {
+      const row = values.subarray(offset, offset + COLUMN_COUNT);
+      const [frame, id, parent, y, x, width, height, angle, flags, confidence] = row;
+      frames.get(frame).set(id, { frame, id, parent, y, x, width, height, angle, flags, confidence });
+    }
+    return frames;
   }
 }
 
 /** A point in the cell's own axes: along its width, and along its height. */
-export function local(cell, { x, y }) {
-  const [cos, sin] = [Math.cos(cell.angle), Math.sin(cell.angle)];
+export function inCellAxes(cell, { x, y }) {
+  const cos = Math.cos(cell.angle);
+  const sin = Math.sin(cell.angle);
   return [(x - cell.x) * cos + (y - cell.y) * sin, (y - cell.y) * cos - (x - cell.x) * sin];
 }
 
-/** The cells that the point lies in, deepest first. Each counts as at least `least` in radius, so small ones can be hit. */
-export function cellsAt(cells, point, least) {
+/** The cells that a point lies in, deepest first. Each has at least `leastRadius`, so that small ones can be hit. */
+export function cellsAt(cells, point, leastRadius) {
   const depth = (cell) => {
-    const radii = [cell.width, cell.height].map((side) => (cell.flags & CLICK ? least : Math.max(side / 2, least)));
-    return (cell.flags & BOX ? Math.max : Math.hypot)(...local(cell, point).map((own, k) => Math.abs(own / radii[k])));
+    const radius = (side) => (cell.flags & CLICK ? leastRadius : Math.max(side / 2, leastRadius));
+    const [alongWidth, alongHeight] = inCellAxes(cell, point);
+    const shares = [Math.abs(alongWidth) / radius(cell.width), Math.abs(alongHeight) / radius(cell.height)];
+    return cell.flags & BOX ? Math.max(...shares) : Math.hypot(...shares);
   };
-  return [...cells.values()].filter((cell) => depth(cell) <= 1).sort((a, b) => depth(a) - depth(b));
+  return [...cells.values()].filter((cell) => depth(cell) <= 1).sort((first, second) => depth(first) - depth(second));
 }

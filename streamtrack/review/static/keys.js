@@ -14,6 +14,7 @@ function controlOf(key) {
   return [...document.querySelectorAll("[data-key]")].find((control) => control.dataset.key.split(" ").includes(key));
 }
 
+/** Handles a key by clicking its control. */
 export function pressControl(event) {
   const typed = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const key = typed === " " ? "Space" : typed;

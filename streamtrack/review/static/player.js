@@ -1,91 +1,128 @@
-// What both pages share: the movie with its controls, the selection, the tree, and sending edits.
+// What both pages share: the movie of one position, the selection, the tree, and sending edits.
 
-import { $, coalesced, complain, json } from "./api.js";
-import { Cells, UNPLACED, cellsAt } from "./cells.js";
-import { pressControl } from "./keys.js";
-import { colourOf, paintCell, paintLabels, paintPicture, paintTails } from "./paint.js";
+import { $, clamp, coalesced, json, pause, showError } from "./api.js";
+import { frameCaption, selectionCaption } from "./captions.js";
+import { CellCache, cellsAt } from "./cells.js";
+import { connectControls } from "./controls.js";
+import { SELECTED_COLOUR, colourOf, paintCell, paintLabels, paintPicture, paintTails } from "./paint.js";
 import { Pictures } from "./pictures.js";
-import { keepInAddress, placeInAddress, placeInWords } from "./places.js";
+import { keepInAddress, placeInAddress } from "./places.js";
 import { Stage } from "./stage.js";
 import { Tree } from "./tree.js";
 
-const [POLL_MS, PLAY_MS, HIT_PX, LABELLED_PX, HALOED_CELLS] = [700, 100, 7, 45, 600];
-const CLOSE_UP_PX = 48; // of a cell, when the page goes to a place
-const SELECTED = "#ffe45c";
+const POLL_MS = 700;
+const HIT_PX = 7;
+const CLOSE_UP_PX = 48; // the width of a cell on the screen, when the page goes to a place
+const LABELLED_PX = 45; // cells that are at least this wide on the screen show their ids
+const MOST_HALOED_CELLS = 600;
+const MOST_TAIL_FRAMES = 50;
+const MOST_TREE_TRACKS = 2000; // as in backend.py
 
+/** Shows one position at a time, and keeps up with the server's state. */
 export class Player {
+  position = undefined;
+  /** The server's description of the position, or null until its first frame. */
   state = null;
+  /** The frame that has been stepped to. Its picture may still be on the way. */
   frame = 0;
   selected = 0;
   /** What is on the screen: its frame, its picture, and the cells of that frame and of those before it. */
   shown = { frame: -1, picture: null, frames: [new Map()] };
-  /** Pages set these. The first is told of each new state, and the second draws over the movie. */
+  /** A cell that is being dragged, to be drawn in place of the stored one. */
+  dragged = null;
+  lastEditFailed = false;
+  /** Is told of each new state. It is given the one before, or null if the position is another. */
   onState = async () => {};
+  /** Draws over the movie. It is given the selected cell. */
   onPaint = () => {};
   /** Is told when an edit goes out, and when it has been answered. */
   onSaving = () => {};
-  lastEditFailed = false;
-  /** A cell that is being dragged, to be drawn in place of the stored one. */
-  dragged = null;
-  #editing = Promise.resolve();
-  #pending = 0;
+
+  #lastEdit = Promise.resolve();
+  #pendingEdits = 0;
+  /** While an edit is on its way, the promise of the track that it will select. */
+  #upcomingSelection = null;
   /** Until the page has gone to the place in its address, the address must be left as it is. */
   #hasArrived = false;
-  #wantedPosition;
+  #positionInAddress;
 
   constructor() {
-    this.stage = new Stage($("movie"), () => (this.paint(), this.load()));
-    this.stage.onClick = (point) => this.select(this.cellAt(point)?.id ?? 0);
-    this.tree = new Tree($("tree"), (track, frame) => this.visit(track, frame));
+    this.stage = new Stage($("movie"), () => {
+      this.paint();
+      this.load();
+    });
+    this.stage.onClick = (point) => this.selectAt(point);
     this.stage.onPointer = (point) => {
       $("pointer").textContent = point ? `x ${Math.round(point.x)}, y ${Math.round(point.y)}` : "";
     };
-    this.#wire();
+    this.tree = new Tree($("tree"), (track, frame) => this.visit(track, frame));
+    connectControls(this);
   }
 
+  /** Goes to the place in the page's address, and then polls the server for ever. */
   async start() {
     const place = placeInAddress(location.hash);
-    this.#wantedPosition = place.position;
+    this.#positionInAddress = place.position;
     for (;;) {
-      await this.refresh().catch(complain);
+      await this.refresh().catch(showError);
       if (this.state && !this.#hasArrived) {
-        await this.goTo(place).catch(complain);
+        await this.goTo(place).catch(showError);
         this.#hasArrived = true;
         this.paint();
       }
-      await new Promise((wake) => setTimeout(wake, POLL_MS));
+      await pause(POLL_MS);
     }
   }
 
+  /** The cells on the screen, by track id. */
   get cells() {
     return this.shown.frames.at(-1);
   }
 
   get isSaving() {
-    return this.#pending > 0;
+    return this.#pendingEdits > 0;
   }
 
-  /** Where cells overlap, the one after the selected one, so that clicking again goes through them. */
+  /** The plane of a volume that is shown, or null for all of them at once. */
+  get plane() {
+    const plane = $("plane").valueAsNumber;
+    return this.state.planes && plane >= 0 ? plane : null;
+  }
+
+  positionNames() {
+    return [...$("position").options].map((option) => option.value);
+  }
+
+  /** The cell at a point. Where several overlap, it is the one `step` after the selected one. */
   cellAt(point, step = 1) {
-    const hit = cellsAt(this.cells, point, HIT_PX / this.stage.view.scale);
-    const at = hit.findIndex((cell) => cell.id === this.selected);
-    return hit[at < 0 ? 0 : (at + step) % hit.length];
+    const hits = cellsAt(this.cells, point, HIT_PX / this.stage.view.scale);
+    const selectedIndex = hits.findIndex((cell) => cell.id === this.selected);
+    return selectedIndex < 0 ? hits[0] : hits[(selectedIndex + step) % hits.length];
   }
 
-  /** Anything but following a live run stops following it. */
-  go(frame, following = false) {
-    if (!this.state) return;
-    this.frame = Math.min(Math.max(frame, this.state.first), this.state.newest);
-    [$("frame").value, $("follow").checked] = [this.frame, following];
-    return this.load();
+  /** Selects the cell at a point, or nothing. Clicking again goes through cells that overlap. */
+  selectAt(point, step = 1) {
+    return this.select(this.cellAt(point, step)?.id ?? 0);
   }
 
+  /** Selects a track, or with 0 nothing. */
   select(track) {
     this.selected = track;
+    this.#upcomingSelection = null;
     this.paint();
     return this.#loadTree();
   }
 
+  /** Shows a frame. Unless `following` is set, the page stops following a live run. */
+  go(frame, following = false) {
+    if (!this.state) return;
+    this.frame = clamp(frame, this.state.first, this.state.newest);
+    $("frame").value = this.frame;
+    $("follow").checked = following;
+    return this.load();
+  }
+
+  /** Selects a track, and shows it in a frame. */
   async visit(track, frame) {
     await Promise.all([this.go(frame), this.select(track)]);
     if (this.cells.has(track)) this.stage.reveal(this.cells.get(track));
@@ -99,7 +136,7 @@ export class Player {
   /** Goes to a place, as places.js describes them. */
   async goTo({ position = this.position, track, frame, x, y, z, zoom }) {
     if (position !== this.position) {
-      if (!this.#positions().includes(position)) throw new Error(`There is no position ${position}.`);
+      if (!this.positionNames().includes(position)) throw new Error(`There is no position ${position}.`);
       $("position").value = position;
       await this.refresh();
     }
@@ -109,125 +146,111 @@ export class Player {
     const hasPoint = x !== undefined && y !== undefined;
     if (hasPoint) this.lookAt({ x, y }, zoom > 0 ? zoom : undefined);
     if (frame !== undefined) await this.go(Math.round(frame));
-    if (!track) return hasPoint && !zoom ? this.select(this.cellAt({ x, y }, 0)?.id ?? 0) : this.load();
-    const [born, last] = await json("life", { position, number: track });
-    await this.select(track);
-    if (frame === undefined) await this.go(Math.min(Math.max(this.frame, born), last));
-    if (!hasPoint && this.cells.has(track)) this.lookAt(this.cells.get(track));
+    if (track) {
+      const [trackFirst, trackLast] = await json("life", { position, number: track });
+      await this.select(track);
+      if (frame === undefined) await this.go(clamp(this.frame, trackFirst, trackLast));
+      if (!hasPoint && this.cells.has(track)) this.lookAt(this.cells.get(track));
+    } else if (hasPoint && !zoom) {
+      await this.selectAt({ x, y }, 0);
+    } else {
+      await this.load();
+    }
   }
 
-  /** The plane of a volume that is shown, or null for all of them at once. */
-  get plane() {
-    return this.state.planes && $("plane").valueAsNumber >= 0 ? $("plane").valueAsNumber : null;
+  /** Sends an edit. Edits go out one at a time, in order. Resolves to whether it was made. */
+  edit(body) {
+    return this.#send(this.#poster(body));
   }
 
-  #positions() {
-    return [...$("position").options].map((option) => option.value);
+  /** Sends an edit of the selected track. Just after another edit, that is the track which that one will select. */
+  editSelected(body) {
+    const selection = this.#upcomingSelection ?? this.selected;
+    const post = this.#poster(body);
+    return this.#send(async () => {
+      const track = await selection;
+      return track ? post({ track }) : { track: 0 };
+    });
   }
 
-  #place() {
-    const place = { position: this.position };
-    if (!$("follow").checked) place.frame = this.frame;
-    if (this.selected) place.track = this.selected;
-    if (this.plane !== null) place.z = this.plane;
-    if (this.stage.whole) return place;
-    const { x, y, scale } = this.stage.view;
-    const [width, height] = this.stage.size();
-    place.x = (x + width / 2 / scale).toFixed(1);
-    place.y = (y + height / 2 / scale).toFixed(1);
-    place.zoom = scale.toPrecision(3);
-    return place;
+  /** `step` is "undo" or "redo". */
+  undoOrRedo(step) {
+    const selection = this.#upcomingSelection ?? this.selected;
+    return this.#send(async () => {
+      const edit = this.state[step];
+      if (edit) await json(step, { position: this.position, number: edit.number }, {});
+      return { track: await selection };
+    });
   }
 
-  async #search(event) {
-    event.preventDefault();
-    await this.goTo(placeInWords($("search").value, this.#positions()));
-    $("search").value = "";
-    $("search").blur();
-  }
+  /** Asks the server for its state, and shows whatever has changed. */
+  refresh = coalesced(async () => {
+    const position = await this.#chosenPosition();
+    if (position === undefined) return;
+    const state = await json("state", { position });
+    if (state.newest < 0) return;
+    const oldState = position === this.position ? this.state : null;
+    if (JSON.stringify(state) === JSON.stringify(oldState)) return;
+    if (!oldState) {
+      this.position = position;
+      this.selected = 0;
+      this.#upcomingSelection = null;
+      this.cellCache = new CellCache(position);
+      this.pictures = new Pictures(position);
+    }
+    this.cellCache.forgetAfter(state.revision === oldState?.revision ? oldState.frontier : -1);
+    const isFirstState = !this.state;
+    const following = (isFirstState && !state.finished) || $("follow").checked;
+    const hasOtherBounds = isFirstState || (!oldState && String(state.bounds) !== String(this.state.bounds));
+    this.#adopt(state);
+    if (hasOtherBounds) this.stage.fit(state.bounds);
+    await Promise.all([this.go(following ? state.newest : this.frame, following), this.#loadTree()]);
+    await this.onState(oldState);
+  });
 
-  /** Of a frame's cells, those that reach the plane that is shown. */
-  async #inPlane(cells, frame) {
-    const { plane } = this;
+  /** Fetches the present frame's picture and cells, and draws them. */
+  load = coalesced(async () => {
+    if (!this.state) return;
+    const { frame, state, stage, plane } = this;
+    const tailFrames = Math.floor(clamp($("tails").valueAsNumber || 0, 0, MOST_TAIL_FRAMES));
+    const pictureOf = (wanted) => this.pictures.of(wanted, state.bounds, stage.view, stage.size(), { plane });
+    const [picture, frames] = await Promise.all([
+      pictureOf(frame).catch(showError),
+      this.cellCache.between(Math.max(0, frame - tailFrames), frame),
+    ]);
+    frames.push(await this.cellsInPlane(frames.pop(), frame, plane));
+    const step = frame - this.shown.frame;
+    this.shown = { frame, picture, frames };
+    this.paint();
+    const next = frame + step;
+    if (Math.abs(step) === 1 && next >= 0 && next <= state.newest) pictureOf(next).catch(() => {});
+  });
+
+  /** Of a frame's cells, those that reach a plane. With null, all of them. */
+  async cellsInPlane(cells, frame, plane) {
     if (plane === null) return cells;
     const depths = await json("depths", { position: this.position, number: frame });
     return new Map([...cells].filter(([id]) => depths[id]?.[0] <= plane && plane <= depths[id][1]));
   }
 
-  /** Edits go out one at a time, in order. Resolves to whether it was made. */
-  edit(body) {
-    const { position } = this;
-    const seen = this.#pending ? null : this.state.revision;
-    return this.#send(() => json("edit", { position, number: seen ?? this.state.revision }, body));
+  /** The plane of a volume that runs through the middle of some tracks' cells in a frame, or null if they have none. */
+  async planeThrough(tracks, frame) {
+    const depths = await json("depths", { position: this.position, number: frame });
+    const ends = tracks.flatMap((track) => depths[track] ?? []);
+    if (!ends.length) return null;
+    return clamp(Math.round(ends.reduce((sum, z) => sum + z) / ends.length), 0, this.state.planes - 1);
   }
 
-  #send(post) {
-    document.body.dataset.pending = ++this.#pending;
-    this.onSaving();
-    return (this.#editing = this.#editing.then(async () => {
-      const selected = this.selected;
-      const answer = await post().catch(complain);
-      this.lastEditFailed = !answer;
-      if (answer) $("message").hidden = true;
-      if (answer && selected === this.selected) this.selected = answer.track;
-      await this.refresh().catch(() => {});
-      document.body.dataset.pending = --this.#pending;
-      this.onSaving();
-      return Boolean(answer);
-    }));
-  }
-
-  refresh = coalesced(async () => {
-    const names = await json("positions");
-    if (names.length !== $("position").length) {
-      $("position").replaceChildren(
-        ...names.map((name) => new Option(name, name, false, name === (this.position ?? this.#wantedPosition))),
-      );
-    }
-    $("positions").hidden = names.length < 2;
-    if (!names.length) return;
-    const position = $("position").value;
-    const state = await json("state", { position });
-    if (state.newest < 0) return;
-    const old = position === this.position ? this.state : null;
-    if (JSON.stringify(state) === JSON.stringify(old)) return;
-    if (!old)
-      Object.assign(this, { position, selected: 0, store: new Cells(position), pictures: new Pictures(position) });
-    this.store.forgetAfter(state.revision === old?.revision ? old.frontier : -1);
-    const following = !state.finished && !this.state ? true : $("follow").checked;
-    const refit = !this.state || (!old && String(state.bounds) !== String(this.state.bounds));
-    this.#adopt(state);
-    if (refit) this.stage.fit(state.bounds);
-    await Promise.all([this.go(following ? state.newest : this.frame, following), this.#loadTree()]);
-    await this.onState(old);
-  });
-
-  load = coalesced(async () => {
-    if (!this.state) return;
-    const { frame, state, stage } = this;
-    const tail = Math.min(Math.max($("tails").valueAsNumber || 0, 0), 50) | 0;
-    const pictureOf = (t) => this.pictures.of(t, state.bounds, stage.view, stage.size());
-    const [picture, frames] = await Promise.all([
-      pictureOf(frame).catch((error) => (complain(error), null)),
-      this.store.between(Math.max(0, frame - tail), frame),
-    ]);
-    frames.push(await this.#inPlane(frames.pop(), frame));
-    const next = frame + (frame < this.shown.frame ? -1 : 1);
-    const stepped = Math.abs(frame - this.shown.frame) === 1;
-    this.shown = { frame, picture, frames };
-    this.paint();
-    if (stepped && next >= 0 && next <= state.newest) pictureOf(next).catch(() => {});
-  });
-
+  /** Draws what has been fetched. */
   paint() {
     if (!this.state) return;
     const { context, view } = this.stage;
-    const { frame, picture, frames } = this.shown;
+    const { picture, frames } = this.shown;
     const chosen = this.dragged ?? this.cells.get(this.selected);
-    const halo = this.cells.size < HALOED_CELLS;
+    const labels = chosen?.id ? [{ cell: chosen, colour: SELECTED_COLOUR }] : [];
     paintPicture(context, view, picture);
-    const labels = chosen?.id ? [{ cell: chosen, colour: SELECTED }] : [];
     if ($("outlines").checked) {
+      const halo = this.cells.size < MOST_HALOED_CELLS;
       const others = [...this.cells.values()].filter((cell) => cell.id !== chosen?.id);
       paintTails(context, view, frames);
       for (const cell of others) paintCell(context, view, cell, { halo });
@@ -235,44 +258,69 @@ export class Player {
         for (const cell of others) labels.push({ cell, colour: colourOf(cell.id) });
       }
     }
-    if (chosen) paintCell(context, view, chosen, { colour: SELECTED, thickness: 2.5, halo: true });
+    if (chosen) paintCell(context, view, chosen, { colour: SELECTED_COLOUR, thickness: 2.5, halo: true });
     paintLabels(context, view, labels);
     this.onPaint(chosen);
-    this.#describe(frame, picture, chosen);
+    this.#describe(chosen);
   }
 
-  #describe(frame, picture, cell) {
-    if (frame < 0) return;
-    const { first, newest, frontier, interval_s: interval, channels } = this.state;
-    const minutes = Math.floor((frame * interval) / 60);
-    const time =
-      interval >= 60 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : `${+(frame * interval).toFixed(2)} s`;
-    const notes = [interval && time, frame > frontier && "provisional", channels.length && !picture && "no picture"];
-    $("where").textContent = [`Frame ${frame} (${first}–${newest})`, ...notes.filter(Boolean)].join(" · ");
-    $("where").classList.toggle("provisional", frame > frontier);
-    const facts = !cell
-      ? [this.plane === null ? "not in this frame" : "not in this plane"]
-      : [
-          cell.flags & UNPLACED && "not placed here yet",
-          cell.parent && `born from ${cell.parent}`,
-          cell.confidence < 1 && `${Math.floor(100 * cell.confidence)}% sure here`,
-        ];
-    $("selection").textContent = this.selected
-      ? [`Track ${this.selected}`, ...facts.filter(Boolean)].join(", ")
-      : "Click a cell to select it";
-    for (const button of document.querySelectorAll(".of-track")) button.disabled = !this.selected;
-    this.tree.mark(frame);
-    $("plane-number").textContent = this.plane ?? "all";
-    if (!this.#hasArrived) return;
-    keepInAddress(this.#place());
-    document.body.dataset.frame = frame;
+  /** A function that posts an edit, with any further fields that it is given. */
+  #poster(body) {
+    const { position } = this;
+    // An edit that waits behind this page's own has seen whatever those do.
+    const seenRevision = this.isSaving ? null : this.state.revision;
+    return (fields) => json("edit", { position, number: seenRevision ?? this.state.revision }, { ...body, ...fields });
   }
 
+  /** Queues a request that resolves to {track}. That track is then selected, unless the user has selected another. */
+  #send(post) {
+    const formerSelection = this.#upcomingSelection ?? this.selected;
+    const answered = this.#lastEdit.then(() => post()).catch(showError);
+    const selection = answered.then((answer) => (answer ? answer.track : formerSelection));
+    this.#upcomingSelection = selection;
+    this.#countPending(1);
+    this.#lastEdit = Promise.all([answered, selection]).then(async ([answer, track]) => {
+      this.lastEditFailed = !answer;
+      if (answer) $("message").hidden = true;
+      if (this.#upcomingSelection === selection) {
+        this.selected = track;
+        this.#upcomingSelection = null;
+      }
+      await this.refresh().catch(() => {});
+      this.#countPending(-1);
+      return Boolean(answer);
+    });
+    return this.#lastEdit;
+  }
+
+  #countPending(change) {
+    this.#pendingEdits += change;
+    document.body.dataset.pending = this.#pendingEdits;
+    this.#enableTrackButtons();
+    this.onSaving();
+  }
+
+  #enableTrackButtons() {
+    const hasTrack = Boolean(this.selected || this.#upcomingSelection);
+    for (const button of document.querySelectorAll(".of-track")) button.disabled = !hasTrack;
+  }
+
+  /** Brings the list of positions up to date, and returns the one that is chosen in it. */
+  async #chosenPosition() {
+    const names = await json("positions");
+    if (names.length !== $("position").length) {
+      const chosen = this.position ?? this.#positionInAddress;
+      $("position").replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+    }
+    $("positions").hidden = names.length < 2;
+    return names.length ? $("position").value : undefined;
+  }
+
+  /** Takes a new state, and fits the controls to it. */
   #adopt(state) {
     if (JSON.stringify(state.channels) !== JSON.stringify(this.state?.channels)) {
-      $("channel").replaceChildren(
-        ...state.channels.map((name, k) => new Option(name, name, false, k === state.tracked)),
-      );
+      const options = state.channels.map((name, index) => new Option(name, name, false, index === state.tracked));
+      $("channel").replaceChildren(...options);
     }
     this.state = state;
     $("channels").hidden = !state.channels.length;
@@ -280,71 +328,56 @@ export class Player {
     $("plane").max = (state.planes ?? 0) - 1;
     $("following").hidden = state.finished;
     Object.assign($("frame"), { min: state.first, max: state.newest });
-    $("window").style.width = `${(100 * (state.newest - state.frontier)) / (state.newest + 1 - state.first)}%`;
+    const provisionalShare = (state.newest - state.frontier) / (state.newest + 1 - state.first);
+    $("window").style.width = `${100 * provisionalShare}%`;
     $("undo").disabled = !state.undo;
     $("redo").hidden = !state.redo;
-    $("undo").title = $("undo").lastChild.textContent = state.undo ? `Undo: ${state.undo.description}` : "Nothing to undo";
-    $("redo").title = $("redo").lastChild.textContent = `Redo: ${state.redo?.description}`;
+    nameButton($("undo"), state.undo ? `Undo: ${state.undo.description}` : "Nothing to undo");
+    nameButton($("redo"), `Redo: ${state.redo?.description}`);
+  }
+
+  /** Brings the captions, the buttons and the page's address up to date with the screen. */
+  #describe(chosen) {
+    const { frame, picture } = this.shown;
+    if (frame < 0) return;
+    $("where").textContent = frameCaption(this.state, frame, Boolean(picture));
+    $("where").classList.toggle("provisional", frame > this.state.frontier);
+    $("selection").textContent = selectionCaption(this.selected, chosen, this.plane);
+    $("plane-number").textContent = this.plane ?? "all";
+    this.#enableTrackButtons();
+    this.tree.markFrame(frame);
+    if (!this.#hasArrived) return;
+    keepInAddress(this.#place());
+    document.body.dataset.frame = frame;
+  }
+
+  /** Where the page is, as places.js describes places. */
+  #place() {
+    const place = { position: this.position };
+    if (!$("follow").checked) place.frame = this.frame;
+    if (this.selected) place.track = this.selected;
+    if (this.plane !== null) place.z = this.plane;
+    if (this.stage.fittedBounds) return place;
+    const { x, y } = this.stage.middle();
+    return { ...place, x: x.toFixed(1), y: y.toFixed(1), zoom: this.stage.view.scale.toPrecision(3) };
   }
 
   #loadTree = coalesced(async () => {
     const { selected, position } = this;
     const rows = await json("tree", { position, number: selected });
-    const found = rows.some(([id]) => id === selected);
-    if (!found && selected === this.selected && rows.length < 2000) ((this.selected = 0), this.paint());
-    $("tree-title").textContent = found ? `Lineage of track ${selected}` : "The largest lineages";
+    const hasSelected = rows.some(([id]) => id === selected);
+    const isSelectedGone = !hasSelected && rows.length < MOST_TREE_TRACKS;
+    if (isSelectedGone && selected === this.selected) {
+      this.selected = 0;
+      this.paint();
+    }
+    $("tree-title").textContent = hasSelected ? `Lineage of track ${selected}` : "The largest lineages";
     this.tree.show(rows, selected, this.state);
-    this.tree.mark(this.frame);
+    this.tree.markFrame(this.frame);
   });
+}
 
-  async #play() {
-    const playing = (this.playing = this.playing ? null : {});
-    $("play").textContent = playing ? "Pause" : "Play";
-    if (playing && this.frame === this.state.newest) await this.go(0);
-    while (playing && playing === this.playing) {
-      if (this.frame === this.state.newest) return this.#play();
-      await Promise.all([this.go(this.frame + 1), new Promise((wake) => setTimeout(wake, PLAY_MS))]);
-    }
-  }
-
-  #stepPlane(step) {
-    $("plane").valueAsNumber += step;
-    $("plane").dispatchEvent(new Event("change"));
-    return this.load();
-  }
-
-  #wire() {
-    const relevel = (anew) => this.pictures.level(this.frame, anew).then(this.load);
-    $("back").onclick = (event) => this.go(this.frame - (event.shiftKey ? 10 : 1));
-    $("forward").onclick = (event) => this.go(this.frame + (event.shiftKey ? 10 : 1));
-    $("frame").oninput = () => this.go($("frame").valueAsNumber);
-    $("play").onclick = () => this.#play();
-    $("follow").onchange = () => $("follow").checked && this.go(this.state.newest, true);
-    $("position").onchange = this.refresh;
-    $("channel").onchange = () => relevel(false);
-    $("auto").onclick = () => relevel(true);
-    $("black").oninput = $("white").oninput = () => (this.pictures.slid(), this.load());
-    $("tails").oninput = this.load;
-    $("plane").oninput = this.load;
-    $("plane-down").onclick = () => this.#stepPlane(-1);
-    $("plane-up").onclick = () => this.#stepPlane(1);
-    $("find").onsubmit = (event) => this.#search(event).catch(complain);
-    $("search").onclick = () => $("search").focus();
-    $("search").addEventListener("keyup", (event) => event.key === "Escape" && $("search").blur());
-    addEventListener("hashchange", (event) => this.goTo(placeInAddress(event.newURL)).catch(complain));
-    $("outlines").onchange = () => this.paint();
-    $("zoom-in").onclick = () => this.stage.zoom(1.5);
-    $("zoom-out").onclick = () => this.stage.zoom(1 / 1.5);
-    $("fit").onclick = () => this.stage.fit(this.state.bounds);
-    for (const step of ["undo", "redo"]) {
-      $(step).onclick = () =>
-        this.#send(async () => {
-          if (this.state[step]) await json(step, { position: this.position, number: this.state[step].number }, {});
-          return { track: this.selected };
-        });
-    }
-    addEventListener("change", (event) => event.target.matches("[type=search]") || event.target.blur());
-    addEventListener("beforeunload", (event) => this.#pending && event.preventDefault());
-    addEventListener("keydown", pressControl);
-  }
+function nameButton(button, words) {
+  button.title = words;
+  button.lastChild.textContent = words;
 }

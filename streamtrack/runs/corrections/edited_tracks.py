@@ -80,6 +80,11 @@ class Track:
         """Its last frame, or OPEN if it ends wherever a stored track does."""
         return self.parts[-1].last
 
+    @property
+    def frame_count(self) -> int:
+        """Its length, which is vast if its last frame is OPEN."""
+        return self.last + 1 - self.first
+
 
 def within(parts: Parts, first: int, last: int) -> Parts:
     """The parts cut down to the frames from `first` to `last`."""

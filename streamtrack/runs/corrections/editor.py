@@ -12,6 +12,7 @@ from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.draft import Draft
 from streamtrack.runs.corrections.edited_tracks import Track
 from streamtrack.runs.corrections.journal import History
+from streamtrack.runs.corrections.merged_spans import merged_span
 from streamtrack.runs.corrections.missed_cells import missed_cell
 from streamtrack.runs.corrections.outline_cutter import ReadImage
 from streamtrack.runs.corrections.overlay import RESERVED_IDS, Overlay
@@ -124,16 +125,19 @@ class Corrections:
     ) -> int:
         """Split an outline that holds two cells, from `frame` to `until`. Returns the track of the second cell.
 
-        `y_px` and `x_px` may say where either cell is in `frame`. Both are measured again from the pixels. The second
-        is joined to a track that was lost beside it just before, and to one that appears beside it just after.
+        Without `until`, it is split in all the frames around `frame` in which it is suddenly larger. `y_px` and `x_px`
+        may say where either cell is in `frame`. Both are measured again from the pixels. The second is joined to a
+        track that was lost beside it just before, and to one that appears beside it just after.
         """
         track, frame = map(_whole, (track, frame))
-        last = frame if until is None else _whole(until)
         place_px = None if y_px is None and x_px is None else np.array([y_px, x_px], float)
         if place_px is not None and not np.isfinite(place_px).all():
             raise StreamtrackError("Give both y_px and x_px as numbers, or neither.")
-        description = f"Split track {track} in {frames_in_words(frame, last)}"
-        return self._edit(description, lambda draft: self._reshaper(draft).split(track, frame, last, place_px))
+        first, last = merged_span(self._position, track, frame) if until is None else (frame, _whole(until))
+        if first != frame:
+            place_px = None  # the cells were elsewhere then
+        description = f"Split track {track} in {frames_in_words(first, last)}"
+        return self._edit(description, lambda draft: self._reshaper(draft).split(track, first, last, place_px))
 
     def merge(self, track: int, other: int, frame: int, until: int | None = None) -> int:
         """Merge two tracks that are pieces of one cell, from `frame` to `until`. Returns the whole cell's track.
@@ -189,7 +193,7 @@ class Corrections:
         """Add a missed cell, as part of `track` or as a new track. Returns the track's id.
 
         If a detection there belongs to no track, the cell gets its outline and measurements. If the place lies on
-        another track's mask, that is split. Else the cell is a disc.
+        another track's mask, that is split, and the cell goes on from any track just lost there. Else it is a disc.
         """
         frame = _whole(frame)
         track = None if track is None else _whole(track)
@@ -200,7 +204,11 @@ class Corrections:
 
         def change(draft: Draft) -> int:
             draft.require_committed(frame)
-            return draft.add(missed_cell(self._position, self._reshaper(draft), frame, place_px, diameter_px), track)
+            reshaper = self._reshaper(draft)
+            mark = missed_cell(self._position, reshaper, frame, place_px, diameter_px)
+            if track is None and mark.outline:  # it was hidden in another's mask, so its own track may be lost nearby
+                return draft.add(mark, next(iter(reshaper.lost_before([mark])), None))
+            return draft.add(mark, track)
 
         return self._edit(description, change)
 

@@ -3,8 +3,8 @@
     gain = the chance of a mistake (decisions.py) · the cycles at stake (stakes.py)
 
 It is ranked anew after every answer. One mistake of the detector leaves several uncertain decisions around it, so the
-one with the most gain stands for its neighbours. The loose ends that the last edit has left come first, unless little
-hangs on them.
+one with the most gain stands for its neighbours. The loose ends that the last edit has left come first, unless their
+tracks are mere scraps.
 """
 
 import functools
@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 from streamtrack.columns import Bools, Floats, Ints
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.decisions import Decisions, DecisionScan, Kind, loose_end_chance
+from streamtrack.runs.corrections.edited_tracks import Span, Track
 from streamtrack.runs.corrections.overlay import Overlay
 from streamtrack.runs.corrections.stakes import Stakes
 from streamtrack.updates import Rows
@@ -26,8 +27,7 @@ NEAR_DIAMETERS = 1.0
 LOOKED_AT_FRAMES = 2
 LOOKED_AT = 0.2
 """A link this near to an answer about its track was on that answer's strip. Its gain is multiplied by LOOKED_AT."""
-FOLLOW_UP_SHARE = 0.5
-"""A loose end of the last edit comes first if its gain is at least this share of the highest."""
+SCRAP_FRAMES = 3
 MOST_RANKED = 5000
 CACHED_FRAMES = 200
 
@@ -73,9 +73,10 @@ class ReviewQueue:
         frames = np.where(decisions.kind == Kind.END, rows.frame + 1, rows.frame)
         gain = self._gain(rows, decisions, overlay)
 
-        last_edited = list(history.standing[-1].tracks) if history.standing else []
+        last_edited = history.standing[-1].tracks if history.standing else {}
+        lasting = [track_id for track_id, track in last_edited.items() if track and not _is_scrap(track)]
         is_left_by_edit = np.arange(len(rows)) >= len(stored_rows)
-        is_follow_up = is_left_by_edit & np.isin(rows.track_id, last_edited) & (gain >= FOLLOW_UP_SHARE * gain.max())
+        is_follow_up = is_left_by_edit & np.isin(rows.track_id, lasting)
         ranked = np.lexsort((-gain, ~is_follow_up))[: max(MOST_RANKED, 10 * most)]
         ranked = ranked[self._stand_for_neighbours(frames[ranked], decisions.centre_px[ranked])]
         self.count = len(ranked)
@@ -143,3 +144,8 @@ class ReviewQueue:
             all_rows.append(row)
             all_decisions.append(Decisions(kinds, loose_end_chance(kinds, row, diameter_px), row.centre_px[:, -2:]))
         return all_rows, all_decisions
+
+
+def _is_scrap(track: Track) -> bool:
+    """Whether a track is a few rows that were left over from the tracker's, and none that a person has added."""
+    return track.frame_count <= SCRAP_FRAMES and all(isinstance(part, Span) for part in track.parts)

@@ -21,6 +21,8 @@ EDGE_MARGIN = 1.0
 """How far outside a cell's ellipse a place still picks that cell, in squared Mahalanobis distance."""
 SAME_CELL_DIAMETERS = 1.0
 """A track that ends this near to where its cell is next pointed at has followed that cell until then."""
+LATE_FRAMES = 8
+"""If both daughters are pointed at in an outline that divides within so many frames, that is their division."""
 
 
 class Place(NamedTuple):
@@ -63,6 +65,8 @@ class Tracer:
         if len(places) not in (2, 3) or places[0].frame == places[1].frame:
             raise StreamtrackError("Point at a cell in one frame, and then at it or its two daughters in later frames.")
         earlier, *later = self._picks(places)
+        if len(later) == 1:
+            later = [self._from_its_start(later[0], earlier)]
         # A cut leaves the earlier part its id. So going back in time keeps the picks that are still to come valid.
         loose = [take_apart(draft, pick.track_id, pick.frame) for pick in reversed(later)]
         successors = [ends.later for ends in loose]
@@ -79,6 +83,8 @@ class Tracer:
     def _picks(self, places: Sequence[Place]) -> list[_Pick]:
         """The row at each place. A cell that has none is added, and an outline that is picked twice is split."""
         picks = [self._existing_row(place) for place in places]
+        if len(picks) == 3 and picks[1] and picks[1] == picks[2] and self._divides_soon(picks[1]):
+            picks[1:] = self._divided_earlier(picks[1])
         for index, place in enumerate(places):
             pick = picks[index]
             if pick is None:
@@ -94,7 +100,20 @@ class Tracer:
             picks[index] = _Pick(place.frame, self._draft.add(mark, track_id))
         return [pick for pick in picks if pick]
 
+    def _divides_soon(self, pick: _Pick) -> bool:
+        draft = self._draft
+        return len(draft.daughters(pick.track_id)) == 2 and draft.last(pick.track_id) < pick.frame + LATE_FRAMES
+
+    def _divided_earlier(self, pick: _Pick) -> list[_Pick]:
+        """The tracker saw the daughters in this outline only later. Share it out between them, and pick both."""
+        daughters = self._draft.daughters(pick.track_id)
+        for daughter in daughters:
+            self._draft.remove_parent(daughter)
+        newborns = self._reshaper.share_out(pick.track_id, pick.frame, daughters)
+        return [_Pick(self._draft.first(newborn), newborn) for newborn in newborns]
+
     def _existing_row(self, place: Place) -> _Pick | None:
+        """The row at a place, if there is one. A row that was only estimated now counts as seen."""
         self._draft.require_committed(place.frame)
         rows = self._position.rows(place.frame, place.frame + 1)
         row = row_at(rows, place.centre_px)
@@ -115,6 +134,15 @@ class Tracer:
         if len(place.centre_px) == self._position.metadata().ndim:
             return place.centre_px
         return np.append(depth_near(self._position, place.frame, place.centre_px), place.centre_px)
+
+    def _from_its_start(self, later: _Pick, earlier: _Pick) -> _Pick:
+        """The first row of the later pick's track, if that begins between the picks and beside the earlier one."""
+        draft = self._draft
+        first_frame = draft.first(later.track_id)
+        start_px = draft.centre_px(later.track_id, first_frame)
+        reach_px = SAME_CELL_DIAMETERS * self._position.scale_px(earlier.frame)
+        is_beside = math.dist(start_px, draft.centre_px(earlier.track_id, earlier.frame)) < reach_px
+        return later._replace(frame=first_frame) if first_frame > earlier.frame and is_beside else later
 
     def _end_before(self, earlier: _Pick, successors: list[int]) -> None:
         """Free the earlier cell's track of whatever followed it, but for rows that lead on to its successors."""
