@@ -1,5 +1,6 @@
 import io
 import itertools
+import logging
 import os
 import warnings
 from importlib.util import find_spec
@@ -30,6 +31,12 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="tests/stress at full length, for up to 20 minutes")
     parser.addoption("--seed", type=int, default=0, help="another number gives tests/stress other cells and moments")
+
+
+@pytest.fixture(autouse=True)
+def usual_log_level():
+    """pymmcore-plus sets the root logger to DEBUG, and pytest would then format every library's debug messages."""
+    logging.getLogger().setLevel(logging.WARNING)
 
 
 @pytest.fixture
