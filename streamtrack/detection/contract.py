@@ -49,8 +49,12 @@ class ModelCard(BaseModel):
     """Of the cells that it was trained for. It is assumed until a movie clearly shows otherwise."""
     light: Light = "fluorescence"
     min_score: float = Field(gt=0, lt=1)
+    suppression_distance: float = Field(default=0.65, gt=0, le=1)
+    """Of two peaks that lie within this Hellinger distance, only the better is a cell."""
     min_area_share: float = Field(default=0, ge=0, lt=1)
     """What has less than this share of the area of a frame's median cell is debris, or a sliver at the frame's edge."""
+    compares_objects: bool = False
+    """Whether an object that is far smaller or smoother than the clear cells of its frame has its score lowered."""
     multiple_px: int = Field(ge=STRIDE_PX, le=256)
     """The input's sides must be multiples of this."""
     context_px: int = Field(ge=0, le=512)

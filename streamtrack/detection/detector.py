@@ -8,6 +8,7 @@ import numpy as np
 
 from streamtrack.columns import Array, State
 from streamtrack.detection.boxes import BoxModel
+from streamtrack.detection.debris import compared_with_clear_cells, without_small_objects
 from streamtrack.detection.decode import Peaks, draw_masks, suppress
 from streamtrack.detection.engine import Engine
 from streamtrack.detection.examining import examine
@@ -29,7 +30,6 @@ MAX_SIDE_PX = 2**16 - 4
 """Likewise. OpenCV follows offsets only in maps of under 2¹⁵ points a side."""
 MOST_COLOURS = 4
 """An array of three axes whose last is no longer than this is a colour picture, and not a volume."""
-OWN_SUPPRESSION = 0.65
 PAPER_SUPPRESSION = 0.56
 """The paper's 0.5 between boxes, as a distance between the narrower Gaussians of their ellipses."""
 
@@ -151,7 +151,10 @@ class Detector:
         """The least score of a cell, and the least Hellinger distance between two."""
         settings = self._settings
         if isinstance(model, Model) and settings.method == "learned":
-            return settings.min_score or model.card.min_score, settings.suppression_distance or OWN_SUPPRESSION
+            return (
+                settings.min_score or model.card.min_score,
+                settings.suppression_distance or model.card.suppression_distance,
+            )
         return settings.min_score or PAPER_MIN_SCORE, settings.suppression_distance or PAPER_SUPPRESSION
 
     def _find_cells(self, model: Model, scale: float, image: Array, engine: Engine) -> Detections:
@@ -161,7 +164,9 @@ class Detector:
         if self._settings.masks == "model":
             masks, names = draw_masks(maps, peaks, image.shape)
             detections = _measure(masks, peaks[names.astype(int) - 1], image)
-            return _without_debris(detections, model.card.min_area_share)
+            if model.card.compares_objects:
+                detections = compared_with_clear_cells(detections, image, min_score)
+            return without_small_objects(detections, model.card.min_area_share)
         zoom = np.divide(image.shape, maps.shape)
         in_pixels = Peaks((peaks.centre + 0.5) * zoom - 0.5, peaks.covariance * np.outer(zoom, zoom), peaks.score)
         return self._outline(in_pixels, image)
@@ -176,13 +181,6 @@ class Detector:
         masks, names = Masks.encode(labels)
         peaks = peaks[names.astype(int) - 1]  # a peak that got no pixel is left out
         return replace(_measure(masks, peaks, image), centre_px=peaks.centre, covariance_px2=peaks.covariance)
-
-
-def _without_debris(detections: Detections, min_area_share: float) -> Detections:
-    if not len(detections) or not min_area_share:
-        return detections
-    is_cell = detections.area_px >= min_area_share * np.median(detections.area_px)
-    return detections if is_cell.all() else detections.subset(np.flatnonzero(is_cell))
 
 
 def _measure(masks: Masks, peaks: Peaks, image: Array) -> Detections:

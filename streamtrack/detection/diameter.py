@@ -57,7 +57,11 @@ def try_diameter(model: Model, pyramid: Pyramid, diameter_px: float) -> Trial | 
     rows, columns = np.clip(peaks.centre, 0, np.array(contrast.shape) - 1).astype(int).T
     signal = contrast[rows, columns] * widths**1.5
     evidence = ((peaks.score - CONFIDENT) * fit * signal).sum() / share * len(peaks) / (len(peaks) + 1)
-    return Trial(max(float(np.median(widths)), SMALLEST_PX), len(peaks), float(peaks.score.mean()), float(evidence))
+    if model.card.compares_objects:  # among such cells there is much debris, which is small and gets low scores
+        typical_px = np.quantile(widths, 0.5, weights=(peaks.score - CONFIDENT) ** 2, method="inverted_cdf")
+    else:
+        typical_px = np.median(widths)
+    return Trial(max(float(typical_px), SMALLEST_PX), len(peaks), float(peaks.score.mean()), float(evidence))
 
 
 def _is_noise(pixels: Array) -> bool:

@@ -30,11 +30,18 @@ class Design:
 
 
 DESIGNS = {
-    "nuclei": Design(open_data.nucleus_pictures, Recipe(min_area_share=0.13)),
+    "nuclei": Design(open_data.nucleus_pictures, Recipe(min_score=0.4, min_area_share=0.13)),
     "cells": Design(
         open_data.cell_pictures,
         Recipe(
-            "transmitted", diameter_px=24, size_spread=0.25, wrong_scale_share=0.02, min_score=0.4, min_area_share=0.05
+            "transmitted",
+            diameter_px=24,
+            size_spread=0.25,
+            wrong_scale_share=0.02,
+            min_score=0.5,
+            suppression_distance=0.55,
+            min_area_share=0.05,
+            compares_objects=True,
         ),
         widths=(16, 48, 80, 128),
     ),

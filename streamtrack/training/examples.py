@@ -41,8 +41,10 @@ class Recipe:
     wrong_scale_share: float = 0.04
     """Cells that are far too small or too large are taught as background, so that debris and colonies are ignored."""
     min_score: float = 0.3
+    suppression_distance: float = 0.65
     min_area_share: float = 0
-    """Both go into the model's card."""
+    compares_objects: bool = False
+    """These four go into the model's card."""
     faintest: float = 0.06
     """In fluorescence, the least contrast at which a cell is taught. The noise of the input is up to 0.12."""
 

@@ -182,7 +182,9 @@ def _recipe(material: _Material, is_fine_tuning: bool) -> Recipe:
         if is_fine_tuning
         else float(np.clip(material.diameter_px, DIAMETER_PX, WIDEST_PX)),
         min_score=card.min_score,
+        suppression_distance=card.suppression_distance,
         min_area_share=min(card.min_area_share, user_images.smallest_area_share(material.learned_from) / 2),
+        compares_objects=card.compares_objects,
         faintest=0.01,
     )
 
