@@ -72,10 +72,10 @@ def score(model: Model, pictures: Sequence[Annotated], images: Sequence[Training
         if image.trust is not None:
             is_false &= _values_at(image.trust, detections.centre_px) != UNSEEN
         merged = int(np.maximum(cells_covered - 1, 0).sum())
-        hits += np.count_nonzero(cells_covered == 1)
+        hits += int(np.count_nonzero(cells_covered == 1))
         cells += len(centres)
-        reported += np.count_nonzero(is_false | (cells_covered > 0))
-        cost += MISSED_COST * missed + MERGED_COST * merged + np.count_nonzero(is_false)
+        reported += int(np.count_nonzero(is_false | (cells_covered > 0)))
+        cost += MISSED_COST * missed + MERGED_COST * merged + int(np.count_nonzero(is_false))
     assert example is not None
     f1 = 2 * hits / (cells + reported) if cells + reported else 1.0
     return Score(f1, cost, float(np.mean(overlaps)) if overlaps else None, example)
