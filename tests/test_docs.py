@@ -151,6 +151,7 @@ def test_snippets(text, here, movie, shots):
     names |= {"np": np, "camera": movie, "image": movie[0], "labels": shots[0].labels, "revisit": print}
     names |= {"my_camera": lambda: ((t, "A1", image) for t, image in enumerate(movie))}
     names |= dict.fromkeys(("cellpose_model", "stardist_model"), Segmenter())
+    movie.astype(np.uint16).tofile("movie.raw")
     if "viewer" in text:
         names["viewer"] = pytest.importorskip("napari.components").ViewerModel()
     if channel := re.search(r'attach\(.*channel="(\w+)"', text):

@@ -17,8 +17,9 @@ from streamtrack.pipeline.stored_run import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.locations import Place, is_zarr_store, locate
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.given import Given, GivenArray, GivenTable, as_detections, as_images
+from streamtrack.sources.locations import Place, is_zarr_store
+from streamtrack.sources.opening import open_images
 from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import Acquisition
 from streamtrack.sources.user_detections import Paired
@@ -31,10 +32,10 @@ LEFT_BEHIND = Path("<in the memory of the session>")
 class Job:
     """The arguments of `track`, checked. Its docstring describes them."""
 
-    source: Place | Acquisition | None
+    source: Place | GivenArray | Acquisition | None
     run: Path
-    labels: Place | None = None
-    detections: Path | None = None
+    labels: Place | GivenArray | None = None
+    detections: Path | GivenTable | None = None
     settings: Settings = field(default_factory=Settings)
     model: Path | None = None
     detector: CellDetector | None = None
@@ -58,8 +59,8 @@ class Job:
         if unknown := options.keys() - known:
             raise StreamtrackError(f"There is no option {min(unknown)!r}. Choose from: {', '.join(known)}.")
         converters: dict[str, Callable[[Any], Any]] = {
-            "labels": locate,
-            "detections": Path,
+            "labels": lambda labels: as_images(labels, "labels"),
+            "detections": as_detections,
             "model": Path,
             "z": lambda z: str(z).lower(),
             "positions": _names,
@@ -69,7 +70,7 @@ class Job:
         given = {name: value for name, value in options.items() if value is not None}
         given |= {name: convert(given[name]) for name, convert in converters.items() if name in given}
         if source is not None and not _is_acquisition(source):
-            source = locate(source)
+            source = as_images(source, "source")
         job = cls(source, Path(run), is_pushed=is_pushed, **given)
         if job.detector is None:
             return job
@@ -171,12 +172,12 @@ class Job:
             images = self.source
         elif self.source is not None:
             choice = replace(self.choice, kind="images for labels") if self.cells_from else self.choice
-            images = Stored(cast(Place, self.source), choice, following)
+            images = open_images(cast("Place | GivenArray", self.source), choice, following)
         if self.labels is not None:
             choice = replace(self.choice, kind="labels")
             if images:
                 choice = Choice(self.axes, None, self.z, "labels", borrowed=True)
-            return Paired(Stored(self.labels, choice, following), images, following is None)
+            return Paired(open_images(self.labels, choice, following), images, following is None)
         if self.detections is not None:
             return Paired(self._open_detections(self.detections), images, True)
         if images is None:
@@ -185,10 +186,12 @@ class Job:
             )
         return images
 
-    def _describe_input(self, place: Any) -> dict[str, Any] | None:
-        """An acquisition of the user's own is known by its class, and then by the checksums of its frames."""
+    def _describe_input(self, place: Any) -> dict[str, str] | str | None:
+        """An input that has no path is known by its kind, and then by the checksums of its frames."""
+        if isinstance(place, Given):
+            return place.summary
         if _is_acquisition(place):
-            return {"class": type(place).__qualname__}
+            return f"an object of the class {type(place).__qualname__}"
         return describe_path(place, self.run)
 
     def _must_stay_outside(self, path: Path) -> bool:
@@ -196,10 +199,12 @@ class Job:
         is_guarded = self.follow or is_zarr_store(path) or path == self.detections
         return is_guarded and self.run.resolve().is_relative_to(path.resolve())
 
-    def _open_detections(self, path: Path) -> Acquisition:
+    def _open_detections(self, path: Path | GivenTable) -> Acquisition:
         from streamtrack.sources.tables.source import DetectionTable, TrackMateSpots  # pandas is slow to import
         from streamtrack.sources.tables.trackmate import is_trackmate
 
+        if isinstance(path, GivenTable):
+            return DetectionTable(path, self.settings)
         if path.is_dir():
             return StoredRun(path)
         if not path.is_file():
@@ -215,7 +220,7 @@ def _is_acquisition(source: object) -> TypeGuard[Acquisition]:
 
 
 def _is_in_memory(place: object) -> bool:
-    return _is_acquisition(place)
+    return isinstance(place, Given) or _is_acquisition(place)
 
 
 def _names(names: Any) -> tuple[str, ...]:

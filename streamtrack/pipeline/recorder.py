@@ -1,7 +1,7 @@
 """The storing stage: writes results to the run, and only then shows them and tells the handlers."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from streamtrack.pipeline.health import Pace
@@ -10,15 +10,52 @@ from streamtrack.pipeline.results import (
     DetectorFailed,
     FrameTracked,
     PositionEnded,
+    PositionFailed,
     Result,
     SourceWarning,
     StartOver,
     Step,
+    with_last_checkpoint_only,
 )
 from streamtrack.runs.log import ACQUISITION, DETECTOR, STRAY_START, Fault, RunWarning
 from streamtrack.runs.metadata import Software
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.protocol import RECORDED
+
+GATHER_S = 0.25
+"""A checkpoint is several times as large as a frame's rows. So the frames of so long may share one."""
+
+
+class ResultBuffer:
+    """Groups each position's results into transactions."""
+
+    def __init__(self, gather_s: float, keeps_every_step: bool) -> None:
+        """Results wait for up to `gather_s`. With `keeps_every_step`, each has a transaction of its own."""
+        self._gather_s = gather_s
+        self._keeps_every_step = keeps_every_step
+        self._results: dict[str, list[Result]] = {}
+        self._due_s: dict[str, float] = {}
+
+    def add(self, name: str, results: list[Result]) -> None:
+        """Take in a position's next results."""
+        if not results:
+            return
+        gathered = self._results.get(name, []) + results
+        self._results[name] = gathered if self._keeps_every_step else with_last_checkpoint_only(gathered)
+        self._due_s.setdefault(name, time.monotonic() + self._gather_s)
+        if self._keeps_every_step or isinstance(results[-1], PositionEnded | PositionFailed):
+            self._due_s[name] = 0
+
+    def take_due(self, is_last_chance: bool = False) -> Iterator[tuple[str, list[Result]]]:
+        """Yield the results of each transaction that is due, with their position."""
+        now_s = time.monotonic()
+        for name in [name for name, due_s in self._due_s.items() if is_last_chance or due_s <= now_s]:
+            del self._due_s[name]
+            results = self._results.pop(name)
+            if self._keeps_every_step:
+                yield from ((name, [result]) for result in results)
+            else:
+                yield name, results
 
 
 @dataclass

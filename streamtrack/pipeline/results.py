@@ -1,6 +1,7 @@
 """What a task gives back. These are plain values, since they may come from another process."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.upgrade import Upgrade
@@ -122,3 +123,12 @@ Result = FrameTracked | DetectorFailed | FrameUnchanged | SourceWarning | StartO
 def step_of(result: Result) -> Step | None:
     """The tracker's step in a result, if it has one."""
     return result.step if isinstance(result, FrameTracked | PositionEnded) else None
+
+
+def with_last_checkpoint_only(results: list[Result]) -> list[Result]:
+    """Leave out each checkpoint and update that the next result replaces. They are most of a result's size."""
+    slim = list(results)
+    for number, (result, following) in enumerate(itertools.pairwise(results)):
+        if isinstance(result, FrameTracked) and result.step.checkpoint and step_of(following):
+            slim[number] = replace(result, step=replace(result.step, checkpoint=None, update=None))
+    return slim

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.position_state import PositionState
 from streamtrack.pipeline.prefetch import LONGEST_PAUSE_S, Prefetcher
 from streamtrack.pipeline.progress import PositionProgress, Progress, ProgressBoard
-from streamtrack.pipeline.recorder import Recorder
+from streamtrack.pipeline.recorder import GATHER_S, Recorder, ResultBuffer
 from streamtrack.pipeline.results import PositionFailed, Result, step_of
 from streamtrack.pipeline.scheduler import PositionNews, Scheduler
 from streamtrack.pipeline.search import PositionSearch
@@ -118,20 +118,26 @@ class Session:
         self._is_source_unchanged = is_source_unchanged(job)
         # Code of the user's that runs beside the tracker keeps as many threads as are allowed.
         library_threads = self.threads if job.is_pushed or job.detector else 1
+        # `on_update` is promised each frame as the newest in the run, and a live run stores each at once.
+        keeps_every_step = on_update is not None
+        buffer = ResultBuffer(0 if job.is_live else GATHER_S, keeps_every_step)
         with (
             libraries_limited(library_threads),
             beating(lambda: self.progress, job.run),
             self._dispatching(),
-            self._scheduling(feed, keeps_every_step=on_update is not None),
+            self._scheduling(feed, keeps_every_step),
         ):
             while self._goes_on():
                 news = self._scheduler.collect(WAKE_S)
                 self._take_found_positions()
                 self._scheduler.submit_tasks()
                 for position in news:
-                    self._store(position, on_update)
+                    self._show_source(position)
+                    buffer.add(position.name, position.results)
+                self._store(buffer.take_due(), on_update)
                 self._log_warnings()
                 self._show_status()
+            self._store(buffer.take_due(is_last_chance=True), on_update)
             self._log_warnings(is_last_chance=True)
             self._writer.require_in_place()
         self._raise_errors()
@@ -246,19 +252,18 @@ class Session:
             self._recorders[name].expect_upgrade(self._setup.software, state.checkpoint.upgrade.message)
         return state
 
-    def _store(self, news: PositionNews, on_update: OnUpdate) -> None:
-        """Store a position's results together. But `on_update` is promised each frame as the newest in the run."""
-        name = news.name
+    def _show_source(self, news: PositionNews) -> None:
         self._board.change_position(
-            name,
+            news.name,
             frames_available=news.frames_available,
             frames_planned=news.frames_planned,
             waiting_for=news.waiting_for,
         )
-        transactions: list[list[Result]] = [[result] for result in news.results] if on_update else [news.results]
-        for results in filter(None, transactions):
-            if self._is_stopped and not self._job.is_pushed:
-                return
+
+    def _store(self, transactions: Iterable[tuple[str, list[Result]]], on_update: OnUpdate) -> None:
+        for name, results in transactions:
+            if on_update and self._is_stopped and not self._job.is_pushed:
+                return  # a stop from `on_update` holds at that very frame
             self._recorders[name].store(results)
             if self.on_stored:
                 self.on_stored(name, self._board.position(name).frames_done)

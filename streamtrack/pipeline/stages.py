@@ -29,7 +29,6 @@ from streamtrack.pipeline.results import (
     Result,
     Step,
 )
-from streamtrack.pipeline.timeline import Timeline, retimed
 from streamtrack.pipeline.upgrade import resumed_settings, upgraded_state
 from streamtrack.runs.format import unpack
 from streamtrack.runs.grading.grader import Grader
@@ -38,6 +37,7 @@ from streamtrack.runs.metadata import PositionDescription, Software, SourceLayou
 from streamtrack.runs.packing import FrameNote, pack_frame, pack_state, pack_update
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
+from streamtrack.sources.timeline import Timeline, retimed
 from streamtrack.tracker import DetectedFrame, Tracker
 from streamtrack.units import Calibration
 from streamtrack.updates import Update

@@ -4,13 +4,12 @@ A task brings all that it needs and writes nothing. So it can run in any thread 
 """
 
 import contextlib
-import itertools
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.reading import Bookmark, SourceEnd, TaskInput
-from streamtrack.pipeline.results import Checkpoint, FrameTracked, PositionFailed, Result, step_of
+from streamtrack.pipeline.results import Checkpoint, PositionFailed, Result, with_last_checkpoint_only
 from streamtrack.pipeline.stages import FrameInWork
 from streamtrack.pipeline.worker import Worker
 
@@ -61,8 +60,4 @@ def advance(task: Task, worker: Worker) -> Generator[Result, None, None]:
 def advance_elsewhere(task: Task, worker: Worker) -> list[Result]:
     """Run a task for another process, which stores the results together and so needs only the last checkpoint."""
     results = list(advance(task, worker))
-    if not task.keeps_every_step:
-        for number, (result, following) in enumerate(itertools.pairwise(results)):
-            if isinstance(result, FrameTracked) and step_of(following):
-                results[number] = replace(result, step=replace(result.step, checkpoint=None, update=None))
-    return results
+    return results if task.keeps_every_step else with_last_checkpoint_only(results)

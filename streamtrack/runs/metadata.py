@@ -261,7 +261,7 @@ class RunMetadata:
 
     def _path(self, name: str) -> StoredPath | None:
         stored = self.origin.get(name)
-        if not stored or "path" not in stored:
+        if not isinstance(stored, Mapping) or "path" not in stored:
             return None
         return StoredPath(stored["path"], stored.get("from_run"))
 

@@ -130,7 +130,7 @@ def test_a_failure_of_the_tracker_reaches_only_whoever_waits(tmp_path, caplog):
     live = Live(tmp_path / "run")
     for _ in range(3):
         live.push(np.ones((4, 32, 32)))
-    with pytest.raises(StreamtrackError, match="--axes"):
+    with pytest.raises(StreamtrackError, match="axes="):
         live.close()
     assert "Tracking has stopped" in caplog.text
 

@@ -123,7 +123,7 @@ def test_an_unreadable_frame_is_named_and_recorded_as_missing_and_the_run_goes_o
 
 def test_a_failed_first_try_does_not_spoil_the_folder(movie, tmp_path):
     store = save_zarr(tmp_path / "two.zarr", np.stack([movie[:3]] * 2, axis=1))
-    with pytest.raises(StreamtrackError, match="--axes"):
+    with pytest.raises(StreamtrackError, match="axes="):
         track(store, tmp_path / "run")
     assert len(track(store, tmp_path / "run", axes="tcyx", channel=1).table())
 

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamtrack.cli.phrases import count, describe_quality, duration
@@ -106,7 +107,7 @@ def _print_grades(progress: Progress, qualities: dict[str, Quality]) -> None:
 
 def _print_corrections_left_behind(job: "Job") -> None:
     """If the detections of a corrected run were linked again, say that the new run lacks the corrections."""
-    if not (job.detections and job.detections.is_dir()):
+    if not (isinstance(job.detections, Path) and job.detections.is_dir()):
         return
     earlier_positions = open_run(job.detections).positions().values()
     if corrections := sum(position.correction_count() for position in earlier_positions):
