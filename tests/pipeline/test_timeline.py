@@ -27,3 +27,11 @@ def test_timestamps_that_agree_with_the_interval_keep_their_jitter_and_pauses(tm
         for image, stamp in zip(MOVIE, stamps, strict=True):
             live.push(image, time_s=stamp)
     assert live.wait().frames().time_s.tolist() == stamps
+
+
+def test_a_pause_among_wrong_timestamps_counts_and_the_frames_after_it_keep_the_interval(tmp_path):
+    stamps = [0, 15, 30, 45, 945, 960]
+    planes = {"DeltaT": stamps, "DeltaTUnit": ["s"] * 6}
+    tifffile.imwrite(tmp_path / "m.ome.tif", np.array(MOVIE), metadata={"axes": "TYX", "Plane": planes})
+    run = track(None, tmp_path / "run", labels=tmp_path / "m.ome.tif", settings=Settings(interval_min=15))
+    assert (run.frames().time_s / 60).tolist() == stamps

@@ -8,11 +8,14 @@ import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import xarray
 import zarr
 
 from streamtrack import StreamtrackError, open_run, track
-from streamtrack.footage import PREVIEW, Recall
+from streamtrack.analysis.export import export
+from streamtrack.footage import PREVIEW
+from streamtrack.review.run_backend import RunBackend
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.finding import PositionCache, all_positions
 from streamtrack.sources.given import as_images
@@ -104,9 +107,18 @@ def test_arrays_resume_by_their_checksums_and_give_the_run_of_the_stores(from_st
     assert len(track(dask.array.from_array(IMAGES), run, labels=list(LABELS)).frames()) == 6
     assert_same_runs(track(IMAGES, tmp_path / "whole", labels=LABELS, axes="tyx"), from_stores)
 
-    recall = Recall(open_run(run), "0")
-    assert recall.channels() == [PREVIEW]
-    assert recall.image(PREVIEW, 5).any()
+
+def test_a_run_from_arrays_is_reviewed_and_exported_with_its_previews(tmp_path):
+    track(IMAGES, tmp_path / "run", labels=LABELS)
+    run = open_run(tmp_path / "run")
+    page = RunBackend(run, "0")
+    assert page.state()["channels"] == [PREVIEW]
+    assert page.image(PREVIEW, 5).any()
+    export(run, "labels", tmp_path / "labels.tif")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "labels.tif") > 0, LABELS > 0)
+    export(run, "imagej", tmp_path / "images.tif")
+    with tifffile.TiffFile(tmp_path / "images.tif") as tiff:
+        assert "previews" in tiff.imagej_metadata["Info"]
 
 
 def test_a_detector_that_works_in_place_leaves_the_array_alone(tmp_path):
