@@ -6,7 +6,7 @@ a²/5 in 3D. Determinants are written out because LAPACK's cost per tiny matrix 
 
 import numpy as np
 
-from streamtrack.columns import Floats, Ints
+from streamtrack.columns import Floats
 
 BOX_SPREAD = 16 / 12
 """Kirsten and Jung give a box of width W the variance W²/12, where its inscribed ellipse has W²/16."""
@@ -108,15 +108,3 @@ def axes_from_covariance(covariance: Floats) -> tuple[Floats, Floats, Floats]:
 def half_extents(covariance: Floats) -> Floats:
     """How far an ellipse, or each of a stack, reaches from its centre along every axis."""
     return np.asarray(np.sqrt((covariance.shape[-1] + 2) * covariance.diagonal(axis1=-2, axis2=-1)))
-
-
-def pixels_inside(centre: Floats, covariance: Floats, shape: tuple[int, ...]) -> Ints:
-    """Flat indices of one ellipse's pixels in an image of this shape, innermost first; never none."""
-    ndim = len(shape)
-    last = np.array(shape) - 1
-    reach = half_extents(covariance)
-    low, high = (np.clip(np.rint(centre + side * reach).astype(int), 0, last) for side in (-1, 1))
-    grid = np.indices(high - low + 1).reshape(ndim, -1).T + low
-    depth = mahalanobis_squared(grid - centre, covariance[None])
-    inside = np.argsort(depth, kind="stable")[: max(1, int((depth <= ndim + 2).sum()))]
-    return np.asarray(np.ravel_multi_index(tuple(grid[inside].T), shape))

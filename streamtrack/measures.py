@@ -17,7 +17,7 @@ SPIRAL = SPIRAL_RADII * [np.zeros(48), np.sin(SPIRAL_ANGLES), np.cos(SPIRAL_ANGL
 """Where the background is sampled: z, y and x from a cell's centre, in diameters."""
 SPIRALS = 512
 """So many are sampled at once, which fits in a processor's cache."""
-BAND_PIXELS = 2**16
+BAND_PIXELS = 2**18
 """About so many are summed at once, which fits in a processor's cache too."""
 
 
@@ -113,7 +113,9 @@ def _touch_border(masks: Masks, shape: tuple[int, ...]) -> Bools:
     row = masks.start // width
     y = row - row // height * height
     x = masks.start - row * width
-    return np.asarray((y == 0) | (y == height - 1) | (x == 0) | (x + masks.length == width))
+    at_top_or_bottom = (y == 0) | (y == height - 1)
+    at_a_side = (x == 0) | (x + masks.length == width)
+    return np.asarray(at_top_or_bottom | at_a_side)
 
 
 def _sums(regions: Sequence[Masks], image: Array, count: int) -> list[Floats]:

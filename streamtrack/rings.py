@@ -60,7 +60,9 @@ class _RowSpans:
         right = left + runs.length
         y = row - row // height * height
         begins_piece = run_starts(runs.owner) | (y == 0)
-        begins_piece[1:] |= (row[1:] != row[:-1] + 1) | (left[1:] > right[:-1]) | (right[1:] < left[:-1])
+        is_in_next_row = row[1:] == row[:-1] + 1
+        touches_previous = (left[1:] <= right[:-1]) & (right[1:] >= left[:-1])
+        begins_piece[1:] |= ~(is_in_next_row & touches_previous)
 
         first_run = where(begins_piece)
         row_count = np.diff(first_run, append=len(runs)) + 2 * spare_rows

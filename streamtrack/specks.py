@@ -49,7 +49,8 @@ def _in_object_with_gap(runs: Masks, width: int) -> Bools:
     gap_across = np.maximum(left[1:] - right[:-1], left[:-1] - right[1:])
     area = runs.total(runs.length)
     owner = runs.owner[1:]
-    is_gap = (row[1:] - row[:-1] > 1) | (gap_across > WIDE_GAP * np.sqrt(area)[owner])
+    skips_a_row = np.diff(row) > 1
+    is_gap = skips_a_row | (gap_across > WIDE_GAP * np.sqrt(area)[owner])
     has_gap = np.zeros(len(area), bool)
     has_gap[owner[is_gap & (owner == runs.owner[:-1])]] = True
     return has_gap[runs.owner]

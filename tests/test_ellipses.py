@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamtrack.ellipses import axes_from_covariance, covariance_from_axes, hellinger, pixels_inside
+from streamtrack.ellipses import axes_from_covariance, covariance_from_axes, hellinger
+from streamtrack.painting import ellipse_runs
 
 
 def test_hellinger_of_hand_worked_cases():
@@ -28,5 +29,5 @@ def test_axes_survive_covariance_and_pixels():
     axes = np.array([[60.0], [24.0], [0.5]])
     covariance = covariance_from_axes(*axes)
     np.testing.assert_allclose(axes_from_covariance(covariance), axes)
-    pixels = np.unravel_index(pixels_inside(np.array([40.0, 50.0]), covariance[0], (90, 120)), (90, 120))
+    pixels = np.unravel_index(ellipse_runs(np.array([[40.0, 50.0]]), covariance, (90, 120)).pixels(), (90, 120))
     np.testing.assert_allclose(np.cov(pixels), covariance[0], rtol=0.03)

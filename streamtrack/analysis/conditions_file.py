@@ -106,7 +106,8 @@ def _read_grids(sheet: Sheet) -> list[Entry]:
     wells: dict[str, dict[str, str]] = {}
     for line, cells in enumerate(lines):
         label = next((cell for cell in cells[: corner + 1] if cell), "")
-        is_title = not any(cells[corner + 1 :]) and line + 1 < len(lines) and _is_grid_header(lines[line + 1])
+        is_above_a_grid = line + 1 < len(lines) and _is_grid_header(lines[line + 1])
+        is_title = is_above_a_grid and not any(cells[corner + 1 :])
         if label.upper() in ROWS:
             for number, value in zip(header[corner + 1 :], cells[corner + 1 :], strict=True):
                 if not (number and value):

@@ -33,7 +33,8 @@ def paths_of(rows: pd.DataFrame, places: Floats) -> pd.DataFrame:
     # A step across a gap has no direction that could be compared with the next.
     has_direction = is_within_track & (np.diff(rows["frame"].to_numpy()) == 1) & (lengths > 0)
     turns = np.flatnonzero(has_direction[:-1] & has_direction[1:])
-    cosines = (steps[turns] * steps[turns + 1]).sum(axis=1) / (lengths[turns] * lengths[turns + 1])
+    dot_products = (steps[turns] * steps[turns + 1]).sum(axis=1)
+    cosines = dot_products / (lengths[turns] * lengths[turns + 1])
     columns = {
         "path": path,
         "displacement": displacement,

@@ -145,7 +145,8 @@ class _JoinedFrames:
             return np.zeros(len(self.rows), bool)
         reach = half_extents(self.rows.covariance_px2)[:, -2:]
         centre = self.rows.centre_px[:, -2:]
-        by_ellipse = ((centre - reach < 0) | (centre + reach > np.array(shape[-2:]) - 1)).any(axis=1)
+        last_pixel = np.array(shape[-2:]) - 1
+        by_ellipse = ((centre - reach < 0) | (centre + reach > last_pixel)).any(axis=1)
         unknown = -1
         borders = [
             np.full(len(detections), unknown) if detections.measures is None else detections.measures.border

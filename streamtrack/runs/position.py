@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,18 +25,6 @@ if TYPE_CHECKING:
 
 ALL_FRAMES = range(2**31)
 GUESSED_DIAMETER_PX = 20
-NO_FACTS: dict[str, Any] = {
-    "position": "",
-    "shape": None,
-    "ndim": 2,
-    "layout": {},
-    "channels": [],
-    "tracked": 0,
-    "highest_id": 0,
-    "newest": -1,
-    "frontier": -1,
-    "finished": False,
-}
 
 
 class _RestatedTimes(Calibration):
@@ -66,15 +54,8 @@ class Position:
 
     def metadata(self) -> PositionMetadata:
         """What it was tracked from and with, and how far tracking has come."""
-        return PositionMetadata.from_stored(self.facts())
-
-    def facts(self) -> dict[str, Any]:
-        """The metadata as it is stored."""
-        return NO_FACTS | {name: json.loads(text) for name, text in self._database.query("SELECT * FROM facts")}
-
-    def of_points(self) -> bool:
-        """Whether its cells came as bare centres."""
-        return self.metadata().layout.bare_points
+        rows = self._database.query("SELECT name, json FROM facts")
+        return PositionMetadata.from_stored({name: json.loads(text) for name, text in rows})
 
     def calibration(self) -> Calibration:
         """The pixel size and the interval: as they were given on opening, and else as they were stored."""

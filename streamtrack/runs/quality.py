@@ -12,15 +12,11 @@ def quality_of(position: Position) -> Quality:
 
     Version 0.2.0 and earlier stored none, so their runs are graded now, without their pictures.
     """
-    if stored := stored_quality(position):
-        return stored
+    metadata = position.metadata()
+    if metadata.quality:
+        return metadata.quality
     grader = regraded(position)
-    return grader.judge() if grader.is_ready() or position.metadata().finished else TOO_FEW_FRAMES
-
-
-def stored_quality(position: Position) -> Quality | None:
-    """The grade as of the position's newest frame, if it has been given one."""
-    return position.metadata().quality
+    return grader.judge() if grader.is_ready() or metadata.finished else TOO_FEW_FRAMES
 
 
 def regraded(position: Position) -> Grader:

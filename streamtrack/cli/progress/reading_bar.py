@@ -19,7 +19,7 @@ def reading_bar(run: Run, title: str, shows_share: bool = True) -> Iterator[None
     """
     console = Console(stderr=True)
     positions = run.positions().values()
-    total_frames = sum(position.facts()["newest"] + 1 for position in positions) if shows_share else None
+    total_frames = sum(position.metadata().frame_count for position in positions) if shows_share else None
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(printable(title), total=total_frames)
