@@ -93,10 +93,10 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
     sample = np.sort(pixels[:: max(1, pixels.size // 100_000)], axis=None)
     low = float(sample[len(sample) // 1000])
     high = float(sample[-1 - len(sample) // 1000])
-    above_black = (
-        np.maximum(pixels, np.uint16(low)) - np.uint16(low) if is_plain_counts else np.clip(pixels, low, high) - low
-    )
-    return cv2.convertScaleAbs(above_black, alpha=255 / (high - low) if high > low else 0)
+    gain = 255 / (high - low) if high > low else 0
+    if is_plain_counts:
+        return cv2.addWeighted(pixels, gain, pixels, 0, -low * gain, dtype=cv2.CV_8U)  # scales and clips in one pass
+    return cv2.convertScaleAbs(np.clip(pixels, low, high) - low, alpha=gain)
 
 
 def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], shrinks: tuple[bool, ...]) -> Plane:

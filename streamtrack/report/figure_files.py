@@ -44,6 +44,8 @@ def _svg(figure: Figure) -> bytes:
         layout = figure.get_layout_engine()
         if layout:
             layout.execute(figure)
+            if any(axes.axison and axes.get_aspect() != "auto" for axes in figure.axes):
+                layout.execute(figure)  # panels of a fixed shape take two rounds to settle
             figure.set_layout_engine(None)
         figure.savefig(content, format="svg", dpi=RASTER_DPI, metadata={"Date": None})
     return content.getvalue()

@@ -76,10 +76,11 @@ def _mean_words(row: dict[Any, Any] | None, measure: Measure, well_count: int) -
     lines = [shown(row["mean"])]
     if pd.notna(row["ci_low"]):
         lines[0] += f" ± {shown(row['mean'] - row['ci_low'])}"
-    if pd.notna(row["p_value"]):
-        p_value = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.2g}"
+    if pd.notna(row["difference"]):
         sign = "+" if row["difference"] > 0 else ""
-        lines.append(f"{sign}{shown(row['difference'])}, {p_value}")
+        lines.append(sign + shown(row["difference"]))
+    if pd.notna(row["p_value"]):
+        lines[-1] += ", p < 0.001" if row["p_value"] < 0.001 else f", p = {row['p_value']:.2g}"
     if row["wells"] < well_count:
         lines.append(f"from {row['wells']} of {well_count} wells")
     return lines

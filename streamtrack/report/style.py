@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
 
 WIDTH_IN = 10.0
+PADDING_IN = 0.08
+"""Beside each panel's labels. A viewer's font may be wider than the one that the figure was laid out with."""
 NO_FRAMES = "No frame is committed yet."
 NO_TRACKS = "There is no committed track."
 
@@ -25,7 +28,7 @@ def new_figure(
     height_in: float, rows: int = 1, columns: int = 1, width_in: float = WIDTH_IN, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a grid of panels, which come row by row."""
-    figure = Figure(figsize=(width_in, height_in), layout="constrained", dpi=110)
+    figure = Figure(figsize=(width_in, height_in), layout=ConstrainedLayoutEngine(w_pad=PADDING_IN), dpi=110)
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

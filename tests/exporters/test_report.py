@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from streamtrack import Analysis, StreamtrackError, open_run, plots, track
+from streamtrack.report.headlines import condition_rows
 from streamtrack.report.page import _shown_in_detail, write_report
 from tests.scenes import discs, division_at, save_zarr, streamtrack
 
@@ -89,6 +90,8 @@ def test_scales_reach_zero_and_a_legend_names_only_what_is_drawn(tmp_path):
     assert plots.plate_map(analysis).axes[3].collections[0].get_clim() == pytest.approx((0, 2.1))
     assert plots.conditions(analysis).axes[3].get_xlim()[0] <= 0
     assert [text.get_text() for text in plots.msd(analysis).legends[0].get_texts()] == ["a", "b"]
+    compared = Analysis(run, pd.DataFrame({"well": ["A1", "B1"], "drug": ["a", "b"]}), control="a")
+    assert condition_rows(compared)[1]["values"]["speed (px/frame)"] == ["2.10", "+0.10"]
 
 
 def test_the_positions_in_detail_are_of_different_conditions(tmp_path):
