@@ -96,7 +96,7 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
     gain = 255 / (high - low) if high > low else 0
     if is_plain_counts:
         return cv2.addWeighted(pixels, gain, pixels, 0, -low * gain, dtype=cv2.CV_8U)  # scales and clips in one pass
-    return cv2.convertScaleAbs(np.clip(pixels, low, high) - low, alpha=gain)
+    return np.asarray(cv2.convertScaleAbs(np.clip(pixels, low, high) - low, alpha=gain))
 
 
 def _resized(ops: Planes, image: Plane, blank: Plane, sizes: tuple[Size, ...], shrinks: tuple[bool, ...]) -> Plane:
