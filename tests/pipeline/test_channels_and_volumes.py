@@ -39,8 +39,8 @@ def test_two_channels_show_every_nucleus_and_are_measured_apart(tmp_path):
     file = save(tmp_path / "m.ome.tif", fucci(), "TCYX", Channel={"Name": ["red", "green"]})
     run = track(file, tmp_path / "run", channel=["red", 1], measure="red")
     assert_every_nucleus_is_followed(run)
-    assert run.position().facts()["channels"] == ["red", "green"]
-    assert run.position().facts()["layout"]["picked"] == "channel 0 (red) merged with channel 1 (green)"
+    assert run.position().metadata().channels == ("red", "green")
+    assert run.position().metadata().layout.description == "channel 0 (red) merged with channel 1 (green)"
     with pytest.raises(StreamtrackError, match="merged channels was"):
         track(file, tmp_path / "run", channel="red", measure="red")
     for channels, words in ((["red", "0"], "twice"), (["red", "blue"], "no channel 'blue'")):
