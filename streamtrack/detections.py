@@ -35,25 +35,32 @@ def require_linkable(count: int, where: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """Gaussians with scores, one array entry each. Coordinates are (y, x) or (z, y, x).
+    """The objects that were found in one frame, each as an ellipse with a score.
 
+    Make them with `from_labels`, `from_points` or `from_ellipses`. Coordinates are (y, x) or (z, y, x).
     Measurements are sums, so those of two detections add up. NaN means not measured.
     """
 
     centre_px: Floats
+    """(N, D): the centre of each object."""
     covariance_px2: Floats
+    """(N, D, D): the covariance of each object's pixels, which gives its ellipse."""
     score: Floats
+    """How sure the detector is of each object, from 0 to 1."""
     area_px: Floats
+    """The number of each object's pixels, or voxels."""
     intensity_sum: Floats
-    """Of the raw pixels."""
+    """The sum of each object's raw pixels."""
     background_sum: Floats
     """What the same pixels would sum to without the cell."""
     label: Ints
     """The object's value in the label image that it came from, else 0."""
     shape: tuple[int, ...] | None = None
-    """Of the frame. Without it the linker cannot tell where cells may enter and leave."""
+    """The shape of the frame. Without it the linker cannot tell where cells may enter and leave."""
     masks: Masks | None = None
+    """The objects' pixels, if they are known."""
     measures: Measures | None = None
+    """The objects' intensities in every channel, if they were measured."""
     carried: "pa.Table | None" = None
     """The further columns of the table that they came from, with a row for each."""
 
@@ -89,7 +96,7 @@ class Detections:
         score: ArrayLike = UNSCORED,
         shape: tuple[int, ...] | None = None,
     ) -> Self:
-        """From centres (N, D) and the covariances of the filled shapes: (N, D, D), or one for all."""
+        """Make detections from centres (N, D) and the covariances of the filled shapes: (N, D, D), or one for all."""
         centre = np.array(centre_px, float)
         covariance = np.array(covariance_px2, float)
         if centre.shape == (0,):
@@ -121,7 +128,7 @@ class Detections:
 
     @classmethod
     def from_points(cls, centre_px: ArrayLike, diameter_px: float, shape: tuple[int, ...] | None = None) -> Self:
-        """From centres (N, D) of round cells that all have this diameter."""
+        """Make detections from the centres (N, D) of round cells that all have this diameter."""
         if np.ndim(diameter_px) or not diameter_px > 0:
             raise StreamtrackError(f"The diameter must be one number above 0; got {diameter_px!r}.")
         ndim = np.shape(centre_px)[-1] or len(shape or "yx")
@@ -129,7 +136,7 @@ class Detections:
 
     @classmethod
     def from_labels(cls, labels: ArrayLike, image: ArrayLike | None = None) -> Self:
-        """From a 2D or 3D image in which 0 is background and each cell has its own whole number.
+        """Make detections from a 2D or 3D image in which 0 is background and each cell has its own whole number.
 
         A binary mask (of 1, 255 or 65535) is split into its connected pieces.
         A small piece of a label that lies away from the rest is a stray speck, and is left out.

@@ -22,14 +22,19 @@ class Frame:
     """
 
     index: int
-    """Counts from 0. A number that is left out stands for a frame that was never taken."""
+    """The number of the frame, from 0. A number that is left out stands for a frame that was never taken."""
     image: Array | None = None
+    """The image in which the cells are found, with the axes (y, x) or (z, y, x)."""
     labels: Array | None = None
+    """Your own segmentation of the frame, as a label image."""
     time_s: float | None = None
+    """The timestamp of the frame."""
     position: str = "0"
+    """The name of the field of view."""
     stage_um: tuple[float, ...] | None = None
     """Where the stage stood, as (x, y) or (x, y, z). That is the place of the frame's centre."""
     detections: Detections | None = None
+    """Your own cells, in place of `labels`."""
     channels: Mapping[str, Array | None] | None = None
     """The images to measure by name, always in the same order. None stands for one that was not taken."""
     faults: tuple[str, ...] = ()

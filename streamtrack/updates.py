@@ -17,10 +17,15 @@ class Rows(Columns):
     """One row per cell per frame, ordered by frame and then by track."""
 
     frame: Ints
+    """The frame of each row."""
     track_id: Ints
+    """The track of each row."""
     parent_id: Ints
+    """The mother's track, or 0."""
     centre_px: Floats
+    """(N, D): the cell's centre, as (y, x) or (z, y, x)."""
     covariance_px2: Floats
+    """(N, D, D): the covariance of the cell's filled ellipse."""
     detections: Ints
     """(N, 2): which of its frame's detections each row stands for, padded with -1.
 
@@ -29,7 +34,7 @@ class Rows(Columns):
     estimated: Bools
     """The cell was not seen on its own here: the row bridges a gap, or shares a detection."""
     confidence: Floats
-    """In the decision that leads to this row: its link, its division or its track's start."""
+    """The probability that the link, division or start that leads to this row is right."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +75,25 @@ class Update:
     frontier: int
     """The newest committed frame, or -1."""
     committed: Rows
-    """Committed by this step, for good."""
+    """The rows that this step made final."""
     provisional: Rows
     """All rows after the frontier. They replace those of the step before."""
     started: Boundaries
+    """The tracks whose first frame this step made final."""
     ended: Boundaries
+    """The tracks whose last frame this step made final."""
     events: tuple[Division, ...]
+    """The divisions that this step announces, confirms or retracts."""
     drift_px: tuple[float, ...]
     """How far the cells have moved together since the first frame: by drift, by jumps, or by their own migration."""
     dropped: int
     """How many detections of the newly committed frames were judged false, and have no row."""
     hypotheses: int
-    """How many the window held."""
+    """How many possible links, divisions and repairs the solver chose from."""
     fallback: str
     """Why this step's solution may not be the best one, or "" if it is."""
     position: str = "0"
+    """The name of the field of view."""
     jumps_px: tuple[float, ...] = ()
     """The part of `drift_px` that came in sudden jumps of the field. A jump is provisional for two frames."""
 

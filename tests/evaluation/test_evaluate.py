@@ -93,7 +93,9 @@ def test_average_precision_by_hand():
 def test_a_run_without_cells_scores_zero_and_another_movie_is_refused(shots, tmp_path):
     sequence = save_challenge(tmp_path, shots[:3])
     blank = save_tiffs(tmp_path / "blank", [0 * shot.image for shot in shots[:3]])
-    assert evaluated(track(blank, tmp_path / "a"), sequence).scores["TRA"] == 0
+    scores = evaluated(track(blank, tmp_path / "a"), sequence).scores
+    assert scores["TRA"] == 0
+    assert scores["AOGM"] > 10 * sum(len(shot.truth) for shot in shots[:3])  # every cell, and the links too
     with pytest.raises(StreamtrackError, match="The run has 2 frames, but the truth has 3"):
         evaluated(track(sequence, tmp_path / "b", frames=2), sequence)
 
