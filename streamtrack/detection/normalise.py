@@ -88,7 +88,8 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
     if image.dtype == np.uint8 and not stretch:
         return image
     blank = blank_level(image)
-    is_plain_counts = image.dtype == np.uint16 and not blank  # these need no copy as floats, which takes most time
+    # Counts without blank pixels need no copy as floats, which would take most of the time.
+    is_plain_counts = image.dtype == np.uint16 and (not blank or image.min() > 0)
     pixels = image if is_plain_counts else HOST.floats(image, blank)
     sample = np.sort(pixels[:: max(1, pixels.size // 100_000)], axis=None)
     low = float(sample[len(sample) // 1000])
