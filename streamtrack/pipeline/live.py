@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from streamtrack.detection.outside.function import name_of
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, names_flags
 from streamtrack.opening import open_run
 from streamtrack.pipeline.dispatch import GuardedHandler, Handlers
 from streamtrack.pipeline.frame_update import OnUpdate
@@ -60,7 +60,8 @@ class Live:
         self.job = Job.of(None, run, True, **options)
         folder = self.job.run
         if not resume and _holds_frames(folder):
-            raise StreamtrackError(f"{run} holds frames already. Choose a new folder, or go on with resume=True.")
+            remedy = " with -o" if names_flags() else ", or go on with resume=True"
+            raise StreamtrackError(f"{run} holds frames already. Choose a new folder{remedy}.")
         refuse_frames_of_another_run(folder)
         self.session = Session(self.job, on_event)
         stored_before_a_move = fetch_left_frames(folder)

@@ -70,7 +70,7 @@ def test_label_volumes_with_deep_voxels_and_a_division_along_z(tmp_path):
     assert table.loc[1, ["z_px", "z_um", "y_um", "major_px"]].tolist() == pytest.approx([7, 14, 15, 22], rel=0.02)
     assert (event.status, event.z_px, event.z_um) == ("confirmed", pytest.approx(7), pytest.approx(14))
     assert run.warnings() == []
-    assert "Give --z-step" in track(None, tmp_path / "cubic", labels=volumes).warnings()[0]
+    assert "Give Settings(z_step_um=...)" in track(None, tmp_path / "cubic", labels=volumes).warnings()[0]
     assert "z_px" not in track(None, tmp_path / "plane", labels=volumes, z=7).table()
 
 

@@ -114,8 +114,9 @@ def test_a_run_from_arrays_is_reviewed_and_exported_with_its_previews(tmp_path):
     page = RunBackend(run, "0")
     assert page.state()["channels"] == [PREVIEW]
     assert page.image(PREVIEW, 5).any()
-    export(run, "labels", tmp_path / "labels.tif")
-    np.testing.assert_array_equal(tifffile.imread(tmp_path / "labels.tif") > 0, LABELS > 0)
+    export(run, "labels", tmp_path / "labels")
+    masks = np.array([frame.image for frame in read_all(tmp_path / "labels", kind="labels")["0"].values()])
+    np.testing.assert_array_equal(masks > 0, LABELS > 0)
     export(run, "imagej", tmp_path / "images.tif")
     with tifffile.TiffFile(tmp_path / "images.tif") as tiff:
         assert "previews" in tiff.imagej_metadata["Info"]
