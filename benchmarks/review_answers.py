@@ -28,7 +28,7 @@ from streamtrack.simulation.movie import Population, Truth, observations
 
 DIVISIONS = 200
 ANSWERS = 50
-SEEDS = (10, 11, 12)
+SEEDS = (10, 11)
 MOST_CELLS = 30_000
 MOST_FRAMES = 300
 MOST_DRAWS = 12

@@ -11,7 +11,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.review.steps import Seen, Step, distance_px, steps_around
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.editor import Corrections, Trial, frames_in_words
-from streamtrack.runs.corrections.merged_spans import AREA_STEP, LONGEST_SPAN_FRAMES, end_of_large_outline
+from streamtrack.runs.corrections.merged_spans import AREA_STEP, LATE_FRAMES, LONGEST_SPAN_FRAMES, end_of_large_outline
 from streamtrack.runs.corrections.overlay import Record
 
 REACH_FRAMES = 6
@@ -199,7 +199,8 @@ class _Neighbourhood:
         brief, lasting = sorted((step.track for step in births), key=self._last)
         if brief not in self._mothers:
             yield from self._merge(lasting, brief, 0)
-        yield from self._split(mother, birth - 1, -1, 0)
+        # A young cell grows in steps too, so a long stretch is no sign of a division that was seen late.
+        yield from self._split(mother, birth - 1, -1, 0, most_frames=LATE_FRAMES)
         move = {"do": "move_division", "track": mother}
         if birth - 1 > self._records[mother].first_frame + 1:
             yield _Offer("earlier", 0, "It divides a frame earlier", move | {"frame": birth - 1}, [])
@@ -221,10 +222,12 @@ class _Neighbourhood:
             delete = {"do": "delete", "track": track, "undo_division": True}
             yield _Offer("delete", 0, f"No cell: delete {track}", delete, [])
 
-    def _split(self, track: int, frame: int, direction: int, cost: float) -> Iterator[_Offer]:
+    def _split(
+        self, track: int, frame: int, direction: int, cost: float, most_frames: int = LONGEST_SPAN_FRAMES
+    ) -> Iterator[_Offer]:
         """Split from this frame, forwards (1) or backwards (-1), for as long as the outline stays large."""
         until = end_of_large_outline(self._position, track, frame, direction)
-        if until is None:
+        if until is None or abs(until - frame) > most_frames:
             return
         edit = {"do": "split", "track": track, "frame": frame, "until": until}
         yield _Offer("split", cost, f"Split: {track} is two cells in {frames_in_words(frame, until)}", edit, [track])

@@ -100,7 +100,7 @@ def within(parts: Parts, first: int, last: int) -> Parts:
 
 
 def decided(parts: Parts) -> Parts:
-    """The same parts, noting that a person has settled what leads to the first of them."""
+    """Copy some parts, noting that a person has settled what leads to the first of them."""
     if parts and isinstance(parts[0], Span):
         return (replace(parts[0], decided=True), *parts[1:])
     return parts

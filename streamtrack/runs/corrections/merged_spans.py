@@ -8,6 +8,8 @@ from streamtrack.runs.position import Position
 AREA_STEP = 1.25
 """An outline that grows or shrinks by this factor in one step may have taken in a second cell, or released it."""
 LONGEST_SPAN_FRAMES = 60
+LATE_FRAMES = 8
+"""Two daughters may stay in one outline for so many frames, before the tracker sees their division."""
 
 
 def end_of_large_outline(position: Position, track_id: int, frame: int, direction: int) -> int | None:

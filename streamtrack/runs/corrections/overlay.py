@@ -114,7 +114,7 @@ class Overlay:
         return np.asarray(begins_span & (spans.decided > 0))
 
     def follow(self, stored: Rows) -> tuple[Rows, Bools]:
-        """The same rows under their present ids, and which of them still stand."""
+        """Give stored rows their present ids, and say which of them still stand."""
         ids = self.shown_id(stored.track_id)
         spans = self._spans_of(stored)
         is_in_span = (spans.source == ids) & (stored.frame <= spans.last)

@@ -12,6 +12,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.draft import Draft
 from streamtrack.runs.corrections.edited_tracks import Mark
+from streamtrack.runs.corrections.merged_spans import LATE_FRAMES
 from streamtrack.runs.corrections.missed_cells import missed_cell
 from streamtrack.runs.corrections.relinking import take_apart, undo_lone_birth
 from streamtrack.runs.corrections.reshaping import Reshaper
@@ -21,8 +22,6 @@ EDGE_MARGIN = 1.0
 """How far outside a cell's ellipse a place still picks that cell, in squared Mahalanobis distance."""
 SAME_CELL_DIAMETERS = 1.0
 """A track that ends this near to where its cell is next pointed at has followed that cell until then."""
-LATE_FRAMES = 8
-"""If both daughters are pointed at in an outline that divides within so many frames, that is their division."""
 
 
 class Place(NamedTuple):
