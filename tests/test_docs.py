@@ -17,7 +17,7 @@ import zarr
 from typer.testing import CliRunner
 
 import streamtrack
-from streamtrack.cli import serving
+from streamtrack.cli import page_server
 from streamtrack.cli.app import app
 from streamtrack.microscope.devices import simulated_core
 from streamtrack.review import server
@@ -98,13 +98,13 @@ def blocks(language):
 
 @blocks("sh")
 def test_commands(text, here, monkeypatch, quick_export):
-    monkeypatch.setattr(serving, "serve", draw_one_cell)
+    monkeypatch.setattr(page_server, "serve", draw_one_cell)
     run_commands(text)
 
 
 def test_the_tutorial_runs_from_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(serving, "serve", draw_one_cell)
+    monkeypatch.setattr(page_server, "serve", draw_one_cell)
     monkeypatch.setitem(BRIEFLY, "demo", "--frames 10")
     for language, text in blocks_in(TUTORIAL):
         if language == "sh":

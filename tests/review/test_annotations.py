@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamtrack import StreamtrackError, open_run
-from streamtrack.cli import serving
+from streamtrack.cli import page_server
 from streamtrack.cli.actions.annotate import run_annotate
 from streamtrack.ellipses import axes_from_covariance
 from streamtrack.evaluation.evaluate import evaluate
@@ -201,7 +201,7 @@ def test_clicks_and_ellipses_of_the_same_cells_agree_whichever_is_the_truth(back
 
 def test_a_moved_folder_goes_on_by_its_name_and_refuses_other_frames(tracked, tmp_path, monkeypatch):
     states = []
-    monkeypatch.setattr(serving, "serve", lambda subject, *_: states.append(subject.backend("0").state()))
+    monkeypatch.setattr(page_server, "serve", lambda subject, *_: states.append(subject.backend("0").state()))
 
     def annotate(source, output=None, position=None, frames=None):
         run_annotate(str(source), output, Choice(), position, frames, False, 0, False)

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 from werkzeug.serving import make_server
 
 from streamtrack import StreamtrackError, track
-from streamtrack.cli import serving
+from streamtrack.cli import page_server
 from streamtrack.cli.app import app
 from streamtrack.footage import Footage
 from streamtrack.sources.axes import Choice
@@ -120,7 +120,7 @@ def test_credentials_reach_nothing_that_any_command_prints_or_writes(url, web, t
     url = url.format(web.removeprefix("http://")).replace("m.zarr", "damaged.zarr")
     (out := tmp_path / "out").mkdir()
     monkeypatch.chdir(out)
-    monkeypatch.setattr(serving, "serve", lambda subject, *_: None)
+    monkeypatch.setattr(page_server, "serve", lambda subject, *_: None)
     caplog.set_level(logging.DEBUG)
     said, wrong = "", url.replace("s3cret", "s3cretly")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from streamtrack.cli import serving
+from streamtrack.cli import page_server
 from streamtrack.cli.terminal import print_line
 from streamtrack.errors import StreamtrackError
 from streamtrack.footage import Footage
@@ -51,7 +51,7 @@ def run_annotate(
 
     with annotating(footage, output, tracked, frames, clicks, origin) as subject:
         print_line(f"Annotating into {output}.")
-        serving.serve(subject, port, browser)
+        page_server.serve(subject, port, browser)
         state = subject.backend("0").state()
     if unfinished := len(state["unfinished"]):
         print(f"{unfinished} of the {state['annotated']} annotated frames do not count: they lack some of their cells.")

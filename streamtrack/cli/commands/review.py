@@ -7,7 +7,7 @@ from streamtrack.cli.startup import importing
 def review(run: options.RunFolder, port: options.Port = 0, browser: options.Browser = True) -> None:
     """Watch and correct a finished or live run in the browser."""
     with importing():
-        from streamtrack.cli.serving import serve
+        from streamtrack.cli.page_server import serve
         from streamtrack.review.run_backend import review_of
         from streamtrack.runs.reader import open_run
 
