@@ -16,7 +16,8 @@ import filelock
 from streamtrack.errors import StreamtrackError, require_new
 
 SCRATCH_SUFFIX = ".streamtrack-partial"
-LOCK, CONTENT = "lock", "content"
+LOCK = "lock"
+CONTENT = "content"
 RENAME_PAUSES_S = (0.001, 0.005, 0.02, 0.05, 0.1, 0.3, 0.5, 1.0)
 
 

@@ -65,7 +65,7 @@ class WorkerPool(Protocol):
     """The workers of one session."""
 
     def executors(self, backlog: Callable[[], Backlog]) -> Sequence[TaskExecutor]:
-        """Those that take tasks now. One that is no longer listed finishes its tasks, unless it is lost."""
+        """List the workers that take tasks now. One that is no longer listed finishes its tasks, unless it is lost."""
         ...
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeGuard, cast
 from streamtrack.detection.loading import BUNDLED_BY_NAME
 from streamtrack.detection.outside.opening import open_detector
 from streamtrack.detection.protocol import CellDetector
-from streamtrack.errors import StreamtrackError, option
+from streamtrack.errors import StreamtrackError, names_flags, option
 from streamtrack.pipeline.cores import allowed_threads
 from streamtrack.pipeline.detector_check import describe_code
 from streamtrack.pipeline.stored_run import StoredRun
@@ -103,7 +103,7 @@ class Job:
 
     @property
     def inputs(self) -> list[Any]:
-        """Those of the source, the labels and the detections that are given."""
+        """The source, the labels and the detections, as far as they are given."""
         return [place for place in (self.source, self.labels, self.detections) if place is not None]
 
     @property
@@ -181,8 +181,9 @@ class Job:
         if self.detections is not None:
             return Paired(self._open_detections(self.detections), images, True)
         if images is None:
+            source = "SOURCE" if names_flags() else "source"
             raise StreamtrackError(
-                f"There is nothing to track. Give a source, {option('--labels')} or {option('--detections')}."
+                f"There is nothing to track. Give a {source}, {option('--labels')} or {option('--detections')}."
             )
         return images
 

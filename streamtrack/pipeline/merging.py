@@ -20,13 +20,13 @@ def with_merged_image(frame: Frame, layout: Layout | None) -> Frame:
     """The frame as the detector gets it. Its channels stay as they are, and one that was not taken is left out."""
     if not layout or not layout.merged or frame.image is None:
         return frame
-    others = [(frame.channels or {}).get(name) for name in layout.merged]
-    images = [frame.image, *(image for image in others if image is not None)]
+    further = [(frame.channels or {}).get(name) for name in layout.merged]
+    images = [frame.image, *(image for image in further if image is not None)]
     return replace(frame, image=np.sum([_stretched(image) for image in images], axis=0))
 
 
 def _stretched(image: Array) -> Array:
-    """With its background at 0, and its brightest cells at about 1."""
+    """A copy of the image with its background at 0, and its brightest cells at about 1."""
     pixels = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
     rows = pixels.reshape(-1, pixels.shape[-1])[:: max(1, pixels.size // SAMPLE_POINTS)]
     background, bright = np.percentile(rows, [50, BRIGHT_PERCENTILE])

@@ -148,8 +148,12 @@ class Prefetcher:
             while not self._is_stopped:
                 self._wake.clear()
                 began_s = time.monotonic()
-                if not self._read_one_frame() and not self._is_stopped:
-                    self._wake.wait(self._backoff.pause_after(time.monotonic() - began_s))
+                if self._read_one_frame() or self._is_stopped:
+                    continue
+                pause_s = self._backoff.pause_after(time.monotonic() - began_s)
+                # Only a source has to be polled. Whoever opens a position or makes room wakes this thread.
+                has_room = not all(map(self._is_full, self._turns.copy()))
+                self._wake.wait(pause_s if has_room else LONGEST_PAUSE_S)
         except BaseException as error:
             self.error = error
         finally:

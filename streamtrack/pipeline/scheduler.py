@@ -296,7 +296,8 @@ class Scheduler:
         states = [position.state for position in self._open.values()]
         frames = sum(max(0, min(state.frames_available, limit) - state.bookmark.start) for state in states)
         frames += len(self._unopened) * min(self._longest_movie, limit)
-        return Backlog(frames * (self._frame_s or 0), len(self._open) + len(self._unopened), self._frame_pixels)
+        frame_s = self._frame_s or 0
+        return Backlog(frames * frame_s, len(self._open) + len(self._unopened), self._frame_pixels)
 
     def _review_workers(self) -> None:
         """Take on the pool's new workers, and close those that are lost or no longer needed."""

@@ -24,11 +24,11 @@ class PositionSearch:
         threading.Thread(target=self._work, args=[search, on_change], name="search", daemon=True).start()
 
     def take_positions(self) -> list[FoundPosition]:
-        """Those that have been found since the last call. If `has_ended` was true before it, they are the last."""
+        """Return the positions found since the last call. If `has_ended` was true before it, they are the last."""
         return [position for together in take_all(self._found) for position in together]
 
     def take_warnings(self) -> list[str]:
-        """Those about the whole acquisition, since the last call."""
+        """Return the warnings about the whole acquisition that have come since the last call."""
         return take_all(self._warnings)
 
     def close(self) -> None:

@@ -12,9 +12,12 @@ from streamtrack.sources.protocol import Description, FoundPosition, Past, ReadF
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run's folder as an acquisition, whose frames hold its stored detections."""
+
     path: Path
 
     def positions(self) -> Search:
+        """Yield each of the run's positions."""
         for name, position in open_run(self.path).positions().items():
             yield FoundPosition(name, _StoredPosition(position))
 

@@ -82,7 +82,7 @@ def run_ahead(items: Iterator[Item], thread: Executor, count: int) -> Generator[
 
 
 def take_all(items: deque[Item]) -> list[Item]:
-    """Empty a deque to which other threads may be appending, and return what it held."""
+    """Remove and return all items of a deque, to which other threads may be appending."""
     return [items.popleft() for _ in range(len(items))]
 
 

@@ -5,13 +5,19 @@ import pandas as pd
 import psutil
 import pytest
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 from streamtrack import Detections, Settings, StreamtrackError, Tracker, open_run, track
+from streamtrack.cli.app import app
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.session import Session
 from streamtrack.runs import writer
 from streamtrack.runs.export import export
 from tests.scenes import assert_same_runs, discs, division_at, save_tiffs, save_zarr, streamtrack
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 @pytest.fixture
@@ -78,7 +84,7 @@ def test_the_challenges_format_gets_a_folder_for_each_position(plate, tmp_path):
     track(None, tmp_path / "run", labels=plate)
     for arguments, files in [((), "site10/res_track.txt"), (("--position", "site10"), "res_track.txt")]:
         out = tmp_path / f"ctc{len(arguments)}"
-        assert streamtrack("export", tmp_path / "run", "--format", "ctc", "-o", out, *arguments).returncode == 0
+        assert command("export", tmp_path / "run", "--format", "ctc", "-o", out, *arguments).exit_code == 0
         assert (out / files).read_text().startswith("1 0 9 0")
 
 
@@ -94,7 +100,7 @@ def test_status_shows_a_run_from_another_process(plate, tmp_path):
         ("site2", 14, 14),
         ("site3", 10, 4),
     ]
-    said = streamtrack("status", tmp_path / "run", "--watch").stdout
+    said = command("status", tmp_path / "run", "--watch").stdout
     assert "run: finished" in said
     assert "position site10: 14 frames, 14 committed, 3 cells, 1 division, finished" in said
 

@@ -108,4 +108,6 @@ def _are_inside(rows: Rows, field: Floats) -> Bools:
     """Which cells lie at least half their own width away from every edge of the field."""
     reach_px = 2 * half_extents(rows.covariance_px2)[:, -2:]
     centres_px = rows.centre_px[:, -2:]
-    return np.asarray(((centres_px - reach_px > field[0]) & (centres_px + reach_px < field[1])).all(axis=1))
+    clears_low_edge = centres_px - reach_px > field[0]
+    clears_high_edge = centres_px + reach_px < field[1]
+    return np.asarray((clears_low_edge & clears_high_edge).all(axis=1))
