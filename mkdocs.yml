@@ -19,12 +19,14 @@ plugins:
       handlers:
         python:
           options:
+            docstring_options: {warn_missing_types: false}
             filters: ["!^_"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_signature_annotations: true
