@@ -1,79 +1,107 @@
 """Is a confidence of 0.9 right nine times in ten? python -m benchmarks.calibration PLOT.png
 
-On simulated movies that the weights were not fitted on (the plot), and on HeLa (the table only).
+It is measured on simulated movies of each kind that the weights were not fitted on, and on degraded masks of HeLa.
 """
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.common import HELA, as_slices, print_table
-from streamtrack import Settings
-from streamtrack.detection.loading import load_network
-from streamtrack.evaluation.tuning import relink
+from benchmarks.common import HELA, Movie, print_table
+from streamtrack.linking.learned.scorer import Scorer
+from streamtrack.linking.weights import shipped_weights
+from streamtrack.simulation.kinds import KINDS
 from streamtrack.training.links.known_movie import KnownMovie, members_by_overlap
-from streamtrack.training.links.simulated import detected_nuclei, random_movie
+from streamtrack.training.links.score import link_movie
+from streamtrack.training.links.simulated import random_movie
 
-EDGES = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93, 0.98, 1])
-UNSEEN_SEEDS = range(100_000, 100_100)
-
-
-def decisions(movie: KnownMovie):
-    """(kind, confidence, right) for each committed link and division that was in doubt, between annotated cells."""
-    latest, sisters = {}, {}
-    for piece, members in zip(relink(as_slices(movie.frames), Settings())[0], movie.members, strict=True):
-        rows = piece.rows[~piece.rows.estimated]
-        for track, parent, own, confidence in zip(
-            rows.track_id, rows.parent_id, rows.detections[:, 0], rows.confidence, strict=True
-        ):
-            true = set(members[members[:, 0] == own, 1].tolist())
-            if track in latest and confidence < 1 and (true or latest[track]):
-                yield "links", confidence, bool(true & latest[track])
-            elif track not in latest and parent in latest and latest[parent]:
-                born = bool({movie.parents.get(k) for k in true} & latest[parent])
-                if parent in sisters:
-                    yield "divisions", confidence, born and sisters[parent][0] and not true & sisters[parent][1]
-                sisters[parent] = born, true
-            latest[track] = true
+FIRST_UNSEEN_SEED = 100_000
+MOVIES_OF_EACH_KIND = 14
+BAND = (0.8, 0.97)
+"""The table is of the decisions whose confidence lies in here, which is about 0.9 on average."""
+BIN_EDGES = [0, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93, 0.98, 1]
 
 
-def reliability(movies):
-    """For each kind and bin: the mean confidence, the share that was right, and the count."""
-    kinds, confidence, right = map(np.array, zip(*(one for movie in movies for one in decisions(movie)), strict=True))
-    bins = np.minimum(np.digitize(confidence, EDGES), len(EDGES) - 1) - 1
-    groups = {kind: [(kinds == kind) & (bins == k) for k in range(len(EDGES) - 1)] for kind in ("links", "divisions")}
-    return {
-        kind: [(confidence[g].mean(), right[g].mean(), g.sum()) if g.any() else None for g in own]
-        for kind, own in groups.items()
-    }
+class Decision(NamedTuple):
+    """A committed link or division."""
+
+    kind: str
+    confidence: float
+    is_right: bool
 
 
-def real_movie(movie) -> KnownMovie:
+def decisions(movie: KnownMovie) -> Iterator[Decision]:
+    """Link a movie, and yield each decision that was in doubt and that the ground truth knows about."""
+    seen_tracks = {track for members in movie.members for track in members[:, 1].tolist()}
+    child_count = Counter(movie.parents.get(track) for track in seen_tracks)
+    cells_of_track = {}  # the true cells of each track's latest detection
+    first_daughter = {}
+    for update in link_movie(movie, Scorer(shipped_weights())):
+        rows = update.committed[~update.committed.estimated]
+        columns = rows.frame, rows.track_id, rows.parent_id, rows.detections[:, 0], rows.confidence
+        for frame, track, parent, detection, confidence in zip(*columns, strict=True):
+            members = movie.members[frame]
+            cells = set(members[members[:, 0] == detection, 1].tolist())
+            mothers = {movie.parents.get(cell) for cell in cells}
+            if track in cells_of_track:
+                before = cells_of_track[track]
+                only_childs_mothers = {mother for mother in mothers if child_count[mother] == 1}
+                if confidence < 1 and (cells or before):
+                    yield Decision("links", confidence, bool(before & (cells | only_childs_mothers)))
+            elif cells_of_track.get(parent):
+                is_daughter = bool(mothers & cells_of_track[parent])
+                if parent in first_daughter:
+                    sister_is_daughter, sister_cells = first_daughter[parent]
+                    is_right = is_daughter and sister_is_daughter and not cells & sister_cells
+                    yield Decision("divisions", confidence, is_right)
+                first_daughter[parent] = is_daughter, cells
+            cells_of_track[track] = cells
+
+
+def degraded(movie: Movie) -> KnownMovie:
+    """Pair a real movie's degraded masks with its ground truth."""
     frames = movie.masks(degraded=True)
-    members = [members_by_overlap(found, movie.truth.markers[t].pixels()) for t, found in enumerate(frames)]
+    members = [members_by_overlap(cells, movie.truth.markers[frame].pixels()) for frame, cells in enumerate(frames)]
     return KnownMovie(frames, members, movie.truth.mothers())
 
 
-if __name__ == "__main__":
-    model = load_network("nuclei")
-    simulated = reliability(detected_nuclei(s, model) if s % 8 == 3 else random_movie(s) for s in UNSEEN_SEEDS)
-    columns = [*simulated.values(), *reliability(map(real_movie, HELA)).values()]
-    print_table(
-        "Share right (number of decisions)",
-        ["Confidence", "Simulated links", "Simulated divisions", "Degraded HeLa links", "Degraded HeLa divisions"],
-        (
-            [f"{EDGES[k]:.2f} to {EDGES[k + 1]:.2f}", *(f"{b[1]:.2f} ({b[2]:,})" if b else "-" for b in row)]
-            for k, row in enumerate(zip(*columns, strict=True))
-        ),
-    )
+def table_of(movies: Iterator[KnownMovie]) -> pd.DataFrame:
+    """Collect the decisions of some movies."""
+    return pd.DataFrame([decision for movie in movies for decision in decisions(movie)])
+
+
+def in_band(table: pd.DataFrame, kind: str) -> str:
+    """Give the mean confidence, the share that was right, and the number of decisions."""
+    band = table[(table.kind == kind) & table.confidence.between(*BAND)]
+    return f"{band.confidence.mean():.2f} / {band.is_right.mean():.2f} ({len(band):,})" if len(band) else "-"
+
+
+def plot(table: pd.DataFrame, file: str) -> None:
+    """Draw the share that was right against the confidence."""
     figure = Figure(figsize=(4.2, 4), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
-    for kind, points in simulated.items():
-        axes.plot(*zip(*(point[:2] for point in points if point), strict=True), "o-", label=kind)
-    axes.set(
-        xlabel="confidence", ylabel="share right", xlim=(0.2, 1.01), ylim=(0.2, 1.01), title="Unseen simulated movies"
-    )
+    for kind, of_kind in table.groupby("kind"):
+        bins = of_kind.groupby(pd.cut(of_kind.confidence, BIN_EDGES), observed=True)
+        axes.plot(bins.confidence.mean(), bins.is_right.mean(), "o-", label=kind)
+    axes.set(xlabel="confidence", ylabel="share right", xlim=(0.2, 1.01), ylim=(0.2, 1.01))
+    axes.set_title("Unseen simulated movies")
     axes.legend(frameon=False)
-    figure.savefig(sys.argv[1], dpi=110, metadata={"Software": None})
+    figure.savefig(file, dpi=110, metadata={"Software": None})
+
+
+if __name__ == "__main__":
+    tables = {}
+    for number, cell_kind in enumerate(KINDS):
+        first_seed = FIRST_UNSEEN_SEED + number * MOVIES_OF_EACH_KIND
+        seeds = range(first_seed, first_seed + MOVIES_OF_EACH_KIND)
+        tables[f"Simulated {cell_kind}"] = table_of(random_movie(seed, cell_kind) for seed in seeds)
+    simulated = pd.concat(tables.values(), ignore_index=True)
+    tables |= {"All simulated": simulated, "HeLa, degraded masks": table_of(map(degraded, HELA))}
+    rows = ([name, in_band(table, "links"), in_band(table, "divisions")] for name, table in tables.items())
+    print_table("Mean confidence / share right (decisions)", ["Cells", "Links", "Divisions"], rows)
+    plot(simulated, sys.argv[1])

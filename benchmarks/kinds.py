@@ -5,7 +5,6 @@ FOLDER holds the open sets that docs/accuracy.md names. Add --no-peers to leave 
 
 import sys
 import time
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from streamtrack.linking.learned.scorer import Scorer
 from streamtrack.linking.weights import shipped_weights
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
-from streamtrack.simulation.score import Tally
+from streamtrack.simulation.score import Claims, Tally
 from streamtrack.sources.folder.numbering import files_by_number
 from streamtrack.sources.movies.tiff import read_tiff, tiff_files
 from streamtrack.training.links.known_movie import KnownMovie
@@ -91,16 +90,12 @@ def ours(movie: KnownMovie) -> list[float]:
 
 def theirs(peer: str, movie: KnownMovie) -> list[float]:
     """Link F1, division F1 and CPU ms a frame."""
-    true_links, true_divisions = true_claims(movie)
+    true = true_claims(movie)
     results = []
     for reach in REACHES[:1] if "overlap" in peer else REACHES:
         pairs, seconds = peers.link(peer, movie.frames, reach_diameters=reach)
-        children = defaultdict(set)
-        for earlier, later in pairs.tolist():
-            children[earlier].add(later)
-        links = {(earlier, min(later)) for earlier, later in children.items() if len(later) == 1}
-        divisions = {(earlier, frozenset(later)) for earlier, later in children.items() if len(later) > 1}
-        tallies = Tally.of(links, true_links), Tally.of(divisions, true_divisions)
+        claimed = Claims.of(pairs.tolist())
+        tallies = Tally.of(claimed.links, true.links), Tally.of(claimed.divisions, true.divisions)
         results.append([tallies[0].f1, tallies[1].f1, seconds * 1000 / len(movie.frames)])
     return max(results, key=lambda result: result[0] + result[1])
 

@@ -29,7 +29,7 @@ from streamtrack.updates import Rows, Update
 NEARLY_BLANK_SHARE = 0.4
 FEWEST_TO_MISS = 8
 """A frame is nearly blank if it shows under that share of the cells before it, and those were at least so many."""
-STATE_VERSION = 4
+STATE_VERSION = 5
 """Raise it whenever an array of the state changes its meaning or its columns. Stored runs are then rebuilt."""
 
 
@@ -128,7 +128,7 @@ class Linker:
             drift_px = drift_px + step_px
             self._add_frame(stored.detections, stored.frame, stored.time_s, partial(_is_stored_move, step_px))
             replay.overrule(window, stored)
-            window.forget(self.settings.max_gap_frames)
+            window.forget()
             if stored.frame == history.frontier:
                 self._frontier_rows = isotropic_rows(stored.rows, self._voxel_depth)
         window.clock.frontier = history.frontier
@@ -241,7 +241,7 @@ class Linker:
         self._frontier_rows = since_last_frontier[int(since_last_frontier.frame.searchsorted(frontier)) :]
 
         false_count = tracks.commit(window, solved, frontier)
-        window.forget(self.settings.max_gap_frames)
+        window.forget()
         update = Update(
             frame=clock.newest,
             frontier=frontier,

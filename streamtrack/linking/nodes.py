@@ -58,6 +58,10 @@ class Nodes(Columns):
     """The shares of its neighbours that seem to divide next, and to end."""
     spacing: Floats
     """To its nearest neighbours, in diameters."""
+    covered_before: Floats
+    covered_after: Floats
+    """The shares of its mask that the loose cells of the frame before cover, and those of the frame after.
+    A cell that was missed leaves an empty place, whereas one that is lost from a tissue does not."""
 
     # What its chain of likely links suggests. Chains are only hints.
     likely_predecessor: Ints
@@ -137,11 +141,6 @@ class Nodes(Columns):
         self.merged_until[:] = NONE
         self.confidence[:] = 1
         self.beliefs[:, OPEN_END] = self.beliefs[:, OPEN_START] = 1
-
-    @property
-    def before(self) -> Ints:
-        """The column `predecessor`."""
-        return self.predecessor
 
     def first_of(self, frame: int) -> int:
         """Return the index of the first node in this frame or a later one."""

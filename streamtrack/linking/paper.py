@@ -80,8 +80,7 @@ class PaperMethod:
         if len(window.shape):
             extent_px = window.shape[-2:]
         else:
-            first_recent = nodes.first_of(window.clock.frontier - self._settings.max_gap_frames - 1)
-            extent_px = np.ptp(nodes.centre_px[first_recent:], axis=0)
+            extent_px = np.ptp(nodes.centre_px[nodes.first_of(window.clock.frontier) :], axis=0)
         reach_px = REACH_SHARE * float(np.linalg.norm(extent_px))
         end, start = _near_pairs(nodes, ends, starts, reach_px, window.motion.diameter_px)
         c, t = _distance_and_frames(nodes, end, start)

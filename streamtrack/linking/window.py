@@ -8,14 +8,14 @@ import numpy as np
 from streamtrack.columns import Array, Floats, Ints, State, prefixed, section, where
 from streamtrack.linking.clock import Clock
 from streamtrack.linking.habits import DIVISION_HABITS, LINK_HABITS, Rates, Typical
-from streamtrack.linking.hypotheses import REPAIR_FRAMES, Joins, Repairs, Unions
+from streamtrack.linking.hypotheses import Joins, Repairs, Unions
 from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion
 from streamtrack.linking.nodes import BELIEFS, NONE, Nodes
 from streamtrack.masks import Masks
 
-MOST_STALE_NODES = 400
-MOST_STALE_FRAMES = 4
+MOST_STALE_NODES = 300
+MOST_COMMITTED_FRAMES = 10
 """Dropping nodes means renumbering the rest. So those that nothing needs stay until either limit is passed."""
 PARTS: dict[str, Any] = {
     "clock": Clock,
@@ -140,14 +140,19 @@ class Window:
         is_taken = nodes.has_successor[earlier] | nodes.dropped[earlier]
         return oldest + where(is_recent & ~is_taken)
 
-    def forget(self, max_gap_frames: int) -> None:
-        """Drop the hypotheses that a commit has overtaken, and the nodes that no gap can reach back to."""
+    def forget(self) -> None:
+        """Drop the hypotheses that a commit has overtaken, and the nodes before the frontier that no gap leads from."""
         self._drop_overtaken_hypotheses()
-        oldest_needed_frame = self.clock.frontier - max(max_gap_frames + 1, REPAIR_FRAMES)
-        stale_count = self.nodes.first_of(oldest_needed_frame)
+        nodes = self.nodes
+        oldest_needed_frame = self.clock.frontier
+        predecessors = nodes.predecessor[nodes.first_of(self.clock.frontier + 1) :]
+        predecessors = predecessors[predecessors != NONE]
+        if len(predecessors):
+            oldest_needed_frame = min(oldest_needed_frame, int(nodes.frame[predecessors.min()]))
+        stale_count = nodes.first_of(oldest_needed_frame)
         if not stale_count:
             return
-        if stale_count >= MOST_STALE_NODES or self.nodes.frame[0] < oldest_needed_frame - MOST_STALE_FRAMES:
+        if stale_count >= MOST_STALE_NODES or nodes.frame[0] < self.clock.frontier - MOST_COMMITTED_FRAMES:
             self._drop_oldest_nodes(stale_count)
 
     def _drop_overtaken_hypotheses(self) -> None:

@@ -1,6 +1,7 @@
 """Compares tracked rows with the simulator's truth."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +19,16 @@ class Claims(NamedTuple):
     links: set[tuple[int, int]]
     divisions: set[tuple[int, frozenset[int]]]
     """Each mother's last detection, with the first of each daughter."""
+
+    @classmethod
+    def of(cls, edges: Iterable[tuple[int, int]]) -> "Claims":
+        """Sort pairs of an earlier and a later detection into links and divisions."""
+        successors_of = defaultdict(set)
+        for earlier, later in edges:
+            successors_of[earlier].add(later)
+        links = {(earlier, min(later)) for earlier, later in successors_of.items() if len(later) == 1}
+        divisions = {(earlier, frozenset(later)) for earlier, later in successors_of.items() if len(later) > 1}
+        return cls(links, divisions)
 
 
 @dataclass(frozen=True)
@@ -88,13 +99,11 @@ def lineage_claims(track_id: Ints, parent_id: Ints, numbers: Ints) -> Claims:
     An only child counts as its parent again.
     """
     latest_of: dict[int, int] = {}
-    children_of = defaultdict(set)
+    edges = []
     for track, parent, number in zip(track_id.tolist(), parent_id.tolist(), numbers.tolist(), strict=True):
         if track in latest_of:
-            children_of[latest_of[track]].add(number)
+            edges.append((latest_of[track], number))
         elif parent in latest_of:
-            children_of[latest_of[parent]].add(number)
+            edges.append((latest_of[parent], number))
         latest_of[track] = number
-    links = {(earlier, min(later)) for earlier, later in children_of.items() if len(later) == 1}
-    divisions = {(earlier, frozenset(later)) for earlier, later in children_of.items() if len(later) > 1}
-    return Claims(links, divisions)
+    return Claims.of(edges)

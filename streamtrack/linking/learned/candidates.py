@@ -21,8 +21,8 @@ ENDS_PER_START = 2
 LEAST_COVER = 0.2
 """A start that an end's mask covers by this share is always offered."""
 
-LEAST_DAUGHTER_CHANCE = 1e-7
-LEAST_SISTERS_CHANCE = 1e-9
+LEAST_DAUGHTER_CHANCE = 1e-3
+LEAST_SISTERS_CHANCE = 5e-5
 """Two starts are offered as an end's daughters if the chance of each, and the product of both, reach these."""
 DAUGHTERS_PER_MOTHER = 6
 MOTHERS_PER_LATE_DAUGHTER = 3
@@ -112,7 +112,6 @@ def late_division_candidates(window: Window, loose: LooseEnds) -> Families:
     # The longer the sister has been missing, the more the first daughter must look like one.
     frames_since = window.clock.newest - nodes.frame[joins.first]
     may_be_daughter = joins.daughter_chance > LEAST_DAUGHTER_CHANCE * frames_since**2
-    may_be_daughter &= frames_since == 1
     links = where(may_be_daughter & (joins.belief > LEAST_FIRST_DAUGHTER_BELIEF) & (joins.end >= loose.earliest_mother))
     if not len(links) or not len(loose.unexplained):
         no_nodes = links[:0]

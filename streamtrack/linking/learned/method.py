@@ -11,6 +11,7 @@ from streamtrack.linking.hypotheses import Joins
 from streamtrack.linking.ilp.problem import Objective, Problem, Solution, solve_problem
 from streamtrack.linking.learned import chains, evidence, fates, node_beliefs, traits
 from streamtrack.linking.learned.candidates import LooseEnds
+from streamtrack.linking.learned.confidence import with_calibrated_confidence
 from streamtrack.linking.learned.flow import Neighbourhood
 from streamtrack.linking.learned.matching import Matching, match
 from streamtrack.linking.learned.objective import objective_from_beliefs
@@ -95,6 +96,7 @@ class LearnedMethod:
         node_beliefs.record_review(window, problem, review.belief)
         objective = objective_from_beliefs(window, problem, review.belief, self._settings)
         solution = solve_problem(window, problem, objective, work)
+        solution = with_calibrated_confidence(solution, window, review, self._scorer)
         if "division" in review.described:
             solution = fates.with_deaths(solution, window, review.described["division"], self._scorer)
         return fates.with_fusions(solution, window, frontier, scene, self._scorer)

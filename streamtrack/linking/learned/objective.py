@@ -14,8 +14,6 @@ LEAST_BELIEF = 1e-3
 """The ILP sees only the hypotheses that are believed more than this."""
 LEAST_UNFILLED = 0.04
 """However sure its hypotheses are, a constraint keeps this chance of being filled by none."""
-CONFIDENCE_POWER = 1.0
-"""Beliefs are a little too sure. With their odds raised to this power, they are right as often as they say."""
 
 TOO_SOON_CYCLES = 0.33
 TOO_SOON_ODDS = 8.0
@@ -53,13 +51,7 @@ def objective_from_beliefs(window: Window, problem: Problem, belief: Floats, set
     # Belief propagation is approximate, so the beliefs may overfill a constraint.
     overfill = np.ones(len(problem))
     np.maximum.at(overfill, variable, filled)
-    return Objective(gain, _calibrated(belief / overfill), variable, constraint)
-
-
-def _calibrated(belief: Floats) -> Floats:
-    right = belief**CONFIDENCE_POWER
-    wrong = np.maximum(1 - belief, 0) ** CONFIDENCE_POWER
-    return np.asarray(right / (right + wrong))
+    return Objective(gain, belief / overfill, variable, constraint)
 
 
 def _preferences(window: Window, problem: Problem, settings: Settings) -> Floats:

@@ -53,6 +53,16 @@ class NodeOverlaps:
         shared = overlaps(old_masks.shifted(shift_of_run, tuple(window.shape.tolist())), new_masks)
         return cls(pair_keys(shared.first, shared.second), shared.pixels * window.voxel_depth)
 
+    def record_cover(self, nodes: Nodes, ends: Ints, starts: Ints) -> None:
+        """Note with each of these nodes how much of its mask it shares with any node of the other frame."""
+        if not len(self.keys):
+            return
+        shared_px = np.zeros(len(nodes))
+        for node in pairs_of_keys(self.keys):
+            shared_px += np.bincount(node, self.shared_px, len(nodes))
+        nodes.covered_after[ends] = shared_px[ends] * np.exp(-nodes.log_area[ends])
+        nodes.covered_before[starts] = shared_px[starts] * np.exp(-nodes.log_area[starts])
+
     def between(self, end: Ints, start: Ints) -> Floats:
         """Look up what each of these pairs shares."""
         shared_px = np.zeros(len(end))

@@ -42,7 +42,8 @@ class Proposer:
         self._loose = loose
         self._scene = scene
         self._scorer = scorer
-        self._old_masks = masks_of_nodes(window.masks, window.nodes, loose.ends[loose.are_old(loose.ends)])
+        self._old_ends = loose.ends[loose.are_old(loose.ends)]
+        self._old_masks = masks_of_nodes(window.masks, window.nodes, self._old_ends)
         self._new_masks = masks_of_nodes(masks, window.nodes, loose.starts)
         self._late_families = late_division_candidates(window, loose)
 
@@ -65,6 +66,7 @@ class Proposer:
         loose = self._loose
         late = self._late_families
         overlaps = NodeOverlaps.of(window, loose.old, self._old_masks, self._new_masks)
+        overlaps.record_cover(window.nodes, self._old_ends, loose.starts)
         end, start = link_candidates(window, loose, overlaps)
         if not len(end):
             return Joins.none()

@@ -18,7 +18,7 @@ from streamtrack.linking.window import Window
 
 
 class Review:
-    """Works out the `belief` in each of a problem's variables. `described` holds their features by kind."""
+    """Works out the `gain` and the `belief` of each of a problem's variables. `described` has their features."""
 
     def __init__(self, window: Window, problem: Problem, scene: Block, scorer: Scorer) -> None:
         self._window = window
@@ -38,9 +38,9 @@ class Review:
         gain = scorer.gains(described_joins, len(problem))
 
         described_others = self._describe_repairs_and_suspects(gain)
-        gain += scorer.gains(described_others, len(problem))
+        self.gain = gain + scorer.gains(described_others, len(problem))
         self.described = described_joins | described_others
-        self.belief = scorer.beliefs(gain, problem, self.described, window.nodes)
+        self.belief = scorer.beliefs(self.gain, problem, self.described, window.nodes)
 
     def _describe_repairs_and_suspects(self, join_gain: Floats) -> dict[str, Described]:
         """These take the place of joins, so they are told what those would have gained."""

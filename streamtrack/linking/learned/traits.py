@@ -37,6 +37,8 @@ def look(window: Window, index: Ints) -> Block:
         brightness=np.maximum(nodes.log_mass[index] - log_area - motion.log_density, DIMMEST),
         score=nodes.score[index],
         edge=_edge(nodes.edge_px[index], motion.diameter_px),
+        covered_before=nodes.covered_before[index],
+        covered_after=nodes.covered_after[index],
     )
 
 

@@ -1,5 +1,7 @@
 """What a movie's true lineage says of the linker's hypotheses."""
 
+from collections import Counter
+
 import numpy as np
 
 from streamtrack.columns import Bools, Floats, Ints
@@ -37,6 +39,10 @@ class Answers:
             _, of_track, pieces = np.unique(track, return_inverse=True, return_counts=True)
             self._is_piece[detection] = pieces[of_track] > 1
         self._origin_of = self._as_table(movie.parents | movie.fragments)
+        seen_tracks = np.unique(self._cells_of[self._cells_of > 0])
+        child_count = Counter(self._origin_of[seen_tracks].tolist())
+        only_children = {track: parent for track, parent in movie.parents.items() if child_count[parent] == 1}
+        self._only_childs_origin_of = self._as_table(only_children)
         self._dead_origin_of = self._as_table(movie.fragments)
 
     def statements(self, kind: str, nodes: Nodes, subjects: tuple[Ints, ...]) -> tuple[Bools, Bools]:
@@ -50,6 +56,12 @@ class Answers:
             return are_whole & is_one_cell & (old == new).all(axis=1), is_known
         if kind == "daughter":
             return self.is_daughter(nodes, *subjects), is_known
+        if kind == "chosen link":
+            end, start, _ = cells
+            is_only_child = _share_a_cell(end, self._only_childs_origin_of[start])
+            return _share_a_cell(end, start) | is_only_child, is_known
+        if kind == "chosen division":
+            return self._is_division(nodes, *subjects), is_known
         if kind == "death":
             cell, *fragments = cells
             return _share_a_cell(cell, self._dead_origin_of[np.hstack(fragments)]), is_known
@@ -74,13 +86,15 @@ class Answers:
         is_unknown = self._cells(nodes, node_of(problem.constraint))[:, 0] == UNKNOWN
         return is_right, np.bincount(problem.variable, is_unknown, len(is_right)) == 0
 
+    def _is_division(self, nodes: Nodes, mother: Ints, first: Ints, second: Ints) -> Bools:
+        are_daughters = self.is_daughter(nodes, mother, first) & self.is_daughter(nodes, mother, second)
+        return are_daughters & ~_share_a_cell(self._cells(nodes, first), self._cells(nodes, second))
+
     def _join_merit(self, problem: Problem, nodes: Nodes) -> Floats:
         joins = problem.joins
-        first_cells = self._cells(nodes, joins.first)
-        is_same_cell = _share_a_cell(self._cells(nodes, joins.end), first_cells)
+        is_same_cell = _share_a_cell(self._cells(nodes, joins.end), self._cells(nodes, joins.first))
         first_is_daughter = self.is_daughter(nodes, joins.end, joins.first)
-        are_daughters = first_is_daughter & self.is_daughter(nodes, joins.end, joins.second)
-        are_daughters &= ~_share_a_cell(first_cells, self._cells(nodes, joins.second))
+        are_daughters = self._is_division(nodes, joins.end, joins.first, joins.second)
         merit = np.select(
             [joins.is_link & is_same_cell, joins.is_link & first_is_daughter, joins.is_division & are_daughters],
             [SAME_CELL, MOTHER_TO_DAUGHTER, DIVISION],

@@ -22,12 +22,14 @@ WINDOW = "window"
 FIRST_OPINION = ("match", "daughter", NEW_JOINS)
 REVIEW = (WINDOW, "death", "fusion")
 """The review corrects the first opinion. So it must be fitted after that, and on examples that the new one led to."""
+CONFIDENCE = ("chosen link", "chosen division")
+"""These correct the review in their turn."""
 HOPELESS_BELIEF = 1e-5
 HOPELESS_SHARE = 0.15
 """Most proposals are hopeless and teach little, so only this share of those is kept."""
 HYPOTHESES_PER_FRAME = {NEW_JOINS: 200, WINDOW: 90}
 """About so many are kept from each frame of a movie, so that crowded movies do not outweigh the rest."""
-COMMON_ANSWER = {"match": True, "daughter": False}
+COMMON_ANSWER = {"match": True, "daughter": False, "chosen link": True}
 COMMON_ANSWER_SHARE = 0.15
 """Nearly all of these statements have the same answer. Only this share of those is kept, and they count for more."""
 MOTHER_WEIGHT = 6.0

@@ -23,7 +23,7 @@ FEWEST_OF_EACH_ANSWER = 20
 BATCH_HYPOTHESES = 2000
 FEWEST_BATCHES = 150
 """Few examples are cut into smaller batches."""
-NOISE = 0.15
+NOISE = 0.1
 SCENE_NOISE = 0.25
 """Added to the standardised features, so that the networks do not lean on details that only a simulator has.
 The scene gets more, since there are only as many different scenes as there are movies."""
@@ -86,6 +86,8 @@ class _Network(nn.Module):
         self._noise = _noise_rows(len(low), len(inputs[0].scene))
 
         first, second = WIDTHS.get(kind, OTHER_WIDTHS)
+        if stored:
+            second, first = stored["w1"].shape
         self.layers = nn.ModuleList([nn.Linear(len(low), first), nn.Linear(first, second), nn.Linear(second, 1)])
         for parameter in self.layers[2].parameters():  # so that a new network begins with the first feature's guess
             nn.init.zeros_(parameter)

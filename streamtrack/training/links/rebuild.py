@@ -9,7 +9,7 @@ from streamtrack.atomic import replace_file
 from streamtrack.detection.loading import load_network
 from streamtrack.errors import StreamtrackError, require_extra, require_new
 from streamtrack.linking.weights import LinkWeights
-from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, REVIEW, collect
 from streamtrack.training.links.known_movie import KnownMovie
 from streamtrack.training.links.simulated import detected_nuclei, detected_whole_cells, random_movie
 
@@ -38,6 +38,7 @@ ROUNDS = (
     Round(REVIEW, every=5, epochs=6, rate=0.004),
     Round(FIRST_OPINION, every=1, epochs=14, rate=0.005),
     Round(REVIEW, every=1, epochs=8, rate=0.004),
+    Round(CONFIDENCE, every=2, epochs=4, rate=0.002),
 )
 """Some features follow from the linker's own earlier opinions, so each round learns from what the last one leads to."""
 
@@ -56,7 +57,7 @@ def training_movies(count: int) -> list[KnownMovie]:
 def rebuild(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     scenes: Annotated[int, typer.Option(min=20, help="How many movies to simulate.")] = 805,
-    start: Annotated[Path | None, typer.Option(help="Go on from these weights, for the last two rounds.")] = None,
+    start: Annotated[Path | None, typer.Option(help="Go on from these weights, for the last three rounds.")] = None,
 ) -> None:
     """Fit the link weights on simulated movies of every kind of cell."""
     require_extra("train", "torch")
@@ -65,7 +66,7 @@ def rebuild(
     require_new(output)
     movies = training_movies(scenes)
     weights = LinkWeights.from_bytes(start.read_bytes()) if start else LinkWeights({}, {})
-    for seed, (stages, every, epochs, rate) in enumerate(ROUNDS[-2:] if start else ROUNDS):
+    for seed, (stages, every, epochs, rate) in enumerate(ROUNDS[-3:] if start else ROUNDS):
         examples = collect(movies[::every], weights, stages, seed, DENSITY)
         weights = fit_weights(examples, weights, epochs, rate, seed, say=print)
     replace_file(output, weights.to_bytes())
