@@ -13,6 +13,7 @@ from streamtrack.detection.protocol import CellDetector
 from streamtrack.errors import StreamtrackError, names_flags, option
 from streamtrack.pipeline.cores import allowed_threads
 from streamtrack.pipeline.detector_check import describe_code
+from streamtrack.pipeline.own_source import CheckedAcquisition
 from streamtrack.pipeline.stored_run import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
@@ -53,7 +54,7 @@ class Job:
     """Whether the frames are handed over with `Live.push`. It is no option of `track`."""
 
     @classmethod
-    def of(cls, source: Any, run: Path | str, is_pushed: bool = False, /, **options: Any) -> Self:
+    def of(cls, source: Any, run: Path | str, **options: Any) -> Self:
         """Make a job from values as people write them, such as paths as text and a channel as a number."""
         known = [name for name in cls.__dataclass_fields__ if name not in ("source", "run", "is_pushed")]
         if unknown := options.keys() - known:
@@ -71,7 +72,7 @@ class Job:
         given |= {name: convert(given[name]) for name, convert in converters.items() if name in given}
         if source is not None and not _is_acquisition(source):
             source = as_images(source, "source")
-        job = cls(source, Path(run), is_pushed=is_pushed, **given)
+        job = cls(source, Path(run), **given)
         if job.detector is None:
             return job
         threads = allowed_threads(job.threads, beside_camera=job.follow or source is None)
@@ -169,7 +170,7 @@ class Job:
         """Open the inputs. `axes` and `channel` describe the images if there are any, and else the labels."""
         images: Acquisition | None = None
         if _is_acquisition(self.source):
-            images = self.source
+            images = CheckedAcquisition(self.source)
         elif self.source is not None:
             choice = replace(self.choice, kind="images for labels") if self.cells_from else self.choice
             images = open_images(cast("Place | GivenArray", self.source), choice, following)

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -57,7 +58,7 @@ class Live:
         **options: Any,
     ) -> None:
         _refuse_unfit(options)
-        self.job = Job.of(None, run, True, **options)
+        self.job = replace(Job.of(None, run, **options), is_pushed=True)
         folder = self.job.run
         if not resume and _holds_frames(folder):
             remedy = " with -o" if names_flags() else ", or go on with resume=True"

@@ -9,7 +9,7 @@ from streamtrack.columns import prefixed, section
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.pipeline.detector_check import frames_to_check
-from streamtrack.pipeline.reading import Bookmark, StoredFrame
+from streamtrack.pipeline.reading import Bookmark, RepeatedFrame
 from streamtrack.pipeline.results import (
     Checkpoint,
     DetectorFailed,
@@ -40,7 +40,7 @@ class PositionState:
 
     checkpoint: Checkpoint | None = None
     bookmark: Bookmark = field(default_factory=Bookmark)
-    to_check: Callable[[Frame], StoredFrame | None] | None = None
+    to_check: Callable[[Frame], RepeatedFrame | None] | None = None
     """Says what a user's detector has to find in a stored frame, for as long as some are still to be checked."""
     has_committed_rows: bool = False
     frames_available: int = 0
@@ -86,7 +86,7 @@ class PositionState:
         strays = range(max((warning.frame for warning in warnings if warning.reason == STRAY_START), default=0))
         past = Past(stored.files(), stored.timestamps_s())
         bookmark = Bookmark(last_frame + 1, size, past, checksums, failures.union(strays))
-        to_check = partial(_stored_frame, stored, checked, failures) if checked and checksums else None
+        to_check = partial(_repeated_frame, stored, checked, failures) if checked and checksums else None
         return cls(checkpoint, bookmark, to_check, has_committed_rows=stored.track_count() > 0)
 
     def note_length(self, available: int, planned: int | None) -> None:
@@ -139,10 +139,10 @@ class PositionState:
         self.to_check = None
 
 
-def _stored_frame(stored: Position, checked: range, failures: frozenset[int], frame: Frame) -> StoredFrame | None:
+def _repeated_frame(stored: Position, checked: range, failures: frozenset[int], frame: Frame) -> RepeatedFrame | None:
     if frame.index not in checked:
         return None
     (piece,) = stored.slices(start=frame.index, stop=frame.index + 1)
     if not piece.missing:
-        return StoredFrame(frame, piece.detections)
-    return StoredFrame(frame, None) if frame.index in failures else None
+        return RepeatedFrame(frame, piece.detections)
+    return RepeatedFrame(frame, None) if frame.index in failures else None

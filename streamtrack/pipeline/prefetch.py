@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.pipeline.reading import Inputs, NewFrame, SourceEnd, StoredFrame, TaskInput
+from streamtrack.pipeline.reading import Inputs, NewFrame, RepeatedFrame, SourceEnd, TaskInput
 from streamtrack.pipeline.results import PositionFailed, StartOver
 from streamtrack.pipeline.threads import JOIN_S
 from streamtrack.sources.polling import Backoff
@@ -190,7 +190,7 @@ class Prefetcher:
 
 
 def _size_in_bytes(item: TaskInput) -> int:
-    if not isinstance(item, NewFrame | StoredFrame):
+    if not isinstance(item, NewFrame | RepeatedFrame):
         return 0
     frame = item.frame
     arrays = [frame.image, frame.labels, *(frame.channels or {}).values()]

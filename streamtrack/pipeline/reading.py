@@ -56,7 +56,7 @@ class NewFrame:
 
 
 @dataclass(frozen=True, eq=False)
-class StoredFrame:
+class RepeatedFrame:
     """A frame that the run holds already. The user's detector has to find the same cells in it again."""
 
     frame: Frame
@@ -71,24 +71,24 @@ class SourceEnd:
     description: Description
 
 
-TaskInput = NewFrame | StoredFrame | SourceEnd | SourceWarning | StartOver | PositionFailed
+TaskInput = NewFrame | RepeatedFrame | SourceEnd | SourceWarning | StartOver | PositionFailed
 """Each gives exactly one result. The last three are results already, and pass through a task to keep their order."""
 Inputs = Generator[TaskInput | Description | Waiting, None, None]
 
 
 def read_position(
-    job: Job, name: str, source: Source, bookmark: Bookmark, to_check: Callable[[Frame], StoredFrame | None] | None
+    job: Job, name: str, source: Source, bookmark: Bookmark, to_check: Callable[[Frame], RepeatedFrame | None] | None
 ) -> Inputs:
     """Yield a position's frames from the bookmark on, and then its end. It yields `Waiting` instead of blocking.
 
     `to_check` gets each stored frame that is read again, and says what a user's detector must find in it.
     """
-    with contextlib.closing(_read_new_frames(job, name, source, bookmark, to_check)) as inputs:
+    with contextlib.closing(_read_and_compare(job, name, source, bookmark, to_check)) as inputs:
         yield from _of_one_size(inputs, bookmark.size, may_fail=not job.is_pushed)
 
 
-def _read_new_frames(
-    job: Job, name: str, source: Source, bookmark: Bookmark, to_check: Callable[[Frame], StoredFrame | None] | None
+def _read_and_compare(
+    job: Job, name: str, source: Source, bookmark: Bookmark, to_check: Callable[[Frame], RepeatedFrame | None] | None
 ) -> Inputs:
     comparison = _SourceComparison(job, bookmark)
     limit = job.frames or math.inf

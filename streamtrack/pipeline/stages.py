@@ -19,7 +19,7 @@ from streamtrack.pipeline.detector_check import VALUES_KEY, require_same_cells
 from streamtrack.pipeline.health import Health
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.measure import ChannelList, grade_step, measured, preview
-from streamtrack.pipeline.reading import NewFrame, SourceEnd, StoredFrame, TaskInput
+from streamtrack.pipeline.reading import NewFrame, RepeatedFrame, SourceEnd, TaskInput
 from streamtrack.pipeline.results import (
     Checkpoint,
     DetectorFailed,
@@ -91,7 +91,7 @@ class PositionTracker:
 
     def begin_detection(self, item: TaskInput) -> Callable[[], FrameInWork | SourceEnd | Result]:
         """Do the part of detecting that must be done in order, and return a function that does the rest."""
-        if isinstance(item, StoredFrame):
+        if isinstance(item, RepeatedFrame):
             self._check_detector(item)
             return FrameUnchanged
         if not isinstance(item, NewFrame):
@@ -219,7 +219,7 @@ class PositionTracker:
         self._tracker = tracker
         return tracker
 
-    def _check_detector(self, stored: StoredFrame) -> None:
+    def _check_detector(self, stored: RepeatedFrame) -> None:
         """Detect a stored frame again, with a copy of the detector that begins afresh."""
         assert self._job.detector
         if self._checking_detector is None:

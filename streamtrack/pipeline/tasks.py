@@ -34,27 +34,27 @@ def advance(task: Task, worker: Worker) -> Generator[Result, None, None]:
 
     Reading and detecting run some frames ahead, as far as the worker's threads allow.
     """
-    position = worker.take_tracker(task.position, task.checkpoint)
+    tracker = worker.take_tracker(task.position, task.checkpoint)
     frames = task.frames
     if isinstance(frames, Bookmark):
         frames = worker.read(task.position, frames, task.most_frames)
     try:
-        with contextlib.closing(worker.detect(position, frames)) as detected:
+        with contextlib.closing(worker.detect(tracker, frames)) as detected:
             for item in detected:
                 result: Result
                 with worker.busy:
                     if isinstance(item, FrameInWork):
-                        linked, update = position.link(item)
-                        result = position.measure(linked, update)
+                        linked, update = tracker.link(item)
+                        result = tracker.measure(linked, update)
                     elif isinstance(item, SourceEnd):
-                        result = position.finish(item)
+                        result = tracker.finish(item)
                     else:
                         result = item
                 yield result
     except StreamtrackError as error:
         yield PositionFailed(error)
     else:
-        worker.keep_tracker(task.position, position)
+        worker.keep_tracker(task.position, tracker)
 
 
 def advance_elsewhere(task: Task, worker: Worker) -> list[Result]:
