@@ -10,15 +10,15 @@ import numpy as np
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.report.colours import track_colours
 from streamtrack.report.pictures import draw_ellipses
-from streamtrack.runs.carried import CARRIED_PREFIX
 from streamtrack.runs.csv_files import to_arrow, write_csv, write_csv_parts
+from streamtrack.runs.ctc_labels import CtcLabels
 from streamtrack.runs.export import each_position, file_names
 from streamtrack.runs.format import RUN_FILE, is_run
+from streamtrack.runs.input_columns import CARRIED_PREFIX
 from streamtrack.runs.metadata import PositionMetadata, RunMetadata
 from streamtrack.runs.position import Position
 from streamtrack.runs.reader import Run
 from streamtrack.runs.slices import FrameSlice, require_shape
-from streamtrack.runs.stretches import Stretches
 from streamtrack.units import Calibration
 from streamtrack.updates import Rows
 
@@ -27,6 +27,7 @@ __all__ = [
     "RUN_FILE",
     "Array",
     "Calibration",
+    "CtcLabels",
     "Floats",
     "FrameSlice",
     "Ints",
@@ -36,7 +37,6 @@ __all__ = [
     "Rows",
     "Run",
     "RunMetadata",
-    "Stretches",
     "draw_ellipses",
     "each_position",
     "file_names",
@@ -63,7 +63,7 @@ class PositionImages:
         self._position = position
         self._shape = require_shape(metadata.shape)
         self._footage = Footage.of_run(run, position.name)
-        self.channels = list(metadata.channels) if self._footage.at_hand else []
+        self.channels = list(metadata.channels) if self._footage.has_source else []
         """The channels that have raw images. There are none if the source is gone, or was a camera or a URL."""
 
     def raw(self, channel: str, frame: int) -> Array:

@@ -19,7 +19,7 @@ from streamtrack.runs.reader import Run
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.finding import one_position
 from streamtrack.sources.locations import Place
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.protocol import Description, Past, ReadFrame, Reading, Source
 from streamtrack.sources.reader import Reader
 
@@ -54,11 +54,11 @@ class Footage:
     @classmethod
     def at(cls, place: Place, choice: Choice, position: str | None) -> Self:
         """Open a position of a path or a URL. Its name may be None where there is only one."""
-        source = one_position(Stored(place, choice), position).source
+        source = one_position(StoredImages(place, choice), position).source
         return cls(lambda: source)
 
     @property
-    def at_hand(self) -> bool:
+    def has_source(self) -> bool:
         """Whether the source has been found."""
         return self._source is not None
 
@@ -131,7 +131,7 @@ class Recall:
 
     def channels(self) -> list[str]:
         """Return the channels that can be shown: the source's, or only `PREVIEW`, or none."""
-        if self.footage.at_hand:
+        if self.footage.has_source:
             return list(self._position.metadata().channels)
         return [PREVIEW] if self._position.preview_jpeg(self._position.first_frame()) else []
 
@@ -170,7 +170,7 @@ def _source_of(run: Run, position: str) -> Source | None:
     first_and_newest = {stored.first_frame(), stored.metadata().newest_frame}
     for path in inputs.source.local_paths(run.path):
         with contextlib.suppress(StreamtrackError, OSError):
-            source = _VerifiedSource(one_position(Stored(path, choice), position).source, stored, had_cells)
+            source = _VerifiedSource(one_position(StoredImages(path, choice), position).source, stored, had_cells)
             if source.holds(first_and_newest):
                 return source
     return None

@@ -11,8 +11,8 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.evaluation.box_pairs import best_for_each_true_cell, candidate_pairs
 from streamtrack.evaluation.identity import identity_scores
 from streamtrack.evaluation.matching import LabelledCells, Matches, Matching
+from streamtrack.runs.ctc_labels import CtcLabels
 from streamtrack.runs.slices import FrameSlice
-from streamtrack.runs.stretches import Stretches
 from streamtrack.truth.cells import CLICK, Cells
 from streamtrack.truth.ground_truth import GroundTruth
 from streamtrack.truth.lineage import ID, LAST
@@ -85,11 +85,11 @@ def _relabel(movie: GroundTruth, frames: Ints, part_of_frame: Ints) -> tuple[Cel
     rows = as_rows(cells, parent_id)
     frame_starts = frame.searchsorted(np.arange(len(frames) + 1)).tolist()
     rows_by_frame = [rows[start:stop] for start, stop in pairwise(frame_starts)]
-    stretches = Stretches(highest_id=len(keys))
-    labels = [stretches.label(index, frame_rows) for index, frame_rows in enumerate(rows_by_frame)]
+    ctc_labels = CtcLabels(highest_id=len(keys))
+    labels = [ctc_labels.label(index, frame_rows) for index, frame_rows in enumerate(rows_by_frame)]
     track_ids = dict(zip(np.concatenate(labels).tolist(), original_ids.tolist(), strict=True))
     centres_px = [frame_rows.centre_px for frame_rows in rows_by_frame]
-    return cells, LabelledCells(stretches.table(), track_ids, labels, centres_px)
+    return cells, LabelledCells(ctc_labels.table(), track_ids, labels, centres_px)
 
 
 def _linked_parts(true_tracks: Ints, frame_count: int) -> Ints:

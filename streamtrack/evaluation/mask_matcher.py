@@ -9,8 +9,8 @@ from streamtrack.columns import Floats, Ints
 from streamtrack.errors import StreamtrackError
 from streamtrack.evaluation.matching import LabelledCells, Matches, Matching, Node, Scores
 from streamtrack.evaluation.outline_scores import OutlineScores
+from streamtrack.runs.ctc_labels import CtcLabels
 from streamtrack.runs.slices import FrameSlice
-from streamtrack.runs.stretches import Stretches
 from streamtrack.truth.ground_truth import GroundTruth
 from streamtrack.truth.runs import as_slices
 
@@ -27,7 +27,7 @@ def match_masks(
     """
     true_cells = _labelled_markers(truth)
     slices = _painted_boxes(result, truth) if isinstance(result, GroundTruth) else result
-    stretches = Stretches(highest_id=0)
+    ctc_labels = CtcLabels(highest_id=0)
     matches = Matches()
     outline_scores = OutlineScores(truth, margin_px)
     track_ids: dict[int, int] = {}
@@ -38,7 +38,7 @@ def match_masks(
         if frame >= len(truth.markers) or whole_slice.shape != truth.markers[frame].shape:
             raise _another_movie(f"a frame {frame} of {whole_slice.shape}", truth)
         frame_slice = whole_slice.without_margin(margin_px)
-        labels = stretches.label(frame, frame_slice.rows)
+        labels = ctc_labels.label(frame, frame_slice.rows)
         image = frame_slice.paint(labels.astype(np.int32))
         matches.add_frame(truth.markers[frame], image, labels)
         if score_outlines:
@@ -49,7 +49,7 @@ def match_masks(
     if len(labels_by_frame) != len(truth.markers):
         raise _another_movie(f"{len(labels_by_frame)} frames", truth)
 
-    result_cells = LabelledCells(stretches.table(), track_ids, labels_by_frame, centres_by_frame)
+    result_cells = LabelledCells(ctc_labels.table(), track_ids, labels_by_frame, centres_by_frame)
     scores = _library_scores(result_cells.tracks, truth.tracks, matches)
     if score_outlines:
         scores |= outline_scores.scores()

@@ -14,7 +14,7 @@ from streamtrack.microscope.observer import Exposure
 from streamtrack.microscope.positions import PositionNames, site_of
 from streamtrack.pipeline.live import Live
 from streamtrack.sources.axes import COLOURS
-from streamtrack.sources.push.feed import Part
+from streamtrack.sources.push.feed import FramePart
 from streamtrack.units import Calibration
 
 SKIP_KEY = "streamtrack"
@@ -166,7 +166,7 @@ class FramePusher:
         self._report_faults(exposure, position, frame, channel)
         if plane_counts.get(channel) and plane_counts.get(self._tracked):
             plane = index.get("z", 0) if plane_counts[channel] > 1 else 0
-            self._push(exposure, position, frame, Part(channel, plane, plane_counts, self._tracked))
+            self._push(exposure, position, frame, FramePart(channel, plane, plane_counts, self._tracked))
 
     def _collect(self, exposure: Exposure, position: str, channel: str) -> None:
         """Hold an image whose event does not say what else its frame has, as from a queue or a generator."""
@@ -210,7 +210,7 @@ class FramePusher:
         plane_counts = {channel: len(planes) for channel, planes in collected.exposures.items()}
         for channel, planes in collected.exposures.items():
             for number, plane in enumerate(sorted(planes)):
-                part = Part(channel, number, plane_counts, self._tracked)
+                part = FramePart(channel, number, plane_counts, self._tracked)
                 self._report_faults(planes[plane], collected.position, frame, channel)
                 self._push(planes[plane], collected.position, frame, part)
 
@@ -233,7 +233,7 @@ class FramePusher:
             message = f"{fault} ({channel})" if len(self._channels) > 1 else fault
             self._live.report_fault(message, position, frame)
 
-    def _push(self, exposure: Exposure, position: str, frame: int, part: Part) -> None:
+    def _push(self, exposure: Exposure, position: str, frame: int, part: FramePart) -> None:
         if exposure.image is None:
             return
         elapsed_s = exposure.meta["runner_time_ms"] / 1000

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.review.steps import Seen, Step, distance_px, steps_around
+from streamtrack.review.nearby_links import Seen, Step, distance_px, steps_around
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.corrections.editor import Corrections, Trial, frames_in_words
 from streamtrack.runs.corrections.merged_spans import AREA_STEP, LATE_FRAMES, LONGEST_SPAN_FRAMES, end_of_large_outline

@@ -71,7 +71,7 @@ class _PartBuilder:
         if self._mothers:
             columns |= self._mothers.columns(columns["track_id"], last_frame)
         if self._carried is not None:
-            from streamtrack.runs.carried import carried_columns  # pyarrow is slow to import
+            from streamtrack.runs.input_columns import carried_columns  # pyarrow is slow to import
 
             columns |= carried_columns(slices, self._carried.schema, taken=["position", *columns])
         return with_position(pd.DataFrame(columns, copy=False), self._position.name)

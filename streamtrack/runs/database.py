@@ -13,7 +13,7 @@ from typing import Any
 from streamtrack.columns import State
 from streamtrack.errors import StreamtrackError
 from streamtrack.runs.format import explained, has_schema, unpack
-from streamtrack.runs.network import uses_log
+from streamtrack.runs.network_share import uses_log
 
 LOCK_TIMEOUT_S = 60
 

@@ -77,7 +77,7 @@ def pack_frame(note: FrameNote, detections: Detections, update: Update, preview:
     """Pack a frame's detections, and what else is recorded about it."""
     carried = None
     if detections.carried is not None:
-        from streamtrack.runs.carried import pack_columns  # pyarrow is slow to import
+        from streamtrack.runs.input_columns import pack_columns  # pyarrow is slow to import
 
         carried = pack_columns(detections.carried)
     return PackedFrame(

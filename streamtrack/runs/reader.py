@@ -13,7 +13,7 @@ from streamtrack.events import Event
 from streamtrack.runs.corrections.corrected import CorrectedPosition
 from streamtrack.runs.format import position_files, read_run_file
 from streamtrack.runs.metadata import RunMetadata
-from streamtrack.runs.network import on_network
+from streamtrack.runs.network_share import on_network
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import quality_of
 from streamtrack.units import Calibration

@@ -77,7 +77,7 @@ def read_carried(database: Database, clause: str) -> dict[int, "pa.Table"]:
     """By frame, the further columns of the user's table, for the frames that an SQL clause picks."""
     if not database.has_table("carried"):
         return {}
-    from streamtrack.runs.carried import unpack_columns  # pyarrow is slow to import
+    from streamtrack.runs.input_columns import unpack_columns  # pyarrow is slow to import
 
     with explained(database.file):
         return {frame: unpack_columns(blob) for frame, blob in database.query(f"SELECT * FROM carried {clause}")}

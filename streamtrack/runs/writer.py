@@ -18,7 +18,7 @@ from streamtrack.errors import StreamtrackError, option
 from streamtrack.frames import MAX_POSITIONS
 from streamtrack.runs import format as run_format
 from streamtrack.runs.metadata import PositionMetadata, RunMetadata, Software
-from streamtrack.runs.network import on_network
+from streamtrack.runs.network_share import on_network
 from streamtrack.runs.origin import Origin, differences
 from streamtrack.runs.position import Position
 from streamtrack.runs.position_writer import PositionWriter

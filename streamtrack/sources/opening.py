@@ -25,7 +25,7 @@ LONGEST_PAUSE_S = 30.0
 def open_images(images: "Place | GivenArray", choice: Choice, following: Following | None = None) -> Acquisition:
     """Open images or labels, wherever they are. `following` is None if the acquisition has ended."""
     if not isinstance(images, GivenArray):
-        return Stored(images, choice, following)
+        return StoredImages(images, choice, following)
     if following:
         raise StreamtrackError(
             "An array is read as it stands, and cannot be followed. Leave out follow=True, give the path of a "
@@ -35,7 +35,7 @@ def open_images(images: "Place | GivenArray", choice: Choice, following: Followi
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredImages:
     """The images at a path or a URL, in any format that streamtrack reads."""
 
     place: Place

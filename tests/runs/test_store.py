@@ -10,7 +10,7 @@ import pytest
 
 from streamtrack import Detections, Linker, Settings, StreamtrackError, open_run, track
 from streamtrack.runs.format import position_file
-from streamtrack.runs.network import on_network, uses_log
+from streamtrack.runs.network_share import on_network, uses_log
 from streamtrack.runs.writer import RunWriter
 from tests.runs.storing import store_frame
 from tests.scenes import assert_same_runs, discs, division_at, save_zarr

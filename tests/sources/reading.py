@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.locations import locate
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.protocol import Description, FoundPosition, Notice, Past, ReadFrame, Unreadable, Waiting
 
 
@@ -60,5 +60,5 @@ def waited(items):
 
 def read_all(path, said=None, following=None, **choice):
     """{position: {index: frame}}"""
-    positions = list(waited(poll_positions(Stored(locate(path), Choice(**choice), following), said)))
+    positions = list(waited(poll_positions(StoredImages(locate(path), Choice(**choice), following), said)))
     return {name: {f.index: f for f in waited(poll_frames(source, 0, said))} for name, source in positions}

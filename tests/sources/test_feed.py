@@ -1,7 +1,7 @@
 import numpy as np
 
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.push.feed import Feed, Part
+from streamtrack.sources.push.feed import Feed, FramePart
 from streamtrack.units import Calibration
 from tests.sources.reading import Said, poll_frames, poll_positions, waited
 
@@ -14,7 +14,7 @@ def test_stacks_of_any_depth_are_projected_and_each_position_has_its_calibration
     for position, planes in depths.items():
         for t, depth in enumerate(planes):
             for z in range(depth):
-                feed.push(np.full((16, 24), z + 1), position, t, part=Part("GFP", z, {"GFP": depth}, "GFP"))
+                feed.push(np.full((16, 24), z + 1), position, t, part=FramePart("GFP", z, {"GFP": depth}, "GFP"))
     feed.close()
     found = {}
     for position, source in waited(poll_positions(feed)):

@@ -9,7 +9,7 @@ from streamtrack import StreamtrackError, track
 from streamtrack.cli.actions.inspect import run_inspect
 from streamtrack.errors import naming_flags
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.units import Calibration
 from tests.scenes import shared_data, streamtrack
 from tests.sources.reading import Said, poll_frames, poll_positions, read_all
@@ -77,7 +77,7 @@ def test_a_stack_that_is_cut_short_says_so(tmp_path):
 def test_only_one_frame_of_a_movie_is_held_at_a_time(tmp_path):
     movie = np.ones((200, 256, 256), np.uint16)
     tifffile.imwrite(tmp_path / "m.tif", movie, imagej=True, metadata={"axes": "TYX"})
-    _, source = next(poll_positions(Stored(tmp_path / "m.tif", Choice())))
+    _, source = next(poll_positions(StoredImages(tmp_path / "m.tif", Choice())))
     tracemalloc.start()
     count = sum(1 for _ in poll_frames(source))
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,7 +11,7 @@ import tifffile
 from streamtrack import StreamtrackError, track
 from streamtrack.pipeline.job import Job
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.polling import Following
 from tests.scenes import assert_same_runs, discs, division_at, save_tiffs, save_zarr
 from tests.sources.reading import Said, poll_frames, poll_positions, read_all, waited
@@ -208,7 +208,7 @@ def test_a_folder_into_which_files_are_being_copied(order, tmp_path):
 
     threading.Timer(0.05, copy).start()
     said = Said()
-    _, source = next(waited(poll_positions(Stored(tmp_path / "new", Choice(), Following(60, 0.002, 0.3)))))
+    _, source = next(waited(poll_positions(StoredImages(tmp_path / "new", Choice(), Following(60, 0.002, 0.3)))))
     frames = waited(poll_frames(source, 0, said))
     seen = [next(frames) for _ in names]
     assert [(frame.index + 1, frame.image[-1, -1]) for frame in seen] == [(t, t) for t in range(1, 14) if t != 6]
@@ -218,7 +218,7 @@ def test_a_folder_into_which_files_are_being_copied(order, tmp_path):
 def test_a_file_that_comes_after_it_was_given_up_is_reported(tmp_path):
     save_tiffs(tmp_path, MOVIE, ["t0.tif", "t1.tif", "t3.tif"])
     said = Said()
-    _, source = next(waited(poll_positions(Stored(tmp_path, Choice(), Following(60, 0.002, 0.01)))))
+    _, source = next(waited(poll_positions(StoredImages(tmp_path, Choice(), Following(60, 0.002, 0.01)))))
     frames = waited(poll_frames(source, 0, said))
     assert [next(frames).index for _ in range(3)] == [0, 1, 3]
     save_tiffs(tmp_path, MOVIE, ["t2.tif", "t4.tif"])

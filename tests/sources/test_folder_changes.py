@@ -8,7 +8,7 @@ import pytest
 
 from streamtrack import StreamtrackError, track
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.polling import Following
 from tests.scenes import discs, save_tiffs
 from tests.sources.reading import Said, poll_frames, poll_positions, read_all, waited
@@ -37,7 +37,7 @@ def archive(folder):
 
 def follow(folder, said=None):
     following = Following(60, poll_s=0.002, grace_s=0.02)
-    _, source = next(waited(poll_positions(Stored(folder, Choice(), following))))
+    _, source = next(waited(poll_positions(StoredImages(folder, Choice(), following))))
     return waited(poll_frames(source, 0, said)), following
 
 
@@ -103,7 +103,7 @@ def test_a_folder_that_is_unmounted_does_not_end_as_finished(mount_point_stays, 
     write(folder, range(4))
     live, following = follow(folder)
     take(live, 4)
-    _, source = next(poll_positions(Stored(folder, Choice())))
+    _, source = next(poll_positions(StoredImages(folder, Choice())))
     finished = waited(poll_frames(source))
     take(finished, 2)
     folder.rename(tmp_path / "away")

@@ -10,7 +10,7 @@ from streamtrack import StreamtrackError
 from streamtrack.sources import protocol
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.finding import PositionCache, only_positions
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.polling import Backoff, Following
 from streamtrack.sources.protocol import FoundPosition, Searching
 from streamtrack.sources.reader import Reader
@@ -46,7 +46,7 @@ def test_a_search_for_some_positions_ends_with_the_last_of_them():
 
 def test_the_positions_of_a_growing_folder_are_read_from_several_threads(tmp_path):
     following = Following(poll_s=0.002, grace_s=0.01)
-    positions = PositionCache(Stored(tmp_path, Choice(), following))
+    positions = PositionCache(StoredImages(tmp_path, Choice(), following))
 
     def read(site):
         with Reader(positions.source(f"s{site}")) as reader:

@@ -163,11 +163,11 @@ def test_metadata_on_a_server_leads_nowhere_else(web, tmp_path):
 def test_a_run_does_not_call_the_url_that_it_names(web, tmp_path):
     store = save_zarr(tmp_path / "m.zarr", MOVIE)
     run = track(store, tmp_path / "run", detector=np.zeros_like)
-    assert Footage.of_run(run, "0").at_hand
+    assert Footage.of_run(run, "0").has_source
     facts = run.facts()
     facts["origin"]["source"] = dict.fromkeys(("path", "from_run"), f"{web}/m.zarr")
     (run.path / "run.json").write_text(json.dumps(facts))
-    assert not Footage.of_run(run, "0").at_hand
+    assert not Footage.of_run(run, "0").has_source
 
 
 def test_the_positions_of_a_bucket_are_tracked_as_on_a_disk(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import zarr
 
 from streamtrack import StreamtrackError, track
 from streamtrack.sources.axes import Choice
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.polling import Following
 from streamtrack.sources.zarr import positions as zarr_positions
 from streamtrack.sources.zarr.source import ZarrSource
@@ -41,7 +41,7 @@ def test_every_frame_of_every_position_from_a_real_writer_arrives_whole(style, t
     movies, store = MOVIES.copy(), tmp_path / "not-there-yet.ome.zarr"
     movies[1, 3:5] = 0  # autofocus failed
     following, reading, seen = Following(None, 0.002, 0.3), {}, {}
-    found = poll_positions(Stored(store, Choice(channel="1", z="max"), following))
+    found = poll_positions(StoredImages(store, Choice(channel="1", z="max"), following))
 
     def rounds(writer):
         while len(seen) < 2 or reading:
@@ -101,7 +101,7 @@ def test_a_writer_that_describes_its_store_only_on_closing(tmp_path):
 def test_an_image_that_is_described_before_it_exists_is_waited_for(tmp_path):
     multiscale = {"axes": [{"name": name} for name in "tyx"], "datasets": [{"path": "0"}]}
     zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"multiscales": [multiscale]}})
-    found = poll_positions(Stored(tmp_path / "a.zarr", Choice(), Following()))
+    found = poll_positions(StoredImages(tmp_path / "a.zarr", Choice(), Following()))
     assert next(found) is None
     save_zarr(tmp_path / "a.zarr" / "0", MOVIES[0, :, 0, 0])
     assert [name for name, _ in waited(found)] == ["0"]

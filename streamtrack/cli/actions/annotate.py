@@ -103,7 +103,7 @@ def _open_images(selection: _Selection, frames: int | None) -> tuple[Footage, Po
     run = open_run(place, selection.position)
     tracked = run.position()
     footage = Footage.of_run(run, tracked.name) if tracked.name else None
-    if footage is None or not footage.at_hand:
+    if footage is None or not footage.has_source:
         raise StreamtrackError(
             f"The images of {place} are not at hand. Put them back, or annotate the movie itself. "
             "If it was tracked from an array, save that as a TIFF or zarr first."

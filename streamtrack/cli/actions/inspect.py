@@ -10,7 +10,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
 from streamtrack.sources.axes import Choice, Stack
 from streamtrack.sources.locations import locate
-from streamtrack.sources.opening import Stored
+from streamtrack.sources.opening import StoredImages
 from streamtrack.sources.protocol import FoundPosition, Notice, Source
 from streamtrack.sources.reader import Reader
 
@@ -33,7 +33,7 @@ def run_inspect(source: str, axes: str | None, channels: list[str], z: str | Non
     place = locate(source)
     tracked_channel = channels[0] if channels else None
     choice = Choice(axes, tracked_channel, z and z.lower(), merge=tuple(channels[1:]))
-    search_results = list(Stored(place, choice).positions())
+    search_results = list(StoredImages(place, choice).positions())
     positions = [result for result in search_results if isinstance(result, FoundPosition)]
     print_line(f"{place}: {count(len(positions), 'position')}")
 

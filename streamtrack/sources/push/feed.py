@@ -16,20 +16,20 @@ from streamtrack.sources.axes import Choice
 from streamtrack.sources.channel_choice import choose_channel
 from streamtrack.sources.limits import MAX_FRAME
 from streamtrack.sources.protocol import FoundPosition, Notice, Search, Searching
-from streamtrack.sources.push.source import PushedPosition, Queue
-from streamtrack.sources.push.spill import LABELS, Shot, Spill
+from streamtrack.sources.push.source import PositionQueue, PushedPosition
+from streamtrack.sources.push.spill import LABELS, PushedImage, Spill
 from streamtrack.units import Calibration
 
 NO_ROOM = "the tracker was behind, and neither memory nor disk could take it"
 
 
 @dataclass(frozen=True)
-class Part:
+class FramePart:
     """Says which image of its frame a pushed image is."""
 
     channel: str
     plane: int
-    plan: dict[str, int]
+    plane_counts: dict[str, int]
     """How many planes of each channel the frame has."""
     tracked: str
     """The channel to track."""
@@ -42,27 +42,27 @@ class Feed:
         """A backlog beyond `memory_mb` goes into `folder`. `stored` is how many frames each position has already."""
         self.choice = choice
         self.calibration = Calibration()
-        """It is read at each position's first frame."""
+        """The units of the frames. They are read at each position's first frame."""
         self.calibrations: dict[str, Calibration] = {}
-        """By position. These go before `calibration`, since positions may use different objectives."""
+        """The units by position. These go before `calibration`, since positions may use different objectives."""
         self.unseen: set[str] = set()
         """The channels to measure that no frame has had so far. One may be taken only now and then."""
         self.wake = threading.Event()
-        """It is set whenever there is something new, so that a reader need not wait for its next poll."""
+        """Is set whenever there is something new, so that a reader need not wait for its next poll."""
         self._lock = threading.RLock()
         self._stored = stored
-        self._queues: dict[str, Queue] = {}
+        self._queues: dict[str, PositionQueue] = {}
         self._closed = False
         self._tracked: str | None = None
         self._measured: set[str] = set()
         self._warnings: list[str] = []
         self._error: StreamtrackError | None = None
         self._spill = Spill(folder, int(memory_mb * 2**20))
-        for shot in self._spill.left_behind():
-            if shot.index >= stored.get(shot.position, 0):
-                queue = self._queues.setdefault(shot.position, Queue())
-                queue.shots.append(shot)
-                queue.next_index = shot.index + 1
+        for pushed in self._spill.left_behind():
+            if pushed.index >= stored.get(pushed.position, 0):
+                queue = self._queues.setdefault(pushed.position, PositionQueue())
+                queue.images.append(pushed)
+                queue.next_index = pushed.index + 1
 
     @property
     def closed(self) -> bool:
@@ -85,7 +85,7 @@ class Feed:
         index: int | None = None,
         time_s: float | None = None,
         stage_um: Any = None,
-        part: Part | None = None,
+        part: FramePart | None = None,
         labels: Any = None,
     ) -> None:
         """Queue an array, or arrays by channel. One that is only a `part` of its frame is not copied. Never raises."""
@@ -128,7 +128,7 @@ class Feed:
 
     def release(self, position: str, frames_stored: int) -> None:
         """Let go of a position's images, now that the run holds so many of its frames."""
-        self._spill.release(lambda shot: shot.position == position and shot.index < frames_stored)
+        self._spill.release(lambda pushed: pushed.position == position and pushed.index < frames_stored)
 
     def release_all(self) -> None:
         """Let go of every image that the tracker has taken, now that the run is finished."""
@@ -144,13 +144,16 @@ class Feed:
     def go_on_after(self, position: str, frame_count: int) -> range:
         """Note that so many frames of a position were stored once. Returns those that neither run nor backlog has."""
         with self._lock:
-            queue = self._queues.setdefault(position, Queue())
+            queue = self._queues.setdefault(position, PositionQueue())
             queue.next_index = max(queue.next_index, frame_count)
-            first_waiting = queue.shots[0].index if queue.shots else frame_count
+            first_waiting = queue.images[0].index if queue.images else frame_count
             return range(self._stored.get(position, 0), min(first_waiting, frame_count))
 
     def shut(self) -> int:
-        """Close, and keep on disk for a resume what the tracker has not stored. Returns how many images are lost."""
+        """Take no more frames, and keep on disk for a resume those that are not stored.
+
+        Returns how many images are lost because the disk could not take them.
+        """
         self.close()
         return self._spill.close()
 
@@ -158,7 +161,7 @@ class Feed:
         """Yield each position once a frame has been pushed for it, until the feed is closed."""
         with self._lock:
             for name in self._stored:  # so that they are committed at the end, even if they get no further frame
-                self._queues.setdefault(name, Queue())
+                self._queues.setdefault(name, PositionQueue())
         known = 0
         while True:
             is_closed = self._closed  # asked first, so that no position can slip in before the end
@@ -173,14 +176,14 @@ class Feed:
                 return
             yield Searching("" if self._queues else "the first frame")
 
-    def _queue_of(self, position: str) -> Queue:
+    def _queue_of(self, position: str) -> PositionQueue:
         if self._closed:
             raise ValueError("it came after the end")
         if position not in self._queues and len(self._queues) >= MAX_POSITIONS:
             raise ValueError("there are too many positions")
-        return self._queues.setdefault(position, Queue())
+        return self._queues.setdefault(position, PositionQueue())
 
-    def _frame_index(self, position: str, index: int | None, part: Part | None) -> int:
+    def _frame_index(self, position: str, index: int | None, part: FramePart | None) -> int:
         if index is None:
             continues_a_stack = part is not None and part.plane > 0
             return self.next_index(position) - 1 if continues_a_stack else self.next_index(position)
@@ -190,13 +193,13 @@ class Feed:
 
     def _enqueue(
         self,
-        queue: Queue,
+        queue: PositionQueue,
         position: str,
         t: int,
         image: Any,
         time_s: Any,
         stage_um: Any,
-        part: Part | None,
+        part: FramePart | None,
         labels: Any,
     ) -> None:
         try:
@@ -222,12 +225,14 @@ class Feed:
                 images = {name: pixels for name, pixels in images.items() if name.casefold() in wanted}
             if labels is not None:
                 images[LABELS] = labels
-            part = Part("", 0, dict.fromkeys(images, 1), tracked)
+            part = FramePart("", 0, dict.fromkeys(images, 1), tracked)
         now_s = time.monotonic()
         for channel, pixels in images.items():
-            shot = Shot(position, t, time_s, stage_um, channel, part.plane, part.plan, part.tracked, now_s, pixels)
-            if self._spill.admit(shot):
-                queue.shots.append(shot)
+            pushed = PushedImage(
+                position, t, time_s, stage_um, channel, part.plane, part.plane_counts, part.tracked, now_s, pixels
+            )
+            if self._spill.admit(pushed):
+                queue.images.append(pushed)
             else:
                 queue.lost.append((t, NO_ROOM))
 

@@ -10,22 +10,22 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.limits import MOST_STRAY_FRAMES
 from streamtrack.sources.protocol import Notice, Past, ReadFrame, Reading, Waiting
-from streamtrack.sources.push.assembly import Assembly, Taken
-from streamtrack.sources.push.spill import Shot, Spill
+from streamtrack.sources.push.assembly import FrameAssembler, LoadedImage
+from streamtrack.sources.push.spill import PushedImage, Spill
 from streamtrack.units import Calibration
 
 
 @dataclass
-class Queue:
+class PositionQueue:
     """What has been pushed for one position and not been read yet."""
 
-    shots: deque[Shot] = field(default_factory=deque)
+    images: deque[PushedImage] = field(default_factory=deque)
     next_index: int = 0
     lost: deque[tuple[int, str]] = field(default_factory=deque)
     """Frames that were given up, and why."""
 
 
-class Sender(Protocol):
+class FeedView(Protocol):
     """What a position asks of the `Feed` that fills its queue."""
 
     choice: Choice
@@ -48,14 +48,14 @@ class Sender(Protocol):
 class PushedPosition:
     """One position of a `Feed`. Its frames can be read only once."""
 
-    feed: Sender
-    queue: Queue
+    feed: FeedView
+    queue: PositionQueue
     spill: Spill
 
     def read(self, start: int, past: Past) -> Reading:
         """Yield each frame once all its images have been pushed, or a later frame has begun."""
-        assembly = Assembly(self.feed.choice)
-        images: list[Taken] = []
+        assembler = FrameAssembler(self.feed.choice)
+        images: list[LoadedImage] = []
         due = start
         # Until a frame has been made, one that cannot be cut may be a stray snap, or may show that an option is wrong.
         refusals: list[tuple[int, StreamtrackError]] = []
@@ -64,9 +64,9 @@ class PushedPosition:
             began_s = time.monotonic()
             yield from self._warn_of_losses()
             if images and self._is_frame_over(images, is_closed):
-                last = images[-1].shot
+                last = images[-1].pushed
                 try:
-                    frame, warnings = assembly.frame(images, self.feed.calibration_of(last.position))
+                    frame, warnings = assembler.frame(images, self.feed.calibration_of(last.position))
                 except ValueError as error:
                     if isinstance(error, StreamtrackError) and due == start:
                         refusals.append((last.index, error))
@@ -82,12 +82,12 @@ class PushedPosition:
                 due = last.index + 1
                 read_s = time.monotonic() - began_s
                 yield from warnings
-                yield replace(assembly.description, available=max(start, self.queue.next_index))
+                yield replace(assembler.description, available=max(start, self.queue.next_index))
                 yield ReadFrame(frame, read_s, queued_s=began_s - last.arrived_s)
-            elif self.queue.shots:
+            elif self.queue.images:
                 images += self._take_next(due)
             else:
-                yield replace(assembly.description, available=max(start, self.queue.next_index))
+                yield replace(assembler.description, available=max(start, self.queue.next_index))
                 if is_closed and refusals:
                     raise refusals[0][1]
                 if is_closed:
@@ -95,27 +95,27 @@ class PushedPosition:
                     return
                 yield Waiting(f"the rest of frame {due}" if images else f"frame {due}", due)
 
-    def _is_frame_over(self, images: list[Taken], is_closed: bool) -> bool:
+    def _is_frame_over(self, images: list[LoadedImage], is_closed: bool) -> bool:
         """A frame is over once it is whole, or once the next has begun, whatever it lacks."""
-        first = images[0].shot
-        if len(images) >= sum(first.plan.values()):
+        first = images[0].pushed
+        if len(images) >= sum(first.plane_counts.values()):
             return True
-        if self.queue.shots:
-            return self.queue.shots[0].index != first.index
+        if self.queue.images:
+            return self.queue.images[0].index != first.index
         return is_closed
 
-    def _take_next(self, due: int) -> list[Taken]:
+    def _take_next(self, due: int) -> list[LoadedImage]:
         """Return the next image of the queue, or nothing if it has to be given up."""
-        shot = self.queue.shots.popleft()
+        pushed = self.queue.images.popleft()
         try:
-            pixels = self.spill.take(shot)
+            pixels = self.spill.take(pushed)
         except (OSError, ValueError) as error:
-            self.queue.lost.append((shot.index, str(error)))
+            self.queue.lost.append((pushed.index, str(error)))
             return []
-        if shot.index < due:
-            self.queue.lost.append((shot.index, f"it came when frame {due} or a later one was due"))
+        if pushed.index < due:
+            self.queue.lost.append((pushed.index, f"it came when frame {due} or a later one was due"))
             return []
-        return [Taken(shot, pixels)]
+        return [LoadedImage(pushed, pixels)]
 
     def _warn_of_losses(self) -> Iterator[Notice]:
         """Frames that were given up for the same reason share a warning."""

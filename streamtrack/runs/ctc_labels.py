@@ -1,4 +1,4 @@
-"""Labels as the Cell Tracking Challenge wants them: each in every frame of its span."""
+"""Labels as the Cell Tracking Challenge (CTC) wants them: each is in every frame from its first to its last."""
 
 from dataclasses import astuple, dataclass
 
@@ -9,7 +9,7 @@ from streamtrack.updates import Rows
 
 
 @dataclass
-class _Stretch:
+class _LabelSpan:
     """The consecutive frames that one label is in."""
 
     label: int
@@ -18,7 +18,7 @@ class _Stretch:
     parent_label: int
 
 
-class Stretches:
+class CtcLabels:
     """Gives each row of a position its label, one frame after another.
 
     A track's label is its id. One that a correction made, whose id is above `highest_id`, gets the next free number.
@@ -29,32 +29,32 @@ class Stretches:
         self.highest = highest_id
         """No label is higher than this."""
         self._highest_id = highest_id
-        self._stretches: list[_Stretch] = []
-        self._latest: dict[int, _Stretch] = {}
+        self._spans: list[_LabelSpan] = []
+        self._latest: dict[int, _LabelSpan] = {}
         """By track id."""
 
     def label(self, frame: int, rows: Rows) -> Ints:
         """The labels of the next frame's rows."""
         labels = []
         for track_id, parent_id in zip(rows.track_id.tolist(), rows.parent_id.tolist(), strict=True):
-            stretch = self._latest.get(track_id)
-            if stretch is None or stretch.last_frame < frame - 1:
-                stretch = self._begin(track_id, parent_id, frame)
-            stretch.last_frame = frame
-            labels.append(stretch.label)
+            span = self._latest.get(track_id)
+            if span is None or span.last_frame < frame - 1:
+                span = self._begin(track_id, parent_id, frame)
+            span.last_frame = frame
+            labels.append(span.label)
         return np.array(labels, np.int64)
 
     def table(self) -> Ints:
         """A row for each label so far: the label, its first frame, its last frame and its parent's label."""
-        return np.array(sorted(map(astuple, self._stretches)), np.int64).reshape(-1, 4)
+        return np.array(sorted(map(astuple, self._spans)), np.int64).reshape(-1, 4)
 
-    def _begin(self, track_id: int, parent_id: int, frame: int) -> _Stretch:
+    def _begin(self, track_id: int, parent_id: int, frame: int) -> _LabelSpan:
         label = track_id
         if track_id in self._latest or track_id > self._highest_id:
             self.highest += 1
             label = self.highest
         parent = self._latest.get(track_id) or self._latest.get(parent_id)
-        stretch = _Stretch(label, frame, frame, parent.label if parent else 0)
-        self._stretches.append(stretch)
-        self._latest[track_id] = stretch
-        return stretch
+        span = _LabelSpan(label, frame, frame, parent.label if parent else 0)
+        self._spans.append(span)
+        self._latest[track_id] = span
+        return span
