@@ -144,17 +144,6 @@ class Recall:
             return self._position.preview(t)  # its file has been archived or replaced
         return image
 
-    def image(self, channel: str, t: int) -> Array:
-        """Return a channel of frame t in the frame's shape, as float32. It is all zero where there is none."""
-        shape = self._position.metadata().shape or ()
-        image = self.plane(channel, t)
-        if image is None:
-            return np.broadcast_to(np.float32(0), shape)
-        if image.shape != shape:
-            height, width = shape[-2:]
-            image = cv2.resize(image, (width, height))
-        return np.broadcast_to(np.asarray(image, np.float32), shape)
-
 
 def _source_of(run: Run, position: str) -> Source | None:
     """Return the run's source, if one of the places that it names holds the pixels that were tracked.

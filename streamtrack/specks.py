@@ -8,7 +8,7 @@ from streamtrack.masks import Masks
 WELL_FILLED = 0.95
 """A label that covers this share of its ellipse has no speck that matters, and is not searched."""
 WIDE_GAP = 0.25
-"""As a share of the square root of an object's area. In a disc, that is nearly half the radius."""
+"""The width of a wide gap, over the square root of the object's area. In a disc, that is nearly half the radius."""
 SMALL = 1 / 3
 """A piece is small if it has less than this share of the area of its label's largest piece."""
 APART = 1.5

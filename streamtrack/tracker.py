@@ -1,4 +1,4 @@
-"""Images in, lineage out."""
+"""`Tracker`: detects the cells of each frame, and links them into a lineage."""
 
 import contextlib
 import threading
@@ -41,10 +41,11 @@ class DetectedFrame:
     warnings: tuple[str, ...] = ()
     """Changes that the device forced, such as smaller tiles. Each comes once for a tracker."""
     thumbnail: Array | None = None
-    """Of the frame's image, if it has one. It serves to confirm a jump of the field."""
+    """A small copy of the frame's image, if it has one. It serves to confirm a jump of the field."""
     model_name: str | None = None
+    """The name of the model or detector that found the cells. None if they came with the frame."""
     unfamiliarity: float | None = None
-    """The last two are as in the detector's `Finding`."""
+    """From 0 to 1: how unlike the position's pictures are to those that the model was fitted on."""
 
 
 class Tracker:
@@ -77,7 +78,7 @@ class Tracker:
         self._changes_told = 0
         self._changes_lock = threading.Lock()
         self._thumbnail: Array | None = None
-        """Of the last frame that had cells."""
+        """The thumbnail of the last frame that had cells."""
 
     @property
     def device(self) -> str:
@@ -122,12 +123,20 @@ class Tracker:
         def finish() -> DetectedFrame:
             with _naming(frame):
                 finding = find()
-            small = None
+            frame_thumbnail = None
             if frame.image is not None and np.shape(frame.image) == finding.detections.shape:
-                small = thumbnail(np.asarray(frame.image))
-            warnings = self._new_device_changes()
+                frame_thumbnail = thumbnail(np.asarray(frame.image))
             return DetectedFrame(
-                frame.index, frame.time_s, detector_state=state, warnings=warnings, thumbnail=small, **vars(finding)
+                index=frame.index,
+                time_s=frame.time_s,
+                detections=finding.detections,
+                detector_state=state,
+                device=finding.device,
+                backend=finding.backend,
+                warnings=self._new_device_changes(),
+                thumbnail=frame_thumbnail,
+                model_name=finding.model_name,
+                unfamiliarity=finding.unfamiliarity,
             )
 
         return finish

@@ -78,7 +78,7 @@ def _by_place(entries: list[Entry], positions: Sequence[str]) -> dict[object, li
 
 
 def _only_entry(entries: list[Entry], position: str, well: Well | None, file: Path | None) -> Entry:
-    """Of the entries for one well, that of the position's plate. Lines for each of the well's sites count as one."""
+    """Pick a well's entry for the position's plate. Lines for each of the well's sites count as one."""
     plate = _plain_plate(well.plate if well else "")
     entries = [entry for entry in entries if _plain_plate(entry.plate) == plate] or entries
     first = entries[0]

@@ -24,7 +24,7 @@ LEAST_INNER_SHARE = 0.5
 
 
 class _Rate(NamedTuple):
-    """Of growth, in doublings."""
+    """A rate of growth, in doublings."""
 
     per_frame: float
     per_min: float

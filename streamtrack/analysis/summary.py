@@ -14,7 +14,7 @@ from streamtrack.runs.grading.grader import GRADES
 
 MEDIANS = ["area_px", "area_um2", "volume_um3", *SPEEDS, "persistence", "directionality"]
 COUNTS = ("frames", "interval_min", "tracks", "complete_cycles", "cut_short_cycles", "sister_pairs")
-"""These describe the data rather than the cells, so conditions are not compared by them."""
+"""The columns that describe the data rather than the cells. Conditions are not compared by them."""
 
 
 def numbers_of(fields: Sequence[PositionAnalysis]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ CHOICES: dict[str, dict[str, list[Any]]] = {
 }
 """The values that are tried for each setting, by linking method."""
 NO_MEASURES = ("AOGM", "IDSW", "FN", "FP", "true_divisions", "found_divisions")
-"""These are counts and costs, of which more is not better."""
+"""The scores that are counts or costs, of which more is not better."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ class Readiness(Enum):
     COMPLETE = auto()
     """At once, since nothing more can belong to it."""
     AFTER_SHORT_PAUSE = auto()
-    """It has every channel that has come so far, though a new one may follow."""
+    """The frame has every channel that has come so far, though a new one may follow."""
     AFTER_LONG_PAUSE = auto()
-    """It is the position's first frame, or lacks a channel that is perhaps taken only now and then."""
+    """The frame is the position's first, or lacks a channel that is perhaps taken only now and then."""
     IF_AS_LARGE_AS_LAST = auto()
     """After a long pause, if it has as many images as the position's last frame."""
     INCOMPLETE = auto()

@@ -21,15 +21,15 @@ class Measure:
 
     @property
     def label(self) -> str:
-        """Its name with its unit."""
+        """The measure's name with its unit."""
         return f"{self.name} ({self.unit})" if self.unit else self.name
 
     def of(self, table: pd.DataFrame) -> "pd.Series[float]":
-        """Its values in a table, in its unit."""
+        """The measure's values in a table, in its unit."""
         return table[self.column].astype(float) * self.factor
 
     def words(self, row: dict[Any, Any]) -> str:
-        """Its value in one row of a table, with its unit."""
+        """The measure's value in one row of a table, with its unit."""
         value = row.get(self.column, np.nan)
         return "–" if pd.isna(value) else f"{three_digits(value * self.factor)} {self.unit}".strip()
 
@@ -55,7 +55,7 @@ class Scales:
         return self.time_unit != "frames"
 
     def duration(self, stem: str, name: str = "") -> Measure:
-        """Of the columns `stem_min` and `stem_frames`, the one to show."""
+        """Choose which of the columns `stem_min` and `stem_frames` to show."""
         if not self.has_times:
             return Measure(f"{stem}_frames", name, "frames")
         return Measure(f"{stem}_min", name, self.time_unit, {"h": 1 / 60, "min": 1, "s": 60}[self.time_unit])

@@ -64,7 +64,7 @@ class AnnotationBackend:
         self._first_tool = "click" if clicks else "box"
 
     def state(self) -> Json:
-        """Its shape, frames and channels, the state of its edits, and how far the folder has been written."""
+        """The movie's shape, frames and channels, the state of its edits, and how far the folder has been written."""
         folder = self._folder
         history = folder.journal.read()
         height, width = folder.shape

@@ -12,7 +12,7 @@ from streamtrack.runs.position import Position
 from streamtrack.truth.keyframes import Drawn, Key, Tracks
 
 MOST_ROWS = 300_000
-"""Of a run to begin with. Each edit writes them all anew."""
+"""The most rows of a run that an annotation may begin with. Each edit writes them all anew."""
 
 
 def tracks_of_run(position: Position, frames: int | None) -> Tracks:

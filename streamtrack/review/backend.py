@@ -39,7 +39,7 @@ class PageBackend(Protocol):
     """One position, as a page sees and edits it. It is used from several threads."""
 
     def state(self) -> Json:
-        """Its shape, frames, channels and the state of its edits. The page asks for this again and again."""
+        """The movie's shape, frames and channels, and the state of its edits. The page polls this."""
 
     def image(self, channel: str, frame: int) -> Array | None:
         """A frame's pixels in a channel, or None if they are not at hand."""

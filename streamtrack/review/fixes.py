@@ -33,7 +33,7 @@ KEYS = {
 }
 """A key means the same kind of fix on every item. A second key is for the second best. Capitals stand for Shift."""
 UNTRIED_KINDS = ("split", "merge", "earlier", "later")
-"""These are slow to try, and are offered only where they fit."""
+"""The kinds of edit that are slow to try. They are offered only where they fit."""
 PageEdit = dict[str, Any]
 """An edit as the page sends it: the name of a method of `Corrections` under "do", and that method's arguments."""
 

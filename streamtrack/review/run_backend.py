@@ -76,7 +76,7 @@ class RunBackend:
         self._queue_at = functools.lru_cache(1)(self._first_questions)
 
     def state(self) -> Json:
-        """Its shape, frames, channels and the state of its edits."""
+        """The position's shape, frames and channels, and the state of its edits."""
         position = self._position
         metadata = position.metadata()
         first_frame = position.first_frame()

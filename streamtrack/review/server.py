@@ -23,7 +23,7 @@ from streamtrack.runs.corrections.journal import Outdated
 
 LOOPBACK = ("127.0.0.1", "localhost")
 MOST_BYTES = 16_384
-"""Of a request's body."""
+"""The largest body that a request may have."""
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",

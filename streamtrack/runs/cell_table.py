@@ -84,7 +84,7 @@ def _families_of(tracks: pd.DataFrame, track_ids: Collection[int]) -> pd.DataFra
 
 
 def _while_alive(frames: range, tracks: pd.DataFrame) -> range:
-    """Those of the frames that lie between the first start and the last end of these tracks."""
+    """Narrow the frames to those between the first start and the last end of these tracks."""
     if not len(tracks):
         return range(0)
     frames = frames[bisect_left(frames, tracks["first_frame"].min()) :]

@@ -42,9 +42,9 @@ class SourceLayout:
 
     shape: tuple[int, ...] = ()
     dtype: str = ""
-    """Of the pixels, such as "uint16". It is empty if there were none."""
+    """The type of the pixels, such as "uint16". It is empty if there were none."""
     axes: str = ""
-    """Of the stored data, such as "tcyx"."""
+    """The axes of the stored data, such as "tcyx"."""
     description: str = ""
     """The channel, the planes and the kind of table, in words. It is only for showing."""
     bare_points: bool = False
@@ -106,7 +106,7 @@ class PositionMetadata(PositionDescription):
 
     name: str = ""
     shape: tuple[int, ...] | None = None
-    """Of a frame: (y, x) or (z, y, x). A table of detections may not give one."""
+    """The shape of a frame: (y, x) or (z, y, x). A table of detections may not give one."""
     ndim: int = 2
     newest_frame: int = -1
     frontier: int = -1
@@ -115,9 +115,9 @@ class PositionMetadata(PositionDescription):
     """The tracker has given no higher track id. Only a track that a correction made has one."""
     finished: bool = False
     model_name: str | None = None
-    """Of the model or detector that found the newest frame's cells."""
+    """The name of the model or detector that found the newest frame's cells."""
     quality: Quality | None = None
-    """As of the newest frame. There is none during the first frames, or in a run of version 0.1 or 0.2."""
+    """The grade as of the newest frame. The first frames have none, nor has a run of version 0.1 or 0.2."""
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -204,7 +204,7 @@ class RunMetadata:
 
     format: int
     version: str
-    """Of the streamtrack that began the run."""
+    """The version of streamtrack that began the run."""
     began_s: float
     """Since 1970. It also tells the run from another that is later tracked into the same folder."""
     origin: Mapping[str, Any]

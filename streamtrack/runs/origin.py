@@ -39,7 +39,7 @@ def describe_path(path: object, run: Path) -> dict[str, str] | None:
 
 
 def differences(run: RunMetadata, now: Origin) -> list[str]:
-    """In words, how a command differs from the one that began a run. What both leave to a default does not differ."""
+    """Say how a command differs from the one that began a run. What both leave to a default does not differ."""
     stored = run.origin
     defaults_then = run.defaults or FIRST_DEFAULTS
     defaults_now = Settings().model_dump()

@@ -28,7 +28,7 @@ class FrameNote:
     """The names of the files that it was read from, under "images" and "labels", if it came from a folder."""
     image_checksum: int | None = None
     model_name: str | None = None
-    """Of the model or detector that found its cells."""
+    """The name of the model or detector that found its cells."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,15 @@ class Run:
         given: Calibration | None = None,
         images_of: "Callable[[Run, str], ReadImage] | None" = None,
     ) -> None:
-        """`images_of(run, position)` gives a reader of that position's images, for corrections to measure on."""
+        """Use `streamtrack.open_run` to get a run.
+
+        Args:
+            path: The run's folder.
+            only: The name of the one position to read. By default all are read.
+            original: Whether to leave out the corrections.
+            given: Units that replace the stored ones.
+            images_of: Gives a reader of a position's images, on which corrections measure new outlines.
+        """
         self.path = path
         """The run's folder."""
         self._given = given
@@ -61,12 +69,17 @@ class Run:
         if self._only is not None and self._only not in names:
             raise StreamtrackError(f"{path} has no position {only!r}. It has: {some_of(names)}.")
 
+    def __repr__(self) -> str:
+        if self._only is None:
+            return f"<Run in {self.path}>"
+        return f"<Run in {self.path}, position {self._only}>"
+
     def metadata(self) -> RunMetadata:
-        """Its format, the version that began it, and its origin: source, model and settings."""
+        """The run's format, the version that began it, and its origin: source, model and settings."""
         return RunMetadata.read(self.path)
 
     def facts(self) -> dict[str, Any]:
-        """Its metadata as a dictionary, just as the run's file `run.json` holds it."""
+        """The run's metadata as a dictionary, just as its file `run.json` holds it."""
         return read_run_file(self.path)
 
     def position_names(self) -> list[str]:
@@ -74,11 +87,11 @@ class Run:
         return list(self._all_positions())
 
     def positions(self) -> dict[str, Position]:
-        """Its positions by their names, in the order of those."""
+        """The run's positions by name, in natural order: A2 comes before A10."""
         return {name: position for name, position in self._all_positions().items() if self._only in (None, name)}
 
     def position(self) -> Position:
-        """Its only position. It is an error if there are several."""
+        """The run's only position. Raises StreamtrackError if there are several."""
         positions = self.positions()
         if len(positions) > 1:
             raise StreamtrackError(
@@ -87,7 +100,7 @@ class Run:
         return self._positions_or_empty()[0]
 
     def corrections(self) -> "Corrections":
-        """The means to review and correct its only position."""
+        """An editor for the tracks of the run's only position. With several, choose one in `open_run`."""
         from streamtrack.runs.corrections.editor import Corrections
 
         position = self.position()
@@ -193,7 +206,7 @@ class Run:
         return {position.name: position for position in in_order}
 
     def _positions_or_empty(self) -> list[Position]:
-        """Its positions or, if it has none yet, an empty one that gives each table its columns."""
+        """The run's positions or, if it has none yet, an empty one that gives each table its columns."""
         return list(self.positions().values()) or [Position(None, remote=False)]
 
 

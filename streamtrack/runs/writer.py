@@ -50,7 +50,7 @@ class RunWriter:
         self._connections: dict[Path, sqlite3.Connection] = {}
         """The one that was used last comes last."""
         self._identities: dict[Path, os.stat_result] = {}
-        """Of each file that has been opened for writing."""
+        """The identity on disk of each file that has been opened for writing."""
         self._readers: dict[str, Position] = {}
         if run.is_file() or (not run_format.is_run(run) and any(run.glob("[!.]*"))):
             raise StreamtrackError(

@@ -26,7 +26,7 @@ class Bodies(Columns):
     centre_px: Floats
     covariance_px2: Floats
     brightness: Floats
-    """Of a pixel, as a share of the typical cell's."""
+    """The brightness of a pixel, as a share of the typical cell's."""
     mitotic: Floats
     newborn: Floats
     dying: Floats

@@ -87,7 +87,9 @@ class Camera:
         x = in_texture.real.astype(np.float32)
         y = in_texture.imag.astype(np.float32)
         chromatin = cv2.remap(self._chromatin, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        contrast = optics.texture * (0.6 + 0.8 * pattern[3]) + condensed * (1.15 - condensed) + 0.6 * dying
+        resting_contrast = optics.texture * (0.6 + 0.8 * pattern[3])
+        mitotic_contrast = condensed * (1.15 - condensed)
+        contrast = resting_contrast + mitotic_contrast + 0.6 * dying
         spots = 0.65 * np.sqrt(pattern[4:7]) * np.exp(2j * np.pi * pattern[7:10])
         widths = 0.1 + 0.2 * pattern[10] * np.array([1, 0.7, 0.4])
         nucleoli = np.exp(-((np.abs(in_unit_disc[..., None] - spots) / widths) ** 4)).max(axis=-1)
@@ -113,6 +115,8 @@ def _haze(rng: np.random.Generator, scene: Scene) -> Array:
 def _outline(angle_rad: Floats, pattern: Floats, roughness: float) -> Floats:
     """The radius of a lobed outline in each direction, as a share of the ellipse's."""
     turn = np.linspace(-np.pi, np.pi, 64)
-    waves = np.cos(HARMONICS * turn[:, None] + 2 * np.pi * pattern[12:18]) * pattern[18:24] * 3 / HARMONICS
+    phases_rad = 2 * np.pi * pattern[12:18]
+    amplitudes = pattern[18:24]
+    waves = np.cos(HARMONICS * turn[:, None] + phases_rad) * amplitudes * 3 / HARMONICS
     radius: Floats = np.interp(angle_rad, turn, np.exp(roughness * waves.sum(axis=1)))
     return radius

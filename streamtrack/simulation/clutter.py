@@ -95,8 +95,9 @@ def obstacle(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generato
         radius = max(shape) * rng.uniform(1, 4)
         angle = rng.uniform(0, 2 * np.pi)
         distance = radius - rng.uniform(0.1, 0.45) * max(shape)
-        centre = (round(shape[1] / 2 + distance * np.cos(angle)), round(shape[0] / 2 + distance * np.sin(angle)))
-        mask = 1 - cv2.circle(mask, centre, round(radius), 1, -1)
+        centre_x = round(shape[1] / 2 + distance * np.cos(angle))
+        centre_y = round(shape[0] / 2 + distance * np.sin(angle))
+        mask = 1 - cv2.circle(mask, (centre_x, centre_y), round(radius), 1, -1)
     else:
         angle = rng.choice([0, 90, rng.uniform(0, 180)])
         for _ in range(rng.integers(1, 4)):

@@ -116,7 +116,8 @@ def _dic(path: Array, specimen: Specimen, rng: np.random.Generator) -> Array:
     slope = (np.cos(angle) * right + np.sin(angle) * down) * specimen.diameter_px
     light = np.sin(rng.uniform(0.4, 0.9) + np.tanh(slope * log_uniform(rng, 0.01, 0.12)) * 0.8) ** 2
     unfocused = _bright_field(path, specimen, rng)
-    return np.asarray(light + rng.uniform(0, 0.7) * unfocused * light.std() / (unfocused.std() + 1e-6), np.float32)
+    unfocused_light = rng.uniform(0, 0.7) * unfocused * light.std() / (unfocused.std() + 1e-6)
+    return np.asarray(light + unfocused_light, np.float32)
 
 
 def _bright_field(path: Array, specimen: Specimen, rng: np.random.Generator) -> Array:

@@ -21,10 +21,10 @@ class Embryo:
 
     seed: int = 0
     shape: tuple[int, ...] = (64, 96, 144)
-    """Of the volume, which the shell nearly fills. With two sides, the embryo is flat."""
+    """The shape of the volume, which the shell nearly fills. With two sides, the embryo is flat."""
     founders: int = 4
     cycle_frames: float = 10.0
-    """Of the founders."""
+    """The cycle time of the founders."""
     slowing: float = 1.2
     """Each generation's cycle is so many times its mother's."""
     cycle_spread: float = 0.08
@@ -42,7 +42,7 @@ class Embryo:
     streaming: float = 0.8
     """Both are the distance covered in a cycle: by a cell on its own, and together with its neighbours."""
     wobble: float = 0.04
-    """Of the nucleus within its cell."""
+    """How much the nucleus moves within its cell."""
     spindle: float = 0.6
     """How far apart the daughters are at once, in their mother's diameters."""
     plane_step_px: float = 0.0
@@ -79,7 +79,7 @@ class Embryo:
 
     @property
     def diameter_px(self) -> float:
-        """Of a nucleus, in an embryo of 100 cells."""
+        """The diameter of a nucleus, in an embryo of 100 cells."""
         return float(self.nucleus_share * 0.9 * (np.prod(self.shape) / 100) ** (1 / len(self.shape)))
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -97,7 +97,7 @@ class _Cells(Columns):
     centre_px: Floats
     """From the middle of the shell."""
     volume: Floats
-    """As a share of the whole embryo's."""
+    """The cell's volume, as a share of the whole embryo's."""
     age_frames: Floats
     life_frames: Floats
 

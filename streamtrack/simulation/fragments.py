@@ -10,7 +10,7 @@ from streamtrack.simulation.chance import direction
 from streamtrack.simulation.crowding import pushed_apart
 
 FIRST_NAME = 2**30
-"""Of a fragment, far beyond those of cells."""
+"""The id of the first fragment, far beyond those of cells."""
 LASTING = 0.96
 """The chance that a fragment is still there in the next frame."""
 

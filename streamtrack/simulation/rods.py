@@ -82,7 +82,7 @@ class Rods:
 
     @property
     def diameter_px(self) -> float:
-        """Of the disc with a typical cell's area."""
+        """The diameter of the disc with a typical cell's area."""
         return float(self.width_px * np.sqrt(1.4 * self.birth_length * 4 / np.pi))
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -102,7 +102,7 @@ class _Cells(Columns):
     length: Floats
     final_length: Floats
     growth: Floats
-    """As a share of the usual rate."""
+    """The rate of growth, as a share of the usual rate."""
     curvature: Floats
 
 

@@ -92,7 +92,7 @@ class Optics:
     lobes: float = 0.04
     """How far outlines depart from ellipses."""
     cytoplasm: float = 0.0
-    """Its brightness, as a share of the nucleus's."""
+    """The cytoplasm's brightness, as a share of the nucleus's."""
     haze: float = 0.0
     """Likewise, of soft patches that are no nuclei, such as unlabelled or unfocused cells."""
     debris_per_cell: float = 0.2
@@ -109,7 +109,7 @@ class Flaws:
     split: float = 0.005
     jitter_diameters: float = 0.02
     size_noise: float = 0.05
-    """Of log area. Brightness gets half as much."""
+    """The noise in the logarithm of the area. Brightness gets half as much."""
     lasting: float = 0.3
     """The chance that a mistake is made again in the next frame."""
     merge_lasting: float = 0.3

@@ -107,7 +107,7 @@ class _Cells(Columns):
     seed: Floats
     weight: Floats
     log_size: Floats
-    """Of the area that it would like to have at birth."""
+    """The logarithm of the cell's target area at birth."""
     flicker: Floats
     is_resting: Bools
     age_frames: Floats

@@ -13,9 +13,9 @@ from streamtrack.simulation.chance import direction, log_uniform
 from streamtrack.simulation.crowding import pushed_apart
 
 BUDDED_SHARE = 0.7
-"""Of a mother's cycle."""
+"""The share of a mother's cycle in which she has a bud."""
 LOOSE_BUD_AREA = 0.65
-"""As a share of a grown cell's."""
+"""The area of a bud as it comes loose, as a share of a grown cell's."""
 
 
 @dataclass(frozen=True)

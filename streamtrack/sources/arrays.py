@@ -53,7 +53,7 @@ class _ArrayPosition:
         return read_frames(self.stack, self._copy_of, self.choice, self.position, start, where="the array")
 
     def _copy_of(self, index: Index) -> Array:
-        """It is a copy, so that a detector which works in place leaves the caller's array alone."""
+        """Copy a frame's pixels, so that a detector which works in place leaves the caller's array alone."""
         return np.asarray(self.array[index]).copy()
 
 

@@ -42,7 +42,7 @@ class Choice:
 
     axes: str | None = None
     channel: str | None = None
-    """The one to track, by name or number."""
+    """The channel to track, by name or number."""
     z: str | None = None
     """A plane's number, one of `PROJECTIONS`, or `VOLUME`."""
     kind: Literal["images", "labels", "images for labels"] = "images"
@@ -85,15 +85,17 @@ class Layout:
     """What the frames are like that are taken from a source."""
 
     shape: tuple[int, ...]
-    """Of one frame as it is handed over."""
+    """The shape of one frame as it is tracked: (y, x) or (z, y, x)."""
     dtype: str
+    """The type of the pixels, such as "uint16"."""
     axes: str
-    """Of the stored data, such as "tcyx"."""
+    """The axes of the stored data, such as "tcyx"."""
     picked: str = ""
     """The channel and the planes, in words."""
     calibration: Calibration = field(default_factory=Calibration)
+    """The pixel size and the interval, as far as the source knows them."""
     channels: Mapping[int, str] = field(default_factory=dict)
-    """The names of those to be measured, by their number in the stack."""
+    """The names of the channels to measure, by their number in the stack. They are the keys of `Frame.channels`."""
     tracked: int = 0
     """The number of the tracked channel."""
     cells: str = ""

@@ -1,5 +1,6 @@
 """Checks what a Python caller gives as images, labels or detections: a path, a URL, an array or a DataFrame."""
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,6 +65,8 @@ def as_images(value: Any, keyword: str) -> "Place | GivenArray":
         value = _FrameList(value, keyword)
     if not _is_array(value):
         hint = HINTS.get(type(value).__name__, "")
+        if keyword == "source" and hasattr(value, "read") and not isinstance(value, io.IOBase):
+            hint = "A source of your own also needs the method positions()."
         raise StreamtrackError(f"{keyword}= cannot be {_type_words(value)}. Give {ARRAYS}. {hint}".strip())
     if not all(isinstance(size, Integral) for size in value.shape):
         raise StreamtrackError(f"The shape of {keyword}= is not known yet. Call its compute_chunk_sizes() first.")

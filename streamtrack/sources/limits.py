@@ -12,7 +12,7 @@ MOST_STRAY_FRAMES = 3
 MIN_SIDE_PX = 8
 MAX_FRAME_PIXELS = 2**29
 MAX_PIECE_PIXELS = 2**32
-"""Of a chunk or a picture file, with all its channels and planes."""
+"""The most pixels in a chunk or a picture file, with all its channels and planes."""
 MAX_FRAME_CHUNKS = 2**18
 MAX_CHANNELS = 1000
 MAX_MEASURED = 64

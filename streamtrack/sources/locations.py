@@ -25,7 +25,7 @@ class FileStamp(NamedTuple):
     """What shows that a file has changed, without opening it."""
 
     identity: object
-    """Its inode, its creation time on Windows, or its entity tag on a server."""
+    """The file's inode, its creation time on Windows, or its entity tag on a server."""
     size: int
     modified_ns: int
 

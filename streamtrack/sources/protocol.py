@@ -1,13 +1,18 @@
 """What a source is given, and what it yields.
 
-An `Acquisition` yields its positions, and each position is a `Source` that yields its frames. A whole source can
-be this short:
+An `Acquisition` yields its positions, and each position is a `Source` that yields its frames. `track` takes an
+acquisition. One class can be both, and can be this short:
 
     class Noise:
+        def positions(self) -> Search:
+            yield FoundPosition("0", self)
+
         def read(self, start: int, past: Past) -> Reading:
             yield Description(Layout((64, 64), "float64", "tyx"), available=10, planned=10)
             for t in range(start, 10):
                 yield ReadFrame(Frame(t, np.random.default_rng(t).random((64, 64))))
+
+Intensities are measured only in the images that a frame has in `Frame.channels`.
 
 No source blocks. One that has nothing new yields `Waiting` and is asked again, so one thread can serve many.
 """
@@ -24,6 +29,7 @@ FrameFiles = dict[str, list[str]]
 SOLE_POSITION = "0"
 """The name of the position of a source that is one movie."""
 RECORDED = "It is recorded as missing."
+"""The sentence that ends a warning about a frame that has been given up."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,9 @@ class Past:
     """What a run already holds of a position. A folder numbers its remaining and new files by it."""
 
     files: Mapping[int, FrameFiles] = field(default_factory=dict)
+    """The files of each stored frame, by its index."""
     times_s: Mapping[int, float] = field(default_factory=dict)
+    """The timestamp of each stored frame, by its index."""
     planned: int | None = None
     """The number of frames that was planned when the source was last read. A store that is full no longer shows it."""
 
@@ -62,7 +70,7 @@ class ReadFrame:
     preview: bytes | None = None
     """A JPEG of the frame, from a source that has no pixels."""
     files: FrameFiles = field(default_factory=dict)
-    """Its files, if it came from a folder."""
+    """The frame's files, if it came from a folder."""
     timed_by_name: bool = False
     """Nothing but the times in its files' names gives it its index."""
 
@@ -111,6 +119,7 @@ class Notice:
 
 Item = Description | ReadFrame | Waiting | Unreadable | Archived | Notice
 Reading = Generator[Item, None, None]
+"""What `Source.read` returns."""
 
 
 class Source(Protocol):
@@ -139,6 +148,7 @@ class Searching:
 
 
 Search = Generator[FoundPosition | Searching | Notice, None, None]
+"""What `Acquisition.positions` returns."""
 
 
 class Acquisition(Protocol):

@@ -51,7 +51,7 @@ class WrittenTime:
     around: str
     """The name, with `PLACE` where the time stood."""
     date: tuple[int, int, int] | None
-    """Its three numbers as they stand."""
+    """The date's three numbers as they stand."""
     orders: tuple[str, ...]
     """The orders that the date's form allows."""
     hour: int = 0
@@ -60,7 +60,7 @@ class WrittenTime:
     separator: str | None = None
     """What stands between the hour and the minute. It is None if there is only a date."""
     is_surely_a_time: bool = True
-    """It is false for 2330 or 23-30 without a date, which could well be something else."""
+    """False for 2330 or 23-30 without a date, which could well be something else."""
 
     @property
     def clock_s(self) -> float:

@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.measure import regionprops_table
 
 from streamtrack import Detections, Live, Settings, export, masks, measures, plots, track
-from streamtrack.footage import Recall
+from streamtrack.exporting import PositionImages
 from streamtrack.runs import cell_table, slice_reader
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
@@ -201,8 +201,8 @@ def test_a_followed_folder_with_a_channel_that_starts_late_and_skips_frames(tmp_
     replay = track(tmp_path / "in", tmp_path / "replay", **options)
     assert live.table().mean_cfp.fillna(0).tolist() == [0, 0, 0, 3, 0, 5]
     assert_frame_equal(live.table(), replay.table(), check_like=True)
-    recall = Recall(replay, "0")
-    assert [recall.image(name, t).max() for t in (3, 0, 5) for name in ("cfp", "dapi")] == [3, 100, 0, 100, 5, 100]
+    images = PositionImages(replay, replay.position())
+    assert [images.raw(name, t).max() for t in (3, 0, 5) for name in ("cfp", "dapi")] == [3, 100, 0, 100, 5, 100]
 
 
 def test_bare_points_have_no_size_and_a_late_start_is_no_empty_dish(tmp_path):

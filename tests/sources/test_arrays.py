@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import dask.array
@@ -150,6 +151,7 @@ def test_a_dataframe_is_tracked_like_its_file_and_known_by_its_checksums(tmp_pat
     [
         (5, {}, "source= cannot be of the type int. Give a path, a URL, a NumPy"),
         (CELLS, {}, "goes in detections="),
+        (SimpleNamespace(read=print), {}, "also needs the method positions"),
         (["a.tif", "b.tif"], {}, "a list of str"),
         ([], {}, "an empty list"),
         ((image for image in IMAGES), {}, "Live.push"),

@@ -23,7 +23,7 @@ class _Description:
     """The lines that describe one position."""
 
     metadata_lines: tuple[str, ...]
-    """Its axes, units and length. Positions that agree in these are listed together."""
+    """The position's axes, units and length. Positions that agree in these are listed together."""
     first_frame_lines: tuple[str, ...]
     """The values of its first frame, and the warnings from reading that."""
 

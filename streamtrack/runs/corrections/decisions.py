@@ -102,7 +102,7 @@ class _Boundaries(Columns):
     is_born: Bools
     appears: Bools
     lost_frame: Ints
-    """Its last frame if it ends in mid-field, and else -1."""
+    """The track's last frame if it ends in mid-field, and else -1."""
     dies: Bools
 
     @classmethod

@@ -30,7 +30,7 @@ class Mark:
     estimated: bool
     detection: int = -1
     outline: str = ""
-    """Its own mask and measurements, as `outlines.encode` writes them, if it was split or merged."""
+    """The cell's own mask and measurements, as `outlines.encode` writes them, if it was split or merged."""
 
     @classmethod
     def of(
@@ -42,12 +42,12 @@ class Mark:
 
     @property
     def first(self) -> int:
-        """Its frame, under the name that a span has for its first."""
+        """The cell's frame, under the name that a span has for its first."""
         return self.frame
 
     @property
     def last(self) -> int:
-        """Its frame, under the name that a span has for its last."""
+        """The cell's frame, under the name that a span has for its last."""
         return self.frame
 
 
@@ -72,17 +72,17 @@ class Track:
 
     @property
     def first(self) -> int:
-        """Its first frame."""
+        """The track's first frame."""
         return self.parts[0].first
 
     @property
     def last(self) -> int:
-        """Its last frame, or OPEN if it ends wherever a stored track does."""
+        """The track's last frame, or OPEN if it ends wherever a stored track does."""
         return self.parts[-1].last
 
     @property
     def frame_count(self) -> int:
-        """Its length, which is vast if its last frame is OPEN."""
+        """The track's length, which is vast if its last frame is OPEN."""
         return self.last + 1 - self.first
 
 

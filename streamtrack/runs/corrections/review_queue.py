@@ -104,7 +104,7 @@ class ReviewQueue:
         return np.asarray(np.where(is_looked_at, LOOKED_AT, 1) * decisions.chance * stakes.cycles())
 
     def _stand_for_neighbours(self, frames: Ints, centres_px: Floats) -> Bools:
-        """Of some ranked decisions, those that have no earlier question near them."""
+        """Mark the ranked decisions that have no earlier question near them."""
         reach_px = NEAR_DIAMETERS * self._position.scale_px(self._scan.last_frame)
         places = np.column_stack([frames / (NEAR_FRAMES + 0.5), centres_px / reach_px])
         is_covered = np.zeros(len(places), bool)

@@ -43,9 +43,9 @@ class _Tracks(Columns):
     is_born: Bools
     divides: Bools
     may_be_born: Bools
-    """It is born, or appears in mid-field."""
+    """Whether the cell is born, or appears in mid-field."""
     may_divide: Bools
-    """It divides, is lost in mid-field, or is still being tracked."""
+    """Whether the cell divides, is lost in mid-field, or is still being tracked."""
     is_lost: Bools
     start_mistakes: Floats
     link_mistakes: Floats

@@ -222,7 +222,8 @@ def _is_steady(values: Iterable[float]) -> bool:
     """Whether most steps between these values are about the usual one."""
     steps = _steps(values)
     usual = statistics.median_low(steps)
-    return 4 * sum(abs(step - usual) <= usual / 4 for step in steps) >= 3 * len(steps)
+    usual_steps = [step for step in steps if abs(step - usual) <= usual / 4]
+    return len(usual_steps) >= 0.75 * len(steps)
 
 
 def _passes_midnight_in_step(seconds: Iterable[float]) -> bool:

@@ -14,7 +14,7 @@ UNEVEN = "The numbers in the file names are unevenly spaced, so they only set th
 
 
 class TwoSeries(Exception):
-    """Its arguments are two names that cannot both be frames of one movie."""
+    """Two names cannot both be frames of one movie. They are the exception's arguments."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Numbering:
     uneven: bool
     """The numbers are so unevenly spaced that they only set the order."""
     counted: bool
-    """It starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
+    """Whether the numbering starts 0, 1 or 1, 2, so names that are still to come cannot change it."""
     first: int | None
     """Frame 0's own number, if the names count in steps of 1."""
     by_time: bool

@@ -11,7 +11,7 @@ from streamtrack.sources.protocol import FoundPosition, Notice
 
 FORMATS = "a zarr store, a TIFF, ND2, LIF, CZI, video or .npy file, or a folder of TIFF, PNG or JPEG frames"
 STACK_SUFFIXES = (*tiff.SUFFIXES, npy.SUFFIX)
-"""Those of the files that may hold either a movie or one time point."""
+"""The suffixes of the files that may hold either a movie or one time point."""
 
 
 def contents_of(file: Path, choice: Choice) -> Contents:

@@ -31,7 +31,7 @@ class Movie:
     """Opens the movie, and gives its metadata and a function that reads a part of its pixels."""
     choice: Choice
     position: int = 0
-    """Its index along the axis p, if there is one."""
+    """The position's index along the axis p, if there is one."""
     stated_axes: str | None = None
     """The axes that the file names, if they are known without opening the movie."""
 

@@ -133,4 +133,7 @@ def _is_number(text: str) -> bool:
 
 def _is_mostly_numbers(cells: list[str], fewest: int) -> bool:
     """One faulty value still makes a row of data, so that the fault is reported with its line."""
-    return len(cells) >= fewest and sum(_is_number(plain_name(cell)) for cell in cells[:fewest]) >= fewest - 1
+    if len(cells) < fewest:
+        return False
+    numbers = [cell for cell in cells[:fewest] if _is_number(plain_name(cell))]
+    return len(numbers) >= fewest - 1

@@ -26,7 +26,7 @@ class TrackMateFile:
     frame: Ints
     centre_px: Floats
     covariance_px2: Floats
-    """Of its outline, or else of a ball of its radius."""
+    """The covariance of the spot's outline, or else of a ball of its radius."""
     has_outlines: bool
     features: pd.DataFrame
     links: Ints

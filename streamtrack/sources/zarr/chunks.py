@@ -206,6 +206,7 @@ class ArrayFiles:
         return tuple(map(stamp, self._parts(t)))
 
     def _parts(self, t: int) -> FrameParts:
+        """For each file that holds a part of frame t, where that part lies in the frame."""
         index = self._planes.index(t)
         file_numbers = [
             range(_pieces(size, step)) if isinstance(picked, slice) else [picked // step]
@@ -215,7 +216,11 @@ class ArrayFiles:
         parts: FrameParts = {}
         for numbers in itertools.product(*file_numbers):
             file = self._path / self._array.metadata.encode_chunk_key(numbers)
-            parts[file] = tuple(slice(numbers[axis] * step, (numbers[axis] + 1) * step) for axis, step in steps.items())
+            slices = []
+            for axis, step in steps.items():
+                start = numbers[axis] * step
+                slices.append(slice(start, start + step))
+            parts[file] = tuple(slices)
         return parts
 
 

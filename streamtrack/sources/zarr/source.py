@@ -23,7 +23,7 @@ class ZarrSource:
     choice: Choice
     following: Following | None
     position: int = 0
-    """Its index along the axis p, if there is one."""
+    """The position's index along the axis p, if there is one."""
     store: Place | None = None
     """The store whose metadata lists this image, if one does. Its writer signs off for all that it lists."""
 
