@@ -16,7 +16,7 @@ from streamtrack.detection.loading import load_model
 from streamtrack.detection.model import Model
 from streamtrack.detection.model_detector import ModelDetector
 from streamtrack.detection.outside.opening import GivenDetector, open_detector
-from streamtrack.detection.protocol import DetectorError, Finding
+from streamtrack.detection.protocol import DetectionResult, DetectorError
 from streamtrack.detections import Detections
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import Frame
@@ -117,26 +117,26 @@ class Tracker:
         self._position = frame.position
         with _naming(frame):
             given = self._given_cells(frame)
-            find = self._detector.begin(frame) if given is None else lambda: Finding(given, "")
+            find = self._detector.begin(frame) if given is None else lambda: DetectionResult(given, "")
         state = self._copied_detector_state()
 
         def finish() -> DetectedFrame:
             with _naming(frame):
-                finding = find()
+                result = find()
             frame_thumbnail = None
-            if frame.image is not None and np.shape(frame.image) == finding.detections.shape:
+            if frame.image is not None and np.shape(frame.image) == result.detections.shape:
                 frame_thumbnail = thumbnail(np.asarray(frame.image))
             return DetectedFrame(
                 index=frame.index,
                 time_s=frame.time_s,
-                detections=finding.detections,
+                detections=result.detections,
                 detector_state=state,
-                device=finding.device,
-                backend=finding.backend,
+                device=result.device,
+                backend=result.backend,
                 warnings=self._new_device_changes(),
                 thumbnail=frame_thumbnail,
-                model_name=finding.model_name,
-                unfamiliarity=finding.unfamiliarity,
+                model_name=result.model_name,
+                unfamiliarity=result.unfamiliarity,
             )
 
         return finish

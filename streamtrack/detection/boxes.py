@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import ModelFile
 from streamtrack.detection.decode import Peaks
 from streamtrack.detection.device import Device
 from streamtrack.detection.engine import Engine
+from streamtrack.detection.model_format import ModelFile
 from streamtrack.detection.normalise import eight_bit
 from streamtrack.ellipses import covariance_from_axes
 

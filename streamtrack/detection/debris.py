@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detection.planes import HOST
+from streamtrack.detection.pixel_operations import HOST
 from streamtrack.detections import Detections
 from streamtrack.ellipses import equivalent_diameter
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from streamtrack.columns import Array, Columns, Floats, Ints
-from streamtrack.detection.contract import FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
 from streamtrack.detection.engine import Engine
-from streamtrack.detection.planes import HOST, Plane, Planes, Size
+from streamtrack.detection.model_format import FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
+from streamtrack.detection.pixel_operations import HOST, Plane, Planes, Size
 from streamtrack.ellipses import axes_from_covariance, hellinger
 from streamtrack.masks import Masks
 

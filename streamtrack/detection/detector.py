@@ -15,7 +15,7 @@ from streamtrack.detection.examining import examine
 from streamtrack.detection.loading import BundledModels
 from streamtrack.detection.model import Model
 from streamtrack.detection.outlines import paint_ellipses, watershed
-from streamtrack.detection.protocol import Finding
+from streamtrack.detection.protocol import DetectionResult
 from streamtrack.detection.scout import KINDS
 from streamtrack.detection.selection import Selector
 from streamtrack.detection.volumes import clearest_plane, join_sections
@@ -77,7 +77,7 @@ class Detector:
         """The cells of the next frame, which is a plane (y, x) or a volume (z, y, x)."""
         return self.begin(image)().detections
 
-    def begin(self, image: Array) -> Callable[[], Finding]:
+    def begin(self, image: Array) -> Callable[[], DetectionResult]:
         """Do all that later frames depend on, and return a function that does the rest in any thread."""
         self._check_frame(image)
         self._update_selection(image)
@@ -87,9 +87,9 @@ class Detector:
         unfamiliarity = (self.unfamiliarity or 0.0) if isinstance(model, Model) else None
         search = self._search_for(model, image)
 
-        def finish() -> Finding:
+        def finish() -> DetectionResult:
             detections, backend, device_name = model.device.attempt(search)
-            return Finding(detections, device_name, model_name, unfamiliarity, backend)
+            return DetectionResult(detections, device_name, model_name, unfamiliarity, backend)
 
         return finish
 

@@ -9,10 +9,10 @@ from typing import Protocol, TypeVar
 import onnxruntime
 
 from streamtrack.detection.backend import Backend, DeviceRequest
-from streamtrack.detection.contract import ModelCard
 from streamtrack.detection.engine import Engine
 from streamtrack.detection.gpu import failures, nvidia, webgpu
 from streamtrack.detection.gpu.configuration import Configuration
+from streamtrack.detection.model_format import ModelCard
 from streamtrack.detection.sessions import COREML, CPU, open_session
 from streamtrack.errors import StreamtrackError, option
 

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detection.contract import STRIDE_PX
 from streamtrack.detection.decode import find_peaks, suppress
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_format import STRIDE_PX
 from streamtrack.detection.normalise import normalise, rescale
 from streamtrack.detection.pyramid import Pyramid, busiest
 from streamtrack.ellipses import ellipse_area, equivalent_diameter

@@ -7,10 +7,10 @@ import onnxruntime
 
 from streamtrack.columns import Array
 from streamtrack.detection.backend import Backend
-from streamtrack.detection.planes import HOST, Plane
+from streamtrack.detection.pixel_operations import HOST, Plane
 
 Step = Callable[..., tuple[Plane, ...]]
-"""A function of a `Planes` and some arrays, as `planes` describes."""
+"""A function of a `Planes` and some arrays, as `pixel_operations` describes."""
 TILE_PX = 1280
 """Bounds the network's memory, whatever the frame's size."""
 

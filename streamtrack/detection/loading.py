@@ -11,10 +11,10 @@ from pathlib import Path
 from streamtrack.detection import scout
 from streamtrack.detection.backend import Backend, DeviceRequest
 from streamtrack.detection.boxes import BoxModel
-from streamtrack.detection.contract import FORMAT_VERSION, LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard, ModelFile
 from streamtrack.detection.device import Device
 from streamtrack.detection.gpu.probe import Probe
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_format import FORMAT_VERSION, LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard, ModelFile
 from streamtrack.errors import StreamtrackError, option
 
 BUNDLED_BY_NAME = {name: Path(__file__).with_name(f"{name}.onnx") for name in scout.KINDS}

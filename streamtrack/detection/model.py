@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import CHANNELS, STRIDE_PX, ModelCard, ModelFile
 from streamtrack.detection.decode import MaskMaps, Peaks, log_odds, peaks_at, read_maps
 from streamtrack.detection.device import Device
 from streamtrack.detection.engine import Engine
+from streamtrack.detection.model_format import CHANNELS, STRIDE_PX, ModelCard, ModelFile
 from streamtrack.detection.normalise import blank_level, network_input, resizings, scaled_shape
-from streamtrack.detection.planes import Plane, Planes, Size
+from streamtrack.detection.pixel_operations import Plane, Planes, Size
 
 
 @dataclass(eq=False)

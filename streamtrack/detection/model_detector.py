@@ -9,7 +9,7 @@ from streamtrack.columns import State
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.model import Model
-from streamtrack.detection.protocol import CellDetector, Finding
+from streamtrack.detection.protocol import CellDetector, DetectionResult
 from streamtrack.detections import Detections
 from streamtrack.frames import Frame
 from streamtrack.settings import Settings
@@ -40,5 +40,5 @@ class ModelDetector(CellDetector):
     def for_position(self, settings: Settings) -> Self:
         return type(self)(self._model, settings)
 
-    def begin(self, frame: Frame) -> Callable[[], Finding]:
+    def begin(self, frame: Frame) -> Callable[[], DetectionResult]:
         return self._detector.begin(np.asarray(frame.image))

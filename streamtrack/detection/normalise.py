@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import STRIDE_PX, Light
-from streamtrack.detection.planes import HOST, Plane, Planes, Size
+from streamtrack.detection.model_format import STRIDE_PX, Light
+from streamtrack.detection.pixel_operations import HOST, Plane, Planes, Size
 
 BLOCK_PX = 8
 BACKGROUND_BLOCKS = 13

@@ -20,8 +20,8 @@ class DetectorError(StreamtrackError):
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
-    """The cells of one frame, and how they were result."""
+class DetectionResult:
+    """The cells of one frame, and how they were found."""
 
     detections: Detections
     device: str
@@ -72,26 +72,26 @@ class CellDetector:
         detector.restore(copy.deepcopy(self.state()))
         return detector
 
-    def begin(self, frame: Frame) -> Callable[[], Finding]:
+    def begin(self, frame: Frame) -> Callable[[], DetectionResult]:
         """Do all that later frames depend on, and return a function that does the rest in any thread.
 
         If `detect` raises, or returns something unusable, this raises DetectorError.
         """
         image = np.asarray(frame.image)
         try:
-            result = self.detect(replace(frame, image=image.copy()))  # some normalise in place
-            finding = Finding(_as_detections(result, image), self.device, self.identity, backend=self.backend)
+            output = self.detect(replace(frame, image=image.copy()))  # some normalise in place
+            result = DetectionResult(_as_detections(output, image), self.device, self.identity, backend=self.backend)
         except StreamtrackError as error:
             raise DetectorError(str(error)) from error
         except (Exception, SystemExit) as error:
             raise DetectorError(f"Your detector raised {error!r}.") from error
-        return lambda: finding
+        return lambda: result
 
 
-def _as_detections(result: Any, image: Array) -> Detections:
-    if isinstance(result, Detections):
-        lacks_shape = result.shape is None and result.centre_px.shape[1] == image.ndim
-        return replace(result, shape=image.shape) if lacks_shape else result
+def _as_detections(output: Any, image: Array) -> Detections:
+    if isinstance(output, Detections):
+        lacks_shape = output.shape is None and output.centre_px.shape[1] == image.ndim
+        return replace(output, shape=image.shape) if lacks_shape else output
     # Cellpose and StarDist return the labels first, and more after them.
-    labels = result[0] if isinstance(result, tuple) else result
+    labels = output[0] if isinstance(output, tuple) else output
     return Detections.from_labels(labels, image)

@@ -10,7 +10,7 @@ from dataclasses import asdict, astuple, dataclass, replace
 import numpy as np
 
 from streamtrack.columns import Array, Floats, State
-from streamtrack.detection.planes import HOST
+from streamtrack.detection.pixel_operations import HOST
 
 EARLY_FRAMES = (1, 2, 4, 16, 64)
 RECHECK_FRAMES = 128

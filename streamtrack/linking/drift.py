@@ -5,10 +5,10 @@ from scipy.spatial import cKDTree
 
 from streamtrack.columns import Floats, Ints, stable_order
 from streamtrack.ellipses import squared_length
+from streamtrack.field_jumps import LEAST_JUMP_DIAMETERS
 from streamtrack.linking.jumps import JumpCheck
 from streamtrack.linking.motion import Motion, median
 from streamtrack.linking.neighbours import nearest
-from streamtrack.updates import LEAST_JUMP_DIAMETERS
 
 FEWEST_CELLS = 5
 """With fewer, a shared move could as well be the cells' own."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Floats
-from streamtrack.updates import JUMP_CONTEXT_STEPS, sudden_jumps
+from streamtrack.field_jumps import JUMP_CONTEXT_STEPS, sudden_jumps
 
 JumpCheck = Callable[[Floats], bool]
 """Says whether the images show this move of the whole field, in pixels, since the last frame that had cells."""

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array, State
-from streamtrack.detection.planes import HOST
+from streamtrack.detection.pixel_operations import HOST
 from streamtrack.runs.log import RunWarning
 from streamtrack.updates import Update
 

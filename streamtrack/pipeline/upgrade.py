@@ -13,7 +13,7 @@ from typing import Any
 
 from streamtrack.columns import State, prefixed, section
 from streamtrack.detection.backend import Backend
-from streamtrack.detection.contract import ModelFile
+from streamtrack.detection.model_format import ModelFile
 from streamtrack.linking.history import History, StoredFrame
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import are_outdated, weights_of

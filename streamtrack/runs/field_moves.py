@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Floats, Ints
+from streamtrack.field_jumps import sudden_jumps
 from streamtrack.runs.database import Database
 from streamtrack.units import Calibration
-from streamtrack.updates import sudden_jumps
 
 ORIENTATIONS = [
     np.diag(signs)[list(order)] for order in ((0, 1), (1, 0)) for signs in itertools.product((1, -1), repeat=2)

@@ -5,8 +5,8 @@ import numpy as np
 
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.simulation.culture import Cells
-from streamtrack.simulation.fields import smooth_noise, wide_blur
 from streamtrack.simulation.scene import Optics, Scene
+from streamtrack.simulation.textures import smooth_noise, wide_blur
 
 TEXTURE_PX = 192
 HARMONICS = np.arange(2, 8)

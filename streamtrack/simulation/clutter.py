@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, defocus, grain, smooth_noise
+from streamtrack.simulation.randomness import log_uniform
+from streamtrack.simulation.textures import blur, defocus, grain, smooth_noise
 
 
 def debris(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.simulation import clutter
-from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, defocus, grain, smooth_noise
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.specimen import Specimen, per_cell
+from streamtrack.simulation.textures import blur, defocus, grain, smooth_noise
 
 Contrast = Literal["phase", "low-power phase", "dic", "bright field", "cytoplasm", "membrane"]
 FLUORESCENT = ("cytoplasm", "membrane")

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, mahalanobis_squared
 from streamtrack.simulation.bodies import Bodies, Snapshot
-from streamtrack.simulation.chance import Swirl, direction
 from streamtrack.simulation.fragments import Fragments
+from streamtrack.simulation.randomness import Swirl, direction
 from streamtrack.simulation.scene import Scene
 
 PROPHASE_MIN = 20.0

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamtrack.columns import Columns, Floats, Ints
 from streamtrack.simulation.bodies import Bodies, Names, Snapshot
-from streamtrack.simulation.chance import Swirl, log_uniform, random_directions
 from streamtrack.simulation.crowding import pushed_apart
+from streamtrack.simulation.randomness import Swirl, log_uniform, random_directions
 
 STEPS_PER_CYCLE = 20
 MOST_CELLS = 512

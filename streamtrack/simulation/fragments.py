@@ -6,8 +6,8 @@ import numpy as np
 
 from streamtrack.ellipses import ellipse_area, equivalent_diameter
 from streamtrack.simulation.bodies import Bodies
-from streamtrack.simulation.chance import direction
 from streamtrack.simulation.crowding import pushed_apart
+from streamtrack.simulation.randomness import direction
 
 FIRST_NAME = 2**30
 """The id of the first fragment, far beyond those of cells."""

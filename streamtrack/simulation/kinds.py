@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.embryo import Embryo
 from streamtrack.simulation.movie import Population
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import Scene
 from streamtrack.simulation.sheet import Sheet

@@ -13,8 +13,8 @@ from streamtrack.simulation.bodies import Bodies, Snapshot
 from streamtrack.simulation.camera import Camera
 from streamtrack.simulation.culture import Culture
 from streamtrack.simulation.embryo import Embryo
-from streamtrack.simulation.observer import Observer, share_in_view
-from streamtrack.simulation.outlining import outlined
+from streamtrack.simulation.flawed_detector import FlawedDetector, share_in_view
+from streamtrack.simulation.flawed_masks import outlined
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import Flaws, Optics, Scene
 from streamtrack.simulation.sheet import Sheet
@@ -103,13 +103,13 @@ def observations(population: Population, flaws: Flaws | None = None, masks: bool
     flaws = flaws or Flaws()
     register = _Register()
     rng = np.random.default_rng([population.seed, 9])
-    observer = None
+    detector = None
     for index, snapshot in enumerate(snapshots(population)):
-        observer = observer or Observer(snapshot.shape, population.diameter_px, flaws, population.seed)
+        detector = detector or FlawedDetector(snapshot.shape, population.diameter_px, flaws, population.seed)
         visible = np.flatnonzero(share_in_view(snapshot.bodies, snapshot.shape) >= VISIBLE_SHARE)
         cells = snapshot.bodies[visible]
         truth = register.enter(index, cells)
-        detections, members = observer.observe(cells)
+        detections, members = detector.observe(cells)
         if masks:
             shown = np.column_stack([members[:, 0], visible[members[:, 1]]])
             if not flaws.size_noise and not flaws.merge_rounding:  # the true outlines serve, merged and split

@@ -10,8 +10,8 @@ from scipy.spatial import cKDTree
 
 from streamtrack.columns import Columns, Floats, Ints, ranks_within
 from streamtrack.simulation.bodies import SUBPIXEL_BITS, Names, Snapshot
-from streamtrack.simulation.chance import direction, log_uniform
 from streamtrack.simulation.crowding import pushed_apart
+from streamtrack.simulation.randomness import direction, log_uniform
 
 GROWTH_PER_STEP = 0.12
 """In widths. With longer steps, rods would pass through each other."""

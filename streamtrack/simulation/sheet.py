@@ -14,7 +14,7 @@ from scipy.spatial import cKDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.simulation.bodies import Names, Snapshot
-from streamtrack.simulation.chance import Swirl, direction, log_uniform
+from streamtrack.simulation.randomness import Swirl, direction, log_uniform
 
 MARGIN_DIAMETERS = 1.5
 SAMPLES_PER_DIAMETER = 6

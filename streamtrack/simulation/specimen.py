@@ -8,8 +8,8 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.masks import Masks
-from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, grain, smooth_noise
+from streamtrack.simulation.randomness import log_uniform
+from streamtrack.simulation.textures import blur, grain, smooth_noise
 
 Build = Literal["animal", "yeast", "rod"]
 """Animal cells lie flat unless they have rounded up. Yeast and rods have walls, and are as thick as they are wide."""

@@ -9,8 +9,8 @@ import numpy as np
 from streamtrack.columns import Columns, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes
 from streamtrack.simulation.bodies import Bodies, Names, Snapshot, paint_bodies
-from streamtrack.simulation.chance import direction, log_uniform
 from streamtrack.simulation.crowding import pushed_apart
+from streamtrack.simulation.randomness import direction, log_uniform
 
 BUDDED_SHARE = 0.7
 """The share of a mother's cycle in which she has a bud."""

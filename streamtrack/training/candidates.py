@@ -9,9 +9,9 @@ from pathlib import Path
 
 import onnx
 
-from streamtrack.detection.contract import ModelCard
 from streamtrack.detection.loading import load_network
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_format import ModelCard
 from streamtrack.training import onnx_file
 from streamtrack.training.holdout import Score
 

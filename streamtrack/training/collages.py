@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from streamtrack.columns import Array
-from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import blur, smooth_noise
+from streamtrack.simulation.randomness import log_uniform
+from streamtrack.simulation.textures import blur, smooth_noise
 from streamtrack.training.label_images import TrainingImage
 
 CELL_PX = 32

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import Light
+from streamtrack.detection.model_format import Light
 from streamtrack.detection.normalise import normalise, rescale
 from streamtrack.detections import Detections
 from streamtrack.masks import Masks
-from streamtrack.simulation.chance import log_uniform
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.scene import Optics
 from streamtrack.training.label_images import SURE, UNSEEN, TrainingImage
 from streamtrack.training.targets import targets
@@ -23,7 +23,7 @@ SPARSE_SHARE = 0.4
 MOST_GAIN = 10
 Item = TypeVar("Item")
 
-Source = Callable[[float, int, np.random.Generator], TrainingImage]
+PictureSource = Callable[[float, int, np.random.Generator], TrainingImage]
 """Takes `seen_px` and `side_px`, and gives a random picture.
 
 Once that is rescaled so that its cells are `seen_px` wide, its sides are about `side_px` long.
@@ -49,7 +49,7 @@ class Recipe:
     """In fluorescence, the least contrast at which a cell is taught. The noise of the input is up to 0.12."""
 
 
-def mixed(*shares: tuple[float, Source]) -> Source:
+def mixed(*shares: tuple[float, PictureSource]) -> PictureSource:
     """A source that draws on each of these in proportion to its share."""
     weights = np.array([share for share, _ in shares])
 
@@ -60,12 +60,14 @@ def mixed(*shares: tuple[float, Source]) -> Source:
     return draw
 
 
-def each_of(items: Sequence[Item], show: Callable[[Item, float, int, np.random.Generator], TrainingImage]) -> Source:
+def each_of(
+    items: Sequence[Item], show: Callable[[Item, float, int, np.random.Generator], TrainingImage]
+) -> PictureSource:
     """A source that picks one of the items at random, and has `show` make a picture of it."""
     return lambda seen_px, side_px, rng: show(items[int(rng.integers(len(items)))], seen_px, side_px, rng)
 
 
-def examples(source: Source, recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+def examples(source: PictureSource, recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """Network inputs of SIDE_PX squared, each with its targets."""
     while True:
         wrong_scale = rng.random() < recipe.wrong_scale_share

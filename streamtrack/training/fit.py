@@ -28,7 +28,7 @@ Example = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     """What a network is to learn, and how its examples are used."""
 
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -53,7 +53,13 @@ class Trainer:
     """Trains a network step by step. The caller says how far along it is, so the schedule can follow a clock."""
 
     def __init__(
-        self, network: nn.Module, task: Task, supply: Iterator[Example], rate: float, seed: int, device: torch.device
+        self,
+        network: nn.Module,
+        task: TrainingTask,
+        supply: Iterator[Example],
+        rate: float,
+        seed: int,
+        device: torch.device,
     ) -> None:
         self._task = task
         self._supply = supply
@@ -130,4 +136,4 @@ def _mirrored(image: Array, maps: Array, rng: np.random.Generator) -> tuple[Arra
     return image[::y, ::x] * np.float32(rng.uniform(0.85, 1.15)), maps[:, ::y, ::x] * signs[:, None, None]
 
 
-DETECTING = Task(loss, _mirrored, batch=6, new_per_step=1, pool=1500)
+DETECTING = TrainingTask(loss, _mirrored, batch=6, new_per_step=1, pool=1500)

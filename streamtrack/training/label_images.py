@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detection.contract import Light
 from streamtrack.detection.decode import Peaks
 from streamtrack.detection.detector import Detector
+from streamtrack.detection.model_format import Light
 from streamtrack.detection.outlines import paint_ellipses
 from streamtrack.detections import Detections
 from streamtrack.ellipses import equivalent_diameter

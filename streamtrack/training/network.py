@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, SHAPE, ModelCard
+from streamtrack.detection.model_format import CHANNELS, FOREGROUND, HEAT, OFFSET, SHAPE, ModelCard
 from streamtrack.training.examples import Recipe
 
 WIDTHS = (16, 32, 48, 80)
@@ -52,7 +52,7 @@ def encoder(widths: Sequence[int]) -> nn.ModuleList:
 
 
 class Network(nn.Module):
-    """Takes normalised pictures (N, 1, height, width), and gives the maps of `detection.contract`."""
+    """Takes normalised pictures (N, 1, height, width), and gives the maps of `detection.model_format`."""
 
     def __init__(self, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.clutter import speckled_cytoplasm
-from streamtrack.simulation.fields import blur, grain, smooth_noise
 from streamtrack.simulation.movie import pictures
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.scene import Optics, Scene
+from streamtrack.simulation.textures import blur, grain, smooth_noise
 from streamtrack.training.examples import DIAMETER_PX, random_optics
 from streamtrack.training.label_images import TrainingImage
 
@@ -43,7 +43,7 @@ def piece_of(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.ran
     return TrainingImage(image + 1, labels, annotated.diameter_px, trust)
 
 
-def disguised(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
+def augmented(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A piece of an annotated picture under other light, with more blur and noise."""
     piece = piece_of(annotated, seen_px, side_px, rng)
     image = (piece.image - 1) ** log_uniform(rng, 0.8, 1.4)

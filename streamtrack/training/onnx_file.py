@@ -12,8 +12,8 @@ from torch import nn
 
 from streamtrack.atomic import replace_file
 from streamtrack.columns import Array
-from streamtrack.detection.contract import LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard
 from streamtrack.detection.loading import load_network
+from streamtrack.detection.model_format import LINK_WEIGHTS_KEY, METADATA_KEY, ModelCard
 from streamtrack.errors import StreamtrackError
 from streamtrack.linking.weights import LinkWeights
 from streamtrack.training.network import MULTIPLE_PX, WIDTHS, Network

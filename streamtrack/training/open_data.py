@@ -12,13 +12,13 @@ from streamtrack.detection.loading import load_network
 from streamtrack.settings import Settings
 from streamtrack.simulation.specimen import Build
 from streamtrack.sources.axes import Choice
-from streamtrack.training import layouts, nuclei, whole_cells
+from streamtrack.training import arrangements, nuclei, whole_cells
+from streamtrack.training.arrangements import Arrangement
 from streamtrack.training.collages import collage
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.datasets.reading import read_image
-from streamtrack.training.examples import Source, each_of, mixed
+from streamtrack.training.examples import PictureSource, each_of, mixed
 from streamtrack.training.label_images import TrainingImage, complete, typical_diameter
-from streamtrack.training.layouts import Layout
 
 HOLD_OUT_EVERY = 12
 SIMULATED_FIELDS = 900
@@ -41,19 +41,19 @@ def training_images_in(folder: Path) -> list[TrainingImage]:
     ]
 
 
-def nucleus_pictures(data: Path, rng: np.random.Generator) -> Source:
+def nucleus_pictures(data: Path, rng: np.random.Generator) -> PictureSource:
     """Fluorescent nuclei. `data` holds a folder for each set."""
     images = training_images_in(data / "nuclei-bbbc038" / "fluorescence") + training_images_in(data / "nuclei-bbbc039")
     return mixed(
         (0.12, each_of(images, nuclei.piece_of)),
-        (0.31, each_of(images, nuclei.disguised)),
+        (0.31, each_of(images, nuclei.augmented)),
         (0.02, each_of(training_images_in(data / "nuclei3d-bbbc050" / "train"), nuclei.piece_of)),
         (0.47, nuclei.simulated),
         (0.08, nuclei.faded),
     )
 
 
-def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
+def cell_pictures(data: Path, rng: np.random.Generator) -> PictureSource:
     """Whole cells in transmitted light and in fluorescence. `data` holds a folder for each set."""
     fibroblasts = training_images_in(data / "phase-usiigaci")
     myoblasts = _myoblasts(data / "phase-c2c12")
@@ -61,36 +61,36 @@ def cell_pictures(data: Path, rng: np.random.Generator) -> Source:
     yeast = training_images_in(data / "phase-yeast")
     rods = training_images_in(data / "bacteria-fluorescent")
 
-    def simulated(make: Callable[[np.random.Generator], Layout], share: float) -> tuple[float, Source]:
+    def simulated(make: Callable[[np.random.Generator], Arrangement], share: float) -> tuple[float, PictureSource]:
         fields = [make(rng) for _ in range(math.ceil(share * SIMULATED_FIELDS))]
         return share, each_of(fields, whole_cells.rendered)
 
-    def redrawn(images: list[TrainingImage], build: Build) -> Source:
-        return each_of([Layout.of(annotated.labels, build) for annotated in images], whole_cells.rendered)
+    def redrawn(images: list[TrainingImage], build: Build) -> PictureSource:
+        return each_of([Arrangement.of(annotated.labels, build) for annotated in images], whole_cells.rendered)
 
-    def crowded(images: list[TrainingImage], share: float, may_turn: bool) -> tuple[float, Source]:
+    def crowded(images: list[TrainingImage], share: float, may_turn: bool) -> tuple[float, PictureSource]:
         count = math.ceil(share * COLLAGES)
         fields = [collage(images[index], may_turn, rng) for index in rng.integers(len(images), size=count)]
-        return share, each_of(fields, whole_cells.disguised)
+        return share, each_of(fields, whole_cells.augmented)
 
     return mixed(
-        (0.12, each_of(fibroblasts, whole_cells.disguised)),
-        (0.05, each_of(myoblasts, whole_cells.disguised)),
-        (0.03, each_of(round_cells, whole_cells.disguised)),
-        (0.015, each_of(training_images_in(data / "dic-bbbc009"), whole_cells.disguised)),
-        (0.035, each_of(yeast, whole_cells.disguised)),
-        (0.025, each_of(rods, whole_cells.disguised)),
+        (0.12, each_of(fibroblasts, whole_cells.augmented)),
+        (0.05, each_of(myoblasts, whole_cells.augmented)),
+        (0.03, each_of(round_cells, whole_cells.augmented)),
+        (0.015, each_of(training_images_in(data / "dic-bbbc009"), whole_cells.augmented)),
+        (0.035, each_of(yeast, whole_cells.augmented)),
+        (0.025, each_of(rods, whole_cells.augmented)),
         crowded(fibroblasts, 0.08, may_turn=True),
         crowded(round_cells, 0.015, may_turn=False),
         (0.04, redrawn(fibroblasts, "animal")),
         (0.015, redrawn(yeast[::3], "yeast")),
         (0.03, redrawn(rods, "rod")),
         (0.01, whole_cells.empty_field),
-        simulated(layouts.animal_cells, 0.3),
-        simulated(layouts.epithelium, 0.05),
-        simulated(layouts.budding_yeast, 0.06),
-        simulated(layouts.rods_on_a_pad, 0.11),
-        simulated(layouts.rods_in_channels, 0.03),
+        simulated(arrangements.animal_cells, 0.3),
+        simulated(arrangements.epithelium, 0.05),
+        simulated(arrangements.budding_yeast, 0.06),
+        simulated(arrangements.rods_on_a_pad, 0.11),
+        simulated(arrangements.rods_in_channels, 0.03),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamtrack.detection.contract import Light
+from streamtrack.detection.model_format import Light
 
 LIGHT_OF_MODALITY: dict[str, Light] = {"fluorescence": "fluorescence", "phase": "transmitted", "dic": "transmitted"}
 Say = Callable[[str], None]

@@ -28,7 +28,7 @@ def detector(
 ) -> None:
     """Go on fitting a bundled detector. After an interruption, the same command resumes."""
     require_extra("train", "torch", "onnx", "onnxscript")
-    from streamtrack.training.bundled import fit_detector
+    from streamtrack.training.fit_bundled import fit_detector
 
     if name not in BUNDLED_BY_NAME:
         raise StreamtrackError(f"There is no bundled detector {name!r}. Choose {' or '.join(BUNDLED_BY_NAME)}.")
@@ -41,7 +41,7 @@ def detector(
 def scout(data: Data, output: Output, steps: Steps = 20_000, rate: Rate = 2e-3, fresh: Fresh = False) -> None:
     """Go on fitting the network that tells the cells' kind and size. The same command resumes."""
     require_extra("train", "torch", "onnx", "onnxscript")
-    from streamtrack.training.bundled import fit_scout
+    from streamtrack.training.fit_bundled import fit_scout
 
     require_new(output)
     fit_scout(data, output, steps, rate, None if fresh else SCOUT_FILE)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array
-from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
+from streamtrack.detection.model_format import CHANNELS, FOREGROUND, HEAT, OFFSET, OFFSET_UNIT_PX, SHAPE, STRIDE_PX
 from streamtrack.ellipses import mahalanobis_squared
 from streamtrack.masks import Masks
 from streamtrack.training.label_images import NO_OUTLINE, UNSEEN

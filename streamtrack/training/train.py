@@ -10,9 +10,9 @@ import torch
 
 from streamtrack.atomic import new_output, replace_file, scratch_folder
 from streamtrack.columns import Array
-from streamtrack.detection.contract import Light, ModelCard
 from streamtrack.detection.loading import load_network, model_path
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_format import Light, ModelCard
 from streamtrack.errors import StreamtrackError, require_new
 from streamtrack.linking.weights import weights_of
 from streamtrack.sources.axes import Choice

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamtrack.detection import scout
-from streamtrack.detection.contract import Light
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.model import Model
+from streamtrack.detection.model_format import Light
 from streamtrack.detection.pyramid import pyramid_of
 from streamtrack.errors import StreamtrackError
 from streamtrack.settings import Settings
-from streamtrack.training import layouts, nuclei, whole_cells
+from streamtrack.training import arrangements, nuclei, whole_cells
 from streamtrack.training.datasets import Annotated, DataSet
-from streamtrack.training.examples import Source, each_of, mixed
+from streamtrack.training.examples import PictureSource, each_of, mixed
 from streamtrack.training.label_images import TrainingImage, complete, outlined_diameter
 
 MOST_HELD_OUT = 12
@@ -73,12 +73,12 @@ def smallest_area_share(images: Sequence[TrainingImage]) -> float:
     return float(np.percentile(areas, 2) / np.median(areas)) if len(areas) else 0.0
 
 
-def source_of(images: Sequence[TrainingImage], light: Light, rng: np.random.Generator) -> Source:
+def source_of(images: Sequence[TrainingImage], light: Light, rng: np.random.Generator) -> PictureSource:
     """The user's pictures, with simulated ones that keep the model from forgetting what those happen to lack."""
     unchanged = each_of(images, nuclei.piece_of)
     if light == "fluorescence":
-        return mixed((0.4, unchanged), (0.35, each_of(images, nuclei.disguised)), (0.25, nuclei.simulated))
-    fields = [layouts.animal_cells(rng) for _ in range(20)]
+        return mixed((0.4, unchanged), (0.35, each_of(images, nuclei.augmented)), (0.25, nuclei.simulated))
+    fields = [arrangements.animal_cells(rng) for _ in range(20)]
     return mixed(
-        (0.5, unchanged), (0.4, each_of(images, whole_cells.disguised)), (0.1, each_of(fields, whole_cells.rendered))
+        (0.5, unchanged), (0.4, each_of(images, whole_cells.augmented)), (0.1, each_of(fields, whole_cells.rendered))
     )

@@ -7,12 +7,12 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.simulation import clutter
-from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.contrast import FLUORESCENT, Contrast, add_noise, render
-from streamtrack.simulation.fields import blur, grain, smooth_noise
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.specimen import Build, make_specimen, varied
+from streamtrack.simulation.textures import blur, grain, smooth_noise
+from streamtrack.training.arrangements import Arrangement
 from streamtrack.training.label_images import UNSEEN, TrainingImage
-from streamtrack.training.layouts import Layout
 
 CONTRASTS: dict[Build, dict[Contrast, float]] = {
     "animal": {
@@ -33,26 +33,26 @@ HOLED_SHARE = 0.3
 """Of rendered pieces: those from which a few cells are taken away, so that there are holes in the shape of a cell."""
 
 
-def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
-    """A piece of a layout, as a random microscope would show it.
+def rendered(arrangement: Arrangement, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
+    """A piece of an arrangement, as a random microscope would show it.
 
     Once rescaled so that the cells are `seen_px` wide, the piece has sides of `side_px`.
     """
-    build = layout.build
+    build = arrangement.build
     contrast = rng.choice(list(CONTRASTS[build]), p=list(CONTRASTS[build].values()))
     zoom_range = (0.4, 0.9) if contrast == "low-power phase" else (0.45, 1.7)
     diameter_px = max(8.0, seen_px * log_uniform(rng, *zoom_range))
     side = int(np.ceil(side_px * diameter_px / seen_px))
     stretch = 1.4 if build == "animal" else 1.12
-    matrix = _random_view(layout.labels, diameter_px / layout.diameter_px, side, stretch, rng)
-    piece = _enlarged_labels(layout.labels, matrix, side)
+    matrix = _random_view(arrangement.labels, diameter_px / arrangement.diameter_px, side, stretch, rng)
+    piece = _enlarged_labels(arrangement.labels, matrix, side)
     if rng.random() < THINNED_SHARE:
         piece = _thinned(piece, rng.uniform(-0.05, 0.2), rng)
     elif rng.random() < HOLED_SHARE and contrast != "membrane":
         piece = _thinned(piece, rng.uniform(0.7, 0.95), rng)
     specimen = varied(make_specimen(piece, build, diameter_px, rng), rng)
-    if layout.walls is not None:
-        specimen = replace(specimen, walls=_nearest(layout.walls, matrix, side))
+    if arrangement.walls is not None:
+        specimen = replace(specimen, walls=_nearest(arrangement.walls, matrix, side))
     light = render(specimen, contrast, rng)
     if contrast not in FLUORESCENT:
         light += _dirt(light.shape, diameter_px, rng)
@@ -63,7 +63,7 @@ def rendered(layout: Layout, seen_px: float, side_px: int, rng: np.random.Genera
     return TrainingImage(_positive(add_noise(light, noise, rng)), piece, diameter_px)
 
 
-def disguised(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
+def augmented(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
     """A turned piece of an annotated picture, perhaps with its contrast inverted or embossed as if by other optics."""
     diameter_px = min(annotated.diameter_px, seen_px * log_uniform(rng, 0.6, 2))
     side = int(np.ceil(side_px * diameter_px / seen_px))

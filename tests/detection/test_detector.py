@@ -4,7 +4,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from streamtrack import Settings, StreamtrackError
-from streamtrack.detection import planes
+from streamtrack.detection import pixel_operations
 from streamtrack.detection.decode import Peaks, suppress
 from streamtrack.detection.detector import Detector
 from streamtrack.simulation.movie import pictures
@@ -123,7 +123,7 @@ def test_tiles_and_bands_leave_no_seam(model, monkeypatch):
     image = picture(shape=(530, 700), cells=300).image
     whole = Detector(model, Settings(diameter_px=21)).detect(image)
     monkeypatch.setattr(model.device.cpu, "tile_px", 240)
-    monkeypatch.setattr(planes, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(pixel_operations, "WHOLE_PIXELS", 0)
     tiled = Detector(model, Settings(diameter_px=21)).detect(image)
     np.testing.assert_allclose(tiled.score, whole.score, atol=1e-4)
     np.testing.assert_allclose(tiled.centre_px, whole.centre_px, atol=0.05)

@@ -8,9 +8,9 @@ import pytest
 
 from streamtrack import StreamtrackError, Tracker
 from streamtrack.detection import sessions
-from streamtrack.detection.contract import LINK_WEIGHTS_KEY
 from streamtrack.detection.gpu import nvidia, webgpu
 from streamtrack.detection.loading import BUNDLED, load_model
+from streamtrack.detection.model_format import LINK_WEIGHTS_KEY
 
 without_gpu = pytest.mark.skipif(
     not (nvidia.why_absent() and webgpu.why_absent(needs_hardware=True)), reason="this machine has a GPU"

@@ -9,7 +9,7 @@ import pytest
 from streamtrack import Detections, Linker, Settings, open_run
 from streamtrack.pipeline.upgrade import history_of
 from streamtrack.runs.writer import RunWriter
-from streamtrack.simulation.observer import Flaws
+from streamtrack.simulation.flawed_detector import Flaws
 from streamtrack.updates import Rows
 from tests.runs.storing import store_frame
 from tests.scenes import cells, discs, division_at, random_detections, spans

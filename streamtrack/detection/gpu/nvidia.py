@@ -10,7 +10,7 @@ from typing import Any
 
 import onnxruntime
 
-from streamtrack.detection.contract import ModelCard
+from streamtrack.detection.model_format import ModelCard
 from streamtrack.detection.sessions import CUDA, Providers
 
 

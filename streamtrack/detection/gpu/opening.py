@@ -3,13 +3,13 @@
 import onnx
 
 from streamtrack.detection.backend import Backend
-from streamtrack.detection.contract import ModelCard
 from streamtrack.detection.engine import TILE_PX, Engine
 from streamtrack.detection.gpu import nvidia
 from streamtrack.detection.gpu.configuration import Configuration
 from streamtrack.detection.gpu.half_precision import in_half_precision
 from streamtrack.detection.gpu.resident.engine import ResidentEngine
 from streamtrack.detection.gpu.webgpu import WebGpuEngine
+from streamtrack.detection.model_format import ModelCard
 from streamtrack.detection.sessions import COREML, TENSORRT, UnusableDeviceError, open_session
 
 

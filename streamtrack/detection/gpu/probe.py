@@ -7,10 +7,10 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Array
 from streamtrack.detection.boxes import BoxModel
-from streamtrack.detection.contract import CHANNELS, FOREGROUND, HEAT, OFFSET
 from streamtrack.detection.decode import MaskMaps, draw_masks, peaks_at, read_maps
 from streamtrack.detection.engine import Engine
 from streamtrack.detection.model import Model, cut_tile
+from streamtrack.detection.model_format import CHANNELS, FOREGROUND, HEAT, OFFSET
 from streamtrack.detection.sessions import UnusableDeviceError
 
 SHAPE = (384, 448)

@@ -9,7 +9,7 @@ from streamtrack.detections import Detections
 from streamtrack.ellipses import determinant
 from streamtrack.masks import Masks
 from streamtrack.simulation.bodies import paint_bodies
-from streamtrack.simulation.chance import log_uniform
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.training.links.known_movie import KnownMovie
 
 LONGEST_GAP_FRAMES = 12

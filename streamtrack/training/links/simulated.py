@@ -11,10 +11,10 @@ from streamtrack.detection.model import Model
 from streamtrack.detections import Detections
 from streamtrack.settings import Settings
 from streamtrack.simulation import kinds
-from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.demos import rendered_pictures
 from streamtrack.simulation.embryo import Embryo
 from streamtrack.simulation.movie import Observation, Picture, Population, Truth, observations, pictures
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.simulation.yeast import Yeast

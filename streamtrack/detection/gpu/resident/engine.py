@@ -11,7 +11,7 @@ from streamtrack.detection.backend import Backend
 from streamtrack.detection.engine import Engine, Step
 from streamtrack.detection.gpu.nvidia import Cuda
 from streamtrack.detection.gpu.resident.tracing import Signature, flattened, trace
-from streamtrack.detection.planes import Plane
+from streamtrack.detection.pixel_operations import Plane
 from streamtrack.detection.sessions import open_session
 
 SMALLEST_SIDE_PX = 128

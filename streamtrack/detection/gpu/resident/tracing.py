@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from streamtrack.detection.engine import Step
-from streamtrack.detection.planes import Plane, Planes, Pointwise, Size, unchanged
+from streamtrack.detection.pixel_operations import Plane, Planes, Pointwise, Size, unchanged
 
 OPSET = 18
 IR_VERSION = 9

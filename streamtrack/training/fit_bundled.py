@@ -12,8 +12,8 @@ import torch
 from streamtrack.atomic import replace_file
 from streamtrack.detection.loading import load_network
 from streamtrack.detection.scout import KINDS
-from streamtrack.training import onnx_file, open_data, scouting
-from streamtrack.training.examples import Recipe, Source, examples
+from streamtrack.training import onnx_file, open_data, scout_network
+from streamtrack.training.examples import PictureSource, Recipe, examples
 from streamtrack.training.fit import DETECTING, Trainer, torch_device
 from streamtrack.training.network import WIDTHS, Network, new_card, widened
 
@@ -24,7 +24,7 @@ SAVE_EVERY_STEPS = 500
 class Design:
     """What makes one of the bundled detectors."""
 
-    pictures: Callable[[Path, np.random.Generator], Source]
+    pictures: Callable[[Path, np.random.Generator], PictureSource]
     recipe: Recipe
     widths: tuple[int, ...] = WIDTHS
 
@@ -72,11 +72,11 @@ def fit_scout(data: Path, output: Path, steps: int, rate: float, start: Path | N
     seed = steps + saved.get("step", 0)
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    supply = scouting.examples([DESIGNS[name].pictures(data, rng) for name in KINDS], rng)
-    network = scouting.ScoutNetwork()
+    supply = scout_network.examples([DESIGNS[name].pictures(data, rng) for name in KINDS], rng)
+    network = scout_network.ScoutNetwork()
     if start:
         onnx_file.fill(network, start, np.stack([pixels for pixels, _ in itertools.islice(supply, 200)]))
-    _run(Trainer(network, scouting.SCOUTING, supply, rate, seed, torch_device("auto")), saved, steps, output)
+    _run(Trainer(network, scout_network.SCOUTING, supply, rate, seed, torch_device("auto")), saved, steps, output)
     replace_file(output, onnx_file.to_onnx(network).SerializeToString())
 
 

@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from streamtrack.columns import Array
 from streamtrack.detection import scout
-from streamtrack.simulation.chance import log_uniform
 from streamtrack.simulation.clutter import vignetting
-from streamtrack.training.examples import Recipe, Source, as_in_another_field, network_view
-from streamtrack.training.fit import Example, Task
+from streamtrack.simulation.randomness import log_uniform
+from streamtrack.training.examples import PictureSource, Recipe, as_in_another_field, network_view
+from streamtrack.training.fit import Example, TrainingTask
 from streamtrack.training.label_images import UNSEEN
 from streamtrack.training.network import WIDTHS, block, encoder
 from streamtrack.training.whole_cells import empty_field
@@ -45,7 +45,7 @@ class ScoutNetwork(nn.Module):
         return maps
 
 
-def examples(sources: Sequence[Source], rng: np.random.Generator) -> Iterator[Example]:
+def examples(sources: Sequence[PictureSource], rng: np.random.Generator) -> Iterator[Example]:
     """Tiles at every magnification. `sources` has one source for each of the scout's kinds, in their order.
 
     The targets are four planes: the share that cells cover, whether that is known, the kind and the size in octaves.
@@ -96,4 +96,4 @@ def _turned(image: Array, maps: Array, rng: np.random.Generator) -> Example:
     return np.rot90(image, turns)[::mirror] * contrast, np.rot90(maps, turns, (1, 2))[:, ::mirror]
 
 
-SCOUTING = Task(loss, _turned, batch=24, new_per_step=5, pool=8000)
+SCOUTING = TrainingTask(loss, _turned, batch=24, new_per_step=5, pool=8000)

@@ -45,7 +45,7 @@ def _visible_box(cells: Bodies, shape: tuple[int, ...]) -> tuple[Floats, Floats,
     return np.maximum(cells.centre_px - reach, 0), np.minimum(cells.centre_px + reach, shape), reach
 
 
-class Observer:
+class FlawedDetector:
     """Reports the cells of one movie, frame after frame, with the mistakes that `flaws` describes."""
 
     def __init__(self, shape: tuple[int, ...], diameter_px: float, flaws: Flaws, seed: int) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import ndimage
 
 from streamtrack.columns import Array
-from streamtrack.simulation.chance import log_uniform
-from streamtrack.simulation.fields import smooth_noise
 from streamtrack.simulation.movie import Population, snapshots
+from streamtrack.simulation.randomness import log_uniform
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.sheet import Sheet
 from streamtrack.simulation.specimen import Build
+from streamtrack.simulation.textures import smooth_noise
 from streamtrack.simulation.yeast import Yeast
 from streamtrack.training.label_images import typical_diameter
 
@@ -24,7 +24,7 @@ TURN = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Arrangement:
     """Where the cells of a field lie, and what kind of cell they are."""
 
     labels: Array
@@ -34,14 +34,14 @@ class Layout:
     """1 between the channels of a mother machine."""
 
     @classmethod
-    def of(cls, labels: Array, build: Build) -> "Layout":
+    def of(cls, labels: Array, build: Build) -> "Arrangement":
         """From any label image that holds a cell. Walled cells are enlarged, and get the smooth outlines of walls."""
         if build != "animal":
             labels = _smoothed(labels, WALLED_PX / typical_diameter([labels]))
         return cls(labels.astype(np.uint16), build, typical_diameter([labels]))
 
 
-def animal_cells(rng: np.random.Generator) -> Layout:
+def animal_cells(rng: np.random.Generator) -> Arrangement:
     """A field of round, spread, branched or spindle-shaped cells, from sparse to confluent."""
     labels = np.zeros((SIDE_PX, SIDE_PX), np.uint16)
     form = rng.choice(["round", "spread", "branched", "spindle"], p=[0.12, 0.38, 0.22, 0.28])
@@ -76,10 +76,10 @@ def animal_cells(rng: np.random.Generator) -> Layout:
             count += _place(labels, outline * heading + complex(x, y), count + 1, allowed_overlap)
     if form != "round" and rng.random() < 0.4:
         labels = _grown(labels, CELL_PX * log_uniform(rng, 0.05, 0.5))
-    return Layout.of(_warped(labels, rng.uniform(0, 0.4 if form == "round" else 1.5), CELL_PX / 3, rng), "animal")
+    return Arrangement.of(_warped(labels, rng.uniform(0, 0.4 if form == "round" else 1.5), CELL_PX / 3, rng), "animal")
 
 
-def rods_on_a_pad(rng: np.random.Generator) -> Layout:
+def rods_on_a_pad(rng: np.random.Generator) -> Arrangement:
     """Simulated bacteria, from a few single cells to a field full of colonies."""
     rods = replace(Rods.random(rng), width_px=10, cycle_frames=3.5, founders=round(log_uniform(rng, 2, 40)))
     labels = _labels_after(rods, frames=int(rng.integers(4, 20)))
@@ -89,27 +89,27 @@ def rods_on_a_pad(rng: np.random.Generator) -> Layout:
     if rng.random() < 0.5:  # in a tight colony there is no room between cells
         is_in_colony = cv2.morphologyEx((labels > 0).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
         labels = _grown(labels, 3) * is_in_colony
-    return Layout.of(labels, "rod")
+    return Arrangement.of(labels, "rod")
 
 
-def rods_in_channels(rng: np.random.Generator) -> Layout:
+def rods_in_channels(rng: np.random.Generator) -> Arrangement:
     """Simulated bacteria in a mother machine."""
     rods = replace(Rods.random(rng, mother_machine=True), width_px=10, cycle_frames=3.5, channels=8, outlet=0)
-    layout = Layout.of(_labels_after(rods, frames=8), "rod")
-    channels = ndimage.maximum_filter1d(layout.labels.any(axis=0), int(rng.integers(1, 9)))
-    return replace(layout, walls=np.tile(~channels, (len(layout.labels), 1)).astype(np.uint8))
+    arrangement = Arrangement.of(_labels_after(rods, frames=8), "rod")
+    channels = ndimage.maximum_filter1d(arrangement.labels.any(axis=0), int(rng.integers(1, 9)))
+    return replace(arrangement, walls=np.tile(~channels, (len(arrangement.labels), 1)).astype(np.uint8))
 
 
-def budding_yeast(rng: np.random.Generator) -> Layout:
+def budding_yeast(rng: np.random.Generator) -> Arrangement:
     """Simulated yeast, from single cells with buds to colonies."""
     yeast = replace(Yeast.random(rng), diameter_px=30, cycle_frames=5)
-    return Layout.of(_labels_after(yeast, frames=int(rng.integers(1, 13))), "yeast")
+    return Arrangement.of(_labels_after(yeast, frames=int(rng.integers(1, 13))), "yeast")
 
 
-def epithelium(rng: np.random.Generator) -> Layout:
+def epithelium(rng: np.random.Generator) -> Arrangement:
     """A simulated confluent sheet."""
     sheet = replace(Sheet.random(rng), diameter_px=CELL_PX, cells=160, walls=False, whole_cells_only=False)
-    return Layout.of(_labels_after(sheet, frames=2), "animal")
+    return Arrangement.of(_labels_after(sheet, frames=2), "animal")
 
 
 def _labels_after(population: Population, frames: int) -> Array:
