@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamtrack.columns import Array, Floats, Ints
-from streamtrack.ellipses import determinant, ellipse_area
+from streamtrack.ellipses import determinant, ellipse_area, round_covariance
 from streamtrack.errors import StreamtrackError, option
 from streamtrack.masks import Masks
 from streamtrack.measures import Measures, background_level
@@ -132,7 +132,7 @@ class Detections:
         if np.ndim(diameter_px) or not diameter_px > 0:
             raise StreamtrackError(f"The diameter must be one number above 0; got {diameter_px!r}.")
         ndim = np.shape(centre_px)[-1] or len(shape or "yx")
-        return cls.from_ellipses(centre_px, np.eye(ndim) * diameter_px**2 / (4 * (ndim + 2)), shape=shape)
+        return cls.from_ellipses(centre_px, round_covariance(diameter_px, ndim), shape=shape)
 
     @classmethod
     def from_labels(cls, labels: ArrayLike, image: ArrayLike | None = None) -> Self:

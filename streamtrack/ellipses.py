@@ -86,6 +86,12 @@ def equivalent_diameter(area: Floats, ndim: int) -> Floats:
     return np.asarray(np.sqrt(area * (4 / np.pi)) if ndim == 2 else np.cbrt(area * (6 / np.pi)))
 
 
+def round_covariance(diameter: Floats | float, ndim: int) -> Floats:
+    """Make the covariance of a disc or a ball with this diameter, or one for each of several diameters."""
+    variance = np.asarray(diameter**2 / (4 * (ndim + 2)))
+    return np.asarray(variance[..., None, None] * np.eye(ndim))
+
+
 def covariance_from_axes(major: Floats, minor: Floats, angle_rad: Floats) -> Floats:
     """Make covariances from full axis lengths and the major axis's angle, turning from +x towards +y."""
     along = np.stack([np.sin(angle_rad), np.cos(angle_rad)], axis=1)

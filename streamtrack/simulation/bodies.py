@@ -1,4 +1,4 @@
-"""What every kind of simulated cell has in common: a name, a mother, a place and a shape."""
+"""What every kind of simulated cell has in common: an id, a mother, a place and a shape."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +12,7 @@ from streamtrack.masks import Masks
 from streamtrack.painting import ellipse_runs
 
 PATTERN_NUMBERS = 24
+"""How many numbers each cell has in its `pattern`."""
 SUBPIXEL_BITS = 4
 """OpenCV draws at whole numbers, of which so many bits count as a fraction of a pixel."""
 
@@ -20,31 +21,33 @@ SUBPIXEL_BITS = 4
 class Bodies(Columns):
     """The cells of one frame, one row each."""
 
-    name: Ints
-    mother: Ints
-    """The name of the cell whose division made this one, or 0."""
+    cell_id: Ints
+    mother_id: Ints
+    """The id of the cell whose division made this one, or 0."""
     centre_px: Floats
     covariance_px2: Floats
     brightness: Floats
     """The brightness of a pixel, as a share of the typical cell's."""
     mitotic: Floats
+    """From 0 to 1: how far the cell has condensed for its division."""
     newborn: Floats
+    """From 0 to 1: how condensed it still is from its birth."""
     dying: Floats
-    """Each of these three runs from 0 to 1."""
+    """From 0 to 1: how far it has shrunk on its way to death."""
     fragment_of: Ints
-    """The name of the dead cell of which this is a piece, or 0."""
+    """The id of the dead cell of which this is a piece, or 0."""
     pattern: Floats
     """Numbers between 0 and 1 that a cell keeps for life. They fix its texture, and how hard it is to detect."""
 
     @classmethod
-    def plain(cls, name: Ints, mother: Ints, centre_px: Floats, covariance_px2: Floats) -> Self:
-        """Cells that look the same all through their cycle."""
-        zeros = np.zeros(len(name))
-        # The fractions of multiples of irrational numbers are evenly spread, and follow from the name alone.
-        pattern = np.outer(name, np.log(np.arange(PATTERN_NUMBERS) + 2.5)) % 1
+    def plain(cls, cell_id: Ints, mother_id: Ints, centre_px: Floats, covariance_px2: Floats) -> Self:
+        """Make cells that look the same all through their cycle."""
+        zeros = np.zeros(len(cell_id))
+        # The fractions of multiples of irrational numbers are evenly spread, and follow from the id alone.
+        pattern = np.outer(cell_id, np.log(np.arange(PATTERN_NUMBERS) + 2.5)) % 1
         brightness = 0.7 + 0.6 * pattern[:, 0]
-        fragment_of = np.zeros_like(name)
-        return cls(name, mother, centre_px, covariance_px2, brightness, zeros, zeros, zeros, fragment_of, pattern)
+        fragment_of = np.zeros_like(cell_id)
+        return cls(cell_id, mother_id, centre_px, covariance_px2, brightness, zeros, zeros, zeros, fragment_of, pattern)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +60,11 @@ class Snapshot:
     """Holds each body's row number plus 1. It is None if the bodies are ellipses."""
 
     @classmethod
-    def of_labels(cls, labels: Ints, name: Ints, mother: Ints) -> Self:
+    def of_labels(cls, labels: Ints, cell_id: Ints, mother_id: Ints) -> Self:
         """Measure a label image that holds row numbers plus 1. Cells without a pixel are left out."""
         masks, numbers = Masks.encode(labels)
         _, centre, covariance = masks.moments(labels.shape)
-        bodies = Bodies.plain(name[numbers - 1], mother[numbers - 1], centre, covariance)
+        bodies = Bodies.plain(cell_id[numbers - 1], mother_id[numbers - 1], centre, covariance)
         return cls(bodies, labels.shape, masks.paint(np.arange(1, len(numbers) + 1, dtype=np.int32), labels.shape))
 
     def outlines(self) -> Ints:
@@ -71,14 +74,14 @@ class Snapshot:
         return paint_bodies(self.bodies.centre_px, self.bodies.covariance_px2, self.shape)
 
 
-class Names:
-    """Hands out cell names, from 1 up."""
+class IdCounter:
+    """Hands out the ids of simulated cells, from 1 up."""
 
     def __init__(self) -> None:
         self._given = 0
 
     def take(self, count: int) -> Ints:
-        """So many names that have not been used."""
+        """Return so many ids that have not been used."""
         self._given += count
         return np.arange(self._given - count, self._given) + 1
 

@@ -9,7 +9,19 @@ from streamtrack.simulation.scene import Optics, Scene
 from streamtrack.simulation.textures import smooth_noise, wide_blur
 
 TEXTURE_PX = 192
+"""The side of the random texture from which the chromatin of every nucleus is cut."""
 HARMONICS = np.arange(2, 8)
+"""An outline departs from its ellipse by waves that fit so many times around it."""
+
+# The columns of a cell's `pattern` that decide how it is drawn.
+TEXTURE_X = 1
+TEXTURE_Y = 2
+TEXTURE_CONTRAST = 3
+NUCLEOLUS_DISTANCES = slice(4, 7)
+NUCLEOLUS_ANGLES = slice(7, 10)
+NUCLEOLUS_WIDTH = 10
+LOBE_PHASES = slice(12, 18)
+LOBE_AMPLITUDES = slice(18, 24)
 
 
 class Camera:
@@ -53,7 +65,7 @@ class Camera:
         light = np.zeros(shape, np.float32)
         labels = np.zeros(shape, np.int32)
         deepest = np.zeros(shape, np.float32)
-        major, minor, brightness = cells.look()
+        major, minor, brightness = cells.axes_and_brightness()
         condensed = np.maximum(cells.mitotic, cells.newborn)
         reach_px = 0.75 * major[:, None] + 2
         low = np.clip(cells.centre_px - reach_px, 0, shape).astype(int)
@@ -82,22 +94,23 @@ class Camera:
     ) -> Floats:
         """Brightness across one nucleus, around 1: chromatin, nucleoli and rim, or a dying cell's fragments."""
         optics = self._optics
-        origin = TEXTURE_PX * (pattern[1] + 1j * pattern[2])
+        origin = TEXTURE_PX * (pattern[TEXTURE_X] + 1j * pattern[TEXTURE_Y])
         in_texture = place_px * 3 / (optics.grain_diameters * self._scene.diameter_px) + origin
         x = in_texture.real.astype(np.float32)
         y = in_texture.imag.astype(np.float32)
         chromatin = cv2.remap(self._chromatin, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        resting_contrast = optics.texture * (0.6 + 0.8 * pattern[3])
+        resting_contrast = optics.texture * (0.6 + 0.8 * pattern[TEXTURE_CONTRAST])
         mitotic_contrast = condensed * (1.15 - condensed)
         contrast = resting_contrast + mitotic_contrast + 0.6 * dying
-        spots = 0.65 * np.sqrt(pattern[4:7]) * np.exp(2j * np.pi * pattern[7:10])
-        widths = 0.1 + 0.2 * pattern[10] * np.array([1, 0.7, 0.4])
+        spots = 0.65 * np.sqrt(pattern[NUCLEOLUS_DISTANCES]) * np.exp(2j * np.pi * pattern[NUCLEOLUS_ANGLES])
+        widths = 0.1 + 0.2 * pattern[NUCLEOLUS_WIDTH] * np.array([1, 0.7, 0.4])
         nucleoli = np.exp(-((np.abs(in_unit_disc[..., None] - spots) / widths) ** 4)).max(axis=-1)
         relief = optics.nucleoli * nucleoli + optics.rim * np.minimum(radius, 1) ** 3
         brightness: Floats = np.exp(contrast * chromatin - contrast**2 / 2) * (1 + (1 - condensed) * relief)
         return np.maximum(brightness, 0.02)
 
     def _draw_debris(self, stage_px: Floats) -> Array:
+        """The light of the specks of debris, which move with the stage."""
         light = np.zeros(self._scene.shape, np.float32)
         places_px = (self._debris_px + stage_px) % self._scene.shape
         for (y, x), radius, level in zip(places_px, self._debris_radius_px, self._debris_brightness, strict=True):
@@ -115,8 +128,8 @@ def _haze(rng: np.random.Generator, scene: Scene) -> Array:
 def _outline(angle_rad: Floats, pattern: Floats, roughness: float) -> Floats:
     """The radius of a lobed outline in each direction, as a share of the ellipse's."""
     turn = np.linspace(-np.pi, np.pi, 64)
-    phases_rad = 2 * np.pi * pattern[12:18]
-    amplitudes = pattern[18:24]
+    phases_rad = 2 * np.pi * pattern[LOBE_PHASES]
+    amplitudes = pattern[LOBE_AMPLITUDES]
     waves = np.cos(HARMONICS * turn[:, None] + phases_rad) * amplitudes * 3 / HARMONICS
     radius: Floats = np.interp(angle_rad, turn, np.exp(roughness * waves.sum(axis=1)))
     return radius

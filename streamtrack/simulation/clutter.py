@@ -15,11 +15,11 @@ def debris(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator)
     for _ in range(min(rng.poisson(room * log_uniform(rng, 0.005, 1)), 150)):
         radius = diameter_px * log_uniform(rng, 0.015, 0.11)
         axes = (2 * radius, 2 * radius * rng.uniform(0.5, 1))
-        cv2.ellipse(density, (_somewhere(shape, rng), axes, rng.uniform(0, 180)), rng.lognormal(-0.9, 0.7), -1)
+        cv2.ellipse(density, (_random_pixel(shape, rng), axes, rng.uniform(0, 180)), rng.lognormal(-0.9, 0.7), -1)
     if rng.random() < 0.12:
         for _ in range(rng.integers(1, 5)):
             width = max(1, round(diameter_px * rng.uniform(0.02, 0.08)))
-            cv2.line(density, _somewhere(shape, rng), _somewhere(shape, rng), rng.normal(0, 0.3), width)
+            cv2.line(density, _random_pixel(shape, rng), _random_pixel(shape, rng), rng.normal(0, 0.3), width)
     return blur(density, 0.5)
 
 
@@ -27,7 +27,7 @@ def dust_shadows(shape: tuple[int, ...], diameter_px: float, rng: np.random.Gene
     """Soft spots, rings and streaks of about unit contrast, as dust far from the focal plane casts them."""
     shadows = np.zeros(shape, np.float32)
     for _ in range(rng.poisson(rng.uniform(1, 9))):
-        centre = _somewhere(shape, rng)
+        centre = _random_pixel(shape, rng)
         width = diameter_px * log_uniform(rng, 0.25, 2.2)
         extra_length = diameter_px * rng.uniform(0, 3) if rng.random() < 0.2 else 0
         angle = rng.uniform(0, 180)
@@ -47,7 +47,7 @@ def floating_debris(shape: tuple[int, ...], diameter_px: float, rng: np.random.G
     for _ in range(1 + rng.poisson(rng.uniform(0, 7))):
         width = coarse_diameter_px * log_uniform(rng, 0.12, 0.9)
         axes = (width, width * rng.uniform(0.5, 1))
-        cv2.ellipse(clumps, (_somewhere(clumps.shape, rng), axes, rng.uniform(0, 180)), rng.uniform(0.3, 1), -1)
+        cv2.ellipse(clumps, (_random_pixel(clumps.shape, rng), axes, rng.uniform(0, 180)), rng.uniform(0.3, 1), -1)
     clumps *= np.exp(rng.uniform(0, 0.8) * grain(rng, clumps.shape, 1))
     wave = np.exp((1j * rng.uniform(-3, 3) - rng.uniform(0, 2)) * clumps).astype(np.complex64)
     wave = defocus(wave, rng.choice([-1, 1]) * coarse_diameter_px * rng.uniform(0.12, 0.35))
@@ -71,7 +71,7 @@ def fibres(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generator)
     for _ in range(rng.integers(1, 4)):
         headings = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(rng.normal(0, 0.12), 0.1, rng.integers(4, 30)))
         steps = 0.35 * diameter_px * np.column_stack([np.cos(headings), np.sin(headings)])
-        corners = np.rint(_somewhere(shape, rng) + steps.cumsum(axis=0)).astype(np.int32)
+        corners = np.rint(_random_pixel(shape, rng) + steps.cumsum(axis=0)).astype(np.int32)
         width = max(1, round(diameter_px * log_uniform(rng, 0.03, 0.2)))
         cv2.polylines(threads, [corners], False, rng.normal(0, 1), width)
     threads = blur(threads, diameter_px * log_uniform(rng, 0.02, 0.08))
@@ -90,7 +90,7 @@ def obstacle(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generato
     mask: Array = np.zeros(shape, np.uint8)
     kind = rng.choice(["bubble", "well", "walls"])
     if kind == "bubble":
-        cv2.circle(mask, _somewhere(shape, rng), round(diameter_px * rng.uniform(1.5, 5)), 1, -1)
+        cv2.circle(mask, _random_pixel(shape, rng), round(diameter_px * rng.uniform(1.5, 5)), 1, -1)
     elif kind == "well":
         radius = max(shape) * rng.uniform(1, 4)
         angle = rng.uniform(0, 2 * np.pi)
@@ -102,7 +102,7 @@ def obstacle(shape: tuple[int, ...], diameter_px: float, rng: np.random.Generato
         angle = rng.choice([0, 90, rng.uniform(0, 180)])
         for _ in range(rng.integers(1, 4)):
             sides = (diameter_px * rng.uniform(0.4, 3), diameter_px * rng.uniform(4, 15))
-            corners = cv2.boxPoints((_somewhere(shape, rng), sides, angle))
+            corners = cv2.boxPoints((_random_pixel(shape, rng), sides, angle))
             cv2.fillConvexPoly(mask, np.rint(corners).astype(np.int32), 1)
     return mask > 0
 
@@ -116,13 +116,13 @@ def speckled_cytoplasm(shape: tuple[int, ...], diameter_px: float, rng: np.rando
     else:
         crowding = log_uniform(rng, 0.01, 0.15) * np.exp(0.5 * smooth_noise(rng, shape, 0.7 * diameter_px))
         is_vesicle = rng.random(shape, "f4") < crowding / sigma_px**2
-        specks = blur(is_vesicle * rng.standard_exponential(shape, "f4"), sigma_px)
+        specks = blur(np.where(is_vesicle, rng.standard_exponential(shape, "f4"), 0), sigma_px)
     specks = specks + rng.uniform(0, 1.5) * specks.mean()
     specks *= np.exp(rng.uniform(0, 0.4) * grain(rng, shape, diameter_px * rng.uniform(0.12, 0.4)))
     tissue = smooth_noise(rng, shape, diameter_px * rng.uniform(2, 12)) + rng.uniform(0, 3)
     return np.asarray(specks / (np.percentile(specks[::2, ::2], 99.5) + 1e-6) * np.clip(2 * tissue, 0, 1), np.float32)
 
 
-def _somewhere(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[int, int]:
-    """A pixel, as OpenCV's (x, y)."""
+def _random_pixel(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[int, int]:
+    """A random pixel, as OpenCV's (x, y)."""
     return int(rng.integers(shape[1])), int(rng.integers(shape[0]))

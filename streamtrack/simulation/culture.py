@@ -7,40 +7,47 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes, mahalanobis_squared
-from streamtrack.simulation.bodies import Bodies, Snapshot
+from streamtrack.simulation.bodies import PATTERN_NUMBERS, Bodies, IdCounter, Snapshot
 from streamtrack.simulation.fragments import Fragments
 from streamtrack.simulation.randomness import Swirl, direction
 from streamtrack.simulation.scene import Scene
 
+# How many minutes each phase lasts.
 PROPHASE_MIN = 20.0
 METAPHASE_MIN = 35.0
 ANAPHASE_MIN = 10.0
 DECONDENSING_MIN = 70.0
 DYING_MIN = 120.0
+
+MARGIN_DIAMETERS = 2
+"""How far the dish reaches beyond each edge of the field."""
+
+# The columns of a cell's `pattern` that decide how it behaves.
 PLATE_SHAPE = 0
 FRAGMENTING = 22
 RESTLESSNESS = 23
-"""These three are columns of a cell's `pattern`."""
-MARGIN_DIAMETERS = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Cells(Columns):
-    """Each cell's lasting traits and present state. Its look follows from these."""
+    """Each cell's lasting traits and present state. Its shape and brightness follow from these."""
 
-    name: Ints
-    mother: Ints
+    cell_id: Ints
+    mother_id: Ints
     centre_px: Floats
     velocity_px: Floats
     birth_move_px: Floats
+    """The step from its mother's centre to its own at birth."""
     angle_rad: Floats
     age_min: Floats
     life_min: Floats
-    doomed: Bools
+    """The age at which it divides or dies."""
+    will_die: Bools
     area_px: Floats
-    """Halfway through the cycle."""
+    """Its area halfway through the cycle."""
     elongation: Floats
     expression: Floats
+    """How much label it holds, as a share of the typical cell's."""
     condensation: Floats
     rounding: Floats
     growth: Floats
@@ -52,7 +59,7 @@ class Cells(Columns):
         """Rises from 0 to 1 through prophase and stays there through metaphase."""
         left = self.life_min - self.age_min
         progress: Floats = np.clip((PROPHASE_MIN + METAPHASE_MIN - left) / PROPHASE_MIN, 0, 1)
-        return np.where(self.doomed, 0, progress)
+        return np.where(self.will_die, 0, progress)
 
     @property
     def newborn(self) -> Floats:
@@ -62,11 +69,11 @@ class Cells(Columns):
 
     @property
     def dying(self) -> Floats:
-        """Rises from 0 to 1 as a doomed cell shrinks."""
+        """Rises from 0 to 1 as a dying cell shrinks."""
         progress = np.clip(1 - (self.life_min - self.age_min) / DYING_MIN, 0, 1)
-        return np.where(self.doomed, progress, 0)
+        return np.where(self.will_die, progress, 0)
 
-    def look(self) -> tuple[Floats, Floats, Floats]:
+    def axes_and_brightness(self) -> tuple[Floats, Floats, Floats]:
         """Major axis, minor axis and brightness. The label's mass doubles over a cycle and is never lost."""
         condensed = np.maximum(self.mitotic, self.newborn) * self.condensation
         growth = 2 ** (self.growth * (np.minimum(self.age_min / self.life_min, 1) - 0.5))
@@ -79,16 +86,18 @@ class Cells(Columns):
 
     def covariance_px2(self) -> Floats:
         """Each cell's present shape."""
-        return covariance_from_axes(*self.look()[:2], self.angle_rad)
+        major, minor, _ = self.axes_and_brightness()
+        return covariance_from_axes(major, minor, self.angle_rad)
 
     def bodies(self) -> Bodies:
         """What can be seen of the cells."""
+        _, _, brightness = self.axes_and_brightness()
         return Bodies(
-            name=self.name,
-            mother=self.mother,
+            cell_id=self.cell_id,
+            mother_id=self.mother_id,
             centre_px=self.centre_px,
             covariance_px2=self.covariance_px2(),
-            brightness=self.look()[2],
+            brightness=brightness,
             mitotic=self.mitotic,
             newborn=self.newborn,
             dying=self.dying,
@@ -102,24 +111,25 @@ class Culture:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._rng = rng = np.random.default_rng([scene.seed, 0])
+        rng = np.random.default_rng([scene.seed, 0])
+        self._rng = rng
         self._margin = (MARGIN_DIAMETERS + scene.channel_flow_diameters) * scene.diameter_px
         self._dish = np.array(scene.shape) + 2 * self._margin
-        scale = self._dish.prod() / np.prod(scene.shape)
+        dish_per_field = self._dish.prod() / np.prod(scene.shape)
         confluent = 0.7 * np.prod(scene.shape) / (scene.diameter_px * scene.spacing_diameters) ** 2
-        self._capacity = scale * (scene.capacity or confluent)
+        self._capacity = dish_per_field * (scene.capacity or confluent)
         self._drift_px = scene.drift_px * direction(rng.uniform(0, 2 * np.pi, 1))[0]
-        self._named = 0
+        self._ids = IdCounter()
         self._streaming = Swirl(np.random.default_rng([scene.seed, 8]), 12 * scene.diameter_px)
         self._fragments = Fragments(scene.seed)
         self.stage_px = np.zeros(2)
         """How far the picture has drifted."""
-        self.cells = self._seed(round(scene.cells * scale))
+        self.cells = self._first_cells(round(scene.cells * dish_per_field))
         self._jostle(rounds=12)
 
     def snapshot(self) -> Snapshot:
         """The cells as they are now, and the pieces of the dead."""
-        return Snapshot(self._fragments.beside(self.cells.bodies()), self._scene.shape)
+        return Snapshot(self._fragments.appended_to(self.cells.bodies()), self._scene.shape)
 
     def advance(self) -> None:
         """Move on by one frame."""
@@ -128,10 +138,10 @@ class Culture:
         cells = self._moved(self.cells)
         is_over = cells.age_min >= cells.life_min
         self._fragments.advance(self._drift_px, 0.3 * scene.step_diameters * scene.diameter_px)
-        breaking_up = cells[is_over & cells.doomed & (cells.pattern[:, FRAGMENTING] < scene.fragmenting_share)]
+        breaking_up = cells[is_over & cells.will_die & (cells.pattern[:, FRAGMENTING] < scene.fragmenting_share)]
         if len(breaking_up):
             self._fragments.add(breaking_up.bodies())
-        self.cells = Cells.concat([cells[~is_over], self._divide(cells[is_over & ~cells.doomed])])
+        self.cells = Cells.concat([cells[~is_over], self._divide(cells[is_over & ~cells.will_die])])
         self._jostle(rounds=3)
 
     def _moved(self, cells: Cells) -> Cells:
@@ -176,7 +186,8 @@ class Culture:
         move[:, 1] += scene.channel_flow_diameters * (1 - off_middle**2)
         return move * scene.diameter_px
 
-    def _seed(self, count: int) -> Cells:
+    def _first_cells(self, count: int) -> Cells:
+        """The cells that the movie starts with: of all ages, and some of them in colonies."""
         scene = self._scene
         rng = self._rng
         centre = rng.uniform(0, self._dish, (count, 2))
@@ -187,38 +198,38 @@ class Culture:
         return replace(cells, age_min=cells.life_min * rng.random(count))
 
     def _new_cells(self, centre_px: Floats, population: int) -> Cells:
+        """Newborn cells at these places. The larger the `population`, the more of them will die."""
         scene = self._scene
         rng = self._rng
         count = len(centre_px)
-        self._named += count
-        # Deaths come a whole cycle after the crowding that dooms them, so a steep response would boom and bust.
+        # Deaths come a whole cycle after the crowding that causes them, so a steep response would boom and bust.
         fullness = population / max(self._capacity, 1)
         crowding = min(0.5 * fullness**4, fullness / (1 + fullness))
         return Cells(
-            name=np.arange(self._named - count, self._named) + 1,
-            mother=np.zeros(count, np.int64),
+            cell_id=self._ids.take(count),
+            mother_id=np.zeros(count, np.int64),
             centre_px=centre_px,
             velocity_px=np.zeros((count, 2)),
             birth_move_px=np.zeros((count, 2)),
             angle_rad=rng.uniform(0, np.pi, count),
             age_min=np.zeros(count),
             life_min=scene.cycle_min * rng.lognormal(0, scene.cycle_spread, count),
-            doomed=rng.random(count) < max(scene.death_share, crowding),
+            will_die=rng.random(count) < max(scene.death_share, crowding),
             area_px=np.pi / 4 * scene.diameter_px**2 * rng.lognormal(0, scene.size_spread, count),
             elongation=scene.elongation * rng.gamma(4, 1 / 4, count),
             expression=rng.lognormal(0, scene.brightness_spread, count),
             condensation=np.full(count, scene.condensation),
             rounding=np.full(count, scene.rounding),
             growth=np.full(count, scene.growth),
-            pattern=rng.random((count, 24)),
+            pattern=rng.random((count, PATTERN_NUMBERS)),
         )
 
     def _divide(self, mothers: Cells) -> Cells:
         """Daughters part across the metaphase plate, further the longer ago it split."""
         rng = self._rng
         count = len(mothers)
-        since = mothers.age_min - mothers.life_min
-        gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-since / 8))) * np.sqrt(mothers.area_px)
+        overdue_min = mothers.age_min - mothers.life_min
+        gap = (0.45 + rng.uniform(0.5, 1.3, count) * (1 - np.exp(-overdue_min / 8))) * np.sqrt(mothers.area_px)
         angle = mothers.angle_rad + self._scene.split_angle_rad + rng.normal(0, 0.25, count)
         apart = direction(angle) * gap[:, None] * 0.6 * self._scene.parting
         if self._scene.irregularity:
@@ -230,10 +241,10 @@ class Culture:
         daughters = self._new_cells(both.centre_px + np.concatenate([apart, -apart]), len(self.cells))
         return replace(
             daughters,
-            mother=both.name,
+            mother_id=both.cell_id,
             birth_move_px=daughters.centre_px - both.centre_px,
             angle_rad=both.angle_rad,
-            age_min=np.tile(since, 2),
+            age_min=np.tile(overdue_min, 2),
             area_px=both.area_px**0.8 * daughters.area_px**0.2 * rng.lognormal(0, self._scene.asymmetry, 2 * count),
             expression=both.expression * rng.lognormal(0, 0.05, 2 * count),
         )

@@ -11,6 +11,7 @@ from streamtrack.simulation.scene import Scene
 from streamtrack.simulation.sheet import Sheet
 from streamtrack.simulation.specimen import Build, make_specimen
 
+# In the camera's counts: the level of the background, the contrast of a cell, and the noise.
 BACKGROUND_COUNTS = 3000
 CELL_COUNTS = 250
 NOISE_COUNTS = 15
@@ -64,4 +65,4 @@ DEMOS: dict[str, Callable[[int], Iterator[Picture]]] = {
     "bacteria": _bacteria,
     "tissue": _tissue,
 }
-"""Each takes a seed."""
+"""For each value of `--cells`, a function that takes a seed and yields the movie."""

@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 
 from streamtrack.columns import Columns, Floats, Ints
-from streamtrack.simulation.bodies import Bodies, Names, Snapshot
+from streamtrack.ellipses import round_covariance
+from streamtrack.simulation.bodies import Bodies, IdCounter, Snapshot
 from streamtrack.simulation.crowding import pushed_apart
 from streamtrack.simulation.randomness import Swirl, log_uniform, random_directions
 
 STEPS_PER_CYCLE = 20
+"""A cell cycle is simulated in at least so many steps, however few frames it has."""
 MOST_CELLS = 512
 
 
@@ -39,17 +41,19 @@ class Embryo:
     nucleus_growth: float = 0.3
     """By how much the logarithm of its volume grows in a cycle."""
     wander: float = 0.4
+    """How far a cell moves on its own in one cycle."""
     streaming: float = 0.8
-    """Both are the distance covered in a cycle: by a cell on its own, and together with its neighbours."""
+    """How far it moves together with its neighbours in one cycle."""
     wobble: float = 0.04
     """How much the nucleus moves within its cell."""
     spindle: float = 0.6
     """How far apart the daughters are at once, in their mother's diameters."""
     plane_step_px: float = 0.0
+    """If not 0, depths are rounded to this step, as some programs report them."""
     size_step: float = 0.0
-    """If not 0, depths and the logarithms of volumes are rounded to these steps, as some programs report them."""
+    """If not 0, the logarithms of volumes are rounded to this step."""
     size_flicker: float = 0.4
-    """The noise before sizes are rounded, in those steps."""
+    """The noise before sizes are rounded, in units of `size_step`."""
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
@@ -83,7 +87,7 @@ class Embryo:
         return float(self.nucleus_share * 0.9 * (np.prod(self.shape) / 100) ** (1 / len(self.shape)))
 
     def snapshots(self) -> Iterator[Snapshot]:
-        """An endless movie. Cleavage stops at about MOST_CELLS."""
+        """Yield the frames of an endless movie. Cleavage stops at about MOST_CELLS."""
         egg = _Egg(self)
         while True:
             yield egg.snapshot()
@@ -92,10 +96,10 @@ class Embryo:
 
 @dataclass(frozen=True, eq=False)
 class _Cells(Columns):
-    name: Ints
-    mother: Ints
+    cell_id: Ints
+    mother_id: Ints
     centre_px: Floats
-    """From the middle of the shell."""
+    """The centre, measured from the middle of the shell."""
     volume: Floats
     """The cell's volume, as a share of the whole embryo's."""
     age_frames: Floats
@@ -107,16 +111,17 @@ class _Egg:
 
     def __init__(self, embryo: Embryo) -> None:
         self._embryo = embryo
-        self._rng = rng = np.random.default_rng([embryo.seed, 6])
-        self._names = Names()
+        rng = np.random.default_rng([embryo.seed, 6])
+        self._rng = rng
+        self._ids = IdCounter()
         self._ndim = len(embryo.shape)
         self._shell_px = 0.45 * np.array(embryo.shape)
         self._streaming = Swirl(rng, rng.uniform(1.5, 4) * self._shell_px.mean(), self._ndim)
         count = embryo.founders
         life = embryo.cycle_frames * rng.lognormal(0, embryo.cycle_spread * np.log2(count) ** 0.5, count)
         self._cells = _Cells(
-            name=self._names.take(count),
-            mother=np.zeros(count, np.int64),
+            cell_id=self._ids.take(count),
+            mother_id=np.zeros(count, np.int64),
             centre_px=rng.uniform(-0.6, 0.6, (count, self._ndim)) * self._shell_px,
             volume=rng.dirichlet(np.full(count, 20)),
             age_frames=np.full(count, rng.uniform(0, 0.8) * life.min()),
@@ -126,12 +131,13 @@ class _Egg:
             self._make_room()
 
     def advance(self) -> None:
+        """Move on by one frame."""
         embryo = self._embryo
         rng = self._rng
         cycle_frames = float(np.median(self._cells.life_frames))
         steps = int(np.ceil(STEPS_PER_CYCLE / cycle_frames))
         cycles = 1 / cycle_frames / steps
-        shown = self._cells.name
+        ids_at_start = self._cells.cell_id  # a cell that no frame has shown yet may not divide
         for _ in range(steps):
             cells = self._cells
             self._streaming.advance(2 * np.sqrt(cycles))
@@ -139,11 +145,16 @@ class _Egg:
             move += rng.normal(0, embryo.wander * np.sqrt(cycles), move.shape)
             centre_px = cells.centre_px + move * np.median(self._diameters_px(cells.volume))
             cells = replace(cells, centre_px=centre_px, age_frames=cells.age_frames + 1 / steps)
-            divides = (cells.age_frames > cells.life_frames) & np.isin(cells.name, shown) & (len(cells) < MOST_CELLS)
+            divides = (
+                (cells.age_frames > cells.life_frames)
+                & np.isin(cells.cell_id, ids_at_start)
+                & (len(cells) < MOST_CELLS)
+            )
             self._cells = _Cells.concat([cells[~divides], self._divide(cells[divides])])
             self._make_room()
 
     def snapshot(self) -> Snapshot:
+        """The nuclei as they are now, as discs or balls."""
         embryo = self._embryo
         cells = self._cells
         ndim = self._ndim
@@ -158,8 +169,8 @@ class _Egg:
             noisy = log_volume / embryo.size_step + self._rng.normal(0, embryo.size_flicker, len(cells))
             log_volume = np.rint(noisy) * embryo.size_step
         diameter_px = embryo.diameter_px * np.exp(log_volume / ndim)
-        covariance = (diameter_px**2 / (4 * (ndim + 2)))[:, None, None] * np.eye(ndim)
-        return Snapshot(Bodies.plain(cells.name, cells.mother, centre_px, covariance), embryo.shape)
+        covariance = round_covariance(diameter_px, ndim)
+        return Snapshot(Bodies.plain(cells.cell_id, cells.mother_id, centre_px, covariance), embryo.shape)
 
     def _diameters_px(self, volume: Floats) -> Floats:
         diameters: Floats = 2 * (volume * self._shell_px.prod()) ** (1 / self._ndim)
@@ -177,17 +188,21 @@ class _Egg:
         share = np.clip(rng.normal(0.5, embryo.asymmetry / 2, count), 0.25, 0.75)
         share = np.concatenate([share, 1 - share])
         both = _Cells.concat([mothers, mothers])
-        luck = np.tile(rng.normal(0, 0.7, count), 2) + rng.normal(0, 0.7, 2 * count)
+        cycle_noise = np.tile(rng.normal(0, 0.7, count), 2) + rng.normal(0, 0.7, 2 * count)
         return _Cells(
-            name=self._names.take(2 * count),
-            mother=both.name,
+            cell_id=self._ids.take(2 * count),
+            mother_id=both.cell_id,
             centre_px=both.centre_px + np.concatenate([apart, -apart]),
             volume=both.volume * share,
             age_frames=np.zeros(2 * count),
-            life_frames=both.life_frames * embryo.slowing * np.exp(embryo.cycle_spread * luck) * (2 * share) ** -0.3,
+            life_frames=both.life_frames
+            * embryo.slowing
+            * np.exp(embryo.cycle_spread * cycle_noise)
+            * (2 * share) ** -0.3,
         )
 
     def _make_room(self) -> None:
+        """Push the cells apart, and keep them inside the shell."""
         cells = self._cells
         radius_px = 0.46 * self._diameters_px(cells.volume)
         centre_px = pushed_apart(cells.centre_px, radius_px, rounds=1)

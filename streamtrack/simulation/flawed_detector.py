@@ -1,4 +1,4 @@
-"""A make-believe detector, which misses, invents, merges and splits cells, often for several frames running."""
+"""A simulated detector, which misses, invents, merges and splits cells, often for several frames running."""
 
 from dataclasses import dataclass, replace
 
@@ -8,14 +8,18 @@ from scipy.special import expit
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
 from streamtrack.detections import UNSCORED, Detections
-from streamtrack.ellipses import ellipse_area, equivalent_diameter, hellinger, union
+from streamtrack.ellipses import ellipse_area, equivalent_diameter, hellinger, round_covariance, union
 from streamtrack.simulation.bodies import Bodies
 from streamtrack.simulation.scene import Flaws
 
-MOST_FALSE_LASTING = 0.4
-"""A false detection that looks like a cell and stays could not be told from one."""
-SPLIT_PLACE, HARDNESS, FAINTNESS, FAINT_MISS_RATE = range(10, 14)
-"""The columns of a cell's `pattern` that decide how it is detected."""
+MAX_FALSE_LASTING_CHANCE = 0.4
+"""The highest chance that a false detection stays for another frame. One that stayed could not be told from a cell."""
+
+# The columns of a cell's `pattern` that decide how it is detected.
+SPLIT_PLACE = 10
+HARDNESS = 11
+FAINTNESS = 12
+FAINT_MISS_RATE = 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,7 @@ class _Blobs(Columns):
     centre: Floats
     covariance: Floats
     mass: Floats
+    """The total light of the blob."""
     size_noise: Floats
     quality: Floats
     """The log odds around which its score lies."""
@@ -54,13 +59,14 @@ class FlawedDetector:
         self._flaws = flaws
         self._rng = np.random.default_rng([seed, 2])
         self._specks: _Blobs | None = None
-        self._last: dict[str, Ints] = {}
+        self._last_mistakes: dict[str, Ints] = {}
+        """For each kind of mistake, the ids that it befell in the last frame."""
         self._false: _Blobs | None = None
 
     def observe(self, cells: Bodies) -> tuple[Detections, Ints]:
         """Return the detections of one frame, and pairs of a detection and the row of a cell that it shows."""
         true, miss_rate = self._as_blobs(cells)
-        seen = true[~self._errs("missed", cells.name, miss_rate)]
+        seen = true[~self._draw_mistakes("missed", cells.cell_id, miss_rate)]
         seen = self._split(self._merge(seen, cells), cells)
         blobs = _Blobs.concat([seen, self._false_detections(true), self._specks_found(true)])
         blobs = blobs[self._rng.permutation(len(blobs))]
@@ -111,6 +117,7 @@ class FlawedDetector:
         return replace(detections, intensity_sum=light, background_sum=np.zeros(count))
 
     def _faded(self, blobs: _Blobs, faint: Bools) -> _Blobs:
+        """The blobs, with the faint ones smaller, dimmer and of a lower score."""
         area_share = np.where(faint, self._rng.uniform(0.35, 1, len(blobs)), 1)
         return replace(
             blobs,
@@ -119,14 +126,14 @@ class FlawedDetector:
             quality=np.where(faint, self._rng.normal(-0.1, 0.7, len(blobs)), blobs.quality),
         )
 
-    def _errs(self, kind: str, names: Ints, rate: Floats | float) -> Bools:
-        """Which of these fall to this kind of mistake now. Over time, a share `rate` of them do."""
-        erred_before = np.isin(names, self._last.get(kind, []))
+    def _draw_mistakes(self, kind: str, ids: Ints, rate: Floats | float) -> Bools:
+        """Draw which of these ids suffer this kind of mistake in this frame. On average, a share `rate` does."""
+        was_mistaken = np.isin(ids, self._last_mistakes.get(kind, []))
         lasting = self._flaws.merge_lasting if kind == "merged" else self._flaws.lasting
-        new_rate = rate * (1 - lasting) if kind in self._last else rate
-        errs: Bools = self._rng.random(len(names)) < new_rate + np.where(erred_before, lasting, 0)
-        self._last[kind] = names[errs]
-        return errs
+        new_rate = rate * (1 - lasting) if kind in self._last_mistakes else rate
+        is_mistaken: Bools = self._rng.random(len(ids)) < new_rate + np.where(was_mistaken, lasting, 0)
+        self._last_mistakes[kind] = ids[is_mistaken]
+        return is_mistaken
 
     def _merge(self, blobs: _Blobs, cells: Bodies) -> _Blobs:
         """Take some pairs of touching cells for one."""
@@ -135,23 +142,24 @@ class FlawedDetector:
         first = blobs[pairs[:, 0]]
         second = blobs[pairs[:, 1]]
         pairs = pairs[hellinger(first.centre - second.centre, first.covariance, second.covariance) < 0.97]
-        names = cells.name[blobs.cells[pairs, 0]]
-        pairs = pairs[self._errs("merged", names[:, 0] << 32 | names[:, 1], self._flaws.merged)]
+        cell_ids = cells.cell_id[blobs.cells[pairs, 0]]
+        pair_ids = cell_ids[:, 0] << 32 | cell_ids[:, 1]
+        pairs = pairs[self._draw_mistakes("merged", pair_ids, self._flaws.merged)]
         is_in_one_pair = np.bincount(pairs.ravel(), minlength=len(blobs)) == 1
         pairs = pairs[is_in_one_pair[pairs].all(axis=1)]
         is_merged = np.isin(np.arange(len(blobs)), pairs)
         return _Blobs.concat([blobs[~is_merged], self._as_one(blobs[pairs[:, 0]], blobs[pairs[:, 1]])])
 
     def _as_one(self, first: _Blobs, second: _Blobs) -> _Blobs:
+        """Merge each blob of `first` with the one in the same row of `second`."""
         ndim = len(self._shape)
         second_area = ellipse_area(second.covariance)
         area = ellipse_area(first.covariance) + second_area
         centre, covariance = union(first.centre, first.covariance, second.centre, second.covariance, second_area / area)
-        round_variance = equivalent_diameter(area, ndim) ** 2 / (4 * (ndim + 2))
-        round_covariance = round_variance[:, None, None] * np.eye(ndim)
+        rounded = round_covariance(equivalent_diameter(area, ndim), ndim)
         return _Blobs(
             centre=centre,
-            covariance=covariance + self._flaws.merge_rounding * (round_covariance - covariance),
+            covariance=covariance + self._flaws.merge_rounding * (rounded - covariance),
             mass=first.mass + second.mass,
             size_noise=first.size_noise,
             quality=first.quality - 0.7,
@@ -161,7 +169,7 @@ class FlawedDetector:
     def _split(self, blobs: _Blobs, cells: Bodies) -> _Blobs:
         """Cut some cells across their long axis, at a place that each cell keeps."""
         shown = cells[blobs.cells[:, 0]]
-        is_split = self._errs("split", shown.name, self._flaws.split * (1 + 6 * shown.dying))
+        is_split = self._draw_mistakes("split", shown.cell_id, self._flaws.split * (1 + 6 * shown.dying))
         is_split &= blobs.cells[:, 1] < 0
         whole = blobs[is_split]
         smaller_share = 0.15 + 0.35 * np.sqrt(shown.pattern[is_split, SPLIT_PLACE, None])
@@ -180,26 +188,28 @@ class FlawedDetector:
         return _Blobs.concat([blobs[~is_split], *pieces])
 
     def _false_detections(self, true: _Blobs) -> _Blobs:
-        """Some are like cells and lie anywhere, and some are small and lie beside a cell."""
+        """Invent detections. Some are like cells and lie anywhere, and some are small and lie beside a cell."""
         rng = self._rng
-        lasting = min(self._flaws.lasting, MOST_FALSE_LASTING)
+        lasting = min(self._flaws.lasting, MAX_FALSE_LASTING_CHANCE)
         expected_count = self._flaws.false * len(true)
         staying = true[:0]
         if self._false is not None:
             staying = self._false[rng.random(len(self._false)) < lasting]
             expected_count *= 1 - lasting
         count = rng.poisson(expected_count)
-        model = true[rng.integers(0, max(len(true), 1), count)]
+        template = true[rng.integers(0, max(len(true), 1), count)]
         is_small = rng.random(count) < 0.5
         size = np.where(is_small, rng.uniform(0.03, 0.5, count), 1)
-        beside = np.clip(model.centre + rng.normal(0, 0.8 * self._diameter_px, model.centre.shape), 0, self._shape)
-        anywhere = rng.uniform(0, self._shape, model.centre.shape)
+        beside = np.clip(
+            template.centre + rng.normal(0, 0.8 * self._diameter_px, template.centre.shape), 0, self._shape
+        )
+        anywhere = rng.uniform(0, self._shape, template.centre.shape)
         is_beside = is_small & (rng.random(count) < 0.6)
         new = _Blobs(
             centre=np.where(is_beside[:, None], beside, anywhere),
-            covariance=model.covariance * size[:, None, None],
-            mass=model.mass * size * rng.lognormal(-0.7, 0.8, count),
-            size_noise=model.size_noise + np.where(is_small, 0.15, 0),
+            covariance=template.covariance * size[:, None, None],
+            mass=template.mass * size * rng.lognormal(-0.7, 0.8, count),
+            size_noise=template.size_noise + np.where(is_small, 0.15, 0),
             quality=rng.normal(0, 0.8, count),
             cells=np.full((count, 2), -1),
         )

@@ -1,4 +1,4 @@
-"""Gives masks to the make-believe detector's ellipses."""
+"""Gives masks to the ellipses of the simulated detector in `flawed_detector.py`."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from streamtrack.masks import Masks
 from streamtrack.simulation.bodies import Snapshot, paint_bodies
 
 WOBBLE_SCALE_PX = 8
+"""The distance over which the error of an outline changes."""
 
 
 def outlined(
@@ -29,14 +30,15 @@ def outlined(
     masks, numbers = Masks.encode(labels)
     kept = numbers.astype(np.int64) - 1
     measured = Detections.from_masks(masks, labels, None, detections.score[kept], kept + 1)
-    return replace(
-        measured, intensity_sum=detections.intensity_sum[kept], background_sum=detections.background_sum[kept]
-    ), kept
+    intensity_sum = detections.intensity_sum[kept]
+    background_sum = detections.background_sum[kept]
+    return replace(measured, intensity_sum=intensity_sum, background_sum=background_sum), kept
 
 
 def _shared_out(true_labels: Ints, detections: Detections, members: Ints) -> Ints:
     """Each true cell's pixels go to the detection that shows it, or to the nearer of two. False ones are ellipses."""
     detection, row = members.T
+    # For each true label, the first and the last detection that shows it. They differ only if the cell was split.
     first = np.zeros(max(true_labels.max(), row.max(initial=0) + 1) + 1, np.int32)
     last = first.copy()
     first[row[::-1] + 1] = detection[::-1] + 1

@@ -111,3 +111,4 @@ KINDS: dict[str, Callable[[np.random.Generator], Population]] = {
     "yeast": Yeast.random,
     "embryo": Embryo.random,
 }
+"""For each kind of cell, a function that draws the settings of a population at random."""

@@ -48,7 +48,8 @@ def load_truth(path: Path) -> Truth:
         return Truth(**arrays)
 
 
-def _main(store: str, truth: str, frames: str, seed: str, cells: str) -> None:
+def _main(store: str, truth_file: str, frames: str, seed: str, cells: str) -> None:
+    """Acquire until the last frame, or until the demo closes standard input. Then save the ground truth."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the tracker's to handle
     stop = threading.Event()
 
@@ -57,7 +58,9 @@ def _main(store: str, truth: str, frames: str, seed: str, cells: str) -> None:
         stop.set()
 
     threading.Thread(target=stop_when_input_closes, daemon=True).start()
-    np.savez(truth, **vars(acquire(Path(store), DEMOS[cells](int(seed)), int(frames), FRAME_S, stop)))
+    movie = DEMOS[cells](int(seed))
+    truth = acquire(Path(store), movie, int(frames), FRAME_S, stop)
+    np.savez(truth_file, **vars(truth))
 
 
 if __name__ == "__main__":

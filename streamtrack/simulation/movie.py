@@ -42,7 +42,7 @@ class Picture:
 
     image: Array
     labels: Ints
-    """Holds true track ids."""
+    """A label image in which each cell has its true track id."""
     truth: Truth
 
 
@@ -62,10 +62,10 @@ def pictures(scene: Scene, optics: Optics | None = None) -> Iterator[Picture]:
     """Simulate an endless movie of fluorescent nuclei."""
     culture = Culture(scene)
     camera = Camera(scene, optics or Optics())
-    register = _Register()
+    numbering = _TrackNumbering()
     for index in itertools.count():
         image, rows = camera.expose(culture.cells, index, culture.stage_px)
-        labels, truth = _true_labels(rows, culture.cells.bodies(), register, index)
+        labels, truth = _true_labels(rows, culture.cells.bodies(), numbering, index)
         yield Picture(image, labels, truth)
         culture.advance()
 
@@ -83,32 +83,36 @@ def snapshots(population: Population) -> Iterator[Snapshot]:
 
 def label_images(population: Population) -> Iterator[tuple[Ints, Truth]]:
     """For each frame, a label image that holds the true track ids, and the truth."""
-    register = _Register()
+    numbering = _TrackNumbering()
     for index, snapshot in enumerate(snapshots(population)):
-        yield _true_labels(snapshot.outlines(), snapshot.bodies, register, index)
+        yield _true_labels(snapshot.outlines(), snapshot.bodies, numbering, index)
 
 
-def _true_labels(rows: Ints, bodies: Bodies, register: "_Register", index: int) -> tuple[Ints, Truth]:
+def _true_labels(rows: Ints, bodies: Bodies, numbering: "_TrackNumbering", index: int) -> tuple[Ints, Truth]:
     """Turn an image of row numbers plus 1 into one of true track ids. Cells that are hardly in view are left out."""
     area_px = np.bincount(rows.ravel(), minlength=len(bodies) + 1)[1:]
     visible = np.flatnonzero(area_px >= VISIBLE_SHARE * ellipse_area(bodies.covariance_px2))
-    truth = register.enter(index, bodies[visible])
+    truth = numbering.truth_of(index, bodies[visible])
     track_of_row = np.zeros(len(bodies) + 1, np.int32)
     track_of_row[visible + 1] = truth.track_id
     return track_of_row[rows], truth
 
 
 def observations(population: Population, flaws: Flaws | None = None, masks: bool = False) -> Iterator[Observation]:
-    """What a fallible detector would report, as ellipses or with masks. Ten thousand nuclei as ellipses are quick."""
+    """Yield what a detector with these flaws would report of each frame, as ellipses or with masks.
+
+    No picture is drawn, so ellipses are quick even for ten thousand cells.
+    """
     flaws = flaws or Flaws()
-    register = _Register()
+    numbering = _TrackNumbering()
     rng = np.random.default_rng([population.seed, 9])
     detector = None
     for index, snapshot in enumerate(snapshots(population)):
-        detector = detector or FlawedDetector(snapshot.shape, population.diameter_px, flaws, population.seed)
+        if detector is None:
+            detector = FlawedDetector(snapshot.shape, population.diameter_px, flaws, population.seed)
         visible = np.flatnonzero(share_in_view(snapshot.bodies, snapshot.shape) >= VISIBLE_SHARE)
         cells = snapshot.bodies[visible]
-        truth = register.enter(index, cells)
+        truth = numbering.truth_of(index, cells)
         detections, members = detector.observe(cells)
         if masks:
             shown = np.column_stack([members[:, 0], visible[members[:, 1]]])
@@ -119,28 +123,28 @@ def observations(population: Population, flaws: Flaws | None = None, masks: bool
             members = members[np.isin(members[:, 0], kept)]
             members[:, 0] = kept.searchsorted(members[:, 0])
         members = np.column_stack([members[:, 0], truth.track_id[members[:, 1]]])
-        yield Observation(detections, truth, members, register.fragments)
+        yield Observation(detections, truth, members, numbering.fragments)
 
 
-class _Register:
+class _TrackNumbering:
     """Gives track ids to the cells in view."""
 
     def __init__(self) -> None:
         self._in_view: dict[int, tuple[int, int]] = {}
-        """The track id and the parent id of each cell in the last frame, by its name."""
+        """The track id and the parent id of each cell in the last frame, by its cell id."""
         self._ids = itertools.count(1)
         self.fragments: dict[int, int] = {}
         """For each track in view that is a piece of a dead cell, that cell's track."""
 
-    def enter(self, index: int, cells: Bodies) -> Truth:
-        """Take note of the cells that frame `index` shows. A division counts only if both daughters are in view."""
+    def truth_of(self, index: int, cells: Bodies) -> Truth:
+        """Give track ids to the cells of the next frame. A division counts only if both daughters are in view."""
         before = self._in_view
-        mothers, daughter_count = np.unique(cells.mother, return_counts=True)
+        mothers, daughter_count = np.unique(cells.mother_id, return_counts=True)
         divided = [mother for mother in mothers[daughter_count == 2].tolist() if mother in before]
         track_of_mother = {mother: before[mother][0] for mother in divided}
         self._in_view = {}
-        for name, mother in zip(cells.name.tolist(), cells.mother.tolist(), strict=True):
-            self._in_view[name] = before.get(name) or (next(self._ids), track_of_mother.get(mother, 0))
+        for cell_id, mother in zip(cells.cell_id.tolist(), cells.mother_id.tolist(), strict=True):
+            self._in_view[cell_id] = before.get(cell_id) or (next(self._ids), track_of_mother.get(mother, 0))
         track_id, parent_id = np.array(list(self._in_view.values()), np.int64).reshape(-1, 2).T
 
         fragments = {}

@@ -5,6 +5,7 @@ import numpy as np
 from streamtrack.columns import Floats
 
 WAVES = 12
+"""How many plane waves add up to a `Swirl`."""
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -25,7 +26,7 @@ def random_directions(rng: np.random.Generator, count: int, ndim: int) -> Floats
 
 
 class Swirl:
-    """A smooth random flow without sources, of about unit speed along each axis, which changes over time."""
+    """A smooth random flow that neither gathers nor thins, of about unit speed along each axis, which changes over time."""
 
     def __init__(self, rng: np.random.Generator, wavelength_px: float, ndim: int = 2) -> None:
         self._rng = rng

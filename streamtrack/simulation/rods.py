@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from streamtrack.columns import Columns, Floats, Ints, ranks_within
-from streamtrack.simulation.bodies import SUBPIXEL_BITS, Names, Snapshot
+from streamtrack.simulation.bodies import SUBPIXEL_BITS, IdCounter, Snapshot
 from streamtrack.simulation.crowding import pushed_apart
 from streamtrack.simulation.randomness import direction, log_uniform
 
 GROWTH_PER_STEP = 0.12
-"""In widths. With longer steps, rods would pass through each other."""
+"""How many widths a rod grows in one step of the simulation. With more, rods would pass through each other."""
 PUSHING_ROUNDS = 45
 BEAD_SPACING = 0.6
 """A rod pushes through beads on its axis, which lie so many widths apart."""
@@ -29,8 +29,9 @@ class Rods:
     birth_length: float = 3.0
     cycle_frames: float = 8.0
     growth_spread: float = 0.1
-    """Like the other spreads, the standard deviation of a logarithm."""
+    """The standard deviation of the logarithm of a cell's growth rate."""
     length_spread: float = 0.12
+    """The standard deviation of the logarithm of the length that a cell adds before it divides."""
     asymmetry: float = 0.03
     filament_share: float = 0.02
     """The share of cells that grow twice as long, and divide off centre."""
@@ -39,13 +40,14 @@ class Rods:
     gap: float = 0.15
     """The background that lies between the outlines of cells that touch."""
     jiggle: float = 0.05
+    """Each cell's random move from frame to frame."""
     drift: float = 0.05
-    """Both are random moves from frame to frame: of each cell, and of the stage."""
+    """The stage's random move from frame to frame."""
     founders: int = 4
     field: float = 45.0
     """The side of the field on a pad, and the length of the channels in a mother machine."""
     channels: int = 0
-    """With any, this is a mother machine."""
+    """The number of channels of a mother machine, or 0 for a pad."""
     channel_spacing: float = 3.0
     outlet: float = 0.0
     """How much of the field lies beyond the channels' open ends. A cell is washed away once its centre is there."""
@@ -86,7 +88,7 @@ class Rods:
         return float(self.width_px * np.sqrt(1.4 * self.birth_length * 4 / np.pi))
 
     def snapshots(self) -> Iterator[Snapshot]:
-        """An endless movie."""
+        """Yield the frames of an endless movie."""
         colony = _Colony(self)
         while True:
             yield colony.snapshot()
@@ -95,12 +97,13 @@ class Rods:
 
 @dataclass(frozen=True, eq=False)
 class _Cells(Columns):
-    name: Ints
-    mother: Ints
+    cell_id: Ints
+    mother_id: Ints
     centre: Floats
     angle_rad: Floats
     length: Floats
     final_length: Floats
+    """The length at which it divides."""
     growth: Floats
     """The rate of growth, as a share of the usual rate."""
     curvature: Floats
@@ -111,8 +114,9 @@ class _Colony:
 
     def __init__(self, rods: Rods) -> None:
         self._rods = rods
-        self._rng = rng = np.random.default_rng([rods.seed, 4])
-        self._names = Names()
+        rng = np.random.default_rng([rods.seed, 4])
+        self._rng = rng
+        self._ids = IdCounter()
         self._stage = np.zeros(2)
         if rods.channels:
             self._size = np.array([rods.field + rods.outlet, (rods.channels + 1) * rods.channel_spacing])
@@ -128,10 +132,11 @@ class _Colony:
         self._make_room()
 
     def advance(self) -> None:
+        """Move on by one frame."""
         rods = self._rods
         rng = self._rng
         steps = int(np.ceil(rods.birth_length / GROWTH_PER_STEP / rods.cycle_frames))
-        shown = self._cells.name
+        ids_at_start = self._cells.cell_id  # a cell that no frame has shown yet may not divide
         for _ in range(steps):
             cells = self._cells
             cells = replace(
@@ -140,12 +145,13 @@ class _Colony:
                 centre=cells.centre + rng.normal(0, rods.jiggle / np.sqrt(steps), cells.centre.shape),
                 angle_rad=cells.angle_rad + rng.normal(0, rods.jiggle / np.sqrt(steps) / cells.length),
             )
-            divides = (cells.length > cells.final_length) & np.isin(cells.name, shown)
+            divides = (cells.length > cells.final_length) & np.isin(cells.cell_id, ids_at_start)
             self._cells = _Cells.concat([cells[~divides], self._divide(cells[divides])])
             self._make_room()
         self._stage = 0.8 * self._stage + rng.normal(0, rods.drift, 2)
 
     def snapshot(self) -> Snapshot:
+        """Draw the cells as they are now into a label image."""
         rods = self._rods
         cells = self._cells
         labels = np.zeros(np.rint(self._size * rods.width_px).astype(int), np.int32)
@@ -162,7 +168,7 @@ class _Colony:
                 cv2.polylines(labels, [line], False, row + 1, max(1, round(share * thickness)), shift=SUBPIXEL_BITS)
         too_small = np.bincount(labels.ravel()) < 0.6 * thickness**2
         labels[too_small[labels]] = 0
-        return Snapshot.of_labels(labels, cells.name, cells.mother)
+        return Snapshot.of_labels(labels, cells.cell_id, cells.mother_id)
 
     def _new_cells(self, centre: Floats, angle_rad: Floats, length: Floats) -> _Cells:
         """A cell divides once it has added about one birth length."""
@@ -172,8 +178,8 @@ class _Colony:
         added = rods.birth_length * rng.lognormal(0, rods.length_spread, count)
         added[rng.random(count) < rods.filament_share] *= 2.5
         return _Cells(
-            name=self._names.take(count),
-            mother=np.zeros(count, np.int64),
+            cell_id=self._ids.take(count),
+            mother_id=np.zeros(count, np.int64),
             centre=centre,
             angle_rad=angle_rad,
             length=length,
@@ -193,7 +199,7 @@ class _Colony:
         offset = (both.length - length) / 2 * np.repeat([1, -1], count)
         centre = both.centre + offset[:, None] * direction(both.angle_rad)
         daughters = self._new_cells(centre, both.angle_rad + rng.normal(0, 0.15 / length), length)
-        return replace(daughters, mother=both.name, growth=np.sqrt(both.growth * daughters.growth))
+        return replace(daughters, mother_id=both.cell_id, growth=np.sqrt(both.growth * daughters.growth))
 
     def _make_room(self) -> None:
         if self._rods.channels:
@@ -219,7 +225,8 @@ class _Colony:
     def _push(self) -> None:
         """Move and turn overlapping cells apart, and forget those that are far out of the field."""
         cells = self._cells
-        cells = cells[(np.abs(cells.centre - self._size / 2) < self._size / 2 + self._rods.birth_length).all(axis=1)]
+        from_middle = np.abs(cells.centre - self._size / 2)
+        cells = cells[(from_middle < self._size / 2 + self._rods.birth_length).all(axis=1)]
         count = len(cells)
         spine = np.maximum(cells.length - 1, 0)
         beads = (spine / BEAD_SPACING).astype(int) + 2
@@ -230,15 +237,16 @@ class _Colony:
         angle_rad = cells.angle_rad.copy()
         place = centre[cell] + along * np.exp(1j * angle_rad[cell])
         pairs = cKDTree(np.column_stack([place.real, place.imag])).query_pairs(1.8, output_type="ndarray")
-        first, second = pairs[cell[pairs[:, 0]] != cell[pairs[:, 1]]].T
+        joins_two_cells = cell[pairs[:, 0]] != cell[pairs[:, 1]]
+        first, second = pairs[joins_two_cells].T
         bead = np.concatenate([first, second])
-        rival = np.concatenate([second, first])
+        other_bead = np.concatenate([second, first])
         speed = np.zeros(count, complex)
         spin = np.zeros(count)
         for _ in range(PUSHING_ROUNDS):
             arm = along * np.exp(1j * angle_rad)[cell]
             place = centre[cell] + arm
-            apart = place[bead] - place[rival] + 1e-9
+            apart = place[bead] - place[other_bead] + 1e-9
             overlap = np.maximum(1.05 - np.abs(apart), 0)
             force = apart / np.abs(apart) * overlap
             contacts = np.bincount(cell[bead], overlap > 0, count) + 2

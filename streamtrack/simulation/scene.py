@@ -1,4 +1,4 @@
-"""What a simulated experiment is made of."""
+"""The settings of a simulation: of the cultured cells, of the microscope, and of a detector's mistakes."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ class Scene:
     seed: int = 0
     shape: tuple[int, int] = (512, 512)
     cells: int = 40
-    """In the field at the start, roughly."""
+    """About how many cells the field holds at the start."""
     capacity: float | None = None
     """The count at which deaths balance divisions. By default, a confluent field."""
     diameter_px: float = 22.0
     interval_min: float = 15.0
     cycle_min: float = 1200.0
     step_diameters: float = 0.08
-    """Standard deviation of a cell's move from frame to frame, along each axis."""
+    """The standard deviation of a cell's move from frame to frame, along each axis."""
     spacing_diameters: float = 1.15
     """How near neighbours come. At 1 their nuclei touch."""
     clustering: float = 0.5
@@ -26,12 +26,13 @@ class Scene:
     death_share: float = 0.04
     """The share of cycles that end in death even without crowding."""
     size_spread: float = 0.16
+    """The standard deviation of the logarithm of a cell's area."""
     brightness_spread: float = 0.5
-    """Both spreads are standard deviations of a logarithm: of area, and of brightness."""
+    """The standard deviation of the logarithm of a cell's brightness."""
     elongation: float = 0.3
     """The typical logarithm of the axis ratio."""
     drift_px: float = 0.3
-    """Per frame."""
+    """How far the stage drifts in each frame."""
     restlessness_spread: float = 0.0
     """Standard deviation of the logarithm of a cell's own step."""
     persistence: float = 0.5
@@ -41,7 +42,7 @@ class Scene:
     growth: float = 1.0
     """How many times it doubles its area in a cycle. At 0, daughters are as large as their mother."""
     split_angle_rad: float = math.pi / 2
-    """Between a mother's long axis and the line through her daughters."""
+    """The angle between a mother's long axis and the line through her daughters."""
     asymmetry: float = 0.05
     """Standard deviation of a daughter's log area, about her fair share."""
     parting: float = 1.0
@@ -73,7 +74,7 @@ class Optics:
     """The label, the microscope and the camera."""
 
     photons: float = 400.0
-    """Per pixel of a typical nucleus."""
+    """The photons in one pixel of a typical nucleus."""
     background_photons: float = 40.0
     read_noise: float = 3.0
     offset: float = 100.0
@@ -83,18 +84,21 @@ class Optics:
     shading: float = 0.15
     """How uneven the illumination is."""
     half_life_frames: float = 400.0
+    """After so many frames, photobleaching has halved the brightness."""
     texture: float = 0.15
+    """The contrast of the chromatin."""
     grain_diameters: float = 0.07
+    """The size of the chromatin's grain."""
     nucleoli: float = -0.35
-    """Their contrast: dark if negative, bright foci if positive."""
+    """The contrast of the nucleoli. They are dark if it is negative, and bright foci if it is positive."""
     rim: float = -0.2
-    """Likewise, of the nucleus's edge."""
+    """The contrast of the nucleus's edge. It is dark if this is negative."""
     lobes: float = 0.04
     """How far outlines depart from ellipses."""
     cytoplasm: float = 0.0
     """The cytoplasm's brightness, as a share of the nucleus's."""
     haze: float = 0.0
-    """Likewise, of soft patches that are no nuclei, such as unlabelled or unfocused cells."""
+    """The brightness of soft patches, such as unlabelled or unfocused cells, as a share of the nucleus's."""
     debris_per_cell: float = 0.2
 
 
@@ -105,7 +109,7 @@ class Flaws:
     missed: float = 0.02
     false: float = 0.01
     merged: float = 0.1
-    """Per pair of touching cells."""
+    """The chance that two touching cells are seen as one."""
     split: float = 0.005
     jitter_diameters: float = 0.02
     size_noise: float = 0.05
@@ -113,7 +117,7 @@ class Flaws:
     lasting: float = 0.3
     """The chance that a mistake is made again in the next frame."""
     merge_lasting: float = 0.3
-    """The same for merges, which go on for as long as the cells stay close."""
+    """The chance that a merge is made again in the next frame, if the two cells are still close."""
     mitotic_missed: float = 0.0
     """Added to `missed` for condensed nuclei."""
     uneven: float = 0.0
@@ -125,10 +129,11 @@ class Flaws:
     faint: float = 0.0
     """The share of cells that are hardly seen. They are often missed, and else found in part and with a low score."""
     specks: float = 0.0
-    """Tiny bits of debris that stay in one place, and are found in most frames."""
+    """How many tiny bits of debris there are for each cell. They stay in one place, and are found in most frames."""
     brightness: bool = False
+    """Whether the detections have intensities."""
     scores: bool = False
-    """Whether detections come with these."""
+    """Whether the detections have scores."""
 
 
-FLAWLESS = Flaws(0, 0, 0, 0, 0, 0)
+FLAWLESS = Flaws(missed=0, false=0, merged=0, split=0, jitter_diameters=0, size_noise=0)

@@ -13,11 +13,12 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from streamtrack.columns import Bools, Columns, Floats, Ints
-from streamtrack.simulation.bodies import Names, Snapshot
+from streamtrack.simulation.bodies import IdCounter, Snapshot
 from streamtrack.simulation.randomness import Swirl, direction, log_uniform
 
 MARGIN_DIAMETERS = 1.5
 SAMPLES_PER_DIAMETER = 6
+"""Areas and centres are measured on a grid with so many points to a diameter."""
 RESTING_LOSS_FACTOR = 4
 """A resting cell is so many times as likely to be lost as a cycling one."""
 
@@ -31,7 +32,7 @@ class Sheet:
     diameter_px: float = 20.0
     cycle_frames: float = 12.0
     cycle_spread: float = 0.3
-    """Like the other spreads, the standard deviation of a logarithm."""
+    """The standard deviation of the logarithm of a cycle's length."""
     size_spread: float = 0.15
     area_flicker: float = 0.08
     """How much the logarithm of a cell's wanted area changes at random from frame to frame."""
@@ -93,7 +94,7 @@ class Sheet:
         )
 
     def snapshots(self) -> Iterator[Snapshot]:
-        """An endless movie."""
+        """Yield the frames of an endless movie."""
         tissue = _Tissue(self)
         while True:
             yield tissue.snapshot()
@@ -102,9 +103,10 @@ class Sheet:
 
 @dataclass(frozen=True, eq=False)
 class _Cells(Columns):
-    name: Ints
-    mother: Ints
+    cell_id: Ints
+    mother_id: Ints
     seed: Floats
+    """The cell's point in the power diagram. It has nothing to do with the seed of the random numbers."""
     weight: Floats
     log_size: Floats
     """The logarithm of the cell's target area at birth."""
@@ -121,11 +123,13 @@ class _Tissue:
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
-        self._rng = rng = np.random.default_rng([sheet.seed, 3])
-        self._names = Names()
+        rng = np.random.default_rng([sheet.seed, 3])
+        self._rng = rng
+        self._ids = IdCounter()
         self._field = np.sqrt(sheet.cells * np.pi / 4)
         self._side = self._field + 2 * MARGIN_DIAMETERS
-        self._capacity = count = round(self._side**2 * 4 / np.pi)
+        count = round(self._side**2 * 4 / np.pi)
+        self._capacity = count
         self._streaming = Swirl(rng, rng.uniform(5, 20))
         self._raggedness = Swirl(rng, 1.6)
         samples = round(self._side * SAMPLES_PER_DIAMETER)
@@ -138,6 +142,7 @@ class _Tissue:
         self._relax(rounds=8, share=0.9)
 
     def advance(self) -> None:
+        """Move on by one frame."""
         sheet = self._sheet
         rng = self._rng
         cells = self._cells
@@ -147,11 +152,13 @@ class _Tissue:
         frames_left = cells.frames_left - 1
         staying = np.count_nonzero(np.isinf(frames_left))
         loss_rate = min(0.4, 0.7 / sheet.cycle_frames * (staying / self._capacity) ** 6)
-        proneness = np.where(cells.is_resting, RESTING_LOSS_FACTOR, 1)
-        doomed = np.isinf(frames_left) & (rng.random(len(cells)) < loss_rate * proneness / proneness.mean())
+        loss_factor = np.where(cells.is_resting, RESTING_LOSS_FACTOR, 1)
+        starts_to_shrink = np.isinf(frames_left) & (
+            rng.random(len(cells)) < loss_rate * loss_factor / loss_factor.mean()
+        )
         burst = rng.lognormal(-(sheet.burst_spread**2) / 2, sheet.burst_spread)
         pace = np.where(cells.is_resting, 0, burst * self._area_share**sheet.size_control)
-        frames_left[doomed] = sheet.shrinking_frames * rng.uniform(0, 2, doomed.sum())
+        frames_left[starts_to_shrink] = sheet.shrinking_frames * rng.uniform(0, 2, starts_to_shrink.sum())
         cells = replace(
             cells,
             seed=cells.seed + move,
@@ -165,6 +172,7 @@ class _Tissue:
         self._relax(rounds=5, share=sheet.relaxation / 3)
 
     def snapshot(self) -> Snapshot:
+        """Draw the cells as they are now into a label image."""
         sheet = self._sheet
         cells = self._cells
         side_px = round(self._field * sheet.diameter_px)
@@ -172,20 +180,23 @@ class _Tissue:
         points += sheet.raggedness * self._raggedness.at(points)
         labels = (self._owners(points) + 1).reshape(side_px, side_px).astype(np.uint16)
         if sheet.whole_cells_only:
-            labels[np.isin(labels, np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]))] = 0
+            at_edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+            labels[np.isin(labels, at_edge)] = 0
         if sheet.walls:
-            labels[cv2.dilate(labels, np.ones((2, 2), np.uint8)) != cv2.erode(labels, np.ones((2, 2), np.uint8))] = 0
+            square = np.ones((2, 2), np.uint8)
+            is_boundary = cv2.dilate(labels, square) != cv2.erode(labels, square)
+            labels[is_boundary] = 0
         too_small = np.bincount(labels.ravel()) < 0.06 * sheet.diameter_px**2
         labels[too_small[labels]] = 0
-        return Snapshot.of_labels(labels.astype(np.int32), cells.name, cells.mother)
+        return Snapshot.of_labels(labels.astype(np.int32), cells.cell_id, cells.mother_id)
 
     def _new_cells(self, seed: Floats) -> _Cells:
         sheet = self._sheet
         rng = self._rng
         count = len(seed)
         return _Cells(
-            name=self._names.take(count),
-            mother=np.zeros(count, np.int64),
+            cell_id=self._ids.take(count),
+            mother_id=np.zeros(count, np.int64),
             seed=seed,
             weight=np.zeros(count),
             log_size=rng.normal(0, sheet.size_spread, count),
@@ -207,16 +218,20 @@ class _Tissue:
         daughters = self._new_cells(np.concatenate([midpoint + 0.3 * axis, midpoint - 0.3 * axis]))
         log_size = 0.5 * both.log_size + 0.5 * daughters.log_size + np.concatenate([unequal, -unequal])
         flicker = both.flicker + self._sheet.birth_growth
-        return replace(daughters, mother=both.name, weight=both.weight - 0.08, log_size=log_size, flicker=flicker)
+        return replace(daughters, mother_id=both.cell_id, weight=both.weight - 0.08, log_size=log_size, flicker=flicker)
 
     def _owners(self, points: Floats) -> Ints:
-        """A seed's weight becomes its height above the plane, so that the nearest seed is the owner."""
+        """The row of the cell that each point lies in.
+
+        A seed's weight becomes its height above the plane, so that the nearest seed is the owner.
+        """
         cells = self._cells
         lifted = np.column_stack([cells.seed % self._side, np.sqrt(cells.weight.max() - cells.weight)])
         tree = cKDTree(lifted, boxsize=np.array([self._side, self._side, 1000]))
         return np.asarray(tree.query(np.column_stack([points % self._side, np.zeros(len(points))]))[1])
 
     def _relax(self, rounds: int, share: float) -> None:
+        """Steer the cells towards their wanted areas, and move each seed this `share` of the way to its centre."""
         sheet = self._sheet
         cells = self._cells
         count = len(self._cells)

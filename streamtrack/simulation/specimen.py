@@ -124,22 +124,22 @@ def _nuclei(labels: Array, depth_px: Array, radius_px: Array, build: Build, rng:
     """An ellipse near the deepest point of each cell, along the cell's own axis."""
     nuclei = np.zeros(labels.shape, np.uint8)
     share = rng.uniform(0.35, 0.7) if build == "animal" else rng.uniform(0.2, 0.55)
-    chances = _by_label(rng).uniform(-1, 1, (len(radius_px), 5))
+    random_numbers = _by_label(rng).uniform(-1, 1, (len(radius_px), 5))
     if build == "rod" or not labels.any():
         return nuclei.astype(np.float32)
-    masks, names = Masks.encode(labels)
+    masks, label_values = Masks.encode(labels)
     covariance = masks.moments(labels.shape)[2]
     angle_deg = np.degrees(np.arctan2(2 * covariance[:, 0, 1], covariance[:, 1, 1] - covariance[:, 0, 0]) / 2)
     deepest = np.zeros(len(radius_px), int)
     deepest_pixels = np.flatnonzero((depth_px >= radius_px[labels]) & (labels > 0))
     deepest[labels.ravel()[deepest_pixels]] = deepest_pixels
-    for name, angle in zip(names.astype(int), angle_deg, strict=True):
-        presence, size, length, *shift = chances[name]
-        if not deepest[name] or (build == "yeast" and presence < -0.4):
+    for label, angle in zip(label_values.astype(int), angle_deg, strict=True):
+        presence, size, length, *shift = random_numbers[label]
+        if not deepest[label] or (build == "yeast" and presence < -0.4):
             continue
-        minor = radius_px[name] * share * (1 + 0.2 * size)
+        minor = radius_px[label] * share * (1 + 0.2 * size)
         major = minor * (1 + abs(length) * (0.6 if build == "animal" else 0.15))
-        y, x = np.divmod(deepest[name], labels.shape[1]) + 0.25 * radius_px[name] * np.array(shift)
+        y, x = np.divmod(deepest[label], labels.shape[1]) + 0.25 * radius_px[label] * np.array(shift)
         cv2.ellipse(nuclei, ((float(x), float(y)), (2 * float(major), 2 * float(minor)), float(angle)), 1, -1)
     return blur(np.where(depth_px > 1, nuclei, 0).astype(np.float32), 0.6)
 

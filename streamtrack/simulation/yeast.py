@@ -8,7 +8,7 @@ import numpy as np
 
 from streamtrack.columns import Columns, Floats, Ints
 from streamtrack.ellipses import covariance_from_axes
-from streamtrack.simulation.bodies import Bodies, Names, Snapshot, paint_bodies
+from streamtrack.simulation.bodies import Bodies, IdCounter, Snapshot, paint_bodies
 from streamtrack.simulation.crowding import pushed_apart
 from streamtrack.simulation.randomness import direction, log_uniform
 
@@ -52,7 +52,7 @@ class Yeast:
         )
 
     def snapshots(self) -> Iterator[Snapshot]:
-        """An endless movie."""
+        """Yield the frames of an endless movie."""
         colony = _Colony(self)
         for _ in range(round(self.cycle_frames)):
             colony.advance()
@@ -64,10 +64,10 @@ class Yeast:
 @dataclass(frozen=True, eq=False)
 class _Cells(Columns):
     body: Ints
-    """A number for life, in ascending order, whereas a mother's name changes with each bud."""
-    name: Ints
+    """A number for life, in ascending order, whereas a mother's `cell_id` changes with each bud."""
+    cell_id: Ints
     """0 for a bud that is still too small to be seen."""
-    mother: Ints
+    mother_id: Ints
     attached_to: Ints
     """The body on which it is a bud, or 0."""
     centre: Floats
@@ -83,17 +83,19 @@ class _Colony:
 
     def __init__(self, yeast: Yeast) -> None:
         self._yeast = yeast
-        self._rng = rng = np.random.default_rng([yeast.seed, 5])
-        self._names = Names()
+        rng = np.random.default_rng([yeast.seed, 5])
+        self._rng = rng
+        self._ids = IdCounter()
         count = yeast.founders
         colonies = rng.uniform(0.25, 0.75, (count // 6 + 1, 2)) * yeast.field
         centre = rng.choice(colonies, count) + rng.normal(0, 0.8, (count, 2))
         cells = self._new_cells(centre, rng.uniform(0, 2 * np.pi, count))
         waits = yeast.cycle_frames * rng.random(count)
-        self._cells = replace(cells, name=cells.body.copy(), area=cells.grown_area.copy(), frames_to_bud=waits)
+        self._cells = replace(cells, cell_id=cells.body.copy(), area=cells.grown_area.copy(), frames_to_bud=waits)
         self._make_room()
 
     def advance(self) -> None:
+        """Move on by one frame."""
         yeast = self._yeast
         rng = self._rng
         cells = self._cells
@@ -112,29 +114,30 @@ class _Colony:
         budding = (cells.frames_to_bud < 0) & (cells.attached_to == 0)
         cells.frames_to_bud[budding] = yeast.cycle_frames * rng.lognormal(0, 0.15, budding.sum())
         self._cells = _Cells.concat([cells, self._buds_of(cells[budding])])
-        self._name_visible_buds()
+        self._number_visible_buds()
         self._make_room()
 
     def snapshot(self) -> Snapshot:
+        """Draw the cells as they are now into a label image."""
         yeast = self._yeast
-        cells = self._cells[self._cells.name > 0]
+        cells = self._cells[self._cells.cell_id > 0]
         side_px = round(yeast.field * yeast.diameter_px)
         diameter_px = np.sqrt(cells.area) * yeast.diameter_px
         stretch = np.exp(cells.elongation * np.minimum(cells.area + 0.3, 1) / 2)
         covariance = covariance_from_axes(diameter_px * stretch, diameter_px / stretch, cells.angle_rad)
-        bodies = Bodies.plain(cells.name, cells.mother, cells.centre * yeast.diameter_px, covariance)
+        bodies = Bodies.plain(cells.cell_id, cells.mother_id, cells.centre * yeast.diameter_px, covariance)
         bodies = bodies[np.abs(bodies.centre_px - side_px / 2).max(axis=1) < side_px / 2]
         labels = paint_bodies(bodies.centre_px, bodies.covariance_px2, (side_px, side_px))
-        return Snapshot.of_labels(labels, bodies.name, bodies.mother)
+        return Snapshot.of_labels(labels, bodies.cell_id, bodies.mother_id)
 
     def _new_cells(self, centre: Floats, angle_rad: Floats) -> _Cells:
         yeast = self._yeast
         rng = self._rng
         count = len(centre)
         return _Cells(
-            body=self._names.take(count),
-            name=np.zeros(count, np.int64),
-            mother=np.zeros(count, np.int64),
+            body=self._ids.take(count),
+            cell_id=np.zeros(count, np.int64),
+            mother_id=np.zeros(count, np.int64),
             attached_to=np.zeros(count, np.int64),
             centre=centre,
             angle_rad=angle_rad,
@@ -152,15 +155,17 @@ class _Colony:
         centre = mothers.centre + direction(angle_rad) * np.sqrt(mothers.area)[:, None] * 0.55
         return replace(self._new_cells(centre, angle_rad), attached_to=mothers.body)
 
-    def _name_visible_buds(self) -> None:
+    def _number_visible_buds(self) -> None:
+        """Give an id to each bud that has just become visible. Its mother gets a new one too, as its sister."""
         cells = self._cells
-        buds = np.flatnonzero((cells.name == 0) & (cells.area > self._yeast.first_seen_area))
-        cells.name[buds] = self._names.take(len(buds))
+        buds = np.flatnonzero((cells.cell_id == 0) & (cells.area > self._yeast.first_seen_area))
+        cells.cell_id[buds] = self._ids.take(len(buds))
         if self._yeast.buds_have_mothers:
             buds = buds[cells.attached_to[buds] > 0]
             mothers = cells.body.searchsorted(cells.attached_to[buds])
-            cells.mother[buds] = cells.mother[mothers] = cells.name[mothers]
-            cells.name[mothers] = self._names.take(len(buds))
+            cells.mother_id[buds] = cells.cell_id[mothers]
+            cells.mother_id[mothers] = cells.cell_id[mothers]
+            cells.cell_id[mothers] = self._ids.take(len(buds))
 
     def _make_room(self) -> None:
         """Push the cells apart with each bud held on its mother, and forget those far out of the field."""
