@@ -11,6 +11,7 @@ from streamtrack.detections import Detections
 from streamtrack.masks import overlaps
 
 SAME_PX = 1.0
+"""Two detections are the same cell if their centres lie no further apart than this."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Agreement:
     shift_px: float
     """The mean distance between counterparts."""
     overlap: float
-    """Of all masks' pixels: intersection over union."""
+    """The intersection over union of all the masks' pixels."""
 
 
 def agreement(first: Sequence[Detections], second: Sequence[Detections]) -> Agreement:

@@ -19,6 +19,7 @@ from streamtrack.detection.normalise import eight_bit
 from streamtrack.ellipses import covariance_from_axes
 
 PADDING_GREY = 114
+"""The grey level with which Ultralytics pads a picture to the size of the input."""
 
 
 class BoxModel:
@@ -40,7 +41,7 @@ class BoxModel:
 
     @property
     def batch(self) -> int:
-        """How many frames it gains from being given at once."""
+        """How many frames are worth detecting at the same time on its device."""
         return self.device.batch
 
     def output(self, engine: Engine, image: Array) -> Array:
@@ -61,7 +62,8 @@ class BoxModel:
         else:
             x, y, width, height, *class_scores, angle = output
             score = np.max(class_scores, axis=0)
-        kept = np.flatnonzero((score > min_score) & (width > 0) & (height > 0) & np.isfinite(x + y + width + height))
+        is_valid = (width > 0) & (height > 0) & np.isfinite(x + y + width + height)
+        kept = np.flatnonzero(is_valid & (score > min_score))
         kept = kept[np.argsort(-score[kept], kind="stable")]
         size, corner = self._letterbox(image.shape)
         scale = size / image.shape

@@ -1,4 +1,7 @@
-"""Images in, detections out."""
+"""streamtrack's own detector: it takes one position's images, and gives their detections.
+
+`model_detector.py` wraps it as a `CellDetector`, which is what a tracker calls.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,13 +28,13 @@ from streamtrack.masks import Masks
 from streamtrack.settings import PAPER_MIN_SCORE, Settings
 
 MAX_PIXELS = 2**29
-"""Of a frame once it is rescaled for the network."""
+"""The most pixels that a frame may have once it is rescaled for the network."""
 MAX_SIDE_PX = 2**16 - 4
-"""Likewise. OpenCV follows offsets only in maps of under 2¹⁵ points a side."""
+"""The longest side of a rescaled frame. OpenCV follows offsets only in maps of under 2¹⁵ points a side."""
 MOST_COLOURS = 4
 """An array of three axes whose last is no longer than this is a colour picture, and not a volume."""
 PAPER_SUPPRESSION = 0.56
-"""The paper's 0.5 between boxes, as a distance between the narrower Gaussians of their ellipses."""
+"""Kirsten and Jung's Hellinger distance of 0.5 between boxes, converted for the narrower Gaussians of ellipses."""
 
 
 class Detector:
@@ -41,7 +44,7 @@ class Detector:
         self._model = model
         self._settings = settings
         self._selector = Selector()
-        self._axes: int | None = None
+        self._ndim: int | None = None
 
     @property
     def model(self) -> Model | BoxModel:
@@ -59,7 +62,10 @@ class Detector:
 
     @property
     def diameter_px(self) -> float | None:
-        """As given, or as estimated. None until a frame has shown a cell, unless the model knows its cells' size."""
+        """The width of a typical cell, as it was given or estimated.
+
+        It is None until a frame has shown a cell, unless the model knows the size of its cells.
+        """
         selected = self._selector.selected
         usual_px = self._model.card.usual_diameter_px if isinstance(self._model, Model) else None
         return self._settings.diameter_px or (selected.diameter_px if selected else usual_px)
@@ -85,10 +91,10 @@ class Detector:
         model = self.model
         model_name = self.model_name
         unfamiliarity = (self.unfamiliarity or 0.0) if isinstance(model, Model) else None
-        search = self._search_for(model, image)
+        work = self._detection_work(model, image)
 
         def finish() -> DetectionResult:
-            detections, backend, device_name = model.device.attempt(search)
+            detections, backend, device_name = model.device.attempt(work)
             return DetectionResult(detections, device_name, model_name, unfamiliarity, backend)
 
         return finish
@@ -108,8 +114,8 @@ class Detector:
                 f"The detector needs one grey plane (y, x) or volume (z, y, x); got {image.dtype} of shape "
                 f"{image.shape}. Choose a channel, or give labels."
             )
-        self._axes = self._axes or image.ndim
-        if image.ndim != self._axes:
+        self._ndim = self._ndim or image.ndim
+        if image.ndim != self._ndim:
             expected = "one grey plane" if is_volume else "a volume"
             raise StreamtrackError(f"The detector needs {expected}, as in the frames before; got shape {image.shape}.")
 
@@ -123,7 +129,7 @@ class Detector:
         else:
             self._selector.see(image, partial(examine, self._model, None, given_px))
 
-    def _search_for(self, model: Model | BoxModel, image: Array) -> Callable[[Engine], Detections]:
+    def _detection_work(self, model: Model | BoxModel, image: Array) -> Callable[[Engine], Detections]:
         """The work that an engine has to do to find the cells of this frame."""
         find_in_plane: Callable[[Array, Engine], Detections]
         if isinstance(model, BoxModel):
@@ -158,28 +164,31 @@ class Detector:
         return settings.min_score or PAPER_MIN_SCORE, settings.suppression_distance or PAPER_SUPPRESSION
 
     def _find_cells(self, model: Model, scale: float, image: Array, engine: Engine) -> Detections:
+        """Find the cells of one plane with a streamtrack network."""
         min_score, min_distance = self._thresholds(model)
         peaks, maps = model.find_peaks(model.prepare(engine, image, scale), min_score)
         peaks = suppress(peaks, min_distance)
         if self._settings.masks == "model":
-            masks, names = draw_masks(maps, peaks, image.shape)
-            detections = _measure(masks, peaks[names.astype(int) - 1], image)
+            masks, labels_used = draw_masks(maps, peaks, image.shape)
+            detections = _measure(masks, peaks[labels_used.astype(int) - 1], image)
             if model.card.compares_objects:
                 detections = compared_with_clear_cells(detections, image, min_score)
             return without_small_objects(detections, model.card.min_area_share)
         zoom = np.divide(image.shape, maps.shape)
-        in_pixels = Peaks((peaks.centre + 0.5) * zoom - 0.5, peaks.covariance * np.outer(zoom, zoom), peaks.score)
-        return self._outline(in_pixels, image)
+        centre_px = (peaks.centre + 0.5) * zoom - 0.5
+        covariance_px2 = peaks.covariance * np.outer(zoom, zoom)
+        return self._outline(Peaks(centre_px, covariance_px2, peaks.score), image)
 
     def _find_boxes(self, model: BoxModel, image: Array, engine: Engine) -> Detections:
+        """Find the cells of one plane with an oriented-box model."""
         min_score, min_distance = self._thresholds(model)
         return self._outline(suppress(model.peaks(engine, image, min_score), min_distance), image)
 
     def _outline(self, peaks: Peaks, image: Array) -> Detections:
         """Give the peaks masks. Those only serve measuring and export, so the Gaussians stay the detector's."""
         labels = paint_ellipses(peaks, image.shape) if self._settings.masks == "ellipse" else watershed(peaks, image)
-        masks, names = Masks.encode(labels)
-        peaks = peaks[names.astype(int) - 1]  # a peak that got no pixel is left out
+        masks, labels_used = Masks.encode(labels)
+        peaks = peaks[labels_used.astype(int) - 1]  # a peak that got no pixel is left out
         return replace(_measure(masks, peaks, image), centre_px=peaks.centre, covariance_px2=peaks.covariance)
 
 

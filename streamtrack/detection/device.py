@@ -19,7 +19,7 @@ from streamtrack.errors import StreamtrackError, option
 Result = TypeVar("Result")
 SMALLEST_TILE_PX = 256
 GPU_BATCH = 4
-"""Frames in flight, each in a thread. Each passes the network alone, so no result depends on the backlog."""
+"""How many frames a GPU works on at once. Each passes the network alone, so no result depends on the backlog."""
 
 
 class Checks(Protocol):
@@ -60,9 +60,9 @@ class Device:
         self._one_at_a_time = threading.Lock()
         """Once memory has been short, frames that are already in flight take turns."""
         self.batch = 1
-        """How many frames it gains from being given at once."""
+        """How many frames are worth detecting at the same time."""
         self.changes: list[str] = []
-        """What a failure has forced since the start, in words for the user."""
+        """A warning for the user about each change that a failure has forced, such as smaller tiles."""
 
     @property
     def backend(self) -> Backend:
@@ -81,26 +81,26 @@ class Device:
         """
         self._card = card
         is_auto = self._request.backend is None
-        absences = []
-        faults = []
+        reasons_absent = []
+        reasons_failed = []
         for backend in self._candidates(earlier):
             if backend is Backend.CPU:
                 return
-            absence = self._why_absent(backend)
-            if absence:
-                absences.append(absence)
+            reason_absent = self._why_absent(backend)
+            if reason_absent:
+                reasons_absent.append(reason_absent)
                 continue
             try:
                 opened = self._open_checked(backend, checks)
                 if is_auto and backend is not earlier:
                     checks.require_speed(opened.engine)
             except Exception as error:  # onnxruntime's errors share no other base
-                faults.append(failures.describe(error))
+                reasons_failed.append(failures.describe(error))
                 continue
             self._in_use = opened
             self.batch = min(GPU_BATCH, self._threads or GPU_BATCH)
             return
-        reason = ", and ".join(dict.fromkeys(faults or absences))
+        reason = ", and ".join(dict.fromkeys(reasons_failed or reasons_absent))
         if not is_auto:
             raise self._refusal(reason)
         self._in_use = _InUse(self.cpu, None, f"CPU ({reason})")
@@ -186,6 +186,7 @@ class Device:
         return True
 
     def _fall_back_on_cpu(self, reason: str) -> None:
+        """Let the CPU take over under `auto`, or raise if the user asked for this GPU."""
         if self._request.backend is not None:
             raise self._refusal(reason)
         self._in_use = _InUse(self.cpu, None, f"CPU ({reason})")

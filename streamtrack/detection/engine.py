@@ -12,7 +12,7 @@ from streamtrack.detection.pixel_operations import HOST, Plane
 Step = Callable[..., tuple[Plane, ...]]
 """A function of a `Planes` and some arrays, as `pixel_operations` describes."""
 TILE_PX = 1280
-"""Bounds the network's memory, whatever the frame's size."""
+"""A larger frame goes through the network in tiles of about this side, which bounds the memory that it takes."""
 
 
 class Engine:

@@ -1,4 +1,4 @@
-"""What a model file promises: the meaning of its outputs, and the card in its metadata."""
+"""The format of a model file: what the outputs of its network mean, and the card in its metadata."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,18 +7,23 @@ from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
 METADATA_KEY = "streamtrack"
+"""The metadata key of the `ModelCard`."""
 LINK_WEIGHTS_KEY = "streamtrack.link_weights"
-"""Optional: safetensors, in base64."""
+"""The metadata key of a model's own link weights, if it has any. They are safetensors, in base64."""
 STRIDE_PX = 2
 """The output maps have one value for each square of this many input pixels."""
 OFFSET_UNIT_PX = 8.0
+"""The network gives offsets and shapes in units of so many input pixels."""
 
-# The channels of the output. Heat and foreground are logits. The offset leads from a map point to its
-# cell's centre. The shape is (log l11, l21, log l22) of the covariance's Cholesky factor, in offset units.
+# The channels of the network's output.
 HEAT = 0
+"""A heat map, in logits, that peaks at the centre of each cell."""
 FOREGROUND = 1
+"""The logit of the probability that a point lies in a cell."""
 OFFSET = slice(2, 4)
+"""The step (y, x) from a point to the centre of its cell."""
 SHAPE = slice(4, 7)
+"""The cell's ellipse: (log l11, l21, log l22) of its covariance's Cholesky factor."""
 CHANNELS = 7
 
 Light = Literal["fluorescence", "transmitted"]
@@ -37,7 +42,7 @@ class ModelFile:
 
 
 class ModelCard(BaseModel):
-    """Stored in the ONNX file as JSON, so that the file is all that a user has to keep."""
+    """How a network is to be run. It is stored in the ONNX file as JSON, so that the file is all a user needs."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -46,9 +51,10 @@ class ModelCard(BaseModel):
     diameter_px: float = Field(ge=4, le=256)
     """Frames are rescaled so that a typical cell is this wide."""
     usual_diameter_px: float | None = Field(default=None, gt=0)
-    """Of the cells that it was trained for. It is assumed until a movie clearly shows otherwise."""
+    """The width of the cells that it was trained for, which is assumed until a movie clearly shows otherwise."""
     light: Light = "fluorescence"
     min_score: float = Field(gt=0, lt=1)
+    """A peak with a lower score is no cell."""
     suppression_distance: float = Field(default=0.65, gt=0, le=1)
     """Of two peaks that lie within this Hellinger distance, only the better is a cell."""
     min_area_share: float = Field(default=0, ge=0, lt=1)
@@ -60,3 +66,4 @@ class ModelCard(BaseModel):
     context_px: int = Field(ge=0, le=512)
     """No output depends on input further away than this."""
     training: dict[str, Any] = {}
+    """Notes on how it was trained, such as the number of steps."""

@@ -13,7 +13,7 @@ from streamtrack.ellipses import equivalent_diameter
 WORKING_DIAMETER_PX = 8
 """The picture is shrunk until a typical cell is about this wide."""
 MOST_POINTS = 256
-"""Along each side of the shrunken picture. Of a larger one only the middle is looked at."""
+"""The longest side of the shrunken picture. Of a larger one, only the middle is looked at."""
 DIMMEST = 0.03
 """Contrast is linear up to the background's spread, or up to this share of the cells' contrast."""
 CELL_LIKE = 0.45

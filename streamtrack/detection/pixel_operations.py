@@ -14,11 +14,11 @@ import numpy as np
 from streamtrack.masks import runs_of
 
 Plane = Any
-"""An array, or what stands for one while a graph is traced or while it lies on a GPU. Likewise for a number."""
+"""An array or a number, or what stands for one while a graph is traced or while it lies on a GPU."""
 Size = Sequence[Any]
 Pointwise = Callable[[Plane], Plane]
 WHOLE_PIXELS = 2**23
-"""Anything larger is resized in bands, which is slower."""
+"""A plane of up to so many pixels is resized in one go. A larger one is resized in bands, which saves memory."""
 BAND_ROWS = 64
 
 
@@ -139,3 +139,4 @@ def _resized_bands(plane: Plane, size: Size, before: Pointwise) -> Iterator[tupl
 
 
 HOST = Planes()
+"""The operations as the CPU computes them."""

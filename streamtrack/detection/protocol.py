@@ -27,7 +27,7 @@ class DetectionResult:
     device: str
     """What found them, for display."""
     model_name: str | None = None
-    """None if the cells came with the frame."""
+    """The name of the model or the detector. It is None if the cells came with the frame."""
     unfamiliarity: float | None = None
     """From 0 to 1: how unlike the position's pictures are to those that the model was fitted on.
 

@@ -9,6 +9,7 @@ from streamtrack.detection.normalise import rescale
 Pyramid = list[Array]
 """A picture as float32, and then copies that are each half as wide as the one before."""
 LEAST_SIDE_PX = 32
+"""No copy in a pyramid has a shorter side than this."""
 
 
 def pyramid_of(image: Array) -> Pyramid:

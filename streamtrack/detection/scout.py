@@ -1,7 +1,9 @@
-"""Tells what kind of cells a picture shows and how wide they are, with a small network that was fitted for that.
+"""The scout: a small network that tells what kind of cells a picture shows, and how wide they are.
 
 The network sees the picture at a series of magnifications. At each, it says where cells lie, of which kind they are,
 and how wide they look there. The answers are added up, so no single magnification decides.
+
+Widths are given in octaves, which are their base 2 logarithms: 4 octaves are 16 pixels.
 """
 
 import functools
@@ -28,6 +30,7 @@ STRIDE_PX = 16
 
 # The channels of the network's output, all of them logits.
 COVER = 0
+"""The share of a square of STRIDE_PX that cells cover."""
 KIND = slice(1, 1 + len(KINDS))
 SIZE = slice(KIND.stop, KIND.stop + len(SIZE_OCTAVES))
 CHANNELS = SIZE.stop
@@ -35,8 +38,11 @@ CHANNELS = SIZE.stop
 DIAMETER_OCTAVES = np.arange(2.25, 8.6, 0.125)
 """The widths in the picture that are considered: from about 5 to 360 pixels."""
 IDEAL_OCTAVE = 4.0
+"""The network judges cells best when they look this wide."""
 COVER_POWER = 0.35
+"""The share of a view that cells cover counts to this power, so that a sparse field still counts."""
 LEAST_SUPPORT = 0.005
+"""A width with less support than this is not guessed."""
 MOST_GUESSES = 2
 SAMPLE_PX = 512
 """At each magnification the network sees at most a square of this side, so its cost does not grow with the frame."""
@@ -44,7 +50,7 @@ SAMPLE_PX = 512
 
 @dataclass(frozen=True)
 class Guess:
-    """One reading of a picture."""
+    """A kind of cell and a width that a picture may show."""
 
     kind: str
     diameter_px: float
@@ -63,44 +69,47 @@ class _View:
     cover: float
     """The share of the picture that it is sure is covered by cells."""
     kind: Floats
+    """The probability of each of KINDS."""
     size: Floats
+    """The probability of each of SIZE_OCTAVES."""
 
 
 def guess(pyramid: Pyramid, given_px: float | None = None) -> list[Guess]:
-    """The likeliest readings of a picture, best first. If the cells' width is given, only their kind is sought."""
-    return _readings([_view(pixels, octave) for octave, pixels in enumerate(pyramid)], given_px)
+    """The likeliest kinds and widths, best first. If the cells' width is given, only their kind is sought."""
+    return _best_guesses([_view(pixels, octave) for octave, pixels in enumerate(pyramid)], given_px)
 
 
-def _readings(views: list[_View], given_px: float | None) -> list[Guess]:
+def _best_guesses(views: list[_View], given_px: float | None) -> list[Guess]:
     """Each width is supported by the views that see cells of that width, in proportion to how much of them they see."""
     widest = views[-1].octave + IDEAL_OCTAVE + 1
     octaves = DIAMETER_OCTAVES[widest >= DIAMETER_OCTAVES] if given_px is None else np.log2([given_px])
+    # From here on, there is a row for each view and a column for each width.
     seen = octaves - np.array([[view.octave] for view in views])
-    chance = np.array([_chance(view, seen_there) for view, seen_there in zip(views, seen, strict=True)])
+    probability = np.array([_probability_of(view, seen_there) for view, seen_there in zip(views, seen, strict=True)])
     cover = np.array([[view.cover] for view in views])
     # A view that sees cells of about its ideal size says most about them.
     ideal = np.exp(-0.5 * ((seen - IDEAL_OCTAVE) / 0.8) ** 2)
     ideal /= ideal.sum(axis=0)
-    support = (ideal * chance**2 * cover**COVER_POWER).sum(axis=0)
+    support = (ideal * probability**2 * cover**COVER_POWER).sum(axis=0)
     guesses: list[Guess] = []
     while support.max() > LEAST_SUPPORT and len(guesses) < MOST_GUESSES:
         best = support.argmax()
         kind = np.average([view.kind for view in views], axis=0, weights=(ideal * cover)[:, best])
-        belief = (ideal * chance)[:, best].sum() * kind.max()
-        guesses.append(
-            Guess(KINDS[(kind * KIND_PRIOR).argmax()], float(2 ** octaves[best]), float(belief), float(support[best]))
-        )
-        support[np.abs(octaves - octaves[best]) < 1] = 0
+        belief = (ideal * probability)[:, best].sum() * kind.max()
+        likeliest_kind = KINDS[(kind * KIND_PRIOR).argmax()]
+        guesses.append(Guess(likeliest_kind, float(2 ** octaves[best]), float(belief), float(support[best])))
+        support[np.abs(octaves - octaves[best]) < 1] = 0  # the next guess must be half or twice as wide
     return guesses
 
 
-def _chance(view: _View, octaves: Floats) -> Floats:
+def _probability_of(view: _View, octaves: Floats) -> Floats:
     """For each of these widths, the probability that the cells in the view have about that width."""
     distance = np.clip(octaves, SIZE_OCTAVES[0], SIZE_OCTAVES[-1])[:, None] - SIZE_OCTAVES
     return np.asarray(np.exp(-0.5 * (distance / 0.45) ** 2) @ view.size)
 
 
 def _view(pixels: Array, octave: int) -> _View:
+    """Run the network on one level of the pyramid."""
     sample = normalise(busiest(pixels, SAMPLE_PX)[0].copy(), "transmitted")
     padded = np.pad(sample, [(0, -side % STRIDE_PX) for side in sample.shape])
     maps = _session().run(["maps"], {"image": padded[None, None]})[0].reshape(CHANNELS, -1)

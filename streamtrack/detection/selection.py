@@ -13,29 +13,35 @@ from streamtrack.columns import Array, Floats, State
 from streamtrack.detection.pixel_operations import HOST
 
 EARLY_FRAMES = (1, 2, 4, 16, 64)
+"""These frames are examined, counting from the first that showed a cell."""
 RECHECK_FRAMES = 128
-"""Besides, a frame is examined at these counts, and from then on at this interval."""
+"""After the early frames, one frame in so many is examined."""
 FOLLOW_UPS = 6
-"""After a frame that does not bear the selection out, up to this many more are examined until one does."""
+"""After a frame that disagrees with the selection, up to this many more are examined until one agrees."""
 MOST_VOTES = 9
+"""Only so many votes are kept, those of the greatest weight."""
 FADING = 0.9
+"""Each new vote multiplies the weights of the earlier ones by this."""
 LEAD = 1.2
-"""How much more support a rival needs than the present selection has."""
+"""Another model or diameter needs so many times the support of the present one to replace it."""
 ALIKE = 0.25
+"""Votes support each other if the logarithms of their diameters differ by less than this."""
 STEADY = 0.15
-"""Differences of log diameter. Votes within the first support each other, and a change within the second is ignored."""
+"""A change in the logarithm of the diameter that is less than this is ignored."""
 SETTLING_FRAMES = 3
-"""During these, small changes are not ignored, so that the very first frame counts no more than the next two."""
-CHANGE_OF_LOOK = 0.3
+"""For so many frames small changes are not ignored, so that the very first frame counts no more than the next two."""
+CHANGE_OF_TEXTURE = 0.3
+"""A frame is examined if a number of its `_texture_of` differs by more than this from the last examined frame's."""
 SAMPLE_POINTS = 20_000
+"""The texture of a frame is measured on about so many of its pixels."""
 
 
 @dataclass(frozen=True)
 class Vote:
-    """What one frame says."""
+    """The model and the cell diameter that suit one frame."""
 
     model: int
-    """The model's place among those on offer."""
+    """The index of a bundled model in `scout.KINDS`, or 0 if only one model is on offer."""
     diameter_px: float
     weight: float
     unfamiliarity: float
@@ -58,21 +64,21 @@ class Selector:
         self._votes: list[Vote] = []
         self._frames = 0
         self._follow_ups = 0
-        self._look: Floats = np.zeros(4)
+        self._texture: Floats = np.zeros(4)
 
     def see(self, image: Array, examine: Callable[[Array, Vote | None], Vote | None]) -> None:
         """Take the next frame into account.
 
         `examine` takes it and the present selection, and gives its vote, or None if it shows no cell.
         """
-        look = _look_of(image)
-        has_changed = np.abs(look - self._look).max() > CHANGE_OF_LOOK
+        texture = _texture_of(image)
+        has_changed = np.abs(texture - self._texture).max() > CHANGE_OF_TEXTURE
         is_due = self._frames in EARLY_FRAMES or self._frames % RECHECK_FRAMES == 0
         if has_changed or is_due:
             self._follow_ups = FOLLOW_UPS
         if self._follow_ups or self.selected is None:
-            self._look = look
-            self._count(examine(image, self.selected))
+            self._texture = texture
+            self._add_vote(examine(image, self.selected))
         if self.selected is not None:
             self._frames += 1
 
@@ -83,7 +89,7 @@ class Selector:
             "votes": np.array([astuple(vote) for vote in self._votes], float),
             "frames": np.array(self._frames),
             "follow_ups": np.array(self._follow_ups),
-            "look": self._look,
+            "look": self._texture,
         }
 
     def restore(self, state: State) -> None:
@@ -93,32 +99,32 @@ class Selector:
         self._votes = [_vote_from(row) for row in state["votes"]]
         self._frames = int(state["frames"])
         self._follow_ups = int(state["follow_ups"])
-        self._look = state["look"]
+        self._texture = state["look"]
 
-    def _count(self, vote: Vote | None) -> None:
+    def _add_vote(self, vote: Vote | None) -> None:
         """Add an examined frame's vote, and decide again."""
         self._follow_ups = max(self._follow_ups - 1, 0)
         if vote is None:
             return
         votes = [replace(earlier, weight=FADING * earlier.weight) for earlier in self._votes] + [vote]
-        self._votes = sorted(votes, key=lambda cast: cast.weight, reverse=True)[:MOST_VOTES]
+        self._votes = sorted(votes, key=lambda kept: kept.weight, reverse=True)[:MOST_VOTES]
         self.selected = self._outcome()
         if vote.is_like(self.selected, within=STEADY):
             self._follow_ups = 0
 
     def _outcome(self) -> Vote:
-        """The model with the most support, and the weighted median of its backers' diameters."""
+        """The model with the most support, and the weighted median of the diameters of the votes for it."""
         leader = max(self._votes, key=self._support)
         present = self.selected
         if present and self._support(leader) < LEAD * self._support(present):
             leader = present
-        backers = sorted((vote for vote in self._votes if vote.is_like(leader)), key=lambda vote: vote.diameter_px)
-        weights = np.array([vote.weight for vote in backers])
-        diameter_px = backers[np.searchsorted(weights.cumsum(), weights.sum() / 2)].diameter_px
+        supporters = sorted((vote for vote in self._votes if vote.is_like(leader)), key=lambda vote: vote.diameter_px)
+        weights = np.array([vote.weight for vote in supporters])
+        diameter_px = supporters[np.searchsorted(weights.cumsum(), weights.sum() / 2)].diameter_px
         is_settled = self._frames >= SETTLING_FRAMES
         if present and is_settled and abs(np.log(diameter_px / present.diameter_px)) < STEADY:
             diameter_px = present.diameter_px
-        unfamiliarity = np.average([vote.unfamiliarity for vote in backers], weights=weights)
+        unfamiliarity = np.average([vote.unfamiliarity for vote in supporters], weights=weights)
         return Vote(leader.model, diameter_px, float(weights.sum()), float(unfamiliarity))
 
     def _support(self, candidate: Vote) -> float:
@@ -130,7 +136,7 @@ def _vote_from(row: Array) -> Vote:
     return Vote(int(model), *numbers)
 
 
-def _look_of(image: Array) -> Floats:
+def _texture_of(image: Array) -> Floats:
     """Four logarithms that tell how fine, coarse, sparse and bright a picture's detail is, whatever its gain."""
     step = max(1, int(np.sqrt(image.size / SAMPLE_POINTS)))
     points = HOST.floats(image[::step, ::step])

@@ -30,7 +30,8 @@ def open_session(model: bytes, providers: Providers, threads: int | None) -> onn
     """Open a model on these providers. Raises UnusableDeviceError if one of them does not load."""
     session = onnxruntime.InferenceSession(model, session_options(threads), providers=providers, enable_fallback=False)
     session.disable_fallback()
-    for provider, _ in reversed(providers):  # without their libraries it succeeds all the same, on the CPU
+    # If a provider's libraries are missing, onnxruntime silently opens the session on the CPU.
+    for provider, _ in reversed(providers):
         if provider not in session.get_providers():
             raise UnusableDeviceError(NOT_LOADED[provider])
     return session
@@ -48,7 +49,8 @@ def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     cores = psutil.cpu_count() or 1
     options.intra_op_num_threads = threads or min(cores, max(2, cores // 2), 8)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Weights may name another file as their source, to be sought in a folder. This one is a file, and holds none.
+    # Weights may name another file as their source, which is then sought in this folder.
+    # Giving a file as the folder makes every such search fail.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
     options.add_session_config_entry("session.load_model_format", "ONNX")
     return options

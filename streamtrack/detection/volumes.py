@@ -1,4 +1,6 @@
-"""Joins the sections that were found in the planes of a z stack into cells in 3D.
+"""Joins the detections in the planes of a z stack into cells in 3D.
+
+A section is what was detected of a cell in one plane, and its footprint is the list of its pixels.
 
 A nucleus shows in many planes, also where it is out of focus. So each is built from its clearest section, and reaches
 up and down for as long as the brightness over that section stays high. A dip in brightness parts two that are stacked.
@@ -19,18 +21,19 @@ EDGE_SHARE = 0.5
 DIP_SHARE = 0.85
 """Two cells are told apart if the brightness between them falls to this share of the dimmer one's."""
 LEAST_SCORE = 0.55
-"""A cell has many sections, so at least one should be clear. Doubtful sections only lend it their outlines."""
+"""A cell is built only from a section with this score. Sections with a lower one only lend it their outlines."""
 LEAST_SUPPORT = 0.4
 """The share of its planes in which a cell must have a section. Haze reaches far along z, with few sections."""
 FAINTEST_SHARE = 0.08
 """What holds less than this share of a typical cell's light is debris."""
 SMALL_SHARE = 0.35
 DIM_SHARE = 0.5
-"""So is what falls below both of these shares of a typical cell's volume and brightness.
+"""What has less than SMALL_SHARE of a typical cell's volume and DIM_SHARE of its brightness is debris too.
 
 A nucleus in mitosis is small but bright, and one deep in the tissue is dim but large.
 """
 Z_SMOOTHING = np.array([0.17, 0.66, 0.17])
+"""The weights with which the brightness of three neighbouring planes is averaged."""
 
 
 def clearest_plane(volume: Array) -> Array:
@@ -44,11 +47,12 @@ def join_sections(planes: Sequence[Detections], volume: Array) -> Detections:
     stack = _Stack(planes, volume)
     scores: list[float] = []
     for z, row in _clearest_first(planes):
-        if stack.build(z, row, name=len(scores) + 1):
+        if stack.build(z, row, label=len(scores) + 1):
             scores.append(planes[z].score[row])
     labels = stack.labels.reshape(volume.shape)
-    masks, names = Masks.encode(labels)
-    cells = Detections.from_masks(masks, labels, volume, np.array(scores)[names - 1], np.zeros(len(names), np.int64))
+    masks, labels_used = Masks.encode(labels)
+    score = np.array(scores)[labels_used - 1]
+    cells = Detections.from_masks(masks, labels, volume, score, label=np.zeros(len(score), np.int64))
     return _without_debris(cells)
 
 
@@ -91,7 +95,7 @@ class _Stack:
                 self._sections[z, footprint] = row + 1
         self.labels = np.zeros(self._pixels.shape, np.int32)
 
-    def build(self, z: int, row: int, name: int) -> bool:
+    def build(self, z: int, row: int, label: int) -> bool:
         """Build a cell from a section, unless that is haze, or a part or a blur of another cell. Say whether it did."""
         footprint = self._footprints[z][row]
         if np.count_nonzero(self.labels[z].take(footprint)) > 0.5 * len(footprint):
@@ -104,7 +108,8 @@ class _Stack:
             return False
         for plane, section in zip(planes, sections, strict=True):
             outline = footprint if section is None else section
-            self.labels[plane, outline[self.labels[plane, outline] == 0]] = name
+            free_pixels = outline[self.labels[plane, outline] == 0]
+            self.labels[plane, free_pixels] = label
         return True
 
     def _planes_reached(self, z: int, row: int) -> range | None:

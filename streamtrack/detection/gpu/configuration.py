@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from streamtrack.detection.backend import Backend
 
 GPU_TILE_PX = 4096
+"""The side of the largest tile that a GPU is given at first. It is halved if the memory runs out."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ OUT_OF_MEMORY = re.compile(
     r"|exceeds the max buffer size|larger than the maximum .{0,20}binding size",
     re.IGNORECASE,
 )
-"""As onnxruntime's arena, CUDA, cuBLAS, cuDNN and WebGPU say it."""
+"""The words with which onnxruntime, CUDA, cuBLAS, cuDNN and WebGPU report that memory has run out."""
 NVIDIA_FAILURE = re.compile(r"\b(CU[A-Z_]+|NCCL) (failure|error) .*?(?= ; GPU=|$)")
 LONGEST_CAUSE = 300
 REMEDIES = {

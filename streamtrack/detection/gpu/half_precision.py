@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 KNOWN_OPERATORS = {"Conv", "Relu", "Add", "Resize"}
-"""Those of the networks that streamtrack trains. Any other network runs as it is stored."""
+"""The operators of the networks that streamtrack trains. Any other network runs as it is stored."""
 
 
 def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:

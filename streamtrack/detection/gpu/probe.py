@@ -1,4 +1,4 @@
-"""Before a GPU is trusted, it must give the CPU's answers on a built-in sample, and under `auto` give them sooner."""
+"""Tests a GPU before it is used. It must give the CPU's answers on a sample picture, and under `auto` be faster."""
 
 import time
 
@@ -17,14 +17,14 @@ SHAPE = (384, 448)
 SPACING_PX = 64
 RADIUS_PX = 14
 SCALES = (0.8, 0.45)
-"""One for each way of resizing."""
+"""The sample is tested at both of these scales, because they are resized in different ways."""
 INPUT_TOLERANCE = 0.01
 OUTPUT_TOLERANCE = 0.05
-"""As a share of each value's size, or of 1 if that is more. Half precision stays well within it."""
+"""The error that is allowed, as a share of the value, or of 1 if that is more. Half precision stays well within it."""
 TIMED_SCALE = 2.0
 """The sample is enlarged to the size of a usual frame for timing, since a GPU loses on tiny ones."""
 TIMED_RUNS = 3
-"""The best counts. The first includes the compiling of the GPU's kernels."""
+"""The quickest of so many runs counts, since the first includes the compiling of the GPU's kernels."""
 
 
 class Probe:
@@ -63,9 +63,8 @@ class Probe:
     def _compare_boxes(self, model: BoxModel, engine: Engine) -> None:
         image = sample()
         is_finite = np.isfinite(model.output(engine, image)).all()
-        if not (
-            is_finite and _finds_all(model, image, self._cpu, engine) and _finds_all(model, image, engine, self._cpu)
-        ):
+        agrees = is_finite and _finds_all(model, image, self._cpu, engine)
+        if not agrees or not _finds_all(model, image, engine, self._cpu):
             raise _disagreement("the network's output")
 
     def _compare_maps(self, model: Model, engine: Engine) -> None:
@@ -79,7 +78,7 @@ class Probe:
                 raise _disagreement("the network's output")
 
     def _compare_masks(self, engine: Engine) -> None:
-        """With cells, and with none. The maps are made up, since a model may see nothing in the sample."""
+        """Draw masks from made-up maps, with cells and with none. A real model may see nothing in the sample."""
         for peak_log_odds in (6, -6):
             differs = _decoded(self._cpu, peak_log_odds) != _decoded(engine, peak_log_odds)
             if differs.mean() > 1e-3:
@@ -124,8 +123,8 @@ def _decoded(engine: Engine, peak_log_odds: float) -> Array:
     indices, values, *planes = engine.run(read_maps, maps[None], 0.0, map_shape, (0, 0), map_shape)
     points = np.column_stack(np.divmod(engine.fetch(indices), map_shape[1]))
     peaks = peaks_at(points, engine.fetch(values))
-    masks, names = draw_masks(MaskMaps(engine, map_shape, planes), peaks, SHAPE)
-    return masks.paint(names, SHAPE)
+    masks, labels = draw_masks(MaskMaps(engine, map_shape, planes), peaks, SHAPE)
+    return masks.paint(labels, SHAPE)
 
 
 def _is_close(expected: Array, actual: Array, tolerance: float) -> bool:

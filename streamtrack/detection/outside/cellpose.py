@@ -23,7 +23,8 @@ class CellposeDetector(CellDetector):
         """Without a `model`, it takes Cellpose's default."""
         library = _library()
         known = [*library.MODEL_NAMES, *library.get_user_models()]
-        self._model = self._name = model or known[0]
+        self._model = model or known[0]
+        self._name = self._model
         self._wants_gpu = wants_gpu
         self._diameter_px: float | None = None
         file = Path(model).expanduser()

@@ -24,7 +24,7 @@ PACKAGES = "stardist tensorflow"
 PERCENTILES = (1, 99.8)
 """StarDist's models expect these percentiles of the pixels at 0 and 1."""
 TILE_PX = {2: 1024, 3: 160}
-"""By the number of axes. Larger images go through the network in tiles, to bound its memory."""
+"""The side of a tile, by the number of axes. Larger images go through the network in tiles, to bound its memory."""
 
 
 class StarDistDetector(CellDetector):
@@ -32,7 +32,8 @@ class StarDistDetector(CellDetector):
 
     def __init__(self, model: str) -> None:
         """Without a `model`, it takes the one for fluorescent nuclei."""
-        self._model = self._name = model or DEFAULT_MODEL
+        self._model = model or DEFAULT_MODEL
+        self._name = self._model
         folder = Path(self._model).expanduser().resolve()
         if folder.is_dir():
             weights = [*folder.glob("*.h5"), *folder.glob("*.hdf5")]

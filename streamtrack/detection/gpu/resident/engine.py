@@ -27,7 +27,7 @@ class ResidentEngine(Engine):
         self._cuda = cuda
         self._network_only = Engine(session, backend, tile_px)
         self._graphs: dict[str, onnxruntime.InferenceSession] = {}
-        """One for each step, pixel type and number of halvings, so a handful."""
+        """The graph of each step, for each pixel type and number of halvings. There are only a few."""
         self._graphs_lock = threading.Lock()
 
     def for_frame(self, shape: tuple[int, ...]) -> Engine:
