@@ -1,4 +1,4 @@
-"""Label images for the renderers to draw: annotated ones, and simulated ones."""
+"""Arranges cells in a field, as label images that `whole_cells.rendered` turns into pictures."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -18,9 +18,13 @@ from streamtrack.simulation.yeast import Yeast
 from streamtrack.training.label_images import typical_diameter
 
 SIDE_PX = 560
+"""The side of a field of animal cells."""
 CELL_PX = 28
+"""The width of a typical animal cell."""
 WALLED_PX = 40
+"""The width to which yeast and bacteria are rescaled."""
 TURN = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+"""The directions from a cell's centre to the corners of its outline, in radians."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,7 @@ class Arrangement:
 
     @classmethod
     def of(cls, labels: Array, build: Build) -> "Arrangement":
-        """From any label image that holds a cell. Walled cells are enlarged, and get the smooth outlines of walls."""
+        """Take the cells of a label image that has at least one. Yeast and rods are enlarged and smoothed."""
         if build != "animal":
             labels = _smoothed(labels, WALLED_PX / typical_diameter([labels]))
         return cls(labels.astype(np.uint16), build, typical_diameter([labels]))
@@ -55,7 +59,8 @@ def animal_cells(rng: np.random.Generator) -> Arrangement:
     alignment = smooth_noise(rng, labels.shape, CELL_PX * 6)
     disorder = rng.uniform(0.2, 2)
     count = 0
-    for y, x in rng.integers(SIDE_PX, size=(round((SIDE_PX / CELL_PX) ** 2 * log_uniform(rng, 0.12, 3.5)), 2)):
+    tries = round((SIDE_PX / CELL_PX) ** 2 * log_uniform(rng, 0.12, 3.5))
+    for y, x in rng.integers(SIDE_PX, size=(tries, 2)):
         if labels[y, x] or not (colonies[y, x] or rng.random() < 0.04):
             continue
         radius_px = CELL_PX / 2 * rng.lognormal(0, size_spread)
@@ -73,7 +78,8 @@ def animal_cells(rng: np.random.Generator) -> Arrangement:
             apart = rng.uniform(0.8, 1.1)
             outlines = [(_outline("round", rng.uniform(0, 0.3), rng) + side) * radius_px for side in (-apart, apart)]
         for outline in outlines:
-            count += _place(labels, outline * heading + complex(x, y), count + 1, allowed_overlap)
+            if _place(labels, outline * heading + complex(x, y), count + 1, allowed_overlap):
+                count += 1
     if form != "round" and rng.random() < 0.4:
         labels = _grown(labels, CELL_PX * log_uniform(rng, 0.05, 0.5))
     return Arrangement.of(_warped(labels, rng.uniform(0, 0.4 if form == "round" else 1.5), CELL_PX / 3, rng), "animal")
@@ -88,7 +94,7 @@ def rods_on_a_pad(rng: np.random.Generator) -> Arrangement:
         labels = _warped(labels, scale_px * rng.uniform(0.04, 0.13), scale_px, rng)
     if rng.random() < 0.5:  # in a tight colony there is no room between cells
         is_in_colony = cv2.morphologyEx((labels > 0).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-        labels = _grown(labels, 3) * is_in_colony
+        labels = np.where(is_in_colony, _grown(labels, 3), 0)
     return Arrangement.of(labels, "rod")
 
 
@@ -123,16 +129,17 @@ def _grown(labels: Array, distance_px: float) -> Array:
 
 
 def _smoothed(labels: Array, zoom: float) -> Array:
+    """Rescale a label image, and round off the outline of each cell."""
     large: Array = cv2.resize(labels.astype(np.uint16), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST_EXACT)
     margin = WALLED_PX // 4
     large = np.pad(large, margin, mode="edge")
     smooth = np.zeros_like(large)
-    for name, box in enumerate(ndimage.find_objects(large), start=1):
+    for label, box in enumerate(ndimage.find_objects(large), start=1):
         if box is not None:
             around = tuple(slice(max(0, span.start - margin), span.stop + margin) for span in box)
-            cell = (large[around] == name).astype(np.float32)
+            cell = (large[around] == label).astype(np.float32)
             sigma_px = 0.35 * cv2.distanceTransform(cell.astype(np.uint8), cv2.DIST_L2, 3).max()
-            smooth[around][cv2.GaussianBlur(cell, (0, 0), min(float(sigma_px), margin / 2)) > 0.47] = name
+            smooth[around][cv2.GaussianBlur(cell, (0, 0), min(float(sigma_px), margin / 2)) > 0.47] = label
     return smooth[margin:-margin, margin:-margin]
 
 
@@ -152,7 +159,7 @@ def _outline(form: str, elongation: float, rng: np.random.Generator) -> Array:
     return np.asarray(along + 1j * across)
 
 
-def _place(labels: Array, outline: Array, name: int, allowed_overlap: float) -> bool:
+def _place(labels: Array, outline: Array, label: int, allowed_overlap: float) -> bool:
     """Paints the largest free part of a polygon, unless too much of it is taken. Returns whether it did."""
     corners = np.rint(np.column_stack([outline.real, outline.imag])).astype(np.int32)
     left, top = np.maximum(corners.min(axis=0), 0)
@@ -167,11 +174,12 @@ def _place(labels: Array, outline: Array, name: int, allowed_overlap: float) -> 
     free = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
     if free.sum() < (1 - allowed_overlap) * shape.sum():
         return False
-    box[free] = name
+    box[free] = label
     return True
 
 
 def _warped(labels: Array, strength_px: float, scale_px: float, rng: np.random.Generator) -> Array:
+    """Bend a label image by about `strength_px`, in a direction that changes over `scale_px`."""
     grid: Array = np.indices(labels.shape, np.float32)
     y, x = (along + strength_px * smooth_noise(rng, labels.shape, scale_px) for along in grid)
     return np.asarray(cv2.remap(labels.astype(np.uint16), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE))

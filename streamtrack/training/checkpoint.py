@@ -20,12 +20,12 @@ class Progress:
     """How far a training has come."""
 
     fingerprint: str
-    """Of its data and options."""
+    """A checksum of its data and options."""
     steps: int = 0
     done: float = 0.0
     """The share of its time that has been used."""
     began_in_version_0_2: bool = False
-    """If so, its network did not come from the starting model of this version."""
+    """Whether it goes on from a checkpoint of version 0.2, and so not from this version's starting model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Checkpoint:
 
     @property
     def is_from_version_0_2(self) -> bool:
-        """That version had another optimiser and another fingerprint, so only its network is of use."""
+        """Whether version 0.2 wrote it. That had another optimiser and fingerprint, so only the network is of use."""
         return "optimiser" in self.trainer_state
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Crowded fields that are pasted together from real cells, since few of the annotated pictures show cells in touch."""
+"""Pastes real cells together into crowded fields, since few of the annotated pictures show cells that touch."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,9 @@ from streamtrack.simulation.textures import blur, smooth_noise
 from streamtrack.training.label_images import TrainingImage
 
 CELL_PX = 32
+"""The width to which the cells are rescaled."""
 SIDE_PX = 480
+"""The side of a collage."""
 HALO_PX = 5
 """How much of the picture around a cell is cut out with it."""
 
@@ -22,7 +24,7 @@ class _CutOut:
     """One cell in the middle of a square that leaves it room to turn."""
 
     light: Array
-    """Above or below the background. It fades to zero beyond the cell's halo."""
+    """The brightness above or below the background. It fades to zero beyond the cell's halo."""
     mask: Array
 
 
@@ -66,21 +68,26 @@ def _cut_outs(annotated: TrainingImage) -> tuple[list[_CutOut], float]:
     interpolation = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     light: Array = cv2.resize(annotated.image.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=interpolation)
     labels: Array = cv2.resize(annotated.labels, light.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    is_clear = (ndimage.maximum_filter(labels, 2 * HALO_PX + 1) == 0).astype(np.float32) + 1e-3
-    light -= blur(light * is_clear, CELL_PX) / blur(is_clear, CELL_PX)
-    noise = 1.5 * float(np.median(np.abs(light[is_clear > 1])))
+    is_background = ndimage.maximum_filter(labels, 2 * HALO_PX + 1) == 0
+    background_weight = is_background.astype(np.float32) + 1e-3  # never 0, so that it can be divided by
+    light -= blur(light * background_weight, CELL_PX) / blur(background_weight, CELL_PX)
+    noise = 1.5 * float(np.median(np.abs(light[is_background])))
     cut_outs = []
-    for name, box in enumerate(ndimage.find_objects(labels), start=1):
-        if box is None or any(
-            span.start == 0 or span.stop == side for span, side in zip(box, labels.shape, strict=True)
-        ):
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box is None or _touches_edge(box, labels.shape):
             continue
         centre_yx = [(span.start + span.stop) // 2 for span in box]
         radius = int(np.hypot(*labels[box].shape) / 2) + HALO_PX
         shift = np.array([[1, 0, radius - centre_yx[1]], [0, 1, radius - centre_yx[0]]], float)
         around = cv2.warpAffine(labels, shift, (2 * radius,) * 2, flags=cv2.INTER_NEAREST)
-        mask = (around == name).astype(np.uint8)
+        mask = (around == label).astype(np.uint8)
         distance_px = cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3)
-        weight = blur(np.clip(1.5 - 1.5 * distance_px / HALO_PX, 0, 1) * ((around == 0) | (around == name)), 0.7)
+        fading = np.clip(1.5 - 1.5 * distance_px / HALO_PX, 0, 1)
+        fading[(around != 0) & (around != label)] = 0  # other cells are left behind
+        weight = blur(fading, 0.7)
         cut_outs.append(_CutOut(weight * cv2.warpAffine(light, shift, (2 * radius,) * 2), mask))
     return cut_outs, noise
+
+
+def _touches_edge(box: tuple[slice, ...], shape: tuple[int, ...]) -> bool:
+    return any(span.start == 0 or span.stop == side for span, side in zip(box, shape, strict=True))

@@ -18,15 +18,20 @@ from streamtrack.training.label_images import SURE, UNSEEN, TrainingImage
 from streamtrack.training.targets import targets
 
 DIAMETER_PX = 22.0
+"""How wide a typical cell is in the input of a network, unless its recipe says otherwise."""
 SIDE_PX = 192
+"""The side of a training example."""
 SPARSE_SHARE = 0.4
+"""The share of transmitted-light examples that get the contrast of a nearly empty field."""
 MOST_GAIN = 10
+"""The most by which that raises their contrast."""
 Item = TypeVar("Item")
 
 PictureSource = Callable[[float, int, np.random.Generator], TrainingImage]
-"""Takes `seen_px` and `side_px`, and gives a random picture.
+"""Takes `seen_px`, `side_px` and a random generator, and gives a random picture with its labels.
 
-Once that is rescaled so that its cells are `seen_px` wide, its sides are about `side_px` long.
+`seen_px` is how wide the cells will look to the network. Once the picture is rescaled for that, its sides are about
+`side_px` long.
 """
 
 
@@ -44,7 +49,7 @@ class Recipe:
     suppression_distance: float = 0.65
     min_area_share: float = 0
     compares_objects: bool = False
-    """These four go into the model's card."""
+    """These four are only copied into the model's `ModelCard`, which describes them."""
     faintest: float = 0.06
     """In fluorescence, the least contrast at which a cell is taught. The noise of the input is up to 0.12."""
 
@@ -79,12 +84,15 @@ def examples(source: PictureSource, recipe: Recipe, rng: np.random.Generator) ->
         if wrong_scale:
             labels[:] = 0
         if recipe.light == "transmitted":
-            pixels = as_in_another_field(pixels, rng)
+            pixels = with_random_contrast(pixels, rng)
         yield pixels, targets(labels, trust, np.pi / 4 * recipe.diameter_px**2)
 
 
 def network_view(annotated: TrainingImage, seen_px: float, side_px: int, recipe: Recipe) -> tuple[Array, Array, Array]:
-    """The normalised pixels, labels and trust of a picture whose cells are rescaled to `seen_px`, as squares."""
+    """Rescale a picture so that its cells are `seen_px` wide, normalise it, and cut or pad it to a square.
+
+    Returns the pixels, the labels, and how far the label of each pixel can be trusted.
+    """
     pixels = normalise(rescale(annotated.image, seen_px / annotated.diameter_px), recipe.light)
     trust = np.full((1, 1), SURE, np.uint8) if annotated.trust is None else annotated.trust
     trust = cv2.resize(trust, pixels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
@@ -97,8 +105,11 @@ def network_view(annotated: TrainingImage, seen_px: float, side_px: int, recipe:
     return _square(pixels, side_px), _square(labels, side_px), _square(trust, side_px)
 
 
-def as_in_another_field(pixels: Array, rng: np.random.Generator) -> Array:
-    """A normalised piece at another contrast. Transmitted light is normalised by its whole field, full or empty."""
+def with_random_contrast(pixels: Array, rng: np.random.Generator) -> Array:
+    """Change the contrast of a normalised piece of a transmitted-light picture at random.
+
+    In use, a piece is normalised together with its whole field, which may be full of cells or nearly empty.
+    """
     linear = np.sinh(2 * pixels)
     gain = np.exp(rng.normal(0, 0.3))
     if rng.random() < SPARSE_SHARE:  # in the emptiest field, the unit is four times the noise
@@ -133,7 +144,7 @@ def _square(array: Array, side_px: int) -> Array:
 
 def _without_invisible(labels: Array, pixels: Array, faintest: float) -> Array:
     """The labels without the cells that are lost in the noise. Taught those, a network would imagine cells."""
-    masks, names = Masks.encode(labels)
-    cells = Detections.from_masks(masks, labels, pixels, np.ones(len(names)), names)
+    masks, label_values = Masks.encode(labels)
+    cells = Detections.from_masks(masks, labels, pixels, np.ones(len(label_values)), label_values)
     contrast = (cells.intensity_sum - cells.background_sum) / cells.area_px
-    return masks.paint(np.where(contrast < faintest, 0, names).astype(names.dtype), labels.shape)
+    return masks.paint(np.where(contrast < faintest, 0, label_values).astype(label_values.dtype), labels.shape)

@@ -19,8 +19,9 @@ from streamtrack.training.muon import Muon
 from streamtrack.training.network import loss
 
 WARM_UP = 0.02
+"""The share of the training, at its start, in which the learning rate rises."""
 COOL_DOWN = 0.7
-"""Both are shares of the whole training."""
+"""The share of the training, at its end, in which the learning rate falls."""
 
 
 Example = tuple[Array, Array]
@@ -32,10 +33,12 @@ class TrainingTask:
     """What a network is to learn, and how its examples are used."""
 
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
-    vary: Callable[[Array, Array, np.random.Generator], Example]
-    """Making an example costs about as much as learning from it, so each is used several times, varied by this."""
+    augment: Callable[[Array, Array, np.random.Generator], Example]
+    """Varies an example at random. Making one costs about as much as learning from it, so each is used often."""
     batch: int
+    """How many examples one step learns from."""
     new_per_step: int
+    """How many new examples are made for each step."""
     pool: int
     """How many of the latest examples a batch is drawn from."""
 
@@ -87,7 +90,7 @@ class Trainer:
         device = self._device
         is_filling = len(pool) < task.pool // 5
         pool.extend(itertools.islice(self._supply, task.new_per_step * (3 if is_filling else 1)))
-        batch = [task.vary(*pool[index], self._rng) for index in self._rng.integers(len(pool), size=task.batch)]
+        batch = [task.augment(*pool[index], self._rng) for index in self._rng.integers(len(pool), size=task.batch)]
         images, wanted = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*batch, strict=True))
         with torch.autocast(device.type, torch.bfloat16, enabled=self._has_bfloat16):
             maps = self._network(images[:, None].contiguous(memory_format=torch.channels_last))
@@ -130,8 +133,9 @@ def _share_of_rate(done: float) -> float:
 
 
 def _mirrored(image: Array, maps: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Flip along y, x, both or neither, at another contrast. Offsets and the shear change sign with it."""
+    """Flip along y, x, both or neither, at another contrast."""
     y, x = rng.choice([-1, 1], 2)  # the direction along each axis
+    # Of the channels that `targets` makes, the two offsets and the shear l21 depend on the direction.
     signs = np.array([1, 1, y, x, 1, y * x, 1, 1, 1, 1], np.float32)
     return image[::y, ::x] * np.float32(rng.uniform(0.85, 1.15)), maps[:, ::y, ::x] * signs[:, None, None]
 

@@ -22,7 +22,7 @@ SAVE_EVERY_STEPS = 500
 
 @dataclass(frozen=True)
 class Design:
-    """What makes one of the bundled detectors."""
+    """The pictures, the recipe and the layer widths of one of the bundled detectors."""
 
     pictures: Callable[[Path, np.random.Generator], PictureSource]
     recipe: Recipe
@@ -34,7 +34,7 @@ DESIGNS = {
     "cells": Design(
         open_data.cell_pictures,
         Recipe(
-            "transmitted",
+            light="transmitted",
             diameter_px=24,
             size_spread=0.25,
             wrong_scale_share=0.02,
@@ -76,7 +76,8 @@ def fit_scout(data: Path, output: Path, steps: int, rate: float, start: Path | N
     network = scout_network.ScoutNetwork()
     if start:
         onnx_file.fill(network, start, np.stack([pixels for pixels, _ in itertools.islice(supply, 200)]))
-    _run(Trainer(network, scout_network.SCOUTING, supply, rate, seed, torch_device("auto")), saved, steps, output)
+    trainer = Trainer(network, scout_network.SCOUTING, supply, rate, seed, torch_device("auto"))
+    _run(trainer, saved, steps, output)
     replace_file(output, onnx_file.to_onnx(network).SerializeToString())
 
 

@@ -20,7 +20,10 @@ PICTURE_SIDE_PX = 640
 OUTLINE_BGR = (0, 175, 255)
 MISSED_COST = 10
 MERGED_COST = 5
-"""Against a false cell, as in the Cell Tracking Challenge's DET. A miss breaks a track; a false cell seldom does."""
+"""The costs of a missed and of a merged cell, where a false cell costs 1, as in the Cell Tracking Challenge's DET.
+
+A missed cell breaks a track, and a false one seldom does.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Score:
     """How well a detector finds the annotated cells of some pictures."""
 
     f1: float
-    """A cell is found by a detection that covers its centre, and the centre of no other."""
+    """The F1 score of detection. A cell is found by a detection that covers its centre, and the centre of no other."""
     cost: int
     """The mistakes, each weighed by the harm that it does to a lineage."""
     overlap: float | None
@@ -41,7 +44,10 @@ class Score:
         return self.f1 < rival.f1 or self.cost > rival.cost or (self.overlap or 0) < (rival.overlap or 0) - 0.01
 
     def is_nearly_as_good_as(self, rival: "Score") -> bool:
-        """Held-out frames are near copies of those trained on, so a small lead on them is mostly memory."""
+        """Whether it is at most slightly behind in F1 and in its outlines.
+
+        Held-out frames are near copies of those trained on, so a small lead on them may only be overfitting.
+        """
         return self.f1 > rival.f1 - 0.03 and (self.overlap or 0) > (rival.overlap or 0) - 0.02
 
     def __str__(self) -> str:
@@ -60,7 +66,8 @@ def score(model: Model, pictures: Sequence[Annotated], images: Sequence[Training
         detections = Detector(model, Settings(diameter_px=max(image.diameter_px, 4))).detect(image.image)
         assert detections.masks is not None
         labels = detections.masks.paint(np.arange(1, len(detections) + 1), image.image.shape)
-        example = labels if example is None else example
+        if example is None:
+            example = labels
         outlines = LabelImage.of(picture.outlines)
         overlaps.extend(outlines.covered_by(labels).iou)
 

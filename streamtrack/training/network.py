@@ -11,8 +11,11 @@ from streamtrack.detection.model_format import CHANNELS, FOREGROUND, HEAT, OFFSE
 from streamtrack.training.examples import Recipe
 
 WIDTHS = (16, 32, 48, 80)
+"""The number of channels at each of the four levels."""
 MULTIPLE_PX = 16
+"""The input's sides must be multiples of this, since it is halved four times."""
 CONTEXT_PX = 112
+"""No output depends on input further away than this."""
 
 
 def new_card(name: str, recipe: Recipe, training: dict[str, Any], usual_diameter_px: float | None = None) -> ModelCard:
@@ -89,7 +92,7 @@ class Network(nn.Module):
 
 
 def widened(network: Network, widths: Sequence[int]) -> Network:
-    """A network with more channels that computes the same, since no old channel reads a new one yet."""
+    """Add channels to a network without changing what it computes. No old channel reads a new one yet."""
     wide = Network([max(pair) for pair in zip(network.widths, widths, strict=True)])
     state = wide.state_dict()
     for name, old in network.state_dict().items():
@@ -100,7 +103,7 @@ def widened(network: Network, widths: Sequence[int]) -> Network:
 
 
 def loss(maps: Tensor, targets: Tensor) -> Tensor:
-    """The loss of a batch. `targets` is like `maps`, with probabilities for logits, and then three weights."""
+    """The loss of a batch. `targets` holds what `targets.targets` made of each picture."""
     weight, heat_known, outline_known = targets[:, CHANNELS:].unbind(1)
     cross_entropy = functional.binary_cross_entropy_with_logits
     heat = cross_entropy(maps[:, HEAT], targets[:, HEAT], (1 + 2 * weight) * heat_known)

@@ -1,5 +1,6 @@
-"""Pictures of fluorescent nuclei to train on: annotated ones in new guises, and simulated ones."""
+"""Pictures of fluorescent nuclei to train on: augmented copies of annotated ones, and simulated ones."""
 
+import math
 from dataclasses import replace
 
 import cv2
@@ -15,10 +16,13 @@ from streamtrack.training.examples import DIAMETER_PX, random_optics
 from streamtrack.training.label_images import TrainingImage
 
 MOTTLED_SHARE = 0.2
-"""Of simulated scenes: nuclei whose label lies in patches, each of which could pass for a small cell."""
+"""The chance that the label of simulated nuclei lies in patches, each of which could pass for a small cell."""
 HAZY_SHARE = 0.35
+"""The chance that a simulated scene has haze from out of focus."""
 LOBED_SHARE = 0.2
+"""The chance that simulated nuclei have deep lobes."""
 SPECKLED_SHARE = 0.18
+"""The chance that simulated nuclei lie in speckled cytoplasm."""
 
 
 def piece_of(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
@@ -63,7 +67,7 @@ def faded(seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingIma
     scene = _random_scene(diameter_px, int(np.ceil(side_px * diameter_px / seen_px)), rng)
     scene = replace(
         scene,
-        cells=-(-scene.cells // 2),
+        cells=math.ceil(scene.cells / 2),
         spacing_diameters=max(scene.spacing_diameters, 1),
         size_spread=rng.uniform(0.1, 0.3),
         brightness_spread=rng.uniform(0.1, 0.6),
@@ -91,16 +95,16 @@ def simulated(seen_px: float, side_px: int, rng: np.random.Generator) -> Trainin
         optics = random_optics(rng, photons=log_uniform(rng, 30, 6000))
         optics = replace(optics, texture=log_uniform(rng, 0.1, 0.7), lobes=rng.uniform(0.03, 0.25))
         optics = replace(optics, blur_diameters=min(optics.blur_diameters, 0.09))
-        scene = replace(scene, cells=-(-scene.cells // int(rng.integers(2, 12))), brightness_spread=0.2)
+        scene = replace(scene, cells=math.ceil(scene.cells / rng.integers(2, 12)), brightness_spread=0.2)
     elif rng.random() < MOTTLED_SHARE:
         optics = replace(optics, texture=rng.uniform(0.45, 1.2), grain_diameters=rng.uniform(0.12, 0.3), cytoplasm=0)
-        scene = replace(scene, cells=-(-scene.cells // 2), size_spread=rng.uniform(0.08, 0.2), death_share=0.02)
+        scene = replace(scene, cells=math.ceil(scene.cells / 2), size_spread=rng.uniform(0.08, 0.2), death_share=0.02)
     elif rng.random() < LOBED_SHARE:
         optics = replace(optics, lobes=rng.uniform(0.12, 0.24))
         scene = replace(scene, spacing_diameters=max(scene.spacing_diameters, 1.1))
     if rng.random() < HAZY_SHARE:
         optics = replace(optics, haze=log_uniform(rng, 0.005, 0.1), blur_diameters=min(optics.blur_diameters, 0.08))
-        scene = replace(scene, cells=-(-scene.cells // 2))
+        scene = replace(scene, cells=math.ceil(scene.cells / 2))
     picture = next(pictures(scene, optics))
     image = picture.image.astype(np.float32)
     if is_speckled:
@@ -134,6 +138,7 @@ def _speckle(labels: Array, diameter_px: float, rng: np.random.Generator) -> Arr
 
 
 def _with_camera_faults(image: Array, optics: Optics, rng: np.random.Generator) -> Array:
+    """Now and then add the smear of a scanner, hot pixels, saturation or coarse grey levels."""
     photons = optics.photons
     if rng.random() < 0.15:  # a scanner's noise runs along its lines
         image = cv2.blur(image, (int(rng.integers(2, 4)), 1))

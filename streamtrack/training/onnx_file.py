@@ -1,4 +1,4 @@
-"""Between a torch network and the one ONNX file that holds it, its card and its link weights."""
+"""Converts between a torch network and the ONNX file that holds it, with its card and its link weights."""
 
 import base64
 import logging
@@ -19,6 +19,7 @@ from streamtrack.linking.weights import LinkWeights
 from streamtrack.training.network import MULTIPLE_PX, WIDTHS, Network
 
 TOLERANCE = 1e-2
+"""By how much the file's output may differ from torch's."""
 
 
 def to_onnx(network: nn.Module) -> onnx.ModelProto:

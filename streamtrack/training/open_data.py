@@ -21,10 +21,12 @@ from streamtrack.training.examples import PictureSource, each_of, mixed
 from streamtrack.training.label_images import TrainingImage, complete, typical_diameter
 
 HOLD_OUT_EVERY = 12
+"""One picture in so many is kept out of training."""
 SIMULATED_FIELDS = 900
 COLLAGES = 700
-"""Each source gets its share of these many fields, which are made once and then shown in ever new ways."""
+"""Each source makes its share of so many simulated fields or collages once, and then shows them in ever new ways."""
 MYOBLAST_PX = 36.0
+"""The width of the cells in the C2C12 set, which has no outlines to measure."""
 
 
 def held_out(folder: Path) -> list[Annotated]:

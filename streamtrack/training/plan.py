@@ -26,8 +26,9 @@ class Plan:
     diameter_px: float | None = None
     device: str = "auto"
     channel: str | None = None
+    """The channel to read from the picture files, as for `track`."""
     z: str | None = None
-    """Both pick from the picture files, as for `track`."""
+    """The plane or projection to read from a z stack, as for `track`."""
 
     @property
     def checkpoint(self) -> Path:

@@ -14,7 +14,7 @@ from streamtrack.columns import Array
 from streamtrack.detection import scout
 from streamtrack.simulation.clutter import vignetting
 from streamtrack.simulation.randomness import log_uniform
-from streamtrack.training.examples import PictureSource, Recipe, as_in_another_field, network_view
+from streamtrack.training.examples import PictureSource, Recipe, network_view, with_random_contrast
 from streamtrack.training.fit import Example, TrainingTask
 from streamtrack.training.label_images import UNSEEN
 from streamtrack.training.network import WIDTHS, block, encoder
@@ -22,8 +22,11 @@ from streamtrack.training.whole_cells import empty_field
 
 TILE_PX = 128
 EMPTY_SHARE = 0.04
+"""The share of the pictures that hold nothing but noise."""
+WHOLE_CELL_SHARE = 0.6
+"""The share of the pictures that show whole cells, and not nuclei."""
 SIZE_SPREAD_OCTAVES = 0.2
-"""A size is taught as a bell of this width, since the cells of a picture differ."""
+"""A size is taught as a Gaussian of this width, since the cells of a picture differ."""
 
 
 class ScoutNetwork(nn.Module):
@@ -52,7 +55,7 @@ def examples(sources: Sequence[PictureSource], rng: np.random.Generator) -> Iter
     """
     recipe = Recipe("transmitted")
     while True:
-        kind = int(rng.random() < 0.6)
+        kind = scout.KINDS.index("cells" if rng.random() < WHOLE_CELL_SHARE else "nuclei")
         seen_px = log_uniform(rng, 6, 150)
         source = empty_field if rng.random() < EMPTY_SHARE else sources[kind]
         annotated = source(seen_px, 2 * TILE_PX, rng)
@@ -61,7 +64,7 @@ def examples(sources: Sequence[PictureSource], rng: np.random.Generator) -> Iter
             annotated = replace(annotated, image=annotated.image + shade - shade.min())
         for zoom, side_px in ((1, 2 * TILE_PX), (0.5, TILE_PX)):
             pixels, labels, trust = network_view(annotated, zoom * seen_px, side_px, recipe)
-            pixels = as_in_another_field(pixels, rng)
+            pixels = with_random_contrast(pixels, rng)
             for top, left in itertools.product(range(0, side_px, TILE_PX), repeat=2):
                 tile = np.s_[top : top + TILE_PX, left : left + TILE_PX]
                 cover = _coarse(labels[tile] > 0)

@@ -1,5 +1,6 @@
 """Prepares a user's annotated pictures for training: the model to start from, what to hold out, how to vary them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamtrack.training.examples import PictureSource, each_of, mixed
 from streamtrack.training.label_images import TrainingImage, complete, outlined_diameter
 
 MOST_HELD_OUT = 12
+"""The most pictures that are held out of one data set."""
 
 
 def bundled_model_for(pictures: Sequence[Annotated], light: Light, given_px: float | None) -> str:
@@ -51,13 +53,16 @@ def training_images(data: DataSet, given_px: float | None, guide: Model | None) 
 
 
 def held_out_indices(data_sets: Sequence[DataSet]) -> list[int]:
-    """A tenth of each set, counting through all pictures. From a movie it is one stretch, as neighbours are alike."""
+    """Choose a tenth of each set to score the model on. The indices count through the pictures of all sets.
+
+    From a movie one stretch of frames is taken, since neighbouring frames are alike.
+    """
     held_out: list[int] = []
     first = 0
     for data in data_sets:
         size = len(data.pictures)
         if size > 1:
-            count = min(MOST_HELD_OUT, -(-size // 10))
+            count = min(MOST_HELD_OUT, math.ceil(size / 10))
             ranks = np.arange(count)
             indices = size // 2 + ranks if data.lineage else size // 20 + ranks * size // count
             held_out += (first + indices).tolist()

@@ -1,4 +1,4 @@
-"""Pictures of whole cells to train on: annotated ones in new guises, and rendered ones."""
+"""Pictures of whole cells to train on: augmented copies of annotated ones, and rendered ones."""
 
 from dataclasses import replace
 
@@ -28,9 +28,9 @@ CONTRASTS: dict[Build, dict[Contrast, float]] = {
 }
 """How often each kind of cell is drawn in each way."""
 THINNED_SHARE = 0.12
-"""Of rendered pieces: those from which most cells, or all, are taken away, so that mainly clutter is left."""
+"""The chance that a rendered piece loses most or all of its cells, so that mainly clutter is left."""
 HOLED_SHARE = 0.3
-"""Of rendered pieces: those from which a few cells are taken away, so that there are holes in the shape of a cell."""
+"""The chance that a rendered piece loses a few cells, so that there are holes in the shape of a cell."""
 
 
 def rendered(arrangement: Arrangement, seen_px: float, side_px: int, rng: np.random.Generator) -> TrainingImage:
@@ -71,13 +71,13 @@ def augmented(annotated: TrainingImage, seen_px: float, side_px: int, rng: np.ra
     matrix = _random_view(annotated.labels, zoom, side, 1.3, rng)
     source: Array = annotated.image.astype(np.float32)
     if zoom < 0.7:
-        source = cv2.blur(source, (int(1 / zoom) | 1,) * 2)
+        odd_side = int(1 / zoom) | 1
+        source = cv2.blur(source, (odd_side, odd_side))
     # Beyond the picture's edge it is mirrored, and nothing is taught there.
     image: Array = cv2.warpAffine(source, matrix, (side, side), flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     labels = _nearest(annotated.labels, matrix, side)
-    trust = _nearest(
-        np.zeros(source.shape, np.uint8) if annotated.trust is None else annotated.trust, matrix, side, UNSEEN
-    )
+    source_trust = np.zeros(source.shape, np.uint8) if annotated.trust is None else annotated.trust
+    trust = _nearest(source_trust, matrix, side, beyond=UNSEEN)
     image -= np.median(image[::3, ::3])
     image /= np.sqrt(np.mean(image[labels > 0] ** 2) if labels.any() else 25 * np.mean(image**2)) + 1e-6
     if rng.random() < 0.7:
@@ -151,6 +151,7 @@ def _random_view(labels: Array, zoom: float, side: int, most_stretch: float, rng
 
 
 def _nearest(array: Array, matrix: Array, side: int, beyond: int = 0) -> Array:
+    """Cut a square view from an array without blending its values. Outside the array it holds `beyond`."""
     return cv2.warpAffine(array, matrix, (side, side), flags=cv2.INTER_NEAREST, borderValue=beyond)
 
 

@@ -10,8 +10,9 @@ from streamtrack.columns import Array, Floats
 from streamtrack.ellipses import equivalent_diameter
 
 MOST_FRAMES = 300
+"""The most frames that are used of one sequence. All pictures are held in memory, so a longer one is sampled evenly."""
 MOST_PIXELS = 2**29
-"""Both are limits for one sequence. All pictures are held in memory, so a longer one is sampled evenly."""
+"""The most pixels that are used of one sequence, over all its frames."""
 FEWEST_FRAMES = 10
 """A sequence that has only a share of those limits still gets this many frames, if their pixels allow."""
 
@@ -28,7 +29,7 @@ class Annotated:
     blind_border: bool = False
     """Whether cells near the edge may be unannotated."""
     diameter_px: float | None = None
-    """Of the cells, where this picture's outlines do not tell it."""
+    """The width of the cells, where this picture's outlines do not tell it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,9 @@ class Lineage:
     frames: Callable[[], Iterator[tuple[Array, Array]]]
     """Consecutive pictures, each with a label image in which every cell has pixels of its track's number."""
     parents: dict[int, int]
-    """Of the tracks that were born in a division."""
+    """The mother of each track that was born in a division."""
     blind_border: bool = False
+    """Whether cells near the edge may be unannotated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class DataSet:
 
 
 def sampling_step(frames: int, shape: tuple[int, ...], share: float) -> int:
-    """Every how many frames one is used, if a sequence of this length and shape has this share of the limits."""
+    """The step between the frames that are used of a sequence, if it gets this `share` of the limits."""
     by_count = max(share * MOST_FRAMES, FEWEST_FRAMES)
     by_pixels = max(share * MOST_PIXELS / math.prod(shape), 2)
     return max(1, math.ceil(frames / min(by_count, by_pixels)))

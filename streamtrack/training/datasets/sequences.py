@@ -54,10 +54,11 @@ def _lineage(truth: GroundTruth, picture: Callable[[int], Array | None]) -> Line
     """The lineage of the longest stretch of annotated frames, or None if cells are not followed through it."""
     frames = truth.annotated_frames()
     stretch = max(np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1), key=len)
-    if len(stretch) < 3 or 2 * len(truth.tracks) > len(truth.cells):
+    has_no_real_tracks = 2 * len(truth.tracks) > len(truth.cells)  # the mean track is under two frames long
+    if len(stretch) < 3 or has_no_real_tracks:
         return None
     daughters, birth_frames, _, mothers = born_in_division(truth.tracks).T
-    # Time may run out long before the end, and divisions are what there is least of.
+    # Training may run out of time long before the last frame. Divisions are rare, so it starts just before one.
     births_in_stretch = birth_frames[np.isin(birth_frames, stretch)]
     if len(births_in_stretch):
         stretch = stretch[stretch >= births_in_stretch.min() - LEAD_FRAMES]
