@@ -177,9 +177,14 @@ class Detections:
 
     @classmethod
     def from_masks(cls, masks: Masks, occupied: Array, image: ArrayLike | None, score: Floats, label: Ints) -> Self:
-        """Measure objects. `occupied` has the frame's shape and is non-zero on all of them."""
+        """Make detections by measuring run-length encoded masks. Most callers want `from_labels` instead.
+
+        `occupied` has the shape of the frame, and is not zero on any of the objects. `score` and `label` have one
+        entry for each object.
+        """
         area, centre, covariance = masks.moments(occupied.shape)
-        intensity = background = np.full(len(area), np.nan)
+        intensity = np.full(len(area), np.nan)
+        background = np.full(len(area), np.nan)
         if image is not None:
             image = np.asarray(image)
             if image.shape != occupied.shape:

@@ -1,4 +1,4 @@
-"""What other programs are told."""
+"""`Event`: a division, the start or end of a track, a warning or a grade, as other programs are told of it."""
 
 import json
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ import numpy as np
 from streamtrack.columns import Bools, Floats
 
 DAUGHTER_SHARE = 0.9
-"""Daughters part at once, so one that was missed had already come this share of her way."""
+"""Daughters part at once. So a missed one is put this share of the way from her mother to where she is next seen."""
 
 
 class GapEnds(NamedTuple):

@@ -103,7 +103,7 @@ def _are_specks(runs: Masks, piece: Ints, shape: tuple[int, ...]) -> Bools:
     is_speck = is_small & (distance > APART * touching_distance)
 
     # A label that is mostly specks has no cell to be told from them.
-    has_body = body_area > np.bincount(owner, area * is_speck)
+    has_body = body_area > np.bincount(owner, np.where(is_speck, area, 0))
     return np.asarray(is_speck & has_body[owner])
 
 

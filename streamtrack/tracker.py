@@ -115,13 +115,13 @@ class Tracker:
                 "Use one Tracker for each position; they can share a model."
             )
         self._position = frame.position
-        with _naming(frame):
+        with _errors_naming(frame):
             given = self._given_cells(frame)
-            find = self._detector.begin(frame) if given is None else lambda: DetectionResult(given, "")
+            find = self._detector.begin(frame) if given is None else lambda: DetectionResult(given, device="")
         state = self._copied_detector_state()
 
         def finish() -> DetectedFrame:
-            with _naming(frame):
+            with _errors_naming(frame):
                 result = find()
             frame_thumbnail = None
             if frame.image is not None and np.shape(frame.image) == result.detections.shape:
@@ -176,6 +176,7 @@ class Tracker:
         return state
 
     def _new_device_changes(self) -> tuple[str, ...]:
+        """The warnings about the model's device that this tracker has not passed on yet."""
         with self._changes_lock:
             changes = tuple(self.model.device.changes[self._changes_told :])
             self._changes_told += len(changes)
@@ -193,7 +194,7 @@ class Tracker:
 
 
 @contextlib.contextmanager
-def _naming(frame: Frame) -> Iterator[None]:
+def _errors_naming(frame: Frame) -> Iterator[None]:
     """Put the frame's number before the message of an error."""
     try:
         yield

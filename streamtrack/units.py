@@ -65,7 +65,7 @@ class Calibration:
 
     @property
     def voxel_depth(self) -> float | None:
-        """The z step in pixels."""
+        """The distance between planes in units of a pixel's width, or None if either is unknown."""
         return self.z_step_um / self.pixel_size_um if self.z_step_um and self.pixel_size_um else None
 
     def voxel_size(self) -> tuple[float, float]:

@@ -42,7 +42,7 @@ class Boundaries(Columns):
     """Starts: first frame, entered, born, appeared. Ends: divided, died, fused, left, lost, run ended."""
     centre_px: Floats
     confidence: Floats
-    """That of the track's first or last row."""
+    """The confidence of the track's first or last row."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ class Division:
     """A cell division. Each event id is announced once as provisional, then once as confirmed or as retracted."""
 
     event_id: int
+    """The number that the announcements of one division share."""
     status: Literal["provisional", "confirmed", "retracted"]
     frame: int
-    """The daughters' first."""
+    """The first frame of the daughters."""
     mother_id: int
+    """The track that divides."""
     daughter_ids: tuple[int, int]
+    """The two tracks that are born."""
     centre_px: tuple[float, ...]
-    """Midway between the daughters."""
+    """The place midway between the daughters."""
     confidence: float
+    """The probability that the division is right."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ def random_directions(rng: np.random.Generator, count: int, ndim: int) -> Floats
 
 
 class Swirl:
-    """A smooth random flow that neither gathers nor thins, of about unit speed along each axis, which changes over time."""
+    """A smooth, incompressible random flow that changes over time. Its speed along each axis is about 1."""
 
     def __init__(self, rng: np.random.Generator, wavelength_px: float, ndim: int = 2) -> None:
         self._rng = rng
