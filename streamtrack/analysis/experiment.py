@@ -3,7 +3,7 @@
 import math
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from streamtrack.analysis import comparison
 from streamtrack.analysis.conditions import conditions_of
+from streamtrack.analysis.dark import given_dark_levels
 from streamtrack.analysis.filters import Filters
 from streamtrack.analysis.position import PositionAnalysis
 from streamtrack.analysis.summary import COUNTS, numbers_of
@@ -33,7 +34,8 @@ class Analysis:
     `run` is what `open_run` returns. `conditions` is a CSV file or a DataFrame that says what was done to each well.
     Wells that agree in the columns `group_by` are replicates. By default those are all columns but notes and
     replicate numbers. `control` names the condition that the others are compared with. Tracks are left out if they
-    have fewer frames than `min_frames`, or a median area outside `min_area_px` to `max_area_px`.
+    have fewer frames than `min_frames`, or a median area outside `min_area_px` to `max_area_px`. `dark` is what a
+    pixel reads where there is no cell, as one number or by channel. Ratios need it in a confluent field.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Analysis:
         min_frames: int = 0,
         min_area_px: float = 0,
         max_area_px: float = math.inf,
+        dark: float | Mapping[str, float] | None = None,
     ) -> None:
         self.run = run
         self.filters = Filters(min_frames, min_area_px, max_area_px)
@@ -56,7 +59,11 @@ class Analysis:
         self.labels = self._labels()
         """Each position's condition in words."""
         self.control = comparison.choose_control(list(dict.fromkeys(self.labels.values())), control)
-        self.fields = [PositionAnalysis(position, self.filters) for position in positions.values() or [run.position()]]
+        channels = [channel for position in positions.values() for channel in position.metadata().channels]
+        dark_levels = given_dark_levels(dark, list(dict.fromkeys(channels)))
+        self.fields = [
+            PositionAnalysis(position, self.filters, dark_levels) for position in positions.values() or [run.position()]
+        ]
         """The analysis of each field of view. A run without a position has an empty one."""
 
     def summary(self) -> pd.DataFrame:

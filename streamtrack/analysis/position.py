@@ -1,6 +1,6 @@
 """The analysis of one position, as it stood at one moment. Only committed frames count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from streamtrack.analysis import cycles, growth, motion, reporters
+from streamtrack.analysis.dark import DarkLevels
 from streamtrack.analysis.edge import interior_of
 from streamtrack.analysis.filters import Filters
 from streamtrack.columns import Floats
@@ -32,9 +33,13 @@ class _Measured(NamedTuple):
 class PositionAnalysis:
     """Each table is worked out when it is first asked for. Rows are held only until their track has ended."""
 
-    def __init__(self, position: Position, filters: Filters | None = None) -> None:
+    def __init__(
+        self, position: Position, filters: Filters | None = None, dark: Mapping[str, float] | None = None
+    ) -> None:
+        """`dark` has the dark levels that the user gave, by channel."""
         self.position = position
         self.filters = filters or Filters()
+        self._given_dark = dark or {}
         self.metadata = position.metadata()
         self.channels = list(self.metadata.channels)
         self.frames = range(position.first_frame(), self.metadata.frontier + 1)
@@ -172,8 +177,11 @@ class PositionAnalysis:
 
     def _parts(self) -> Iterator[pd.DataFrame]:
         """Yield the committed rows in parts of whole frames, with their reporter levels and ages."""
+        dark_levels = DarkLevels(self._given_dark)
         for part in self.position.table_parts(frames=range(self.frames.stop)):
-            yield reporters.with_ages(reporters.with_reporters(part, self.channels), self.all_tracks, self.times_min)
+            rows = reporters.with_signals(part, self.channels)
+            rows = reporters.with_ratios(rows, self.channels, dark_levels)
+            yield reporters.with_ages(rows, self.all_tracks, self.times_min)
 
     def _whole_tracks(self) -> Iterator[pd.DataFrame]:
         """Yield the rows in which cells were seen, a few whole tracks at a time, sorted by track and frame."""

@@ -5,28 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from streamtrack.analysis.dark import DarkLevels
 from streamtrack.columns import Floats, Ints, add_up
 
-DARK_QUANTILE = 0.05
-"""The pixels around most nuclei are cytoplasm, so a ratio takes its zero from the darkest surroundings in a frame."""
 ALIGNMENTS = {"birth": "since_birth", "division": "since_division"}
 TRACE_KEYS = ["channel", "aligned_to", "offset_frames"]
 TRACE_COLUMNS = [*TRACE_KEYS, "offset_min", "cells", "signal", "ratio"]
 
 
-def with_reporters(rows: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
-    """Add each channel's `signal_`, `dark_` and `ratio_` to rows of whole frames.
+def with_signals(rows: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
+    """Add each channel's `signal_`, which is its mean less its local background."""
+    signals = {f"signal_{channel}": rows[f"mean_{channel}"] - rows[f"background_{channel}"] for channel in channels}
+    return rows.assign(**signals)
 
-    signal = mean - background,  ratio = (mean - dark) / (ring - dark)
+
+def with_ratios(rows: pd.DataFrame, channels: Sequence[str], dark_levels: DarkLevels) -> pd.DataFrame:
+    """Add each channel's `dark_` and `ratio_` to rows of whole frames.
+
+    ratio = (mean - dark) / (ring - dark)
     """
     columns = {}
     for channel in channels:
-        mean = rows[f"mean_{channel}"]
-        background = rows[f"background_{channel}"]
-        dark = rows["frame"].map(background.groupby(rows["frame"]).quantile(DARK_QUANTILE))
-        columns[f"signal_{channel}"] = mean - background
+        dark = pd.Series(dark_levels.of(rows, channel), rows.index)
         columns[f"dark_{channel}"] = dark
-        columns[f"ratio_{channel}"] = _ratio(mean - dark, rows[f"ring_{channel}"] - dark)
+        columns[f"ratio_{channel}"] = _ratio(rows[f"mean_{channel}"] - dark, rows[f"ring_{channel}"] - dark)
     return rows.assign(**columns)
 
 

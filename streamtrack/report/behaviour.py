@@ -17,6 +17,7 @@ FEWEST_FRAMES = 5
 """A shorter track is nearly always straight, and says little of how its cell moves."""
 SHOWN_SHARE = 0.1
 """A mean curve is drawn as far as this share of its cells reach."""
+NO_RATIO = "nothing to show.\nIn a crowded field, give the dark level."
 
 
 def motion(analysis: Analysis) -> Chart:
@@ -91,7 +92,8 @@ def aligned_traces(analysis: Analysis) -> Chart:
             rows = rows[_is_well_founded(rows, "cells")].dropna(subset=column)
             groups.draw_curves(axes, rows, offset.of(rows), rows[column])
             if not len(rows):
-                say_instead(axes, f"{literal(channel)}, {name}: nothing to show.")
+                reason = NO_RATIO if column == "ratio" else "nothing to show."
+                say_instead(axes, f"{literal(channel)}, {name}: {reason}")
         pair[0].set_ylim(limits_with_zero(np.concatenate([_heights(axes) for axes in pair])))
         pair[0].set_ylabel(f"{literal(channel, 22)}\n{name}")
     panels[-2].set_xlabel(f"time to division ({offset.unit})")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from streamtrack.analysis.position import PositionAnalysis
-from streamtrack.analysis.reporters import with_reporters
+from streamtrack.analysis.reporters import with_signals
 from streamtrack.columns import Floats, Ints
 from streamtrack.errors import StreamtrackError
 from streamtrack.report.scales import Scales
@@ -77,7 +77,7 @@ class CellSamples:
         paths = []
         quartiles = []
         for part in self.position.table_parts(frames=range(0, self.analysis.frames.stop, self.frame_step)):
-            rows = with_reporters(part, self.channels)
+            rows = with_signals(part, self.channels)
             lineages.append(rows[rows["track_id"].isin(self.shown["track_id"])])
             paths.append(rows.loc[rows["track_id"].isin(sampled_ids), ["track_id", "frame", "y_px", "x_px"]])
             if self.channels and len(rows):
