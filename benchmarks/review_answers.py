@@ -24,7 +24,8 @@ from streamtrack.evaluation.matching import Matches
 from streamtrack.runs.corrections.review_queue import ReviewQueue
 from streamtrack.runs.position import Position
 from streamtrack.simulation.kinds import KINDS
-from streamtrack.simulation.movie import Population, Truth, observations
+from streamtrack.simulation.movie import Observation, Population, Truth, observations
+from streamtrack.simulation.scene import Flaws
 
 DIVISIONS = 200
 ANSWERS = 50
@@ -33,6 +34,8 @@ MOST_CELLS = 30_000
 MOST_FRAMES = 300
 MOST_DRAWS = 12
 """Populations are drawn until one has enough divisions within so many frames, and so many cells over all frames."""
+MOST_MERGED_SHARE = 0.02
+"""The share of cells that may lie in one outline with another. With the built-in detector on HeLa-02 it is 1.6%."""
 WITHOUT_CYCLES = {"channel flow"}
 """These cells pass through the field in a small part of a cycle."""
 
@@ -53,12 +56,13 @@ def make_movie(kind: str, seed: int, folder: Path) -> None:
     rng = np.random.default_rng([seed, list(KINDS).index(kind)])
     for _ in range(MOST_DRAWS):
         population = KINDS[kind](rng)
-        length = length_for_divisions(population)
-        if length:
+        sketch = frames_with_divisions(population)
+        if sketch:
             break
     else:
         return
-    movie = list(itertools.islice(observations(population, masks=True), length))
+    length = len(sketch)
+    movie = list(itertools.islice(observations(population, realistic_flaws(sketch), masks=True), length))
     shape = movie[0].detections.shape
     axes = ["t", *"zyx"[-len(shape) :]]
     labels = zarr.create_array(
@@ -69,18 +73,33 @@ def make_movie(kind: str, seed: int, folder: Path) -> None:
     np.savez(folder / "truth.npz", **vars(Truth.concat([seen.truth for seen in movie])))
 
 
-def length_for_divisions(population: Population) -> int | None:
-    """How many frames it takes to see enough divisions, or None if the movie would be too large."""
+def frames_with_divisions(population: Population) -> list[Observation]:
+    """The frames that it takes to see enough divisions, without masks. It is empty if the movie would be too large."""
+    frames = []
     mothers = set()
     cell_count = 0
-    for frame, seen in enumerate(itertools.islice(observations(population), MOST_FRAMES)):
+    for seen in itertools.islice(observations(population), MOST_FRAMES):
+        frames.append(seen)
         mothers.update(seen.truth.parent_id.tolist())
         cell_count += len(seen.truth)
         if len(mothers - {0}) >= DIVISIONS:
-            return frame + 1
+            return frames
         if cell_count > MOST_CELLS:
             break
-    return None
+    return []
+
+
+def realistic_flaws(frames: list[Observation]) -> Flaws:
+    """The simulator's usual flaws, with fewer merges if these frames, which were made with them, have too many.
+
+    The simulator merges a share of the pairs that touch, and in a tissue each cell touches six others.
+    """
+    merged_count = 0
+    for seen in frames:
+        cells_in_outline = np.bincount(seen.members[:, 0])
+        merged_count += cells_in_outline[cells_in_outline > 1].sum()
+    merged_share = merged_count / sum(len(seen.truth) for seen in frames)
+    return Flaws(merged=Flaws().merged * MOST_MERGED_SHARE / max(merged_share, MOST_MERGED_SHARE))
 
 
 def count_cycles(position: Position, truth: Truth) -> tuple[int, int]:

@@ -21,6 +21,8 @@ FEWEST_INNER_DIVISIONS = 10
 """With fewer, leaving out the divisions at the edge would cost more precision than it removes bias."""
 LEAST_INNER_SHARE = 0.5
 """In a field that is mostly edge, such as a narrow channel, the inner cells cannot stand for all."""
+FLICKER_FRAMES = 2
+"""For up to this many frames, a detector may well miss a cell, or see it in two pieces."""
 
 
 class _Rate(NamedTuple):
@@ -53,12 +55,16 @@ def growth_of(
 
     cells = np.cumsum(by_frame(first_frames) - by_frame(frames_after))
     divides = end_reasons == "divided"
+    is_flicker = (end_reasons == "lost") & (frames_after - first_frames <= FLICKER_FRAMES)
+    # A daughter that is lost at once was a piece of her mother. That is neither a division nor a death.
+    is_piece = is_flicker & (start_reasons == "born")
     counted_cells = cells
-    counted_divisions = ending(divides)
+    counted_divisions = ending(divides) - by_frame(first_frames[is_piece])
     if interior is not None and interior.cells.sum() >= LEAST_INNER_SHARE * cells.sum():
         if np.count_nonzero(divides & interior.ends_inside) >= FEWEST_INNER_DIVISIONS:
             counted_cells = interior.cells
             counted_divisions = ending(divides & interior.ends_inside)
+            counted_divisions -= by_frame(first_frames[is_piece & interior.starts_inside])
         if not has_edge:
             start_reasons[(start_reasons == "appeared") & ~interior.starts_inside] = "entered"
             end_reasons[(end_reasons == "lost") & ~interior.ends_inside] = "left"
@@ -73,12 +79,14 @@ def growth_of(
         columns[reason] = ending(end_reasons == reason)
     for reason in ("appeared", "entered"):
         columns[reason] = by_frame(first_frames[start_reasons == reason])
-    # A broken track is one lost cell and one that appears. Only the losses beyond those are cells that have gone.
-    lost_count = columns["lost"].sum()
-    vanished_count = max(0, lost_count - columns["appeared"].sum())
-    columns["deaths"] = columns["died"] + columns["lost"] * vanished_count / max(1, lost_count)
+    # A cell that is missed in the movie's first or last frames seems to appear or to be lost.
+    is_early = first_frames <= frames.start + FLICKER_FRAMES
+    is_late = frames_after >= frames.stop - FLICKER_FRAMES
+    appears = (start_reasons == "appeared") & ~is_early & ~is_flicker
+    is_lost = (end_reasons == "lost") & ~is_late & ~is_flicker
+    columns["deaths"] = columns["died"] + ending(is_lost) * _vanished_share(is_lost, appears)
     columns["counted_cells"] = counted_cells
-    columns["counted_divisions"] = counted_divisions
+    columns["counted_divisions"] = np.maximum(counted_divisions, 0)
     table = pd.DataFrame(columns).iloc[frames.start :]
     return table.assign(fold_growth=_fold_growth(table))
 
@@ -118,6 +126,12 @@ def growth_numbers(tables: Sequence[pd.DataFrame]) -> dict[str, Any]:
         "deaths_per_cell_day": deaths * MINUTES_A_DAY / (cell_minutes or np.nan),
         "deaths_per_cell_frame": deaths / (cell_frames or np.nan),
     }
+
+
+def _vanished_share(is_lost: Bools, appears: Bools) -> float:
+    """The share of the lost tracks whose cells have gone. The others broke, and each goes on as one that appears."""
+    lost_count = int(is_lost.sum())
+    return max(0, lost_count - int(appears.sum())) / max(1, lost_count)
 
 
 def _is_growth(rate: _Rate, frame_count: int) -> bool:

@@ -54,6 +54,25 @@ def test_broken_tracks_and_fusions_are_no_deaths():
     assert (numbers["growth"], numbers["deaths"]) == ("arrested", 0)
 
 
+def test_a_cell_that_is_missed_in_the_last_frame_has_not_died():
+    numbers = growth([STAYS] * 20 + [(0, 58, "first frame", "lost")] * 3 + [(0, 30, "first frame", "lost")])
+    assert numbers["deaths"] == 1
+
+
+def test_a_cell_that_is_missed_in_the_first_frame_hides_no_death():
+    numbers = growth([STAYS] * 20 + [(1, 59, "appeared", "run ended")] * 3 + [(0, 30, "first frame", "lost")])
+    assert numbers["deaths"] == 1
+
+
+def test_arrested_cells_that_are_briefly_seen_in_two_pieces_neither_divide_nor_die():
+    tracks = [STAYS] * 20
+    for frame in range(10, 60, 10):
+        tracks += [(0, frame - 1, "first frame", "divided"), (frame, frame, "born", "lost")]
+        tracks.append((frame, 59, "born", "run ended"))
+    numbers = growth(tracks)
+    assert (numbers["growth"], numbers["deaths"], numbers["doublings_per_day"]) == ("arrested", 0, 0)
+
+
 @pytest.mark.parametrize("reason", ["died", "lost"])
 def test_deaths_count_against_divisions(reason):
     deaths = [(0, 5 * k, "first frame", reason) for k in range(1, 11)]
