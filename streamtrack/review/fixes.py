@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamtrack.ellipses import axes_from_covariance
 from streamtrack.errors import StreamtrackError
 from streamtrack.review.nearby_links import Seen, Step, distance_px, steps_around
 from streamtrack.runs.corrections.corrected import CorrectedPosition
@@ -19,6 +20,8 @@ REACH_DIAMETERS = 3.0
 """A fix involves only cells this near to the one that is asked about."""
 STRIP_FRAMES = 3
 """The film strip shows this many frames to each side. Only a track that it shows whole is offered for deletion."""
+PIECES_APART = 1.5
+"""Two pieces of a cell are at most this many times as far apart as they would be if they touched end to end."""
 KEYS = {
     "join": ["1", "2"],
     "divide": ["3", "4"],
@@ -236,10 +239,21 @@ class _Neighbourhood:
         """Merge a brief track into another, over all the frames that they share."""
         first = max(self._records[track].first_frame, self._records[piece].first_frame)
         last = min(self._last(track), self._last(piece))
-        if first <= last and self._last(piece) - self._records[piece].first_frame < LONGEST_SPAN_FRAMES:
+        is_brief = self._last(piece) - self._records[piece].first_frame < LONGEST_SPAN_FRAMES
+        if first <= last and is_brief and self._stay_together(track, piece, first, last):
             edit = {"do": "merge", "track": track, "other": piece, "frame": first, "until": last}
             words = f"Merge: {piece} is a piece of {track} in {frames_in_words(first, last)}"
             yield _Offer("merge", cost, words, edit, [track])
+
+    def _stay_together(self, track: int, other: int, first: int, last: int) -> bool:
+        """Whether two tracks are near enough to be pieces of one cell, in every frame from `first` to `last`."""
+        rows = self._position.rows(first, last + 1)
+        pair = [rows[rows.track_id == track_id] for track_id in (track, other)]
+        if len(pair[0]) != len(pair[1]):  # an edit has come between the readings of the tracks and of the rows
+            return False
+        touching_px = sum(axes_from_covariance(cell.covariance_px2)[0] / 2 for cell in pair)
+        apart_px = np.linalg.norm(pair[0].centre_px - pair[1].centre_px, axis=1)
+        return bool((apart_px < PIECES_APART * touching_px).all())
 
     def _named(self, seen: Seen) -> str:
         """A track's id, and the frame to look in if the strip does not reach it."""

@@ -41,3 +41,15 @@ def test_only_a_track_that_the_strip_shows_whole_is_offered_for_deletion(single)
     single.corrections().add(3, 200, 300)
     apply(single.corrections(), offered(single)["DELETE"].edit)
     assert lives(single) == before
+
+
+def test_cells_that_part_are_not_offered_as_pieces_of_one(single):
+    position = single.position()
+    piece = single.corrections().add(3, 235, 66, diameter_px=8)
+
+    def keys():
+        return [fix.key for fix in fixes_for(position, position.records(), "start", piece, 3)]
+
+    assert "8" in keys()
+    single.corrections().add(6, 280, 72, track=piece, diameter_px=8)
+    assert "8" not in keys()
