@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from streamtrack.columns import Array, Floats
-from streamtrack.detection.decode import find_peaks, suppress
+from streamtrack.detection.decode import Peaks, find_peaks, suppress
 from streamtrack.detection.model import Model
-from streamtrack.detection.model_format import STRIDE_PX
+from streamtrack.detection.model_format import FOREGROUND, STRIDE_PX
 from streamtrack.detection.normalise import normalise, rescale
+from streamtrack.detection.outlines import paint_ellipses
 from streamtrack.detection.pyramid import Pyramid, busiest
 from streamtrack.ellipses import ellipse_area, equivalent_diameter
 
@@ -49,7 +50,8 @@ def try_diameter(model: Model, pyramid: Pyramid, diameter_px: float) -> Trial | 
     scale = model.card.diameter_px / diameter_px
     pixels = rescale(sample, scale * shrink)
     contrast = cv2.blur(np.abs(pixels - np.median(pixels[::4, ::4])), (11, 11))[::STRIDE_PX, ::STRIDE_PX]
-    peaks = suppress(find_peaks(model.maps(normalise(pixels, model.card.light)), CONFIDENT), 0.6)
+    maps = model.maps(normalise(pixels, model.card.light))
+    peaks = suppress(find_peaks(maps, CONFIDENT), 0.6)
     widths = equivalent_diameter(ellipse_area(peaks.covariance), 2) * STRIDE_PX / scale
     if not len(peaks) or (len(peaks) < 3 and np.median(widths) < SPECK_PX):
         return None
@@ -59,9 +61,17 @@ def try_diameter(model: Model, pyramid: Pyramid, diameter_px: float) -> Trial | 
     evidence = ((peaks.score - CONFIDENT) * fit * signal).sum() / share * len(peaks) / (len(peaks) + 1)
     if model.card.compares_objects:  # among such cells there is much debris, which is small and gets low scores
         typical_px = np.quantile(widths, 0.5, weights=(peaks.score - CONFIDENT) ** 2, method="inverted_cdf")
+        typical_px *= np.sqrt(_filled_share(maps, peaks))
     else:
         typical_px = np.median(widths)
     return Trial(max(float(typical_px), SMALLEST_PX), len(peaks), float(peaks.score.mean()), float(evidence))
+
+
+def _filled_share(maps: Array, peaks: Peaks) -> float:
+    """How much of their ellipses the cells cover. For spindles and for cells with arms, it is well below 1."""
+    is_in_ellipse = paint_ellipses(peaks, maps.shape[1:], size=1.2) > 0
+    covered = np.count_nonzero(is_in_ellipse & (maps[FOREGROUND] > 0))
+    return float(np.clip(covered / ellipse_area(peaks.covariance).sum(), 0.5, 1))
 
 
 def _is_noise(pixels: Array) -> bool:

@@ -19,6 +19,8 @@ CLOSE_RIVAL = 0.3
 """The scout's second guess is tried too if it has this share of the first one's support."""
 FEW_CELLS = 5
 """A frame with this many cells has half the weight of a full one."""
+MANY_CELLS = 15
+"""So many tell the width of this movie's cells better than the movie that a model was trained on does."""
 SURE = 0.7
 """The scout's belief on a clear picture."""
 LEAD_OF_SMALLER = 10
@@ -63,7 +65,7 @@ def _does_as_well(held: Trial, rival: Trial) -> bool:
 
 
 def _vote_of_trained(model: Model, pyramid: Pyramid, usual_px: float, guesses: list[scout.Guess]) -> Vote | None:
-    """A model that was trained for cells of one size keeps to that size, unless another is clearly better."""
+    """A model that was trained for cells of one size keeps near that size, unless another is clearly better."""
     usual = try_diameter(model, pyramid, usual_px)
     for guess in guesses:
         rival = try_diameter(model, pyramid, guess.diameter_px)
@@ -71,7 +73,11 @@ def _vote_of_trained(model: Model, pyramid: Pyramid, usual_px: float, guesses: l
             lead = LEAD_OF_SMALLER if rival.measured_px < usual_px else LEAD_OF_LARGER
             if usual is None or rival.evidence > lead * usual.evidence:
                 return Vote(0, round(rival.measured_px, 1), _weight(rival.cells), unfamiliarity=0.0)
-    return Vote(0, usual_px, _weight(usual.cells), unfamiliarity=0.0) if usual else None
+    if usual is None:
+        return None
+    is_measured_well = usual.cells >= MANY_CELLS and abs(np.log(usual.measured_px / usual_px)) <= ALIKE
+    diameter_px = round(usual.measured_px, 1) if is_measured_well else usual_px
+    return Vote(0, diameter_px, _weight(usual.cells), unfamiliarity=0.0)
 
 
 def _weight(cells: int) -> float:

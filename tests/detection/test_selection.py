@@ -116,6 +116,13 @@ def test_each_kind_of_cell_is_found_with_no_option(demo):
     assert f1(tracker.finish().committed, shot) > 0.85
 
 
+def test_a_trained_model_follows_cells_that_are_a_little_smaller_than_its_own(movies):
+    trained = load_model("nuclei", "cpu")
+    trained.card = trained.card.model_copy(update={"usual_diameter_px": 25.5})
+    history, _ = followed(trained, [movies["nuclei"][0].image])
+    assert history[0][1] == pytest.approx(22, rel=0.07)
+
+
 def test_a_model_given_by_name_is_kept_and_a_given_diameter_leaves_the_choice_open(model, movies):
     image = movies["cells"][0].image
     named = Detector(load_model("nuclei", "cpu"), Settings())
