@@ -3,7 +3,8 @@
 import functools
 import os
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,6 +112,22 @@ def as_slices(frames: Sequence[Detections]) -> list[FrameSlice]:
     """Wrap each frame's detections as a run stores them, but with no tracks yet."""
     no_rows = Linker().finish().committed
     return [FrameSlice(frame, True, no_rows, detections) for frame, detections in enumerate(frames)]
+
+
+def least_cpu_ms(work: Callable[[], object], repeats: int) -> float:
+    """Call a function several times, and return the least CPU time that a call took."""
+    times_s = []
+    for _ in range(repeats):
+        began_s = time.process_time()
+        work()
+        times_s.append(time.process_time() - began_s)
+    return 1000 * min(times_s)
+
+
+def forth_and_back(frames: list, count: int) -> list:
+    """Make a movie of `count` frames by playing a shorter one forwards and backwards."""
+    one_round = frames + frames[-2:0:-1]
+    return [one_round[index % len(one_round)] for index in range(count)]
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

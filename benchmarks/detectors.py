@@ -5,12 +5,13 @@ Reading, linking and storing are left out. `benchmarks.speed` times those too.
 
 import resource
 import time
+from functools import partial
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.common import print_table
+from benchmarks.common import least_cpu_ms, print_table
 from benchmarks.stardist_sized import stardist_sized
 from streamtrack import Settings
 from streamtrack.detection.detector import Detector
@@ -27,26 +28,16 @@ VOLUME_NUCLEI = 300
 REPEATS = 5
 
 
-def best_cpu_ms(work) -> float:
-    """The least CPU time of several runs."""
-    times = []
-    for _ in range(REPEATS):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return 1000 * min(times)
-
-
 def dense_frames():
     """A row for each model, on 500 cells of 22 px."""
     session = open_session(stardist_sized(SCENE.shape[0]), [(CPU, {})], threads=1)
     pixels = np.random.default_rng(0).random((1, 1, *SCENE.shape), np.float32)
-    peer_ms = best_cpu_ms(lambda: session.run(None, {"image": pixels}))
+    peer_ms = least_cpu_ms(partial(session.run, None, {"image": pixels}), REPEATS)
     frames = {"nuclei": pictures(SCENE), "cells": rendered_pictures(SCENE, "animal", "phase", microscope=9)}
     for name, movie in frames.items():
         image = next(movie).image
         detector = Detector(load_model(name, "cpu", threads=1), Settings(diameter_px=SCENE.diameter_px))
-        detector_ms = best_cpu_ms(lambda: detector.detect(image))  # noqa: B023
+        detector_ms = least_cpu_ms(partial(detector.detect, image), REPEATS)
         yield name, len(detector.detect(image)), f"{detector_ms:.0f}", f"{peer_ms:.0f}", f"{peer_ms / detector_ms:.1f}"
 
 

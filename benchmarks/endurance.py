@@ -14,7 +14,7 @@ import psutil
 import zarr
 from rich.console import Console
 
-from benchmarks.common import print_table
+from benchmarks.common import forth_and_back, print_table
 from benchmarks.sources import as_folder, as_zarr, simulated
 from benchmarks.speed import command_line
 from streamtrack.cli.progress.live_view import LiveView
@@ -25,7 +25,11 @@ from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
 FRAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
-SPAN, SIDE, REPEATS = FRAMES // 20, 96, 3
+SPAN = FRAMES // 20
+SIDE = 96
+REPEATS = 3
+FRAMES_LEFT = 10
+"""The long run is stopped so many frames before its end, so that there is something to resume."""
 
 
 def long_store(path: Path) -> Path:
@@ -34,40 +38,48 @@ def long_store(path: Path) -> Path:
     planes = [shot.labels.astype("<u2").tobytes() for shot in itertools.islice(pictures(scene), 126)]
     layout = {"shape": (FRAMES, SIDE, SIDE), "chunks": (1, SIDE, SIDE), "dtype": "<u2", "compressors": None}
     zarr.create_array(path, zarr_format=2, **layout)
-    for t, plane in zip(range(FRAMES), itertools.cycle(planes + planes[-2:0:-1])):
+    for t, plane in enumerate(forth_and_back(planes, FRAMES)):
         (path / f"{t}.0.0").write_bytes(plane)  # zarr itself would take minutes
     time.sleep(COARSE_S)
     return path
 
 
-def long_run(store: Path, run: Path):
-    """Stopped a few frames before its end. Times are of the twentieth of the run that ends at each frame."""
-    marks, process = {}, psutil.Process()
+def long_run(store: Path, run: Path) -> tuple[list[tuple[str, ...]], float]:
+    """Track all but the last frames. Returns the rows of the table, and the seconds that drawing the live view takes.
+
+    The times in a row are means over the twentieth of the run that ends at its frame.
+    """
+    marks = {}
+    process = psutil.Process()
 
     def mark(update):
-        if (update.frame + 11) % (SPAN // 10) == 0:
-            marks[update.frame + 11] = time.perf_counter(), time.process_time(), process.memory_info().rss
-        if update.frame + 11 == FRAMES:
+        frame = update.frame + 1 + FRAMES_LEFT
+        if frame % (SPAN // 10) == 0:
+            marks[frame] = time.perf_counter(), time.process_time(), process.memory_info().rss
+        if frame == FRAMES:
             session.stop()
 
     with Session(Job(None, run, store)) as session:
         session.run(mark)
+    rows = []
     for frame in (SPAN, FRAMES // 2, FRAMES):
         first = max(frame - SPAN, SPAN // 2)
-        wall, cpu = 1000 * np.subtract(marks[frame], marks[first])[:2] / (frame - first)
-        yield f"{frame:,}", f"{wall:.2f}", f"{cpu:.2f}", f"{marks[frame][2] / 2**20:.0f}"
+        wall_ms, cpu_ms = 1000 * np.subtract(marks[frame], marks[first])[:2] / (frame - first)
+        resident_mb = marks[frame][2] / 2**20
+        rows.append((f"{frame:,}", f"{wall_ms:.2f}", f"{cpu_ms:.2f}", f"{resident_mb:.0f}"))
     began = time.process_time()
     for _ in range(20):
         Console(file=io.StringIO(), width=120, height=40).print(LiveView(session.progress, "run"))
-    long_run.view_ms = 1000 * (time.process_time() - began) / 20
+    return rows, (time.process_time() - began) / 20
 
 
-def afterwards(store: Path, run: Path):
+def afterwards(store: Path, run: Path, view_s: float):
+    """Time the commands that follow the long run, and yield a row for each."""
     same = "track", "--labels", store, "-o", run
-    yield "Resuming, the last 10 frames included", f"{command_line(*same)[0]:.2f}"
+    yield f"Resuming, the last {FRAMES_LEFT} frames included", f"{command_line(*same)[0]:.2f}"
     yield "The same command on the finished run", f"{command_line(*same)[0]:.2f}"
     yield "`status`", f"{command_line('status', run)[0]:.2f}"
-    yield "Drawing the live view once", f"{long_run.view_ms / 1000:.3f}"
+    yield "Drawing the live view once", f"{view_s:.3f}"
 
 
 def first_result_s(source: Path, run: Path) -> float:
@@ -79,6 +91,8 @@ def first_result_s(source: Path, run: Path) -> float:
 
 
 def start_up(folder: Path):
+    """Time the start of the command and of `track`, and yield a row for each way."""
+
     def median(measure):
         return f"{statistics.median(map(measure, range(REPEATS))):.2f}"
 
@@ -96,5 +110,6 @@ if __name__ == "__main__":
         print_table("Start-up, with frames of 1024 x 1024", ["What", "Seconds"], start_up(folder))
         store = long_store(folder / "long.zarr")
         header = ["At frame", "ms a frame", "CPU ms a frame", "Resident MB"]
-        print_table(f"{FRAMES:,} frames of labels", header, long_run(store, folder / "run"))
-        print_table(f"After {FRAMES:,} frames", ["What", "Seconds"], afterwards(store, folder / "run"))
+        rows, view_s = long_run(store, folder / "run")
+        print_table(f"{FRAMES:,} frames of labels", header, rows)
+        print_table(f"After {FRAMES:,} frames", ["What", "Seconds"], afterwards(store, folder / "run", view_s))

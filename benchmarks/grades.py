@@ -58,6 +58,7 @@ class Case:
 
 
 def shortened(truth: GroundTruth) -> GroundTruth:
+    """The ground truth of the first SHORT_FRAMES frames."""
     tracks = truth.tracks[truth.tracks[:, 1] < SHORT_FRAMES].copy()
     tracks[:, 2] = np.minimum(tracks[:, 2], SHORT_FRAMES - 1)
     return replace(truth, tracks=tracks, markers=truth.markers[:SHORT_FRAMES])
@@ -70,31 +71,36 @@ def written(labelled: Iterator, folder: Path) -> GroundTruth:
     for t, (labels, truth) in enumerate(itertools.islice(labelled, SHORT_FRAMES)):
         tifffile.imwrite(folder / f"man_track{t:03}.tif", labels.astype(np.uint16))
         for track, parent in zip(truth.track_id.tolist(), truth.parent_id.tolist(), strict=True):
-            tracks.setdefault(track, [track, t, t, parent])[2] = t
+            first_frame = tracks[track][1] if track in tracks else t
+            tracks[track] = [track, first_frame, t, parent]
     np.savetxt(folder / "man_track.txt", list(tracks.values()), "%d")
     return read_ctc(folder)
 
 
 def frames_of(files: list[Path]) -> Iterator[Frame]:
+    """The frames of a movie that has one TIFF file for each."""
     return (Frame(t, read_tiff(file)) for t, file in enumerate(files))
 
 
 def true_masks(truth: GroundTruth) -> Iterator[Frame]:
+    """Frames that bring the true cells with them."""
     return (Frame(t, detections=Detections.from_labels(image.pixels())) for t, image in enumerate(truth.markers))
 
 
 def flawed_masks(population: Population, flaws: Flaws) -> Iterator[Frame]:
+    """Frames that bring the masks of a simulated detector with these flaws."""
     return (Frame(t, detections=seen.detections) for t, seen in enumerate(observations(population, flaws, masks=True)))
 
 
 def rendered(name: str, seed: int) -> Iterator[Frame]:
+    """The frames of one of the demos."""
     return (Frame(t, picture.image) for t, picture in enumerate(DEMOS[name](seed)))
 
 
-def with_wrong_options(case: Case, kept: Path) -> Iterator[Case]:
+def with_wrong_options(case: Case, cache: Path) -> Iterator[Case]:
     """The case as it is, and its first frames with the other model and with wrong diameters."""
     yield case
-    _, found = detected(case, kept)[SHORT_FRAMES - 1]
+    _, found = detected(case, cache)[SHORT_FRAMES - 1]
     areas_px = found.detections.area_px
     diameter_px = 2 * np.sqrt(np.median(areas_px) / np.pi) if len(areas_px) else 30
     for words, (model, factor) in WRONG_OPTIONS.items():
@@ -104,10 +110,11 @@ def with_wrong_options(case: Case, kept: Path) -> Iterator[Case]:
             yield replace(case, name=name, truth=shortened(case.truth), model=model, diameter_px=given_px)
 
 
-def real_cases(movies: list[Movie], kept: Path) -> Iterator[Case]:
+def real_cases(movies: list[Movie], cache: Path) -> Iterator[Case]:
+    """Each real movie, with no option and with wrong ones."""
     for movie in movies:
         frames = partial(frames_of, sorted(tiff_files(movie.images)))
-        yield from with_wrong_options(Case(str(movie), frames, movie.truth, movie.margin_px), kept)
+        yield from with_wrong_options(Case(str(movie), frames, movie.truth, movie.margin_px), cache)
 
 
 def small_population(kind: str, rng: np.random.Generator) -> Population:
@@ -118,10 +125,11 @@ def small_population(kind: str, rng: np.random.Generator) -> Population:
             return population
 
 
-def simulated_cases(seed: int, kept: Path, scratch: Path) -> Iterator[Case]:
+def simulated_cases(seed: int, cache: Path, scratch: Path) -> Iterator[Case]:
+    """Each demo with no option and with wrong ones, and each kind of cell from true and from flawed masks."""
     for name, demo in DEMOS.items():
         truth = written(((picture.labels, picture.truth) for picture in demo(seed)), scratch)
-        yield from with_wrong_options(Case(f"demo {name} {seed}", partial(rendered, name, seed), truth), kept)
+        yield from with_wrong_options(Case(f"demo {name} {seed}", partial(rendered, name, seed), truth), cache)
     for number, kind in enumerate(KINDS):
         population = small_population(kind, np.random.default_rng([seed, number]))
         truth = written(label_images(population), scratch)
@@ -130,9 +138,9 @@ def simulated_cases(seed: int, kept: Path, scratch: Path) -> Iterator[Case]:
             yield Case(f"{kind} {seed}, {words}", partial(flawed_masks, population, flaws), truth)
 
 
-def detected(case: Case, kept: Path) -> list:
+def detected(case: Case, cache: Path) -> list:
     """Each frame's image and what was found in it."""
-    file = kept / f"{case.name}.pickle"
+    file = cache / f"{case.name}.pickle"
     if not file.exists():
         tracker = Tracker(Settings(diameter_px=case.diameter_px), case.model, "cpu")
         frames = itertools.islice(case.frames(), len(case.truth.markers))
@@ -140,9 +148,9 @@ def detected(case: Case, kept: Path) -> list:
     return pickle.loads(file.read_bytes())
 
 
-def run(case: Case, kept: Path) -> tuple[float, Grader]:
+def run(case: Case, cache: Path) -> tuple[float, Grader]:
     """The run's TRA, and its grader."""
-    frames = detected(case, kept)
+    frames = detected(case, cache)
     tracker = Tracker(Settings(diameter_px=case.diameter_px), "nuclei", "cpu")
     grader = Grader(has_own_cells=frames[0][1].model_name is None)
     committed = []
@@ -158,13 +166,13 @@ def run(case: Case, kept: Path) -> tuple[float, Grader]:
     return evaluate(slices, case.truth, case.margin_px, score_outlines=False).scores["TRA"] or 0.0, grader
 
 
-def main(kept: Path) -> None:
-    kept.mkdir(parents=True, exist_ok=True)
+def main(cache: Path) -> None:
+    cache.mkdir(parents=True, exist_ok=True)
     tally = Counter()
 
     def rows(part: str, scratch: Path) -> Iterator[list[str]]:
-        for case in itertools.chain(real_cases(MOVIES[part], kept), simulated_cases(SEEDS[part], kept, scratch)):
-            tra, grader = run(case, kept)
+        for case in itertools.chain(real_cases(MOVIES[part], cache), simulated_cases(SEEDS[part], cache, scratch)):
+            tra, grader = run(case, cache)
             quality = grader.judge()
             tally[part, next(band for band, least in BANDS.items() if tra > least), quality.grade] += 1
             yield [case.name, f"{tra:.3f}", quality.grade, quality.reason.partition(". ")[0]]

@@ -26,31 +26,35 @@ from streamtrack.training.links.simulated import simulate
 from streamtrack.truth.lineage import read_tracks
 
 REACHES = (0.75, 1.5, 3)
-"""In diameters. Each peer gets the best of these for each movie, chosen with the truth in view."""
+"""Search radii, in diameters. Each peer gets the one that scores best on each movie."""
 PEERS = ("ByoTrack", "laptrack", "laptrack, overlap")
 POINT_DIAMETER_PX = 20
 
 
 def with_lineage(frames: list[Detections], track_ids: list[np.ndarray], lineage: Path) -> KnownMovie:
+    """A movie whose detections have these true track ids, and whose mothers the file `lineage` gives."""
     members = [np.column_stack([np.arange(len(ids)), ids]) for ids in track_ids]
     return KnownMovie(frames, members, dict(read_tracks(lineage)[:, [0, 3]].tolist()))
 
 
 def from_labels(folder: Path, every: int = 1, lineage: Path | None = None) -> KnownMovie:
-    """The labels are the true ids, which the linker does not look at."""
+    """Read a folder of label images. The labels are the true ids, which the linker does not look at."""
     files = list(files_by_number(tiff_files(folder)).values())
     frames = [Detections.from_labels(read_tiff(file)) for file in files[::every]]
     return with_lineage(frames, [found.label for found in frames], (lineage or folder) / "man_track.txt")
 
 
 def from_silver(sequence: Path, every: int = 1) -> KnownMovie:
+    """Read a challenge sequence's silver masks. Only one frame in `every` is taken."""
     return from_labels(Path(f"{sequence}_ST/SEG"), every, Path(f"{sequence}_GT/TRA"))
 
 
 def from_points(folder: Path, every: int = 1) -> KnownMovie:
+    """Read a folder with points.csv and man_track.txt. Only one frame in `every` is taken."""
     points = pd.read_csv(folder / "points.csv").drop_duplicates(["frame", "track"])
     points = points[(points.frame - points.frame.min()) % every == 0]
-    frames, track_ids = [], []
+    frames = []
+    track_ids = []
     for _, rows in points.groupby("frame"):
         centre_px = rows[[axis for axis in "zyx" if axis in rows]].to_numpy(float)
         if "diameter" in rows:
@@ -101,6 +105,8 @@ def theirs(peer: str, movie: KnownMovie) -> list[float]:
 
 
 def row(name: str, movies: list[KnownMovie], with_peers: bool) -> list[str]:
+    """The row of the table for one set: the mean scores of streamtrack and of each peer."""
+
     def cell(link_f1: float, division_f1: float, ms: float) -> str:
         return f"{link_f1:.4f} / {division_f1:.2f} / {ms:.3g}"
 

@@ -16,15 +16,16 @@ from streamtrack import Linker, Settings
 from streamtrack.simulation.movie import observations
 from streamtrack.simulation.scene import Flaws, Scene
 
-RIVALS = ("ByoTrack", "btrack")
+PEERS = ("ByoTrack", "btrack")
 REPEATS = 3
 FRAMES = 20
 FLICKER = Flaws(missed=0.2, false=0.15, merged=0.3, split=0.05, jitter_diameters=0.06)
 
 
 def simulated(cells: int, frames: int = FRAMES, side_px: int = 45, flaws: Flaws | None = None, **scene) -> list:
-    """Each cell has `side_px` squared to itself."""
-    shape, scene = (round(side_px * cells**0.5),) * 2, {"spacing_diameters": 1.3} | scene
+    """The detections of a simulated movie, in which each cell has a square of `side_px` to itself."""
+    shape = (round(side_px * cells**0.5),) * 2
+    scene = {"spacing_diameters": 1.3} | scene
     seen = observations(Scene(seed=7, shape=shape, cells=cells, capacity=cells, **scene), flaws)
     return [one.detections for one in itertools.islice(seen, frames)]
 
@@ -33,7 +34,8 @@ def timed(frames, settings: Settings | None = None, repeats: int = REPEATS) -> t
     """Milliseconds a frame in the quickest run, and how many steps fell back. The last frame pays for finishing."""
     times = np.zeros((repeats, len(frames) + 1))
     for row in times:
-        linker, fallbacks = Linker(settings), 0
+        linker = Linker(settings)
+        fallbacks = 0
         for k, found in enumerate([*frames, None]):
             began = time.process_time()
             update = linker.finish() if found is None else linker.step(found)
@@ -44,22 +46,26 @@ def timed(frames, settings: Settings | None = None, repeats: int = REPEATS) -> t
 
 
 def cells_in(frames) -> int:
+    """The mean number of cells in a frame."""
     return sum(map(len, frames)) // len(frames)
 
 
 def beside_peers():
+    """Yield a row for each input, with the times of streamtrack and of the peers."""
     inputs = {"HeLa-02, our detections": HELA[1].detect(), "HeLa-02, silver masks": HELA[1].masks()}
     sizes = {30: 200, 1000: FRAMES, 3000: FRAMES, 10_000: FRAMES}
     inputs |= {f"simulated, {cells:,} cells": simulated(cells, frames) for cells, frames in sizes.items()}
     for name, frames in inputs.items():
-        ours, theirs = timed(frames)[0].mean(), []
-        for peer in RIVALS:
+        ours = timed(frames)[0].mean()
+        theirs = []
+        for peer in PEERS:
             seconds = peers.link(peer, frames, REPEATS if cells_in(frames) < 2000 else 1)[1]
             theirs.append(1000 * seconds / len(frames))
         yield name, cells_in(frames), f"{ours:.2f}", *(f"{ms:.2f}" for ms in theirs), f"{min(theirs) / ours:.1f}"
 
 
 def by_size():
+    """Yield a row for each number of cells, up to 100,000."""
     inputs = {"GOWT1-02, our detections": GOWT1[1].detect(), "simulated": simulated(30, 200)}.items()
     for name, frames in itertools.chain(inputs, (("simulated", simulated(n)) for n in (1000, 10_000, 100_000))):
         cells = cells_in(frames)
@@ -68,6 +74,7 @@ def by_size():
 
 
 def crowds():
+    """Yield a row for each case that is hard for the solver."""
     crowd = simulated(2000, 30, side_px=25, flaws=FLICKER, spacing_diameters=0.9, step_diameters=0.2)
     huge = Settings(max_step_diameters=1000)
     cases = {
@@ -77,13 +84,14 @@ def crowds():
     }
     for name, (frames, settings) in cases.items():
         times, fallbacks = timed(frames, settings, repeats=2)
-        usual, worst = np.median(times), times.max()
+        usual = np.median(times)
+        worst = times.max()
         yield name, cells_in(frames), f"{usual:.1f}", f"{worst:.1f}", f"{worst / usual:.1f}", fallbacks
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        header = ["Input", "Cells a frame", "streamtrack", *RIVALS, "Faster peer / streamtrack"]
+        header = ["Input", "Cells a frame", "streamtrack", *PEERS, "Faster peer / streamtrack"]
         print_table("Linking, CPU ms a frame", header, beside_peers())
         header = ["Input", "Cells a frame", "CPU ms a frame", "Microseconds a cell", "Fallbacks"]
         print_table("Linking by size", header, by_size())

@@ -12,22 +12,26 @@ DELAYS = (1, 2, 4, 6, 10, 1000)
 
 
 def by_delay(inputs):
+    """Yield a row of scores for each commit delay."""
     for delay in DELAYS:
         settings = Settings(delay_frames=delay, max_gap_frames=min(delay, Settings().max_gap_frames))
         scores = (movie.score(frames, settings) for movie, _, frames in inputs)
         yield [
             "whole movie" if delay == DELAYS[-1] else delay,
-            *(" / ".join(cells(s, "TRA", "division_F1")) for s in scores),
+            *(" / ".join(cells(score, "TRA", "division_F1")) for score in scores),
         ]
 
 
 def announcements(inputs):
+    """Yield a row for each input: how soon its divisions are announced, and how many are retracted."""
     for movie, kind, frames in inputs:
-        said = [(u.frame, event) for u in relink(as_slices(frames), Settings())[1] for event in u.events]
-        confirmed = {event.event_id for _, event in said if event.status == "confirmed"}
-        waits = np.array([at - e.frame for at, e in said if e.status == "provisional" and e.event_id in confirmed])
-        counts = Counter(event.status for _, event in said)
-        sure = {e.event_id for _, e in said if e.status == "provisional" and e.confidence >= 0.9}
+        _, updates = relink(as_slices(frames), Settings())
+        announced = [(update.frame, event) for update in updates for event in update.events]
+        provisional = [(frame, event) for frame, event in announced if event.status == "provisional"]
+        confirmed = {event.event_id for _, event in announced if event.status == "confirmed"}
+        waits = np.array([frame - event.frame for frame, event in provisional if event.event_id in confirmed])
+        counts = Counter(event.status for _, event in announced)
+        sure = {event.event_id for _, event in provisional if event.confidence >= 0.9}
         shares = (waits == 0).mean(), counts["retracted"] / counts["provisional"], len(sure - confirmed) / len(sure)
         yield [f"{movie}, {kind}", len(confirmed), f"{waits.mean():.2f}", *(f"{share:.0%}" for share in shares)]
 

@@ -5,6 +5,7 @@ from benchmarks.common import DIC, HELA, SIM, U373, cells, print_table
 
 
 def rows(degraded):
+    """Yield a row for each movie, with the scores of streamtrack and of each peer."""
     for movie in (*HELA, *SIM, *DIC, *U373):
         frames = movie.masks(degraded)
         theirs = (peers.as_result(frames, peers.link(peer, frames)[0], tidy=degraded) for peer in peers.PEERS)

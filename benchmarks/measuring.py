@@ -1,8 +1,6 @@
 """Measuring 2,000 cells in a frame of 2048 x 2048 pixels: python -m benchmarks.measuring"""
 
-import time
-
-from benchmarks.common import print_table
+from benchmarks.common import least_cpu_ms, print_table
 from streamtrack import Detections
 from streamtrack.measures import Measures
 from streamtrack.simulation.movie import pictures
@@ -12,17 +10,13 @@ SCENE = Scene(seed=7, shape=(2048, 2048), cells=2000, capacity=2000, spacing_dia
 REPEATS = 30
 
 
-def least_cpu_ms(cells: Detections, images: list) -> float:
-    costs_s = []
-    for _ in range(REPEATS):
-        began_s = time.process_time()
-        Measures.of(cells.masks, cells.centre_px, cells.area_px, cells.shape, images)
-        costs_s.append(time.process_time() - began_s)
-    return 1000 * min(costs_s)
+def measuring_ms(cells: Detections, images: list) -> float:
+    """The CPU time that it takes to measure the cells in these channels."""
+    return least_cpu_ms(lambda: Measures.of(cells.masks, cells.centre_px, cells.area_px, cells.shape, images), REPEATS)
 
 
 if __name__ == "__main__":
     picture = next(pictures(SCENE))
     cells = Detections.from_labels(picture.labels, picture.image)
-    rows = [[count, f"{least_cpu_ms(cells, [picture.image] * count):.1f}"] for count in (1, 3)]
+    rows = [[count, f"{measuring_ms(cells, [picture.image] * count):.1f}"] for count in (1, 3)]
     print_table(f"Measuring {len(cells):,} cells, without the preview", ["Channels", "CPU ms a frame"], rows)

@@ -20,10 +20,11 @@ from streamtrack.evaluation.tuning import relink
 from streamtrack.linking.weights import weights_of
 
 PRECISIONS = {"GOWT1": (0.8993, 0.8644), "U373": (0.7673, 0.6867), "HeLa": (0.7930, 0.7899)}
-"""The paper's table 1."""
+"""The detector's precision on the sequences 01 and 02, from the paper's table 1."""
 
 
 def trained_on(movie, folder: Path, minutes: str) -> Path:
+    """The model that was trained on this movie. It is trained now if `folder` lacks it."""
     model = folder / f"{movie}.onnx"
     if not model.exists():
         command = [sys.executable, "-m", "streamtrack", "train", movie.images, "-o", model, "--minutes", minutes]
@@ -32,6 +33,7 @@ def trained_on(movie, folder: Path, minutes: str) -> Path:
 
 
 def measure(movie, model: Path, precision: float) -> dict[str, dict]:
+    """Track a movie with each method, and return the scores and costs of each."""
     paper = {"frames_per_hour": movie.frames_per_hour, "precision": precision}
     published = Settings(method="paper", masks="ellipse", max_gap_frames=2, paper=paper)
     variants = {
@@ -40,9 +42,12 @@ def measure(movie, model: Path, precision: float) -> dict[str, dict]:
         "bise": published.changed({"method": "bise"}),
         "watershed": published.changed({"masks": "watershed"}),
     }
-    weights, results, frames = weights_of(load_model(model).file.link_weights), {}, []
+    weights = weights_of(load_model(model).file.link_weights)
+    results = {}
+    frames = []
     for name, settings in variants.items():
-        frames = frames if name == "bise" else movie.detect(model, settings)
+        if name != "bise":  # it links the same detections as "paper" before it
+            frames = movie.detect(model, settings)
         began = time.process_time()
         slices, updates = relink(as_slices(frames), settings, weights)
         cost = {"seconds": time.process_time() - began, "hypotheses": np.mean([u.hypotheses for u in updates])}
@@ -51,7 +56,8 @@ def measure(movie, model: Path, precision: float) -> dict[str, dict]:
 
 
 if __name__ == "__main__":
-    folder, minutes = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "6"
+    folder = Path(sys.argv[1])
+    minutes = sys.argv[2] if len(sys.argv) > 2 else "6"
     folder.mkdir(parents=True, exist_ok=True)
     found = {
         movie: measure(movie, trained_on(other, folder, minutes), PRECISIONS[movie.name][k])

@@ -18,10 +18,14 @@ from streamtrack.pipeline.job import Job
 
 CORES = usable_cores()
 POSITIONS = 2 * CORES
-SITES, INTERVAL_S, HOURS, HEADROOM = 4, 600, 48, 2
+SITES = 4
+INTERVAL_S = 600
+HOURS = 48
+HEADROOM = 2
 
 
 def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
+    """Write a zarr store whose positions are shifted copies of one movie."""
     for k in range(positions):
         as_zarr(path / f"site{k}", np.roll(movie, 256 * k, axis=2))
     return path
@@ -55,22 +59,33 @@ def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
     }
 
 
-def on_paper(name: str, costs: dict[str, dict[str, float]], linking_s: float):
-    """Threads take turns to link and to write. Processes are held up only by the one that writes for them."""
+def ceilings(name: str, costs: dict[str, dict[str, float]], linking_s: float):
+    """Compute the most frames a second that many cores could reach.
+
+    Threads take turns to link and to write. Processes are held up only by the one that writes for them.
+    """
     alone, _, processes, _ = costs.values()
     for cores in (16, 64):
         threads = min(cores / alone["cpu"], 1 / (linking_s + processes["cpu"]))
         yield name, cores, f"{threads:.0f}", f"{min(cores / alone['cpu'], 1 / processes['cpu']):.0f}"
 
 
-def screens(costs: dict[str, float], served: dict[str, float], memory_bytes: int):
+def screens(costs: dict[str, float], writer_costs: dict[str, float], memory_bytes: int):
+    """Yield a row for each size of plate, from the costs of a frame in one thread and in the writing process."""
     for wells in (96, 384):
         positions = wells * SITES
-        frames, cores = positions * HOURS * 3600 // INTERVAL_S, HEADROOM * positions * costs["cpu"] / INTERVAL_S
+        frames = positions * HOURS * 3600 // INTERVAL_S
+        cores = HEADROOM * positions * costs["cpu"] / INTERVAL_S
         yield (
-            *(wells, f"{positions:,}", f"{frames:,}", math.ceil(cores), f"{positions * costs['cpu']:.0f}"),
-            *(f"{frames * costs['cpu'] / 3600:.1f}", f"{frames * served['cpu'] / 3600:.1f}"),
-            *(f"{positions * memory_bytes / 1e9:.1f}", f"{frames * costs['bytes'] / 1e9:.0f}"),
+            wells,
+            f"{positions:,}",
+            f"{frames:,}",
+            math.ceil(cores),
+            f"{positions * costs['cpu']:.0f}",
+            f"{frames * costs['cpu'] / 3600:.1f}",
+            f"{frames * writer_costs['cpu'] / 3600:.1f}",
+            f"{positions * memory_bytes / 1e9:.1f}",
+            f"{frames * costs['bytes'] / 1e9:.0f}",
         )
 
 
@@ -107,7 +122,7 @@ if __name__ == "__main__":
         for way, cost in every.items()
     )
     print_table(title, ["Input", "Way", "Frames a second", "CPU ms a frame in the command", "Of that, writing"], rows)
-    rows = (row for kind, cost in costs.items() for row in on_paper(kind, cost, cost["1 thread"]["link"]))
+    rows = (row for kind, cost in costs.items() for row in ceilings(kind, cost, cost["1 thread"]["link"]))
     print_table("Computed ceilings, frames a second", ["Input", "Cores", "Threads", "Processes"], rows)
     header = ["Wells", "Positions", "Frames", "Cores to keep up", "Core-seconds a round", "Core-hours in all"]
     header += ["Hours of the writing process", "Memory of growing positions, GB", "Run, GB"]

@@ -19,26 +19,30 @@ from streamtrack.updates import Rows
 
 
 def c2c12(folder: Path, every: int, diameter_px: float):
+    """The detections and the truth of the c2c12 set. Only one frame in `every` is taken."""
     points = pd.read_csv(folder / "points.csv").query(f"(frame - 1) % {every} == 0").sort_values("frame")
     parents = dict(np.loadtxt(folder / "man_track.txt", int)[:, [0, 3]].tolist())
     parent = points.track.map(parents).fillna(0).astype(int)
-    frame, parent = (points.frame.to_numpy() - 1) // every, parent.where(parent.isin(points.track), 0)
+    frame = (points.frame.to_numpy() - 1) // every
+    parent = parent.where(parent.isin(points.track), 0)
     truth = Truth(frame, points.track.to_numpy(), parent.to_numpy(), points[["y", "x"]].to_numpy())
     return [Detections.from_points(truth.centre_px[frame == t], diameter_px) for t in range(frame.max() + 1)], truth
 
 
 def cell_migration(folder: Path):
+    """The detections and the truth of the cell-migration set."""
     annotations = read_ctc(folder)
     frames = [Detections.from_labels(markers.pixels()) for markers in annotations.markers]
     parents = annotations.mothers()
-    truths = [
-        Truth(np.full(len(f), t), f.label, np.array([parents.get(k, 0) for k in f.label.tolist()]), f.centre_px)
-        for t, f in enumerate(frames)
-    ]
+    truths = []
+    for frame, cells in enumerate(frames):
+        parent_id = np.array([parents.get(label, 0) for label in cells.label.tolist()])
+        truths.append(Truth(np.full(len(cells), frame), cells.label, parent_id, cells.centre_px))
     return frames, Truth.concat(truths)
 
 
 def row(name, frames, truth):
+    """Link the detections, and return their scores as a row of the table."""
     rows = Rows.concat([piece.rows for piece in relink(as_slices(frames), Settings())[0]])
     result = score(rows, truth, 1)
     return name, f"{result.links.f1:.4f}", f"{result.divisions.f1:.3f}", result.divisions.true

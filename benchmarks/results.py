@@ -36,7 +36,8 @@ class Simulated:
         yield Description(Layout(SCENE.shape, "uint16", "tcyx", channels={0: "H2B", 1: "GFP"}))
         for t, seen in zip(itertools.count(), observations(SCENE, Flaws())):
             found = seen.detections
-            pixels, level = found.area_px[:, None].repeat(2, 1).astype(np.int32), rng.uniform(200, 900, (len(found), 2))
+            pixels = found.area_px[:, None].repeat(2, 1).astype(np.int32)
+            level = rng.uniform(200, 900, (len(found), 2))
             sums = {"total": np.rint(pixels * level), "pixels": pixels, "ring_pixels": pixels, "background": level // 9}
             measures = replace(Measures.none(len(found), 2), **sums, ring_total=np.rint(pixels * level / 3))
             yield ReadFrame(Frame(t, detections=replace(found, measures=measures)))
@@ -46,6 +47,7 @@ class Simulated:
 
 
 def simulated_run(folder: Path, rows: int) -> Path:
+    """The folder of a run with about so many rows. It is made if it is missing."""
     run = (folder / str(rows)).resolve()
     if not run.exists():
         track(Simulated(rows), run, settings=Settings(pixel_size_um=0.65, interval_min=15))
@@ -53,7 +55,8 @@ def simulated_run(folder: Path, rows: int) -> Path:
 
 
 if __name__ == "__main__":
-    run, formats = simulated_run(Path(sys.argv[1]), 10_000_000), ("csv", "parquet", "geff")
+    run = simulated_run(Path(sys.argv[1]), 10_000_000)
+    formats = ("csv", "parquet", "geff")
     commands = [*(("export", run, "--format", name) for name in formats), ("report", run)]
     costs = ("{:.1f} s, {:.0f} MB".format(*command_line(*command, "-o", "out")) for command in commands)
     header = ["Tracks", *formats, "report"]

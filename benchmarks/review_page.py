@@ -17,7 +17,8 @@ from streamtrack import open_run, track
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
-FRAMES, SIDE = 40, 2048
+FRAMES = 40
+SIDE = 2048
 # From the input to the end of the screen refresh that shows its frame. Reading a pixel makes the canvas finish drawing.
 TIMED = """async (frame) => {
   const [began, slider] = [performance.now(), document.getElementById("frame")];
@@ -34,6 +35,7 @@ TIMED = """async (frame) => {
 
 
 def make_run(folder: Path):
+    """Simulate the movie, and track it."""
     store = zarr.create_array(
         folder / "movie.zarr", shape=(FRAMES, SIDE, SIDE), chunks=(1, SIDE, SIDE), dtype="u2", dimension_names=[*"tyx"]
     )
@@ -43,14 +45,14 @@ def make_run(folder: Path):
 
 
 def rows(folder: Path):
+    """Open the review page, and yield a row of times for each way of moving through the frames."""
     command = [sys.executable, "-m", "streamtrack", "review", folder / "run", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
         try:
-            address, browser = (
-                server.stdout.readline().split()[1],
-                playwright.chromium.launch(executable_path=shutil.which("chromium")),
-            )
-            steps, jumps = range(1, FRAMES), np.random.default_rng(0).permutation(FRAMES - 1) + 1
+            address = server.stdout.readline().split()[1]
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            steps = range(1, FRAMES)
+            jumps = np.random.default_rng(0).permutation(FRAMES - 1) + 1
             for name, frames, pause_s in (
                 ("Step, 4 a second", steps, 0.25),
                 ("Step, key held", steps, 0),
@@ -59,7 +61,10 @@ def rows(folder: Path):
                 page = browser.new_page(viewport={"width": 1920, "height": 1080})
                 page.goto(address)
                 page.wait_for_selector("#strip canvas")
-                times = [time.sleep(pause_s) or page.evaluate(TIMED, int(frame)) for frame in frames]
+                times = []
+                for frame in frames:
+                    time.sleep(pause_s)
+                    times.append(page.evaluate(TIMED, int(frame)))
                 yield name, *(f"{ms:.0f}" for ms in np.percentile(times, [50, 95]))
                 page.close()
         finally:

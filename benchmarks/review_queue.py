@@ -26,6 +26,7 @@ def coverage(movie, run) -> list[object]:
 
 
 def rows():
+    """Yield a row for each HeLa sequence, tracked from its images and from its silver masks."""
     for movie in HELA:
         for name, labels in (("images", None), ("silver masks", movie.truth.silver[0].parent)):
             with tempfile.TemporaryDirectory() as folder:

@@ -12,7 +12,7 @@ import pandas as pd
 import tifffile
 import zarr
 
-from benchmarks.common import print_table
+from benchmarks.common import forth_and_back, print_table
 from benchmarks.speed import command_line
 from streamtrack import Detections, Live, track
 from streamtrack.pipeline.job import Job
@@ -29,7 +29,8 @@ def simulated(side: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
     """Images and labels. Large frames are tiled from small ones, and a short movie runs to and fro."""
     scene = Scene(seed=11, shape=(256, 256), cells=20, capacity=20)
     shots = list(itertools.islice(pictures(scene), min(frames, 25)))
-    shots, tiles = list(itertools.islice(itertools.cycle(shots + shots[-2:0:-1]), frames)), side // 256
+    shots = forth_and_back(shots, frames)
+    tiles = side // 256
     images, labels = (np.tile([getattr(s, name) for s in shots], (1, tiles, tiles)) for name in ("image", "labels"))
     offsets = np.kron(np.arange(tiles**2).reshape(tiles, tiles), np.ones((256, 256), int)) * labels.max()
     images += np.random.default_rng(0).integers(0, 8, images.shape, images.dtype)  # or the tiles would compress away
@@ -37,12 +38,14 @@ def simulated(side: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_zarr(path: Path, movie: np.ndarray, **options) -> Path:
+    """Save a movie as a zarr array, by default with one plane in each chunk."""
     options.setdefault("chunks", (*[1] * (movie.ndim - 2), *movie.shape[-2:]))
     zarr.create_array(path, data=movie, **options)
     return path
 
 
 def as_folder(path: Path, movie: np.ndarray, suffix: str) -> Path:
+    """Save a movie as a folder with one file for each frame."""
     path.mkdir()
     for t, image in enumerate(movie):
         (tifffile.imwrite if suffix == "tif" else cv2.imwrite)(str(path / f"t{t:04d}.{suffix}"), image)
@@ -50,11 +53,13 @@ def as_folder(path: Path, movie: np.ndarray, suffix: str) -> Path:
 
 
 def as_tiff(path: Path, movie: np.ndarray, **options) -> Path:
+    """Save a movie as one TIFF stack."""
     tifffile.imwrite(path, movie, metadata={"axes": "TYX" if movie.ndim == 3 else "TCYX"}, **options)
     return path
 
 
 def as_video(path: Path, movie: np.ndarray) -> Path:
+    """Save a movie as an 8-bit MPEG-4 video."""
     video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, movie.shape[:0:-1], False)
     for image in movie:
         video.write(cv2.convertScaleAbs(image, alpha=255 / movie[0].max()))
@@ -63,14 +68,16 @@ def as_video(path: Path, movie: np.ndarray) -> Path:
 
 
 def as_table(path: Path, labels: np.ndarray) -> Path:
-    rows = [(t, y, x, 20) for t, own in enumerate(labels) for y, x in Detections.from_labels(own).centre_px]
+    """Save the centres of the cells as a CSV table."""
+    rows = [(t, y, x, 20) for t, image in enumerate(labels) for y, x in Detections.from_labels(image).centre_px]
     pd.DataFrame(rows, columns=["frame", "y", "x", "diameter"]).to_csv(path, index=False)
     return path
 
 
 def inputs(folder: Path, images: np.ndarray, labels: np.ndarray):
-    """Each with its source and its options."""
-    side, three = images.shape[-1], np.stack([images] * 3, axis=1)
+    """Save the movie in each format, and yield its name, its source and its options."""
+    side = images.shape[-1]
+    three = np.stack([images] * 3, axis=1)
     sharded = {"chunks": (1, side // 4, side // 4), "shards": (1, side, side)}
     yield "zarr 3", as_zarr(folder / "3.zarr", images), {}
     yield "zarr 2", as_zarr(folder / "2.zarr", images, zarr_format=2), {}
@@ -88,24 +95,28 @@ def inputs(folder: Path, images: np.ndarray, labels: np.ndarray):
 
 
 def read(source, options) -> None:
+    """Read every frame of a source, without tracking it."""
     for position in all_positions(Job.of(source, "unused", **options).acquisition(None)).values():
         for _ in Reader(position):
             pass
 
 
 def push(images: np.ndarray, run: Path) -> None:
+    """Track a movie by pushing its frames to a `Live`."""
     with Live(run, threads=64) as live:
         for image in images:
             live.push(image)
 
 
 def seconds(work, *arguments, clock=time.perf_counter, **options) -> float:
+    """Call a function, and return how long it took by this clock."""
     began = clock()
     work(*arguments, **options)
     return clock() - began
 
 
 def timings(side: int, frames: int, only_reading: bool):
+    """Yield a row for each kind of source, with its milliseconds a frame."""
     images, labels = simulated(side, frames)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -115,7 +126,7 @@ def timings(side: int, frames: int, only_reading: bool):
                 flags = [word for flag, value in options.items() for word in (f"--{flag}", value)]
                 times.append(seconds(track, source, folder / f"run of {name}", **options))
                 times.append(command_line("track", *filter(None, [source]), *flags, "-o", "run")[0])
-            yield name, *(f"{1000 * own / frames:.2f}" for own in times)
+            yield name, *(f"{1000 * total_s / frames:.2f}" for total_s in times)
         if not only_reading:
             yield "pushed", "-", f"{1000 * seconds(push, images, folder / 'pushed') / frames:.2f}", "-"
 

@@ -28,8 +28,9 @@ began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-"""A process inherits the peak memory of the one that starts it, so a small one has to."""
-SCENE, FRAMES = Scene(seed=7, shape=(1024, 1024), cells=500, capacity=500, spacing_diameters=1.3), 60
+"""A small program that runs the command. A process inherits the peak memory of the one that starts it."""
+SCENE = Scene(seed=7, shape=(1024, 1024), cells=500, capacity=500, spacing_diameters=1.3)
+FRAMES = 60
 
 
 def command_line(*arguments) -> tuple[float, float]:
@@ -43,7 +44,8 @@ def command_line(*arguments) -> tuple[float, float]:
 def first_result_seconds(*arguments) -> float:
     """From launch until the log shows a tracked frame."""
     with tempfile.TemporaryDirectory() as scratch:
-        began, command = time.perf_counter(), [sys.executable, "-u", "-m", "streamtrack", *arguments]
+        began = time.perf_counter()
+        command = [sys.executable, "-u", "-m", "streamtrack", *arguments]
         with subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             next(line for line in process.stdout if b" committed, " in line)
             seconds = time.perf_counter() - began
@@ -52,8 +54,11 @@ def first_result_seconds(*arguments) -> float:
 
 
 def whole_runs():
+    """Yield a row for tracking HeLa-02 from its images, and one for tracking it from its masks."""
     movie = HELA[1]
-    images, labels, frames = movie.images.resolve(), movie.truth.silver[0].parent, len(movie.truth.markers)
+    images = movie.images.resolve()
+    labels = movie.truth.silver[0].parent
+    frames = len(movie.truth.markers)
     for name, given in (("images", [images]), ("--labels", ["--labels", labels])):
         arguments = "track", *given, "-o", "run", "--device", "cpu"
         runs = [(*command_line(*arguments), first_result_seconds(*arguments)) for _ in range(REPEATS)]
@@ -63,16 +68,19 @@ def whole_runs():
 
 def frame_costs(images: Path, threads: int) -> np.ndarray:
     """For each frame after the first, in ms: wall time, CPU time, and the calling thread's CPU time in the network."""
-    marks, inside, network = [], [0.0], Engine.network
+    marks = []
+    network_s = 0.0
+    network = Engine.network
 
     def timed(*given):
+        nonlocal network_s
         began = time.thread_time()
         maps = network(*given)
-        inside[0] += time.thread_time() - began
+        network_s += time.thread_time() - began
         return maps
 
     def mark(_):
-        marks.append((time.perf_counter(), time.process_time(), inside[0]))
+        marks.append((time.perf_counter(), time.process_time(), network_s))
 
     with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Engine, "network", timed):
         track(images, Path(scratch, "run"), mark, device="cpu", threads=threads)
@@ -80,12 +88,15 @@ def frame_costs(images: Path, threads: int) -> np.ndarray:
 
 
 def cpu_shares():
+    """Yield the row that divides a frame's CPU time between the network and the rest."""
     _, whole, network = min((frame_costs(HELA[1].images, 1) for _ in range(REPEATS)), key=lambda costs: costs[1])
     yield HELA[1], f"{whole:.1f}", f"{network:.1f}", f"{whole - network:.1f}"
 
 
 def forward_pass_ms(threads: int) -> float:
-    session, times = open_session(stardist_sized(SCENE.shape[0]), [(CPU, {})], threads), []
+    """The least time that a network of StarDist's size takes for one frame."""
+    session = open_session(stardist_sized(SCENE.shape[0]), [(CPU, {})], threads)
+    times = []
     image = np.random.default_rng(0).random((1, 1, *SCENE.shape), np.float32)
     for _ in range(2 * REPEATS):
         began = time.perf_counter()

@@ -5,8 +5,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def stardist_sized(side: int) -> bytes:
-    rng, nodes = np.random.default_rng(0), []
-    tensors, widths = [numpy_helper.from_array(np.array([1, 1, 2, 2], "f4"), "twice")], {"image": 1}
+    """Build the ONNX model, for a square input of this side."""
+    rng = np.random.default_rng(0)
+    nodes = []
+    tensors = [numpy_helper.from_array(np.array([1, 1, 2, 2], "f4"), "twice")]
+    widths = {"image": 1}
 
     def add(kind, inputs, width=None, **attributes):
         name = f"node{len(nodes)}"
@@ -25,7 +28,8 @@ def stardist_sized(side: int) -> bytes:
             x = add("Relu", [convolve(x, width, 3)])
         return x
 
-    x, skips = "image", []
+    x = "image"
+    skips = []
     for width in (32, 32, 64, 128):
         skips.append(block(x, width, width))
         x = add("MaxPool", [skips[-1]], kernel_shape=[2, 2], strides=[2, 2])

@@ -25,7 +25,10 @@ PLANAR_SETS = ("nuclei-bbbc038/fluorescence", "nuclei-bbbc039", "phase-usiigaci"
 def score(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[object]:
     """The count of pictures, of true cells and of reported ones, and F1. Each pair is an image and its labels."""
     model = load_model()
-    pictures = true = reported = found = 0
+    pictures = 0
+    true = 0
+    reported = 0
+    found = 0
     for image, labels in pairs:
         centres = Detector(model, Settings()).detect(image).centre_px
         pictures += 1
