@@ -7,14 +7,14 @@ import safetensors.numpy
 from streamtrack import Linker, StreamtrackError
 from streamtrack.linking.weights import LinkWeights, are_outdated, shipped_weights, weights_of
 from streamtrack.simulation.scene import Flaws, Scene
-from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.simulated import simulate
 
 
 def test_the_shipped_weights_name_each_feature_of_this_linker():
     movie = simulate(Scene(cells=40, cycle_min=400), Flaws(merged=0.3, merge_lasting=0.9), frames=20)
     assert (
-        collect([movie], shipped_weights(), FIRST_OPINION + REVIEW + CONFIDENCE, seed=0, density=100).features
+        collect([movie], shipped_weights(), FIRST_OPINION + SECOND_OPINION + CONFIDENCE, seed=0, density=100).features
         == shipped_weights().features
     )
 

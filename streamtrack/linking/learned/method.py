@@ -17,8 +17,8 @@ from streamtrack.linking.learned.matching import Matching, match
 from streamtrack.linking.learned.objective import objective_from_beliefs
 from streamtrack.linking.learned.proposals import Proposer
 from streamtrack.linking.learned.repairs import propose_repairs
-from streamtrack.linking.learned.review import Review
 from streamtrack.linking.learned.scorer import Scorer
+from streamtrack.linking.learned.second_opinion import SecondOpinion
 from streamtrack.linking.motion import median
 from streamtrack.linking.nodes import NONE, OPEN_END
 from streamtrack.linking.weights import LinkWeights
@@ -92,13 +92,13 @@ class LearnedMethod:
             )
 
         scene = self._scene(window)
-        review = Review(window, problem, scene, self._scorer)
-        node_beliefs.record_review(window, problem, review.belief)
-        objective = objective_from_beliefs(window, problem, review.belief, self._settings)
+        opinion = SecondOpinion(window, problem, scene, self._scorer)
+        node_beliefs.record_second_opinion(window, problem, opinion.belief)
+        objective = objective_from_beliefs(window, problem, opinion.belief, self._settings)
         solution = solve_problem(window, problem, objective, work)
-        solution = with_calibrated_confidence(solution, window, review, self._scorer)
-        if "division" in review.described:
-            solution = fates.with_deaths(solution, window, review.described["division"], self._scorer)
+        solution = with_calibrated_confidence(solution, window, opinion, self._scorer)
+        if "division" in opinion.described:
+            solution = fates.with_deaths(solution, window, opinion.described["division"], self._scorer)
         return fates.with_fusions(solution, window, frontier, scene, self._scorer)
 
     def _scene(self, window: Window) -> Block:

@@ -39,7 +39,7 @@ def record_first_opinion(window: Window, joins: Joins, old: Ints, neighbours: Ne
     np.maximum.at(nodes.debris, joins.first[on_the_spot], inherited)
 
 
-def record_review(window: Window, problem: Problem, belief: Floats) -> None:
+def record_second_opinion(window: Window, problem: Problem, belief: Floats) -> None:
     """Leave the beliefs in a problem's variables with the hypotheses and the nodes, for the next frame to build on."""
     nodes = window.nodes
     joins = problem.joins

@@ -38,7 +38,7 @@ class Scorer:
         gain = np.zeros(count)
         for kind, (variables, features) in described.items():
             gain[variables] = self.weights.log_odds(kind, features)
-            if kind == "new division":  # a review starts from this gain, so the odds last
+            if kind == "new division":  # the second opinion starts from this gain, so the odds last
                 gain[variables] += self._log_division_odds
         return gain
 

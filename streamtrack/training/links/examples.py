@@ -20,10 +20,10 @@ NEW_JOINS = "new joins"
 WINDOW = "window"
 """The stages whose hypotheses are rivals. Each other stage is one kind of independent statement."""
 FIRST_OPINION = ("match", "daughter", NEW_JOINS)
-REVIEW = (WINDOW, "death", "fusion")
-"""The review corrects the first opinion. So it must be fitted after that, and on examples that the new one led to."""
+SECOND_OPINION = (WINDOW, "death", "fusion")
+"""These correct the first opinion. So they are fitted after it, and on examples that the new one led to."""
 CONFIDENCE = ("chosen link", "chosen division")
-"""These correct the review in their turn."""
+"""These correct the second opinion in their turn."""
 HOPELESS_BELIEF = 1e-5
 HOPELESS_SHARE = 0.15
 """Most proposals are hopeless and teach little, so only this share of those is kept."""

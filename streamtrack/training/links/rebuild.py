@@ -9,7 +9,7 @@ from streamtrack.atomic import replace_file
 from streamtrack.detection.loading import load_network
 from streamtrack.errors import StreamtrackError, require_extra, require_new
 from streamtrack.linking.weights import LinkWeights
-from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.known_movie import KnownMovie
 from streamtrack.training.links.simulated import detected_nuclei, detected_whole_cells, random_movie
 
@@ -33,11 +33,11 @@ FIRST_DRAWN_SEED = 5000
 DENSITY = 2.0
 ROUNDS = (
     Round(FIRST_OPINION, every=19, epochs=8, rate=0.005),
-    Round(REVIEW, every=19, epochs=8, rate=0.005),
+    Round(SECOND_OPINION, every=19, epochs=8, rate=0.005),
     Round(FIRST_OPINION, every=5, epochs=8, rate=0.005),
-    Round(REVIEW, every=5, epochs=6, rate=0.004),
+    Round(SECOND_OPINION, every=5, epochs=6, rate=0.004),
     Round(FIRST_OPINION, every=1, epochs=14, rate=0.005),
-    Round(REVIEW, every=1, epochs=8, rate=0.004),
+    Round(SECOND_OPINION, every=1, epochs=8, rate=0.004),
     Round(CONFIDENCE, every=2, epochs=4, rate=0.002),
 )
 """Some features follow from the linker's own earlier opinions, so each round learns from what the last one leads to."""

@@ -9,7 +9,7 @@ from streamtrack.detection.model import Model
 from streamtrack.linking.weights import LinkWeights
 from streamtrack.settings import Settings
 from streamtrack.training.datasets import Lineage
-from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.fit import fit_weights
 from streamtrack.training.links.known_movie import KnownMovie, members_by_overlap, with_blind_border
 from streamtrack.training.links.reading import MOST_FRAMES
@@ -56,7 +56,7 @@ def adapt(
             fitted_on.append(random_movie(seed))
 
     weights = start
-    for stages in (FIRST_OPINION, REVIEW, CONFIDENCE):
+    for stages in (FIRST_OPINION, SECOND_OPINION, CONFIDENCE):
         in_time = _until(time.monotonic() + COLLECTING_SHARE * seconds, fitted_on)
         examples = collect(in_time, weights, stages, seed=0, density=DENSITY)
         hypothesis_count = sum(len(example.is_right) for stage in examples.stages.values() for example in stage)

@@ -17,7 +17,7 @@ from streamtrack.linking.nodes import DIVIDES, NONE, OPEN_END, OPEN_START
 from streamtrack.linking.window import Window
 
 
-class Review:
+class SecondOpinion:
     """Works out the `gain` and the `belief` of each of a problem's variables. `described` has their features."""
 
     def __init__(self, window: Window, problem: Problem, scene: Block, scorer: Scorer) -> None:
