@@ -91,7 +91,8 @@ def eight_bit(image: Array, stretch: bool = False) -> Array:
     # Counts without blank pixels need no copy as floats, which would take most of the time.
     is_plain_counts = image.dtype == np.uint16 and (not blank or image.min() > 0)
     pixels = image if is_plain_counts else HOST.floats(image, blank)
-    sample = np.sort(pixels[:: max(1, pixels.size // 100_000)], axis=None)
+    rows = pixels[:: max(1, pixels.size // 100_000)]
+    sample = np.sort(rows.astype(np.float32), axis=None)  # most processors sort 16-bit numbers ten times slower
     low = float(sample[len(sample) // 1000])
     high = float(sample[-1 - len(sample) // 1000])
     gain = 255 / (high - low) if high > low else 0

@@ -20,6 +20,8 @@ Pointwise = Callable[[Plane], Plane]
 WHOLE_PIXELS = 2**23
 """A plane of up to so many pixels is resized in one go. A larger one is resized in bands, which saves memory."""
 BAND_ROWS = 64
+LARGEST_TO_SQUARE = 1e18
+"""The square of a float32 up to this is finite."""
 
 
 def unchanged(plane: Plane) -> Plane:
@@ -98,8 +100,15 @@ class Planes:
         return np.clip(plane, low, high)
 
     def arcsinh(self, plane: Plane) -> Plane:
-        """The inverse hyperbolic sine. `plane` may be overwritten."""
-        return np.arcsinh(plane, out=plane)
+        """The inverse hyperbolic sine. `plane` may be overwritten.
+
+        It is computed by its formula, since NumPy's own is five times slower on a processor without AVX-512.
+        """
+        for first in range(0, len(plane), BAND_ROWS):
+            band = plane[first : first + BAND_ROWS]
+            size = np.abs(band).clip(max=LARGEST_TO_SQUARE)
+            np.copysign(np.log(size + np.sqrt(size * size + 1)), band, out=band)
+        return plane
 
     def lower_quartile(self, plane: Plane) -> Plane:
         """The value that a quarter of all values lie below, or 0 of none."""

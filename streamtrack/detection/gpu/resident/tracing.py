@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from streamtrack.detection.engine import Step
-from streamtrack.detection.pixel_operations import Plane, Planes, Pointwise, Size, unchanged
+from streamtrack.detection.pixel_operations import LARGEST_TO_SQUARE, Plane, Planes, Pointwise, Size, unchanged
 
 OPSET = 18
 IR_VERSION = 9
@@ -188,7 +188,7 @@ class Tracer(Planes):
 
     def arcsinh(self, plane: Plane) -> Plane:
         """By its formula, since CUDA has no kernel for it."""
-        size = self.clip(abs(plane), 0, 1e18)  # whose square is finite
+        size = self.clip(abs(plane), 0, LARGEST_TO_SQUARE)
         magnitude = self.node("Log", size + self.node("Sqrt", size * size + 1))
         return self._where(plane > 0, magnitude, -magnitude)
 
