@@ -193,7 +193,7 @@ class _VerifiedSource:
 
     @functools.cached_property
     def _past(self) -> Past:
-        return Past(self.stored.files(), self.stored.timestamps_s())
+        return Past(self.stored.files(), self.stored.timestamps_s(), frames=tuple(sorted(self.stored.checksums())))
 
     def _is_as_tracked(self, frame: Frame) -> bool:
         """A frame that the run does not hold has nothing to differ from."""

@@ -75,6 +75,7 @@ class PositionState:
         checkpoint = Checkpoint(last_frame + 1, description, PackedState(b"", pack(state)), metadata.finished, upgrade)
 
         size = FrameSize(metadata.shape, len(checksums))
+        past = Past(stored.files(), stored.timestamps_s(), frames=tuple(sorted(checksums)))
         checked = frames_to_check(job.detector, setup.detector_values, state, last_frame)
         reads_every_frame = len(checked) > 1 or (metadata.finished and not is_source_unchanged)
         if job.is_pushed:  # those frames cannot be had again
@@ -84,7 +85,6 @@ class PositionState:
         warnings = stored.log("warning").values()
         failures = frozenset(warning.frame for warning in warnings if warning.reason == DETECTOR)
         strays = range(max((warning.frame for warning in warnings if warning.reason == STRAY_START), default=0))
-        past = Past(stored.files(), stored.timestamps_s())
         bookmark = Bookmark(last_frame + 1, size, past, checksums, failures.union(strays))
         to_check = partial(_repeated_frame, stored, checked, failures) if checked and checksums else None
         return cls(checkpoint, bookmark, to_check, has_committed_rows=stored.track_count() > 0)

@@ -42,6 +42,8 @@ class Past:
     """The timestamp of each stored frame, by its index."""
     planned: int | None = None
     """The number of frames that was planned when the source was last read. A store that is full no longer shows it."""
+    frames: tuple[int, ...] = ()
+    """The index of each stored frame, in order. Runs of version 0.2.0 have these, but no `files`."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from streamtrack import StreamtrackError, open_run, track
+from streamtrack.footage import Footage
 from tests.scenes import discs, save_tiffs
 from tests.sources.test_folder_changes import NAMINGS, archive, write
 
@@ -97,3 +98,41 @@ def test_a_run_that_left_a_frame_out_for_a_skipped_time_keeps_its_numbers(tmp_pa
     frames = track(None, tmp_path / "run", labels=folder).frames().query("not missing")
     assert frames.frame.tolist() == [0, 1, 2, 4, 5, 6]
     assert frames.time_s.tolist() == [60 * m for m in minutes]
+
+
+@pytest.mark.parametrize(
+    ("names", "old_frames"),
+    [
+        ([1_767_220_200 + 900 * t for t in (0, 1, 2, 5, 6, 7, 8)], [0, 1, 2, 5, 6]),
+        (["0930", "0945", "1000", "1045", "1100", "1115", "1130"], [0, 1, 2, 3, 4]),
+    ],
+    ids=["Unix times", "times of day"],
+)
+def test_a_run_that_took_times_for_counters_keeps_its_numbers(names, old_frames, tmp_path):
+    """Version 0.2.0 gave such files no timestamps, and stored no names of files."""
+    folder = tmp_path / "frames"
+    options = {"source": folder, "run": tmp_path / "run", "detector": lambda image: image}
+    save_tiffs(folder, CELLS, [f"t{t}.tif" for t in old_frames])
+    track(**options)
+    with contextlib.closing(sqlite3.connect(tmp_path / "run" / "position-0.sqlite")) as db:
+        db.execute("DROP TABLE files")
+    archive(folder)
+    for count in (6, 7):
+        save_tiffs(folder, CELLS, [f"img{name}.tif" for name in names[:count]])
+        run = track(**options)
+    expected = [*old_frames, old_frames[-1] + 1, old_frames[-1] + 2]
+    assert run.frames().query("not missing").frame.tolist() == expected
+    with contextlib.closing(Footage.of_run(run, "0")) as footage:
+        assert (footage.image(old_frames[3]) == CELLS[3]).all()
+
+
+def test_a_frame_that_an_old_run_could_not_read_keeps_its_file(tmp_path):
+    folder = tmp_path / "labels"
+    names = [f"img{1_767_220_200 + 900 * t}.tif" for t in range(7)]
+    save_tiffs(folder, CELLS, names)
+    (folder / names[2]).write_bytes(b"damaged")
+    interrupt_at(4, tmp_path / "run", labels=folder)
+    with contextlib.closing(sqlite3.connect(tmp_path / "run" / "position-0.sqlite")) as db:
+        db.executescript("DROP TABLE files; UPDATE frames SET time_s = NULL")
+    frames = track(None, tmp_path / "run", labels=folder).frames()
+    assert frames.query("not missing").frame.tolist() == [0, 1, 3, 4, 5, 6]

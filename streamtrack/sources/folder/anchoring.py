@@ -1,9 +1,10 @@
 """Keeps the frame numbers of files that have been tracked, whichever files come or go afterwards."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
-from streamtrack.sources.folder.series import Series
+from streamtrack.sources.folder.series import Files, Series
 
 
 def anchored(series: Series, tracked: Mapping[str, int], times_s: Mapping[int, float]) -> Series:
@@ -38,3 +39,25 @@ def anchored(series: Series, tracked: Mapping[str, int], times_s: Mapping[int, f
             if t in series.times_s:
                 result.times_s[frame] = series.times_s[t] + shift_s
     return result
+
+
+def matched_in_order(series: Series, frames: Sequence[int], tracked: Collection[str]) -> dict[int, Files]:
+    """Return the files of stored frames that have neither a file name nor a timestamp on record, by frame.
+
+    Version 0.2.0 took some times in names for counters, so it numbered their files in another way. The order of the
+    files is the same, though. Nothing is returned if the oldest files do not fit `frames`, or are `tracked` already.
+    """
+    if not (series.by_time or series.by_clock):
+        return {}
+    pairs = list(zip(series.files, frames, strict=False))
+    if not pairs or pairs[0][0] != pairs[0][1]:
+        return {}
+    if any(name in tracked for t, _ in pairs for name in series.files[t].values()):
+        return {}
+    moments = [series.times_s.get(t, t) for t, _ in pairs]
+    steps = [later - earlier for earlier, later in pairwise(moments)]
+    shortest_step = min(steps, default=0)
+    for step, (frame, next_frame) in zip(steps, pairwise(frames), strict=False):
+        if next_frame > frame + 1 and step < 1.5 * shortest_step:
+            return {}  # no time was skipped here, so the missing frame has a file that could not be read
+    return {frame: series.files[t] for t, frame in pairs}

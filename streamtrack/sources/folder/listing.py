@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamtrack.errors import StreamtrackError
-from streamtrack.sources.folder.anchoring import anchored
+from streamtrack.sources.folder.anchoring import anchored, matched_in_order
 from streamtrack.sources.folder.names import likeness, names_a_time
 from streamtrack.sources.folder.series import Series, arrange
 from streamtrack.sources.locations import Stamp, folders_in, stamp
@@ -130,9 +130,12 @@ class Listing:
                 self._tracked[position][name] = frame
                 self._tracked_likenesses.add(likeness(name))
 
-    def recall(self, position: str, files: Mapping[int, Sequence[str]], times_s: Mapping[int, float]) -> None:
-        """Take over the frames that a run already holds, with their files and timestamps."""
+    def recall(
+        self, position: str, files: Mapping[int, Sequence[str]], times_s: Mapping[int, float], frames: Sequence[int]
+    ) -> None:
+        """Take over the `frames` that a run already holds, with those files and timestamps that it has of them."""
         with self._lock:
+            unnamed_frames = [frame for frame in frames if frame not in files]
             newest = files[max(files)] if files else ()
             if not set(map(likeness, newest)) & set(map(likeness, self.present)):
                 files = {}  # all have been renamed, or this is another movie: the pixels will tell
@@ -149,6 +152,9 @@ class Listing:
                 for t, time_s in by_name.times_s.items():
                     if time_s in frame_at and t in by_name.files:
                         self.mark_tracked(position, frame_at[time_s], by_name.files[t].values())
+            if by_name:
+                for frame, names in matched_in_order(by_name, unnamed_frames, self._tracked[position]).items():
+                    self.mark_tracked(position, frame, names.values())
             self._placed.pop(position, None)
 
     def rested_s(self, name: str) -> float:

@@ -33,6 +33,8 @@ class Numbering:
     """Frame 0's own number, if the names count in steps of 1."""
     by_time: bool
     """The names hold a time and no counter. The frames are then consecutive, however far apart they are in time."""
+    by_clock: bool
+    """The counter goes on from 59 to 100, as a clock does."""
 
 
 def number(names: Collection[str]) -> Numbering:
@@ -66,6 +68,7 @@ def number(names: Collection[str]) -> Numbering:
         counted=any(field[:2] in ((0, 1), (1, 2)) for field in counters),
         first=next((field[0] for field in counters if field[-1] - field[0] == indices[-1]), None),
         by_time=bool(times_ms) and not counters,
+        by_clock=bool(counters) and indices not in map(_steps, counters),
     )
 
 

@@ -33,6 +33,8 @@ class Series:
     """See `Numbering.first`."""
     by_time: bool = False
     """See `Numbering.by_time`."""
+    by_clock: bool = False
+    """See `Numbering.by_clock`."""
     early: list[str] = field(default_factory=list)
     """Files that would come before frame 0, which has been tracked."""
     late: list[str] = field(default_factory=list)
@@ -92,7 +94,9 @@ def arrange(
         numbering = numberings[key]
         frames = {frame: moments[moment] for moment, frame in numbering.frame.items() if moment in moments}
         times_s = {numbering.frame[moment]: time_s for moment, time_s in numbering.time_s.items()}
-        series[position] = Series(frames, times_s, numbering.counted, numbering.first, numbering.by_time)
+        series[position] = Series(
+            frames, times_s, numbering.counted, numbering.first, numbering.by_time, numbering.by_clock
+        )
     if any(numbering.uneven for numbering in numberings.values()):
         warnings.append(UNEVEN)
     return series, warnings

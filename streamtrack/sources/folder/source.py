@@ -78,8 +78,8 @@ class _FolderReader:
         self._timing = source.following or Following()
         self._kind = "labels" if source.choice.kind == "labels" else "images"
         self._past_files = {t: files[self._kind] for t, files in past.files.items() if self._kind in files}
-        if past.files or past.times_s:
-            self._listing.recall(source.position, self._past_files, past.times_s)
+        if past.files or past.times_s or past.frames:
+            self._listing.recall(source.position, self._past_files, past.times_s, past.frames)
         self._description = Description()
         self._named = NamedAxes([], [])
         self._assembly: Assembly | None = None
