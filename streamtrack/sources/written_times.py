@@ -61,6 +61,7 @@ class WrittenTime:
     """What stands between the hour and the minute. It is None if there is only a date."""
     is_surely_a_time: bool = True
     """False for 2330 or 23-30 without a date, which could well be something else."""
+    has_seconds: bool = False
 
     @property
     def clock_s(self) -> float:
@@ -173,7 +174,8 @@ def _with_clock(
     hour = int(clock["h"])
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"].lower() == "p" else 0)
-    return WrittenTime(around, date, orders, hour, int(clock["m"]), float(clock["s"] or 0), clock["sep"], is_sure)
+    second = float(clock["s"] or 0)
+    return WrittenTime(around, date, orders, hour, int(clock["m"]), second, clock["sep"], is_sure, bool(clock["s"]))
 
 
 def _cut(text: str, match: re.Match[str], replacement: str) -> str:

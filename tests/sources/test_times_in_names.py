@@ -53,6 +53,7 @@ def read(names, written_min=None):
         "%Y-%m-%d_gfp_%H-%M-%S",
         "img_%H-%M-%S",
         "img_%H_%M_%S",
+        "img_%H%M%S",
         "B2_%H.%M.%S.250",
         "img_#_%H-%M-%S",
     ],
@@ -66,6 +67,33 @@ def test_each_way_of_writing_a_time_gives_the_timestamps(form, start):
 def test_numbers_that_pass_midnight_in_step_are_times(form):
     names = named(form, NEW_YEAR, [0, 15, 30, 45])
     assert read(names) == (names, [0, 15, 30, 45])
+
+
+@pytest.mark.parametrize("form", ["a_%H%M%S", "a_%H%M"])
+def test_a_pause_over_midnight_keeps_the_files_in_order(form):
+    names = named(form, datetime(2024, 12, 31, 22, 30), WITH_A_PAUSE)
+    assert read(names) == (names, WITH_A_PAUSE)
+
+
+@pytest.mark.parametrize(
+    ("unit", "per_minute"),
+    [("sec", 60), ("seconds", 60), ("mins", 1), (" min", 1), (" Minutes", 1), ("hr", 1 / 60), ("hours", 1 / 60)],
+)
+def test_a_unit_may_be_written_out(unit, per_minute):
+    names = [f"img_{minute * per_minute:g}{unit}.tif" for minute in WITH_A_PAUSE]
+    assert read(names) == (names, WITH_A_PAUSE)
+
+
+@pytest.mark.parametrize("form", ["t{:03d} min", "plate {} day 2", "{} sections"])
+def test_a_word_after_a_counter_is_no_unit(form):
+    names = [f"{form.format(k)}.tif" for k in range(5)]
+    assert read(names) == (names, [])
+
+
+@pytest.mark.parametrize("step", [1, 50, 500, 10_000])
+def test_counters_of_six_digits_stay_counters(step):
+    names = [f"step{10_000 + step * k:06d}.tif" for k in range(-1, 22)]
+    assert read(names) == (names, [])
 
 
 def test_clocks_that_drift_hours_beyond_a_day_and_daily_pictures():

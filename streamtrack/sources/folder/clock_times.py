@@ -5,7 +5,7 @@ usually leave one reading. Where they do not, the times at which the files were 
 """
 
 import statistics
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -15,6 +15,7 @@ from streamtrack.errors import StreamtrackError
 from streamtrack.sources.folder.names import DIGITS, parse
 from streamtrack.sources.written_times import Moments, WrittenTime, date_readings, elapsed_s, longest_gap, written_time
 
+HOUR_S = 3600
 DAY_S = 86_400
 SOME_DAY = datetime(2002, 1, 1)
 """The day that is given to names without a date. Only the differences between times are used."""
@@ -60,7 +61,7 @@ class _Names:
         times = self.times.values()
         if any(time.date or time.separator == "_" for time in times) or not _are_sure(self.times):
             return {}
-        if len({time.clock_s % 3600 for time in times}) == 1 and any(time.second for time in times):
+        if len({time.clock_s % HOUR_S for time in times}) == 1 and any(time.second for time in times):
             return {}  # only the first number changes, and the last is no round one
         return {file: f"{time.clock_s:.3f}s" for file, time in self.times.items()}
 
@@ -84,7 +85,7 @@ class _Names:
         """Decide on which day each time lies."""
         is_sure = _are_sure(self.times)
         seconds = self._by_counter() or self._by_file_times() or self._by_longest_gap() or self._by_file_order()
-        if seconds and (is_sure or _passes_midnight_in_step(seconds.values())):
+        if seconds and (is_sure or _run_like_a_clock(self.times, seconds.values())):
             return {file: SOME_DAY + timedelta(seconds=time_s) for file, time_s in seconds.items()}
         if not is_sure:
             return {}
@@ -180,14 +181,20 @@ def _may_be_times(times: Mapping[str, WrittenTime], stems: Mapping[str, str]) ->
     if _are_sure(times):
         if _are_counters(times):
             return False
-    else:  # such numbers are taken for times only where they pass midnight
+    else:  # such numbers are taken for times only where they pass midnight or, with seconds, a full hour
         hours = {time.hour for time in times.values()}
-        if min(hours) > 3 or max(hours) < 20:
+        may_pass_an_hour = len(hours) > 1 and all(time.has_seconds for time in times.values())
+        if not (may_pass_an_hour or _may_pass_midnight(times)):
             return False
     # Where 0059 is followed by 0060, neither is a time.
     with_clock = {file for file, time in times.items() if time.separator is not None}
     forms_with_clock = {DIGITS.sub("0", stems[file]) for file in with_clock}
     return all(DIGITS.sub("0", stems[file]) not in forms_with_clock for file in stems.keys() - with_clock)
+
+
+def _may_pass_midnight(times: Mapping[str, WrittenTime]) -> bool:
+    hours = {time.hour for time in times.values()}
+    return min(hours) <= 3 and max(hours) >= 20
 
 
 def _are_sure(times: Mapping[str, WrittenTime]) -> bool:
@@ -226,10 +233,19 @@ def _is_steady(values: Iterable[float]) -> bool:
     return len(usual_steps) >= 0.75 * len(steps)
 
 
-def _passes_midnight_in_step(seconds: Iterable[float]) -> bool:
-    """Whether the step over midnight is like the others, which makes numbers such as 2345, 0000, 0015 times."""
+def _run_like_a_clock(times: Mapping[str, WrittenTime], seconds: Iterable[float]) -> bool:
+    """Whether numbers such as 2345, 0000, 0015 or 094500, 100000, 101500 are times, given their `seconds` if so."""
     in_order = sorted(set(seconds))
-    over_midnight = [later - earlier for earlier, later in pairwise(in_order) if earlier // DAY_S < later // DAY_S]
-    if len(in_order) < 3 or not over_midnight:
+    if len(in_order) < 3:
         return False
-    return min(over_midnight) <= 1.5 * statistics.median_low(_steps(in_order))
+    if _may_pass_midnight(times) and _passes_in_step(in_order, DAY_S):
+        return True
+    # Steps of whole hours would look the same in a counter.
+    has_short_steps = statistics.median_low(_steps(in_order)) < HOUR_S
+    return has_short_steps and _passes_in_step(in_order, HOUR_S)
+
+
+def _passes_in_step(in_order: Sequence[float], period_s: int) -> bool:
+    """Whether a step from one hour or day into the next is like the other steps."""
+    across = [later - earlier for earlier, later in pairwise(in_order) if earlier // period_s < later // period_s]
+    return bool(across) and min(across) <= 1.5 * statistics.median_low(_steps(in_order))

@@ -11,6 +11,11 @@ from streamtrack.sources.written_times import TIME_WORDS, written_time
 
 DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
+UNIT_WORDS = r"(?:(d)ays?|(h)(?:ours?|rs?)|(min)(?:ute)?s?|(s)ec(?:ond)?s?)(?![a-z\d])"
+"""A unit of time that is written out. The group that matches is its short form."""
+LONG_UNIT = re.compile(rf"(?<=\d){UNIT_WORDS}")
+SPACE_BEFORE_UNIT = re.compile(rf"(?<![a-z\d])(\d+) (?={UNIT_WORDS}(?![ _-]\d))")
+"""Matches in "15 min", but not in "t15 min" or "plate 2 day 3", where the number belongs to another word."""
 DURATION = re.compile(
     r"""(?<!\d) (?=[\d.]+[dhms])
     (?: \d+(?:\.\d+)? (?:d|h|min|m|s) [_-]? (?=\d+(?:h|min|m|s)) )*     # the larger units, as 01d04h in 01d04h30m
@@ -95,6 +100,8 @@ def plain(stem: str) -> str:
     """Return a name in lower case, with each time such as 01d04h30m, 0.5h or 20240131_235900 as milliseconds."""
     name = UNIX_TIME.sub(lambda moment: f"{moment[1]}{moment[2] or '000'}ms", stem.casefold())
     name = DATE_AND_TIME.sub(_since_2000, name)
+    name = SPACE_BEFORE_UNIT.sub(r"\1", name)
+    name = LONG_UNIT.sub(r"\1\2\3\4", name)
     return DURATION.sub(_milliseconds, name)
 
 
