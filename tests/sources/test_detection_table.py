@@ -83,6 +83,20 @@ def test_an_ellipse_keeps_its_axes_and_angle(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("rows", "x_px"),
+    [
+        ("0;998;7,5;20\n1;1.002;7,5;20", [998, 1002]),
+        ("0;1.300;7,5;20\n1;1.310;7,5;20", [1300, 1310]),
+        ("0;51.300;7.500;20\n1;51.310;7.500;20", [51.3, 51.31]),
+        ("0;51.125;7.5;20\n1;51.25;7.5;20", [51.125, 51.25]),
+    ],
+)
+def test_a_point_stands_between_thousands_only_beside_decimal_commas(rows, x_px, tmp_path):
+    table = tracked(f"frame;x;y;diameter\n{rows}", tmp_path).table()
+    np.testing.assert_allclose(table.x_px, x_px, rtol=1e-6)
+
+
 def test_bare_points_of_several_positions_need_no_option(tmp_path):
     points = pd.concat([CELLS.assign(well=name, frame=1 + 5 * CELLS.frame) for name in ("01", "1")])
     run = tracked(points.drop(columns="diameter"), tmp_path)
@@ -116,6 +130,7 @@ def test_the_images_give_a_table_its_frame_size(tmp_path):
         ("frame,x,y\n0,1,2\n1,two,2", "Line 3 .*'two'"),
         ("frame,x,y\n0,1,5,2,5", "more values than the header"),
         ("frame;x;y\n0;1,234;2", "thousand or a fraction"),
+        ("frame;x;y\n0;998;2\n1;1.002;2", "Line 3 .* 1.002, which may be a thousand or a fraction"),
         ("frame,x,y\n0.5,1,2", "no whole number"),
         ("frame,x,y\n0,1,2\n1000000000,1,2", "Line 3 .* from 0 to 9,999,999"),
         ("frame,x,y\n0,1,2\n9000001,1,2\n1,1,2", "Line 3 .* 10,000 frames without a row"),

@@ -12,7 +12,7 @@ import pyarrow.parquet
 from streamtrack.columns import Array, Floats
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.movies.source import must_open
-from streamtrack.sources.tables.text_file import find_start, plain_name, read_cells, trimmed
+from streamtrack.sources.tables.text_file import Start, find_start, plain_name, read_cells, trimmed
 
 MAX_BYTES = 2**32
 MAX_ROWS = 10**8
@@ -48,6 +48,8 @@ class Sheet:
         self.has_header = True
         self._row_word = "Line" if isinstance(content, Path) else "Row"
         self._row_labels: pd.Index[Any] | None = None
+        self._has_semicolons = False
+        """Spreadsheets separate cells by semicolons in the countries where one thousand is written as 1.000."""
         if isinstance(content, pd.DataFrame):
             self._row_labels = content.index
             headings, self._cells = _numbered(_with_plain_columns(content))
@@ -60,6 +62,9 @@ class Sheet:
             self.has_header = start.has_header
             headings = start.headings
             self._cells = read_cells(content, start, holds_names)
+            self._has_semicolons = start.separator == ";"
+            if self._has_semicolons:
+                self._keep_points_as_typed(content, start)
         self.names = list(map(plain_name, headings))
         self._headings = dict(zip(self.names, map(trimmed, headings), strict=True))
         if self.has_header and not is_header(self.names):
@@ -119,6 +124,17 @@ class Sheet:
         label = line if self._row_labels is None else self._row_labels[line - 1]
         raise StreamtrackError(f"{self._row_word} {label} of {self.file} {problem}")
 
+    def _keep_points_as_typed(self, file: Path, start: Start) -> None:
+        """Read those columns again as text in which 1.310 may have been mistaken for 1.31."""
+        floats = self._cells.select_dtypes("float")
+        doubtful = floats.columns[floats.abs().max() < 1000]
+        if doubtful.empty:
+            return
+        as_typed = read_cells(file, start, holds_names=lambda column: True)
+        for number in doubtful:
+            if _may_group_thousands(as_typed[number].fillna("").str.strip()):
+                self._cells[number] = as_typed[number]
+
     def _column(self, name: str) -> "pd.Series[Any]":
         if self.names.count(name) > 1:
             raise StreamtrackError(f"{self.file} has the column {name} twice. Keep it once.")
@@ -145,7 +161,7 @@ class Sheet:
     def _with_decimal_points(self, text: "pd.Series[str]") -> "pd.Series[str]":
         """A comma is a decimal mark or stands between thousands. The whole table decides which."""
         if not text.str.contains(",").any():
-            return text
+            return self._without_thousands_points(text)
         if self._has_decimal_commas():
             has_thousands = text.str.fullmatch(THOUSANDS_WITH_POINTS)
             return text.mask(has_thousands, text.str.replace(".", "")).str.replace(",", ".")
@@ -155,11 +171,32 @@ class Sheet:
             self.refuse(row, f"holds {text.iloc[row]}, which may be a thousand or a fraction. Use a decimal point.")
         return text.mask(text.str.fullmatch(THOUSANDS_WITH_COMMAS), text.str.replace(",", ""))
 
+    def _without_thousands_points(self, text: "pd.Series[str]") -> "pd.Series[str]":
+        """In a column without commas, 1.310 is a thousand if other columns have decimal commas."""
+        if not (self._has_semicolons and _may_group_thousands(text)):
+            return text
+        if self._has_decimal_commas():
+            return text.str.replace(".", "")
+        if text.str.fullmatch(r"[+-]?[1-9]\d{0,2}").any():  # whole numbers stand beside them
+            row = int(text.str.contains(".", regex=False).argmax())
+            self.refuse(
+                row,
+                f"holds {text.iloc[row]}, which may be a thousand or a fraction. "
+                "Save the table without points between thousands, or with commas between its cells.",
+            )
+        return text
+
     def _has_decimal_commas(self) -> bool:
         for _, column in self._cells.select_dtypes(exclude="number").items():
             if column.head(5000).astype("string").str.strip().str.fullmatch(SURELY_A_DECIMAL_COMMA).any():
                 return True
         return False
+
+
+def _may_group_thousands(text: "pd.Series[str]") -> bool:
+    """Whether a column has points, and each of them could stand between thousands."""
+    with_points = text[text.str.contains(".", regex=False)]
+    return not with_points.empty and bool(with_points.str.fullmatch(THOUSANDS_WITH_POINTS).all())
 
 
 def _is_parquet(file: Path) -> bool:
