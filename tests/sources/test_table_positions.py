@@ -39,6 +39,11 @@ def four_fields(**columns):
         ({"site": ["1", "01", "1.1", "1.10"]}, "1 01 1.1 1.10"),
         ({"treatment": "ccdd", "fov": "1212"}, "c_1 c_2 d_1 d_2"),
         ({"filename": "abcd"}, "a b c d"),
+        ({"FileName_DAPI": "abcd"}, "a b c d"),
+        ({"Metadata_FileLocation": "abcd"}, "a b c d"),
+        ({"Well No.": "1122", "XY Position": "1212"}, "1_1 1_2 2_1 2_2"),
+        ({"Stage Label": "abcd"}, "a b c d"),
+        ({"Multipoint Index": "1234"}, "1 2 3 4"),
     ],
 )
 def test_every_column_that_tells_fields_apart_is_used(columns, names, tmp_path):
@@ -72,6 +77,7 @@ def test_cellprofiler_numbers_its_images_across_wells(numbers, tmp_path):
         ("time", [1, 2, 4], [1, 2, 4], [None] * 3),
         ("t", [0, 5, 15], [0, 1, 3], [None] * 3),
         ("Metadata_Time", [0, 1, 2], [0, 1, 2], [None] * 3),
+        ("ElapsedTime-ms", [0, 5000, 11_000], [0, 1, 2], [0, 5, 11]),
         ("Time (min)", [0, 5, 11], [0, 1, 2], [0, 300, 660]),
         ("time", ["01/03/2024 23:55", "02/03/2024 00:00", "02/03/2024 00:05"], [0, 1, 2], [0, 300, 600]),
         ("time", ["3/1/24 11:55 PM", "3/2/24 12:00 AM", "3/2/24 1:00 AM"], [0, 1, 2], [0, 300, 3900]),

@@ -10,7 +10,7 @@ from streamtrack.units import MICROMETRES, SECONDS, convert
 
 FRAME_WORDS = "frame frame_id frame_index frame_number frame_no timepoint time_point t slice time timestamp imagenumber"
 """What a column that numbers the frames may be called, the likeliest first."""
-TIME_WORDS = ("time", "t", "timestamp", "elapsed", "elapsed_time")
+TIME_WORDS = ("time", "t", "timestamp", "elapsed", "elapsed_time", "elapsedtime")
 COORDINATE = "{0} position_{0} centroid_{0} center_{0} centre_{0} {0}_center {0}_centre c{0} location_center_{0}"
 SPELLINGS = {
     "x": COORDINATE.format("x"),

@@ -14,14 +14,17 @@ from streamtrack.sources.tables.spreadsheet import Sheet
 SAMPLES = ("experiment", "dataset", "replicate", "condition", "treatment", "sample")
 PLATES = ("plate", "dish", "slide", "chamber")
 GRID = ("row", "col", "column")
-FIELDS = ("position", "pos", "stage_position", "xy", "scene", "series", "site", "fov", "field_of_view", "field", "tile")
+FIELDS = (
+    *("position", "pos", "stage_position", "stage_pos", "stage_label", "xy_position", "xy_pos", "xy", "multipoint"),
+    *("scene", "series", "site", "fov", "field_of_view", "field", "tile"),
+)
 MOVIES = ("movie", "video", "sequence", "file", "image")
 WELLS = ("well", "well_row", "wellrow", "well_col", "wellcol", "well_column", "wellcolumn")
 WORDS = (*SAMPLES, *PLATES, *WELLS, *GRID, *FIELDS, *MOVIES)
 """What columns that tell fields of view apart are called, in the order in which they make up a position's name."""
-COLUMN = re.compile(
-    rf"(?:image_)?(?:metadata_)?({'|'.join(WORDS)})(?:_?(?:id|name|label|index|idx|no|nr|num)|_number)?"
-)
+ENDINGS = r"_?(?:id|name|label|index|idx|no|nr|num)|_number|(?<=file)(?:name_.+|_?location|_?path)"
+"""What may follow such a word, as in well_id, or in CellProfiler's FileName_DAPI."""
+COLUMN = re.compile(rf"(?:image_)?(?:metadata_)?({'|'.join(WORDS)})(?:{ENDINGS})?[.:]?")
 ALWAYS_NAMED = ("position", "well", "site", "fov")
 """The first of these that a table has is part of the name, even if it holds one value."""
 MOST_IN_GRID = 48
