@@ -84,6 +84,9 @@ class PositionTracker:
         self._channels = ChannelList(self._description)
         self._first_state = unpack(checkpoint.state.tracker) if checkpoint else {}
         self._timeline = Timeline.restored(section("timeline", self._first_state))
+        if checkpoint and not section("timeline", self._first_state):
+            # Version 0.2.0 stored timestamps as they came. The later frames have to be in the same unit.
+            self._timeline = Timeline(is_believed=True)
         self._health = Health.restored(section("health", self._first_state))
         self._grader = Grader(has_own_cells=job.cells_from is not None)
         if checkpoint:

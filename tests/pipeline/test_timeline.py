@@ -5,6 +5,7 @@ import pytest
 import tifffile
 
 from streamtrack import Live, Settings, track
+from streamtrack.sources.timeline import Timeline
 from tests.scenes import discs, division_at
 
 MOVIE = [discs(cells) for cells in division_at(3, length=6)]
@@ -35,3 +36,14 @@ def test_a_pause_among_wrong_timestamps_counts_and_the_frames_after_it_keep_the_
     tifffile.imwrite(tmp_path / "m.ome.tif", np.array(MOVIE), metadata={"axes": "TYX", "Plane": planes})
     run = track(None, tmp_path / "run", labels=tmp_path / "m.ome.tif", settings=Settings(interval_min=15))
     assert (run.frames().time_s / 60).tolist() == stamps
+
+
+def test_a_run_that_has_stored_wrong_timestamps_goes_on_in_their_unit(tmp_path, monkeypatch):
+    planes = {"DeltaT": [15.0 * t for t in range(6)], "DeltaTUnit": ["s"] * 6}
+    tifffile.imwrite(tmp_path / "m.ome.tif", np.array(MOVIE), metadata={"axes": "TYX", "Plane": planes})
+    options = {"labels": tmp_path / "m.ome.tif", "settings": Settings(interval_min=15)}
+    with monkeypatch.context() as version_0_2:
+        version_0_2.setattr(Timeline, "time_s", lambda self, frame, stamp_s, interval_s: stamp_s)
+        version_0_2.setattr(Timeline, "state", lambda self: {})
+        track(None, tmp_path / "run", frames=3, **options)
+    assert track(None, tmp_path / "run", **options).frames().time_s.tolist() == [15 * t for t in range(6)]
