@@ -3,8 +3,9 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.pipeline.threads import take_all
 from streamtrack.sources.protocol import FoundPosition, Notice, Search, Searching
 
@@ -58,3 +59,20 @@ class PositionSearch:
         self.status = Searching(settled=self.status.settled)
         self.has_ended = True
         on_change()
+
+
+def with_stored_positions(search: Search, stored: Collection[str]) -> Search:
+    """Pass on a search that ends by itself. Raises if it has other positions in place of some that a run has `stored`.
+
+    A table whose rows are now grouped in another way would otherwise put each cell into the run twice.
+    """
+    items = list(search)
+    found = {item.name for item in items if isinstance(item, FoundPosition)}
+    gone = set(stored) - found
+    new = found - set(stored)
+    if gone and new:
+        raise StreamtrackError(
+            f"The source has changed: the run has the position {min(gone)!r}, and the detections now have others in "
+            f"its place, such as {min(new)!r}. To track them as they are now, choose a new folder with {option('-o')}."
+        )
+    yield from items

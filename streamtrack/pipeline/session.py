@@ -26,7 +26,7 @@ from streamtrack.pipeline.progress import PositionProgress, Progress, ProgressBo
 from streamtrack.pipeline.recorder import GATHER_S, Recorder, ResultBuffer
 from streamtrack.pipeline.results import PositionFailed, Result, step_of
 from streamtrack.pipeline.scheduler import PositionNews, Scheduler
-from streamtrack.pipeline.search import PositionSearch
+from streamtrack.pipeline.search import PositionSearch, with_stored_positions
 from streamtrack.pipeline.threads import take_all
 from streamtrack.pipeline.upgrade import last_backend, models_origin, software_of
 from streamtrack.pipeline.worker import RETRY_S, WorkerSetup, open_model
@@ -175,7 +175,10 @@ class Session:
                 self._prefetcher = Prefetcher(poll_s, threading.Event(), busy)
             self._scheduler = Scheduler(self._job, pool, self._prefetcher, self._load_state, keeps_every_step)
             cleanup.callback(self._scheduler.close)
-            search = only_positions(acquisition.positions(), self._job.positions)
+            search = acquisition.positions()
+            if self._job.detections is not None and not self._job.follow:
+                search = with_stored_positions(search, tuple(self._writer.stored))
+            search = only_positions(search, self._job.positions)
             self._search = PositionSearch(search, self._scheduler.wake)
             cleanup.callback(self._search.close)
             yield

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamtrack import Settings, StreamtrackError, track
+from streamtrack import Settings, StreamtrackError, open_run, track
 from streamtrack.sources.given import GivenTable
 from streamtrack.sources.tables.source import DetectionTable
 from tests.sources.reading import Said, poll_frames, poll_positions
@@ -149,3 +149,17 @@ def test_two_sites_of_a_well_are_tracked_apart(tmp_path):
         ("B2_1", 1): list(range(6)),
         ("B2_2", 1): list(range(6)),
     }
+
+
+def test_a_run_does_not_get_the_same_cells_again_under_other_names(tmp_path):
+    """Version 0.2.0 took all sites of a well for one position."""
+    file = tmp_path / "cells.csv"
+    rows = pd.DataFrame(four_fields(well="AABB", site="1212")).assign(x=[20, 60] * 4, y=9, diameter=9)
+    rows.query("well == 'A'").drop(columns="site").to_csv(file, index=False)
+    track(None, tmp_path / "run", detections=file)
+    rows.drop(columns="site").to_csv(file, index=False)
+    track(None, tmp_path / "run", detections=file, positions=["B"])
+    rows.to_csv(file, index=False)
+    with pytest.raises(StreamtrackError, match=r"has the position 'A'.*such as 'A_1'"):
+        track(None, tmp_path / "run", detections=file)
+    assert list(open_run(tmp_path / "run").positions()) == ["A", "B"]
