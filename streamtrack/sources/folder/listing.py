@@ -153,8 +153,8 @@ class Listing:
                     if time_s in frame_at and t in by_name.files:
                         self.mark_tracked(position, frame_at[time_s], by_name.files[t].values())
             if by_name:
-                for frame, names in matched_in_order(by_name, unnamed_frames, self._tracked[position]).items():
-                    self.mark_tracked(position, frame, names.values())
+                for frame, matched in matched_in_order(by_name, unnamed_frames, self._tracked[position]).items():
+                    self.mark_tracked(position, frame, matched.values())
             self._placed.pop(position, None)
 
     def rested_s(self, name: str) -> float:
