@@ -84,8 +84,8 @@ def test_a_unit_may_be_written_out(unit, per_minute):
     assert read(names) == (names, WITH_A_PAUSE)
 
 
-@pytest.mark.parametrize("form", ["t{:03d} min", "plate {} day 2", "{} sections"])
-def test_a_word_after_a_counter_is_no_unit(form):
+@pytest.mark.parametrize("form", ["t{:03d} min", "plate {} day 2", "{} sections", "48hr_slice{}", "48hr_p{:03d}"])
+def test_a_counter_stays_one_beside_the_word_for_a_unit(form):
     names = [f"{form.format(k)}.tif" for k in range(5)]
     assert read(names) == (names, [])
 
@@ -162,3 +162,14 @@ def test_images_and_labels_are_paired_and_resumed_across_midnight(tmp_path):
         labels = save_tiffs(tmp_path / "masks", movie[:length], [f"mask_{name}" for name in names])
         run = track(images, tmp_path / "run", labels=labels)
     assert (run.frames().time_s / 60).tolist() == WITH_A_PAUSE
+
+
+def test_images_and_labels_with_units_in_words_are_paired_in_folders_that_are_named_by_age(tmp_path):
+    movie = [discs(cells) for cells in division_at(3, length=6)]
+    for kind in ("images", "masks"):
+        (tmp_path / kind).mkdir()
+        for age in ("24hr", "48hr"):
+            save_tiffs(tmp_path / kind / age, movie, [f"{60 * minute}sec.tif" for minute in WITH_A_PAUSE])
+    frames = track(tmp_path / "images", tmp_path / "run", labels=tmp_path / "masks").frames()
+    assert frames.position.unique().tolist() == ["24hr", "48hr"]
+    assert (frames.time_s / 60).tolist() == WITH_A_PAUSE * 2

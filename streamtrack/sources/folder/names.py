@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -13,8 +13,9 @@ DIGITS = re.compile(r"\d+")
 SECONDS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1}
 UNIT_WORDS = r"(?:(d)ays?|(h)(?:ours?|rs?)|(min)(?:ute)?s?|(s)ec(?:ond)?s?)(?![a-z\d])"
 """A unit of time that is written out. The group that matches is its short form."""
-LONG_UNIT = re.compile(rf"(?<=\d){UNIT_WORDS}")
-SPACE_BEFORE_UNIT = re.compile(rf"(?<![a-z\d])(\d+) (?={UNIT_WORDS}(?![ _-]\d))")
+LONG_DURATION = re.compile(rf"(?<![a-su-z\d])(\d+(?:\.\d+)?){UNIT_WORDS}", re.IGNORECASE)
+"""Matches 2hr and t2hr, but not s2hr, whose number is a site's."""
+SPACE_BEFORE_UNIT = re.compile(rf"(?<![a-z\d])(\d+) (?={UNIT_WORDS}(?![ _-]\d))", re.IGNORECASE)
 """Matches in "15 min", but not in "t15 min" or "plate 2 day 3", where the number belongs to another word."""
 DURATION = re.compile(
     r"""(?<!\d) (?=[\d.]+[dhms])
@@ -100,9 +101,23 @@ def plain(stem: str) -> str:
     """Return a name in lower case, with each time such as 01d04h30m, 0.5h or 20240131_235900 as milliseconds."""
     name = UNIX_TIME.sub(lambda moment: f"{moment[1]}{moment[2] or '000'}ms", stem.casefold())
     name = DATE_AND_TIME.sub(_since_2000, name)
-    name = SPACE_BEFORE_UNIT.sub(r"\1", name)
-    name = LONG_UNIT.sub(r"\1\2\3\4", name)
     return DURATION.sub(_milliseconds, name)
+
+
+def with_short_units(stems: Mapping[str, str]) -> dict[str, str]:
+    """Return the stems, by file, with durations such as 30sec or "2 hours" written as 30s or 2h.
+
+    They are left alone if all give the same duration, which is then part of the experiment's name.
+    """
+    shortened = {file: _with_short_unit(stem) for file, stem in stems.items()}
+    changed = [stem for file, stem in shortened.items() if stem != stems[file]]
+    durations = {duration[0] for stem in changed for duration in DURATION.finditer(stem.casefold())}
+    return shortened if len(durations) > 1 else dict(stems)
+
+
+@functools.lru_cache(maxsize=2**18)
+def _with_short_unit(stem: str) -> str:
+    return LONG_DURATION.sub(r"\1\2\3\4\5", SPACE_BEFORE_UNIT.sub(r"\1", stem))
 
 
 def _milliseconds(duration: re.Match[str]) -> str:
@@ -123,7 +138,8 @@ def _since_2000(moment: re.Match[str]) -> str:
 def times_in(file: str) -> set[str]:
     """Return the dates, times and durations in a file's name, in a form that can be compared."""
     written = written_time(file.rpartition(".")[0])
-    return set(re.findall(r"\d+ms", plain(file))) | ({written.digits} if written else set())
+    durations = re.findall(r"\d+ms", plain(_with_short_unit(file)))
+    return set(durations) | ({written.digits} if written else set())
 
 
 def names_a_well(stem: str) -> bool:

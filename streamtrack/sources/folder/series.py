@@ -10,7 +10,7 @@ from natsort import natsorted
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.sources.folder.clock_times import FileTime, with_full_times
-from streamtrack.sources.folder.names import DIGITS, TIME, Name, names_a_well, parse, plain
+from streamtrack.sources.folder.names import DIGITS, TIME, Name, names_a_well, parse, plain, with_short_units
 from streamtrack.sources.folder.numbering import UNEVEN, Numbering, TwoSeries, number
 from streamtrack.sources.folder.patterns import Patterns
 
@@ -74,7 +74,8 @@ def arrange(
 
     `modified_s` is asked only about files whose names leave their date open.
     """
-    stems = with_full_times(folder, {file: file.rpartition(".")[0] for file in files}, modified_s)
+    stems = with_short_units({file: file.rpartition(".")[0] for file in files})
+    stems = with_full_times(folder, stems, modified_s)
     names = _parse_all(stems, finished)
     patterns = Patterns(names)
     warnings = []
