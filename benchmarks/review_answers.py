@@ -17,12 +17,10 @@ import numpy as np
 import zarr
 
 from benchmarks.common import print_table
-from benchmarks.simulated_reviewer import answer, true_rows
+from benchmarks.review_faults import Comparison
+from benchmarks.simulated_reviewer import answer
 from streamtrack import Settings, open_run, track
-from streamtrack.evaluation.divisions import LineageGraph, matched_divisions, whole_cycles
-from streamtrack.evaluation.matching import Matches
 from streamtrack.runs.corrections.review_queue import ReviewQueue
-from streamtrack.runs.position import Position
 from streamtrack.simulation.kinds import KINDS
 from streamtrack.simulation.movie import Observation, Population, Truth, observations
 from streamtrack.simulation.scene import Flaws
@@ -45,6 +43,8 @@ class Outcome(NamedTuple):
 
     grade: str
     cycles: int
+    faults: int
+    """The missed divisions and broken tracks that spoil cycles. An answer seldom mends more than one."""
     wrong_before: int
     wrong_after: int
     answers: Counter
@@ -102,31 +102,6 @@ def realistic_flaws(frames: list[Observation]) -> Flaws:
     return Flaws(merged=Flaws().merged * MOST_MERGED_SHARE / max(merged_share, MOST_MERGED_SHARE))
 
 
-def count_cycles(position: Position, truth: Truth) -> tuple[int, int]:
-    """The number of true whole cycles, and of those that `evaluate`'s test finds wrong."""
-    frame_count = truth.frame.max() + 1
-    rows = position.rows(0, frame_count)
-    match = true_rows(rows, truth, position.scale_px(0))
-    matched_truth = truth[match[match >= 0]]
-    matches = Matches(*(ids_by_frame(cells, frame_count) for cells in (truth, rows, matched_truth, rows[match >= 0])))
-    true_graph = LineageGraph(tracks_of(truth))
-    graph = LineageGraph(tracks_of(rows))
-    count = sum(daughter in true_graph.daughters for pair in true_graph.daughters.values() for daughter in pair)
-    right_share = whole_cycles(true_graph, graph, matched_divisions(true_graph, graph, matches)) or 0
-    return count, round(count * (1 - right_share))
-
-
-def ids_by_frame(cells, frame_count: int) -> list[list[int]]:
-    """The track ids in each frame, of rows or true cells that are in the order of their frames."""
-    return [ids.tolist() for ids in np.split(cells.track_id, cells.frame.searchsorted(range(1, frame_count)))]
-
-
-def tracks_of(cells) -> np.ndarray:
-    """The id, first frame, last frame and parent of each track."""
-    ids, first, count = np.unique(cells.track_id, return_index=True, return_counts=True)
-    return np.column_stack([ids, cells.frame[first], cells.frame[first] + count - 1, cells.parent_id[first]])
-
-
 def review(folder: Path, settings: Settings) -> Outcome:
     """Track a movie unless that has been done, and review it afresh."""
     if not (folder / "run").exists():
@@ -135,14 +110,16 @@ def review(folder: Path, settings: Settings) -> Outcome:
     run = open_run(folder / "run")
     position = run.position()
     truth = Truth(**np.load(folder / "truth.npz"))
-    cycles, wrong_before = count_cycles(position, truth)
+    before = Comparison(position, truth)
+    faults = set().union(*before.faults().values())
     queue = ReviewQueue(position)
     answers = Counter()
     for _ in range(ANSWERS):
         for question in queue.first(1):
             answers[answer(position, truth, question)] += 1
-    _, wrong_after = count_cycles(position, truth)
-    return Outcome(run.quality().grade[0], cycles, wrong_before, wrong_after, answers)
+    wrong_before = len(before.wrong_cycles())
+    wrong_after = len(Comparison(position, truth).wrong_cycles())
+    return Outcome(run.quality().grade[0], len(before.cycles()), len(faults), wrong_before, wrong_after, answers)
 
 
 def table_rows(root: Path, seeds: list[int]) -> Iterator[list[object]]:

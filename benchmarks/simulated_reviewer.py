@@ -83,6 +83,11 @@ class Surroundings:
             count += sum(earlier.track_id != later.track_id for earlier, later in itertools.pairwise(cell))
         return count + self._division_mistakes(rows)
 
+    def cells_shown(self, rows: Rows) -> int:
+        """How many of these rows show a true cell on its own."""
+        rows = self._near(rows)
+        return len(self._clear_rows(rows)[0]) if len(rows) and len(self._truth) else 0
+
     def _division_mistakes(self, rows: Rows) -> int:
         """One for each false division, and two for each lacking one. Outlines must lie on the mother and daughters."""
         matches = true_rows(rows, self._truth, self._diameter_px)
@@ -179,7 +184,10 @@ def answer(position: CorrectedPosition, truth: Truth, question: Question) -> str
             apply(trial, edit)
         except StreamtrackError:
             continue
-        mistakes = around.mistakes(trial.outcome.rows(stored, around.start, around.stop))
+        edited_rows = trial.outcome.rows(stored, around.start, around.stop)
+        if edit["do"] in ("merge", "delete") and around.cells_shown(edited_rows) < around.cells_shown(rows):
+            continue  # it would hide a mistake by removing a real cell
+        mistakes = around.mistakes(edited_rows)
         if mistakes < fewest_mistakes:
             fewest_mistakes = mistakes
             best = edit
