@@ -2,7 +2,7 @@
 
     python -m benchmarks.review_answers [FOLDER [SEED ...]]
 
-FOLDER keeps the movies and their runs for the next time. The queue was tuned on the seeds 0, 1 and 2.
+FOLDER keeps the movies and their runs for the next time. The queue was tuned on the seeds 0 to 4.
 """
 
 import itertools
@@ -36,6 +36,7 @@ MOST_MERGED_SHARE = 0.02
 """The share of cells that may lie in one outline with another. With the built-in detector on HeLa-02 it is 1.6%."""
 WITHOUT_CYCLES = {"channel flow"}
 """These cells pass through the field in a small part of a cycle."""
+HEADER = ("Cells", "Seed", "Grade", "Whole cycles", "Mistakes", "Wrong before", "Wrong after", "Removed", "Corrections")
 
 
 class Outcome(NamedTuple):
@@ -132,16 +133,15 @@ def table_rows(root: Path, seeds: list[int]) -> Iterator[list[object]]:
             folder.mkdir(parents=True)
             make_movie(kind, seed, folder)
         if not (folder / "truth.npz").exists():
-            yield [kind, "too few divisions", *"------"]
+            yield [kind, seed, "too few divisions", *"------"]
             continue
         outcome = review(folder, Settings(division="budding") if kind == "yeast" else Settings())
         removed = f"{1 - outcome.wrong_after / outcome.wrong_before:.0%}" if outcome.wrong_before else "-"
         corrections = outcome.answers.total() - outcome.answers["accept"]
-        yield [kind, *outcome[:4], removed, corrections, outcome.answers["trace"]]
+        yield [kind, seed, *outcome[:5], removed, corrections]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        header = ["Cells", "Grade", "Whole cycles", "Wrong before", "Wrong after", "Removed", "Corrections", "Traces"]
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        print_table(f"{ANSWERS} answers", header, table_rows(folder, [*map(int, sys.argv[2:])] or list(SEEDS)))
+        print_table(f"{ANSWERS} answers", HEADER, table_rows(folder, [*map(int, sys.argv[2:])] or list(SEEDS)))

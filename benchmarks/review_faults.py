@@ -1,7 +1,5 @@
-"""Finds the mistakes that spoil a simulated movie's whole cycles, and the questions from which each can be mended."""
+"""Finds the mistakes that spoil a simulated movie's whole cycles."""
 
-import itertools
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +9,6 @@ from streamtrack.evaluation.divisions import LineageGraph, matched_divisions
 from streamtrack.evaluation.matching import Matches
 from streamtrack.runs.position import Position
 from streamtrack.simulation.movie import Truth
-
-REACH_FRAMES = 2
-"""A question shows a mistake if it lies within so many frames of it."""
 
 
 class Fault(NamedTuple):
@@ -61,24 +56,6 @@ class Comparison:
             missed = [self._missed_division(divider) for divider in (mother, cell) if divider not in self.divisions]
             faults[cell] = missed + self._breaks(cell)
         return faults
-
-    def shown_faults(self, faults: set[Fault], frames: np.ndarray, track_ids: np.ndarray) -> list[set[Fault]]:
-        """For each question about one of the tracks in one of the frames, the faults that its strip shows."""
-        by_cell = defaultdict(list)
-        for fault in faults:
-            for cell in fault.true_ids:
-                by_cell[cell].append(fault)
-        places = zip(self._rows.frame.tolist(), self._rows.track_id.tolist(), strict=True)
-        cell_at = dict(zip(places, self._true_rows.track_id.tolist(), strict=True))
-        shown = []
-        for frame, family in zip(frames.tolist(), track_ids, strict=True):
-            strip = range(frame - REACH_FRAMES, frame + REACH_FRAMES)
-            cells = {cell_at.get(place) for place in itertools.product(strip, family)}
-            candidates = (fault for cell in cells for fault in by_cell[cell])
-            shown.append(
-                {f for f in candidates if f.first_frame - REACH_FRAMES <= frame <= f.last_frame + REACH_FRAMES}
-            )
-        return shown
 
     def _missed_division(self, mother: int) -> Fault:
         birth = self.true_graph.last_frame[mother] + 1

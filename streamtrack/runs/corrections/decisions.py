@@ -3,7 +3,8 @@
     division or link:  chance = weight · (1 - confidence)^power
     start or end:      chance = weight · (size / usual size)^power,   since a speck is likely debris
 
-The weights and powers were tuned on simulated movies of every kind, with `benchmarks.review_answers`.
+The weights and powers were tuned on the mistakes in simulated movies of every kind, and in one movie of HeLa cells.
+`benchmarks.review_answers` measures the result on other simulated movies.
 """
 
 from collections.abc import Sequence
@@ -28,10 +29,10 @@ class Kind(IntEnum):
     END = 3
 
 
-WEIGHT = np.array([0.6, 0.35, 0.7, 0.25])
-POWER = np.array([0.55, 0.4, 1.2, 1.5])
+WEIGHT = np.array([0.45, 0.3, 1.0, 0.15])
+POWER = np.array([0.8, 0.4, 1.0, 0.75])
 """Both have one entry for each kind."""
-AT_EDGE = 0.35
+AT_EDGE = 0.5
 EDGE_DIAMETERS = 0.7
 """The chance is multiplied by AT_EDGE within this distance of the frame's edge, where cells do come and go."""
 AFTER_GAP = 0.5
