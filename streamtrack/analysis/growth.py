@@ -59,7 +59,7 @@ def growth_of(
     # A daughter that is lost at once was a piece of her mother. That is neither a division nor a death.
     is_piece = is_flicker & (start_reasons == "born")
     counted_cells = cells
-    counted_divisions = ending(divides) - by_frame(first_frames[is_piece])
+    counted_divisions: Ints = ending(divides) - by_frame(first_frames[is_piece])
     if interior is not None and interior.cells.sum() >= LEAST_INNER_SHARE * cells.sum():
         if np.count_nonzero(divides & interior.ends_inside) >= FEWEST_INNER_DIVISIONS:
             counted_cells = interior.cells
