@@ -39,7 +39,7 @@ AFTER_GAP = 0.5
 """A link across a gap is right more often than its confidence says."""
 OF_DEATH = 0.25
 """An end that the tracker has recognised as a death is seldom a mistake."""
-SURE_LINK = 0.999
+SURE_LINK = 0.99
 """A link with this confidence is not asked about, unless it crosses a gap."""
 MID_FIELD_ENDS = ("lost", "died", "fused")
 MOST_KEPT = 50_000
