@@ -22,7 +22,7 @@ LEAST_COVER = 0.2
 """A start that an end's mask covers by this share is always offered."""
 
 LEAST_DAUGHTER_CHANCE = 1e-3
-LEAST_SISTERS_CHANCE = 5e-5
+LEAST_SISTERS_CHANCE = 1e-5
 """Two starts are offered as an end's daughters if the chance of each, and the product of both, reach these."""
 DAUGHTERS_PER_MOTHER = 6
 MOTHERS_PER_LATE_DAUGHTER = 3
