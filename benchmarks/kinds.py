@@ -96,8 +96,8 @@ def theirs(peer: str, movie: KnownMovie) -> list[float]:
     """Link F1, division F1 and CPU ms a frame."""
     true = true_claims(movie)
     results = []
-    for reach in REACHES[:1] if "overlap" in peer else REACHES:
-        pairs, seconds = peers.link(peer, movie.frames, reach_diameters=reach)
+    reaches = REACHES[:1] if "overlap" in peer else REACHES
+    for pairs, seconds in peers.link_with_each(peer, movie.frames, reaches):
         claimed = Claims.of(pairs.tolist())
         tallies = Tally.of(claimed.links, true.links), Tally.of(claimed.divisions, true.divisions)
         results.append([tallies[0].f1, tallies[1].f1, seconds * 1000 / len(movie.frames)])

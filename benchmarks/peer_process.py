@@ -1,7 +1,7 @@
 """Links points with another tracker, in that tracker's own environment: peer_process.py PEER IN.npz OUT.npz REPEATS
 
-IN holds the frame, centre and area of every detection, in frame order. OUT gets the linked pairs of detections, and
-the CPU seconds of linking alone, from detections in the peer's own form to its tracks.
+IN holds the frame, centre and area of every detection, in frame order. For each search distance in it, OUT gets the
+linked pairs of detections, and the CPU seconds of linking alone, from detections in the peer's own form to its tracks.
 Every peer may reach a given number of diameters, bridge missed frames and split tracks.
 """
 
@@ -195,13 +195,13 @@ def timed(work):
     return result, time.process_time() - began_s
 
 
-def read_movie(file):
-    """Read the detections that peers.py has saved."""
+def read_movies(file):
+    """Yield the detections that peers.py has saved, once with each search distance."""
     arrays = np.load(file)
     shape = tuple(arrays["shape"].tolist())
     diameter_px = 2 * radius_of(np.median(arrays["area"]), len(shape))
-    reach_px = float(arrays["reach"]) * diameter_px
-    return Movie(arrays["frame"], arrays["centre"], arrays["area"], shape, reach_px, arrays.get("labels"))
+    for reach in arrays["reaches"].tolist():
+        yield Movie(arrays["frame"], arrays["centre"], arrays["area"], shape, reach * diameter_px, arrays.get("labels"))
 
 
 def links_of(lineage, movie):
@@ -216,11 +216,15 @@ def links_of(lineage, movie):
 
 
 def main(peer, input_file, output_file, repeats):
-    """Link the movie several times, and save the links and the time of the quickest."""
-    movie = read_movie(input_file)
-    lineages = (PEERS[peer](movie) for _ in range(int(repeats)))
-    quickest = min(lineages, key=lambda lineage: lineage.cpu_seconds)
-    np.savez(output_file, pairs=links_of(quickest, movie), seconds=quickest.cpu_seconds)
+    """Link each movie several times, and save the links and the time of the quickest."""
+    links = []
+    seconds = []
+    for movie in read_movies(input_file):
+        lineages = (PEERS[peer](movie) for _ in range(int(repeats)))
+        quickest = min(lineages, key=lambda lineage: lineage.cpu_seconds)
+        links.append(links_of(quickest, movie))
+        seconds.append(quickest.cpu_seconds)
+    np.savez(output_file, *links, seconds=seconds)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ PEERS = ("ByoTrack", "laptrack")
 PEER_PROGRAM = Path(__file__).with_name("peer_process.py")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
 NO_DETECTION = -1
+USUAL_REACH_DIAMETERS = 1.5
 
 
 class _Row(NamedTuple):
@@ -36,10 +37,15 @@ class _Row(NamedTuple):
     """Its place among the detections of its frame, or NO_DETECTION in a gap."""
 
 
-def link(
-    peer: str, frames: Sequence[Detections], repeats: int = 1, reach_diameters: float = 1.5
-) -> tuple[np.ndarray, float]:
+def link(peer: str, frames: Sequence[Detections], repeats: int = 1) -> tuple[np.ndarray, float]:
     """Link the detections with a peer. Returns its links, and the CPU seconds of the quickest of the repeats."""
+    return link_with_each(peer, frames, [USUAL_REACH_DIAMETERS], repeats)[0]
+
+
+def link_with_each(
+    peer: str, frames: Sequence[Detections], reaches_diameters: Sequence[float], repeats: int = 1
+) -> list[tuple[np.ndarray, float]]:
+    """Link once for each search distance. One launch serves them all, since a peer may take long to start."""
     python = folder_from("STREAMTRACK_PEER_PYTHON", "a Python that has btrack, byotrack and laptrack")
     centres_px = np.concatenate([detections.centre_px for detections in frames])
     arrays = {
@@ -47,7 +53,7 @@ def link(
         "centre": centres_px,
         "area": np.concatenate([detections.area_px for detections in frames]),
         "shape": frames[0].shape or np.ceil(centres_px.max(axis=0)).astype(int) + 1,
-        "reach": reach_diameters,
+        "reaches": reaches_diameters,
     }
     if "overlap" in peer:
         arrays["labels"] = [_label_image(detections) for detections in frames]
@@ -58,7 +64,7 @@ def link(
         command = [python, "-P", "-W", "ignore", PEER_PROGRAM, peer, input_file, output_file, str(repeats)]
         subprocess.run(command, check=True, env=os.environ | ONE_THREAD)
         with np.load(output_file) as output:
-            return output["pairs"], float(output["seconds"])
+            return [(output[f"arr_{number}"], float(seconds)) for number, seconds in enumerate(output["seconds"])]
 
 
 def as_result(frames: Sequence[Detections], pairs: np.ndarray, tidy: bool) -> list[FrameSlice]:
