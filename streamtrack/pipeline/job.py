@@ -14,7 +14,7 @@ from streamtrack.errors import StreamtrackError, names_flags, option
 from streamtrack.pipeline.cores import allowed_threads
 from streamtrack.pipeline.detector_check import describe_code
 from streamtrack.pipeline.own_source import CheckedAcquisition
-from streamtrack.pipeline.stored_run import StoredRun
+from streamtrack.pipeline.run_as_source import StoredRun
 from streamtrack.runs.origin import DETECTOR_CODE, Origin, describe_path
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Choice

@@ -12,7 +12,7 @@ from streamtrack.columns import State, prefixed, section
 from streamtrack.detection.boxes import BoxModel
 from streamtrack.detection.model import Model
 from streamtrack.detection.protocol import CellDetector, DetectorError
-from streamtrack.errors import StreamtrackError, option
+from streamtrack.errors import StreamtrackError, names_flags, option
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import are_outdated
 from streamtrack.pipeline.detector_check import VALUES_KEY, require_same_cells
@@ -294,9 +294,10 @@ class PositionTracker:
             message = f"In some frames {update.fallback}. The run's frames() table lists them."
             remarks.append(RunWarning("solver", message))
         if update.dropped and self._cells_from in ("labels", "detections"):
+            remedy = "--set drop_odds=1e9" if names_flags() else "Settings(drop_odds=1e9)"
             message = (
                 f"Some short-lived or tiny {self._cells_from} were judged false, and have no rows. "
-                "drop_odds = 1e9 keeps them all."
+                f"To keep them all, give {remedy}."
             )
             remarks.append(RunWarning("dropped", message))
         if self._has_outdated_weights:
