@@ -1,8 +1,9 @@
-"""Removes stray specks from label images: small pieces of a label that lie away from its cell."""
+"""Removes stray specks from label images: pieces of a label that lie away from its cell."""
 
 import numpy as np
 
 from streamtrack.columns import Bools, Floats, Ints, renumber, run_starts, stable_order, where
+from streamtrack.ellipses import equivalent_diameter
 from streamtrack.masks import Masks
 
 WELL_FILLED = 0.95
@@ -12,14 +13,17 @@ WIDE_GAP = 0.25
 SMALL = 1 / 3
 """A piece is small if it has less than this share of the area of its label's largest piece."""
 APART = 1.5
-"""A piece lies apart if its centre is this many times as far from the cell's as it would be if they touched."""
+"""A small piece is stray if its centre is this many times as far from the cell's as it would be if they touched."""
+FAR_APART = 4.0
+"""The same for a piece of any size. The halves of a cell in anaphase, or of one that a neighbour cuts, lie closer."""
 
 
 def without_specks(masks: Masks, filled_share: Floats, shape: tuple[int, ...]) -> Masks:
     """The masks less their stray specks, or the very same object if they have none.
 
-    A speck is a small piece of a label that lies away from the cell. Its few pixels would move the cell's centre
-    and stretch its ellipse many times over. `filled_share` is each object's area divided by that of its ellipse.
+    A speck is a small piece of a label that lies away from the cell, or a larger one that lies far away. It would move
+    the cell's centre and stretch its ellipse many times over. `filled_share` is each object's area divided by that of
+    its ellipse.
     """
     is_suspect = filled_share < WELL_FILLED
     if not is_suspect.any():
@@ -86,25 +90,35 @@ def _connected_pieces(runs: Masks, shape: tuple[int, ...]) -> Ints:
 
 
 def _are_specks(runs: Masks, piece: Ints, shape: tuple[int, ...]) -> Bools:
-    """For each piece, whether it is small and lies apart from the large pieces of its object."""
+    """For each piece, whether it lies too far from its object's cell for a piece of its size."""
     runs = runs.with_columns(owner=renumber(runs.owner)[1])
     area, centre, covariance = runs.with_columns(owner=piece).moments(shape)
     owner = np.empty(len(area), np.int64)
     owner[piece] = runs.owner
-    largest = np.zeros(owner.max() + 1)
-    np.maximum.at(largest, owner, area)
-    is_small = area < SMALL * largest[owner]
+    largest_first = np.lexsort((-area, owner))
+    largest = largest_first[run_starts(owner[largest_first])][owner]
+    is_small = area < SMALL * area[largest]
 
-    body_area, body_centre, body_covariance = runs[~is_small[piece]].moments(shape)
-    offset = centre - body_centre[owner]
+    # The chromosomes of anaphase part along their thin side, so no piece counts as thinner than a ball of its area.
+    distance, touching_distance = _distances(centre - centre[largest], covariance, covariance[largest])
+    radius = equivalent_diameter(area, len(shape)) / 2
+    is_far = distance > FAR_APART * np.maximum(touching_distance, radius + radius[largest])
+
+    is_body = ~is_small & ~is_far
+    body_area, body_centre, body_covariance = runs[is_body[piece]].moments(shape)
+    distance, touching_distance = _distances(centre - body_centre[owner], covariance, body_covariance[owner])
+    is_speck = np.where(is_small, distance > APART * touching_distance, is_far)
+
+    # A label that is scattered over many pieces has no cell to be told from them.
+    has_body = 2 * body_area >= np.bincount(owner, np.where(is_speck, area, 0))
+    return np.asarray(is_speck & has_body[owner])
+
+
+def _distances(offset: Floats, covariance: Floats, other_covariance: Floats) -> tuple[Floats, Floats]:
+    """How far apart the centres of pairs of ellipses are, and how far they would be if the ellipses touched."""
     distance = np.linalg.norm(offset, axis=1)
     direction = offset / np.maximum(distance, 1)[:, None]
-    touching_distance = _radius_along(direction, covariance) + _radius_along(direction, body_covariance[owner])
-    is_speck = is_small & (distance > APART * touching_distance)
-
-    # A label that is mostly specks has no cell to be told from them.
-    has_body = body_area > np.bincount(owner, np.where(is_speck, area, 0))
-    return np.asarray(is_speck & has_body[owner])
+    return distance, _radius_along(direction, covariance) + _radius_along(direction, other_covariance)
 
 
 def _radius_along(direction: Floats, covariance: Floats) -> Floats:

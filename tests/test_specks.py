@@ -35,8 +35,10 @@ def assert_same_cells(found, expected):
         [np.s_[119, 1299]],
         [np.s_[0, 0], np.s_[100:103, 50:53], np.s_[20:28, 600:608]],
         [np.s_[5::40, 100::100]],
+        [np.s_[44:56, 200:212]],
+        [np.s_[0:17, 300:317], np.s_[100:115, 150:165], np.s_[50:52, 70:72]],
     ],
-    ids=["far", "near", "in a corner", "several", "dust"],
+    ids=["far", "near", "in a corner", "several", "dust", "large", "large and small"],
 )
 def test_stray_specks_change_nothing(specks):
     labels = one_cell()
@@ -64,6 +66,16 @@ def test_a_cell_in_two_comparable_or_close_pieces_keeps_both(centre, radius):
     found = Detections.from_labels(labels)
     assert found.area_px.tolist() == [np.count_nonzero(whole)]
     np.testing.assert_allclose(found.centre_px[0], np.argwhere(whole).mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    "halves", [[np.s_[10:30, 10:14], np.s_[10:30, 40:44]], [np.s_[10:14, 10:110], np.s_[10:14, 130:220]]]
+)
+def test_thin_halves_stay_one_cell(halves):
+    labels = np.zeros((40, 240), np.uint8)
+    for half in halves:
+        labels[half] = 7
+    assert Detections.from_labels(labels).area_px.tolist() == [np.count_nonzero(labels)]
 
 
 def test_a_long_thin_process_is_part_of_its_cell():
