@@ -15,6 +15,7 @@ MICROMETRES = _by_spelling(
         1.0: "micrometer micrometre micron um μm \\u00b5m",  # ImageJ writes that last escape as it stands
         1e3: "millimeter millimetre mm",
         1e4: "centimeter centimetre cm",
+        25_400.0: "inch inches",
         1e6: "meter metre m",
     }
 )
@@ -25,7 +26,7 @@ SECONDS = _by_spelling(
         1e-3: "millisecond msec ms",
         1.0: "second sec s",
         60.0: "minute min",
-        3600.0: "hour hr h",
+        3600.0: "hour hr hrs h",
         86_400.0: "day d",
     }
 )
@@ -34,7 +35,7 @@ SECONDS = _by_spelling(
 
 def convert(value: Any, unit: Any, units: dict[str, float]) -> float | None:
     """Convert to `MICROMETRES` or `SECONDS`. Returns None unless the value is finite and the unit is one of those."""
-    name = str(unit).strip().casefold()
+    name = str(unit).strip().casefold().removesuffix(".")
     factor = units.get(name)
     if factor is None and len(name) > 3:  # it may be a plural
         factor = units.get(name.removesuffix("s"))

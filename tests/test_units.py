@@ -8,7 +8,9 @@ import tifffile
 import zarr
 
 from streamtrack import export, track
+from streamtrack.units import SECONDS, convert
 from tests.scenes import discs, division_at
+from tests.sources.reading import Said, read_all
 
 
 def test_nanometres_and_milliseconds_are_converted_in_every_output(tmp_path):
@@ -32,3 +34,30 @@ def test_nanometres_and_milliseconds_are_converted_in_every_output(tmp_path):
     image = zarr.open_group(tmp_path / "labels").attrs["ome"]["multiscales"][0]
     assert image["datasets"][0]["coordinateTransformations"][0]["scale"] == [30, 0.25, 0.25]
     assert [axis["unit"] for axis in image["axes"]] == ["second", "micrometer", "micrometer"]
+
+
+@pytest.mark.parametrize("unit", ["h", "hr", "hrs", "Hrs.", "hours"])
+def test_hours_have_many_spellings(unit):
+    assert convert(2, unit, SECONDS) == 7200
+
+
+@pytest.mark.parametrize(
+    ("unit", "pixels_per_unit", "pixel_size_um"),
+    [
+        ("cm", 72 / 2.54, None),
+        ("cm", 118, None),
+        ("inch", 96, None),
+        ("inch", 1200, None),
+        ("micron", 300 / 25_400, None),
+        ("cm", 20_000, 0.5),
+        ("inch", 50_800, 0.5),
+        ("mm", 40, 25),
+    ],
+)
+def test_a_resolution_for_printing_is_no_pixel_size(unit, pixels_per_unit, pixel_size_um, tmp_path):
+    metadata = {"axes": "TYX", "unit": unit}
+    movie = np.ones((2, 16, 16), np.uint8)
+    tifffile.imwrite(tmp_path / "m.tif", movie, imagej=True, resolution=(pixels_per_unit,) * 2, metadata=metadata)
+    said = Said()
+    read_all(tmp_path / "m.tif", said)
+    assert said.description.layout.calibration.pixel_size_um == pytest.approx(pixel_size_um)

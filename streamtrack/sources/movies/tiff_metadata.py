@@ -1,5 +1,6 @@
 """What the metadata of a TIFF file says: its own tags, ImageJ's, Micro-Manager's and OME-XML."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,10 @@ from streamtrack.units import MICROMETRES, SECONDS, Calibration, convert
 
 LETTERS = dict(zip("RTCZYXS", "ptczyxs", strict=True))
 """Our letter for each of tifffile's."""
+COARSEST_UM = 10.0
+"""Pixels that are larger than this, and are given in centimetres or inches, are those of a screen or a printer."""
+PRINT_DPI = (72, 96, 150, 300, 600)
+"""Programs that convert a picture also write these resolutions in micrometres."""
 
 
 def axes_of(part: tifffile.TiffPageSeries | tifffile.TiffPage) -> str | None:
@@ -30,7 +35,11 @@ def with_metadata(tiff: tifffile.TiffFile, stack: Stack, image: int, name: str =
     of_that_name = [number for number, described in enumerate(images) if described.name == name]
     if len(of_that_name) == 1 and "p" not in (stack.axes or ""):  # the numbers shift if a file of the set is absent
         image = of_that_name[0]
-    return images[image].onto(stack) if image < len(images) else stack
+    if image < len(images):
+        stack = images[image].onto(stack)
+    if _is_for_print(stack.calibration.pixel_size_um):
+        return replace(stack, calibration=replace(stack.calibration, pixel_size_um=None, z_step_um=None))
+    return stack
 
 
 def with_time_and_stage(tiff: tifffile.TiffFile, stack: Stack) -> Stack:
@@ -55,14 +64,24 @@ def _imagej_calibration(tiff: tifffile.TiffFile) -> Calibration:
     imagej = tiff.imagej_metadata or {}
     pixels_per_unit = page.resolution[0]
     unit = imagej.get("unit")
-    if not unit and page.resolutionunit == tifffile.RESUNIT.CENTIMETER and pixels_per_unit > 1000:
+    if not unit and page.resolutionunit == tifffile.RESUNIT.CENTIMETER:
         unit = "cm"
+    unit_um = convert(1, unit, MICROMETRES) or 0
+    if unit_um >= MICROMETRES["cm"] and unit_um >= COARSEST_UM * pixels_per_unit:
+        unit = None
     spacing = imagej.get("spacing", 1 if "slices" in imagej else None)
     return Calibration(
         pixel_size_um=convert(1 / pixels_per_unit, unit, MICROMETRES) if pixels_per_unit else None,
         z_step_um=convert(spacing, imagej.get("zunit", unit), MICROMETRES),
         interval_s=convert(imagej.get("finterval"), imagej.get("tunit", "s"), SECONDS),
     )
+
+
+def _is_for_print(pixel_size_um: float | None) -> bool:
+    """Whether a pixel has just the size that a usual resolution of screens and printers gives it."""
+    if pixel_size_um is None:
+        return False
+    return any(math.isclose(MICROMETRES["inch"] / pixel_size_um, dpi, rel_tol=0.001) for dpi in PRINT_DPI)
 
 
 def _micromanager_calibration(summary: dict[str, Any]) -> Calibration:
