@@ -10,9 +10,11 @@ import numpy as np
 from streamtrack.columns import State
 
 TOLERANCE = 0.05
-"""Two steps in time agree if they differ by at most this share."""
-JITTER = 1 / 3
+"""A step in time agrees with the interval if it differs from it by at most this share."""
+JITTER = 1 / 2
 """A step that differs from the usual one by at most this share is still one interval."""
+LEARNING_RATE = 1 / 4
+"""By this share of their difference, the usual step moves towards each step of one interval."""
 
 
 @dataclass
@@ -64,14 +66,17 @@ class Timeline:
             self.is_believed = True
             return step_s
         if not has_usual_step:
-            if _agree(step_s, self.last_step_s):
-                self.usual_step_s = (step_s + self.last_step_s) / 2
+            mean_step_s = (step_s + self.last_step_s) / 2
+            if abs(step_s - self.last_step_s) < JITTER * mean_step_s:
+                self.usual_step_s = mean_step_s
             return interval_s
         intervals = step_s / self.usual_step_s
         if intervals > 1 + JITTER:
             return intervals * interval_s
         if intervals < 1 - JITTER:  # they are not steady after all
             self.usual_step_s = math.nan
+        else:
+            self.usual_step_s += LEARNING_RATE * (step_s - self.usual_step_s)
         return interval_s
 
 

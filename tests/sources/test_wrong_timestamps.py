@@ -1,5 +1,6 @@
 """An interval that the user gives sets the unit of timestamps that contradict it, and their pauses still count."""
 
+import numpy as np
 import pytest
 
 from streamtrack.sources.timeline import Timeline, retimed
@@ -29,3 +30,11 @@ def test_a_given_interval_of_15_minutes_gives_right_times_throughout(stamps_s, m
 
 def test_missing_frames_are_no_pause():
     assert retimed({0: 0, 1: 15, 2: 30, 6: 90, 7: 105}, 900) == {t: 900 * t for t in (0, 1, 2, 6, 7)}
+
+
+@pytest.mark.parametrize("steps_s", [[14, 16] * 3, [12, 18, 13, 17, 15, 14], [11, 19, 15, 18, 11, 16]])
+def test_a_pause_counts_among_wrong_timestamps_that_jitter(steps_s):
+    stamps_s = np.cumsum([0, *steps_s, 120, *steps_s])
+    steps_min = np.diff(list(retimed(dict(enumerate(stamps_s)), 900).values())) / 60
+    assert np.delete(steps_min, 6) == pytest.approx(15)
+    assert steps_min[6] == pytest.approx(120, rel=0.05)
