@@ -84,7 +84,20 @@ def test_a_unit_may_be_written_out(unit, per_minute):
     assert read(names) == (names, WITH_A_PAUSE)
 
 
-@pytest.mark.parametrize("form", ["t{:03d} min", "plate {} day 2", "{} sections", "48hr_slice{}", "48hr_p{:03d}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "t{:03d} min",
+        "plate {} day 2",
+        "{} sections",
+        "48hr_slice{}",
+        "48hr_p{:03d}",
+        "48h_slice{}",
+        "t30min_z{}",
+        "p_{:04d}",
+        "2d_P-{}",
+    ],
+)
 def test_a_counter_stays_one_beside_the_word_for_a_unit(form):
     names = [f"{form.format(k)}.tif" for k in range(5)]
     assert read(names) == (names, [])
@@ -173,3 +186,28 @@ def test_images_and_labels_with_units_in_words_are_paired_in_folders_that_are_na
     frames = track(tmp_path / "images", tmp_path / "run", labels=tmp_path / "masks").frames()
     assert frames.position.unique().tolist() == ["24hr", "48hr"]
     assert (frames.time_s / 60).tolist() == WITH_A_PAUSE * 2
+
+
+@pytest.mark.parametrize("form", ["{}hr", "img_t{}h", "a_{} hours"])
+def test_p_stands_for_the_decimal_point_of_a_duration(form):
+    names = [f"{form.format(hours)}.tif" for hours in ("0", "0p25", "0p5", "0p75", "1", "3p5")]
+    assert read(names) == (names, [0, 15, 30, 45, 60, 210])
+
+
+def test_a_shared_duration_leaves_the_slices_of_two_channels_as_frames():
+    names = [f"48h_slice{k}_{channel}.tif" for k in range(3) for channel in ("dapi", "gfp")]
+    (series,) = arrange(Path("frames"), names, True)[0].values()
+    assert (series.length, series.channels(), series.planes()) == (3, ["dapi", "gfp"], [""])
+
+
+@pytest.mark.parametrize("count", [3, 4, 5, 6])
+def test_six_digits_are_times_before_they_pass_an_hour(count):
+    minutes = [0, 2, 4, 12, 90, 92][:count]
+    names = named("%H%M%S", datetime(2024, 3, 1, 9, 45), minutes)
+    assert read(names) == (names, minutes)
+
+
+def test_six_digits_from_zero_are_times_if_the_files_were_written_then():
+    names = ["000000.tif", "000500.tif", "001000.tif"]
+    assert read(names) == (names, [])
+    assert read(names, written_min=[0, 5.1, 10]) == (names, [0, 5, 10])

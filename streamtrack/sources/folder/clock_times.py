@@ -23,6 +23,8 @@ LONGEST_GAP = timedelta(days=14)
 """A reading of the dates with a longer gap has day and month the wrong way round."""
 CLOCKS_DIFFER_S = 5400
 """By how much a file's own time may drift from that in its name. It allows for a change to summer time."""
+SHORTEST_STEP_S = 5
+"""Numbers such as 094501 and 094502, which would be closer in time than this, rather count frames."""
 REMEDY = "Rename the files with the year first, like 2024-12-31_23-30-00, or copy them so that they keep their times."
 
 FileTime = Callable[[str], float | None]
@@ -85,7 +87,7 @@ class _Names:
         """Decide on which day each time lies."""
         is_sure = _are_sure(self.times)
         seconds = self._by_counter() or self._by_file_times() or self._by_longest_gap() or self._by_file_order()
-        if seconds and (is_sure or _run_like_a_clock(self.times, seconds.values())):
+        if seconds and (is_sure or _run_like_a_clock(self.times, seconds.values()) or self._were_written_at(seconds)):
             return {file: SOME_DAY + timedelta(seconds=time_s) for file, time_s in seconds.items()}
         if not is_sure:
             return {}
@@ -104,6 +106,14 @@ class _Names:
         since_first_s = elapsed_s(moments)
         offsets_s = [written_s - since_first_s[file] for file, written_s in self._file_times_s().items()]
         return bool(offsets_s) and max(offsets_s) - min(offsets_s) <= CLOCKS_DIFFER_S
+
+    def _were_written_at(self, seconds: Mapping[str, float]) -> bool:
+        """Whether each file was written at its time by the name, give or take a small part of a step."""
+        steps_s = _steps(seconds.values())
+        offsets_s = [written_s - seconds[file] for file, written_s in self._file_times_s().items()]
+        if not offsets_s or len(steps_s) < 2 or min(steps_s) < SHORTEST_STEP_S:
+            return False
+        return max(offsets_s) - min(offsets_s) <= min(steps_s) / 4
 
     # Each of the next four returns the seconds since the first day began, by file, or nothing if it cannot tell.
 
@@ -181,15 +191,19 @@ def _may_be_times(times: Mapping[str, WrittenTime], stems: Mapping[str, str]) ->
     if _are_sure(times):
         if _are_counters(times):
             return False
-    else:  # such numbers are taken for times only where they pass midnight or, with seconds, a full hour
+    else:  # such numbers are taken for times only if they have six digits, pass midnight, or pass an hour with seconds
         hours = {time.hour for time in times.values()}
         may_pass_an_hour = len(hours) > 1 and all(time.has_seconds for time in times.values())
-        if not (may_pass_an_hour or _may_pass_midnight(times)):
+        if not (_have_six_digits(times) or may_pass_an_hour or _may_pass_midnight(times)):
             return False
     # Where 0059 is followed by 0060, neither is a time.
     with_clock = {file for file, time in times.items() if time.separator is not None}
     forms_with_clock = {DIGITS.sub("0", stems[file]) for file in with_clock}
     return all(DIGITS.sub("0", stems[file]) not in forms_with_clock for file in stems.keys() - with_clock)
+
+
+def _have_six_digits(times: Mapping[str, WrittenTime]) -> bool:
+    return all(time.has_seconds and time.separator == "" for time in times.values())
 
 
 def _may_pass_midnight(times: Mapping[str, WrittenTime]) -> bool:
@@ -242,7 +256,11 @@ def _run_like_a_clock(times: Mapping[str, WrittenTime], seconds: Iterable[float]
         return True
     # Steps of whole hours would look the same in a counter.
     has_short_steps = statistics.median_low(_steps(in_order)) < HOUR_S
-    return has_short_steps and _passes_in_step(in_order, HOUR_S)
+    if has_short_steps and _passes_in_step(in_order, HOUR_S):
+        return True
+    # A counter hardly begins beyond 10,000 and then goes in wide steps.
+    has_wide_steps = statistics.median_low(_steps(in_order)) >= SHORTEST_STEP_S
+    return _have_six_digits(times) and in_order[0] >= HOUR_S and has_wide_steps and has_short_steps
 
 
 def _passes_in_step(in_order: Sequence[float], period_s: int) -> bool:

@@ -17,6 +17,10 @@ LONG_DURATION = re.compile(rf"(?<![a-su-z\d])(\d+(?:\.\d+)?){UNIT_WORDS}", re.IG
 """Matches 2hr and t2hr, but not s2hr, whose number is a site's."""
 SPACE_BEFORE_UNIT = re.compile(rf"(?<![a-z\d])(\d+) (?={UNIT_WORDS}(?![ _-]\d))", re.IGNORECASE)
 """Matches in "15 min", but not in "t15 min" or "plate 2 day 3", where the number belongs to another word."""
+DECIMAL_MARK = re.compile(
+    r"(?<![a-su-z\d])(\d+)[p,](?=\d+ ?(?:[dhms]|min|" + UNIT_WORDS + r")(?![a-z\d]))", re.IGNORECASE
+)
+"""Matches the 0p of 0p25hr, which is how a name without points says 0.25 hours."""
 DURATION = re.compile(
     r"""(?<!\d) (?=[\d.]+[dhms])
     (?: \d+(?:\.\d+)? (?:d|h|min|m|s) [_-]? (?=\d+(?:h|min|m|s)) )*     # the larger units, as 01d04h in 01d04h30m
@@ -105,19 +109,21 @@ def plain(stem: str) -> str:
 
 
 def with_short_units(stems: Mapping[str, str]) -> dict[str, str]:
-    """Return the stems, by file, with durations such as 30sec or "2 hours" written as 30s or 2h.
+    """Return the stems, by file, with durations such as 30sec, 0p5h or "2 hours" written as 30s, 0.5h or 2h.
 
     They are left alone if all give the same duration, which is then part of the experiment's name.
     """
     shortened = {file: _with_short_unit(stem) for file, stem in stems.items()}
-    changed = [stem for file, stem in shortened.items() if stem != stems[file]]
-    durations = {duration[0] for stem in changed for duration in DURATION.finditer(stem.casefold())}
+    if shortened == stems:
+        return shortened
+    durations = {duration[0] for stem in shortened.values() for duration in DURATION.finditer(stem.casefold())}
     return shortened if len(durations) > 1 else dict(stems)
 
 
 @functools.lru_cache(maxsize=2**18)
 def _with_short_unit(stem: str) -> str:
-    return LONG_DURATION.sub(r"\1\2\3\4\5", SPACE_BEFORE_UNIT.sub(r"\1", stem))
+    with_point = DECIMAL_MARK.sub(r"\1.", stem)
+    return LONG_DURATION.sub(r"\1\2\3\4\5", SPACE_BEFORE_UNIT.sub(r"\1", with_point))
 
 
 def _milliseconds(duration: re.Match[str]) -> str:

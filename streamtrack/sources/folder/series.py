@@ -108,12 +108,14 @@ def _parse_all(stems: dict[str, str], finished: bool) -> dict[str, Name]:
     wells = any(map(names_a_well, stems.values()))
     names = {file: parse(stem, wells) for file, stem in stems.items()}
     rests = {name.rest for name in names.values()}
-    numbered = [rest for rest in rests if DIGITS.search(rest)]
+    numbers = {tuple(DIGITS.findall(rest)) for rest in rests} - {()}
     # In a growing folder, one number that has not changed yet may still turn out to count.
-    may_count = len(numbered) > 1 if finished else bool(numbered)
+    may_count = len(numbers) > 1 if finished else bool(numbers)
     positions = {name.position for name in names.values()}
-    has_positions = len(positions) > 1 and not all(re.fullmatch(r"p\d+", position) for position in positions)
-    if may_count or has_positions or any(map(TIME.search, rests)):
+    has_positions = len(positions) > 1 and not all(re.fullmatch(r"p[_-]?\d+", position) for position in positions)
+    # A duration or a date that all names share, as in 48h_slice1, is part of the experiment's name.
+    has_frame_number = any(TIME.search(re.sub(r"\d+ms", "", rest)) for rest in rests)
+    if may_count or has_positions or has_frame_number:
         return names
     return {file: Name("", "", "", plain(stem)) for file, stem in stems.items()}
 
