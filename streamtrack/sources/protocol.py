@@ -59,6 +59,8 @@ class Description:
     """One more than the highest frame index that has data so far."""
     planned: int | None = None
     """How many frames there will be in the end, if that is known."""
+    is_renumbered: bool = False
+    """Whether the frames are those of a table that gives them other numbers, or only times."""
 
 
 @dataclass(frozen=True, eq=False)

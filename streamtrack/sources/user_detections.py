@@ -130,6 +130,8 @@ class _CellsWithImages:
                     image = yield from images.frame_at(item.frame.index)
                     if self.finished and item.frame.detections is None:
                         _require_same_length(of_cells, images.description)
+                    elif self.finished:
+                        _require_frames_of_images(of_cells, images.description)
                     yield _combined(of_cells, images.description)
                     yield _joined(item, image, images.description.layout)
                     next_index = item.frame.index + 1
@@ -185,6 +187,22 @@ def _require_same_length(labels: Description, images: Description) -> None:
         raise StreamtrackError(
             f"The images span {images.planned} frames but the labels {labels.planned}, so they cannot be "
             "paired. Give labels for the same frames, or leave out the images."
+        )
+
+
+def _require_frames_of_images(table: Description, images: Description) -> None:
+    """A table that counts its frames in another way than the images would be measured on the wrong ones."""
+    if table.planned is None or images.planned is None:
+        return
+    if table.is_renumbered and table.planned != images.planned:
+        raise StreamtrackError(
+            f"The detections have {table.planned} frames, known only by their order, but there are {images.planned} "
+            "images. Give just the images that the detections are of, or add a column frame that counts those from 0."
+        )
+    if table.planned > images.planned:
+        raise StreamtrackError(
+            f"The detections go on to frame {table.planned - 1}, but the images are frames 0 to {images.planned - 1}. "
+            "If the detections count their frames from 1, subtract 1. Otherwise give all the images, or none."
         )
 
 

@@ -163,3 +163,92 @@ def test_a_run_does_not_get_the_same_cells_again_under_other_names(tmp_path):
     with pytest.raises(StreamtrackError, match=r"has the position 'A'.*such as 'A_1'"):
         track(None, tmp_path / "run", detections=file)
     assert list(open_run(tmp_path / "run").positions()) == ["A", "B"]
+
+
+def colonies(count=2, cells=30, frames=4, shared=False):
+    """One table after another, of cells that keep clear of each other. If `shared`, all lie in one field."""
+    random = np.random.default_rng(0)
+    grid = 30.0 * np.indices((8, 8)).reshape(2, -1).T
+    places = random.permutation(grid)
+    parts = []
+    for group in range(count):
+        own = places[group * cells :][:cells] if shared else random.permutation(grid)[:cells] + group
+        parts += [pd.DataFrame(own + t, columns=["y", "x"]).assign(frame=t, group=group + 1) for t in range(frames)]
+    return pd.concat(parts, ignore_index=True).assign(diameter=20)
+
+
+def cell_counts(table):
+    positions = poll_positions(DetectionTable(GivenTable(table), Settings()))
+    return {name: [len(frame.detections) for frame in poll_frames(source)] for name, source in positions}
+
+
+@pytest.mark.parametrize(
+    ("column", "shared", "shuffled"),
+    [("embryo", True, False), ("ROI", False, True), ("Sample ID", True, True), ("Versuch", False, False)],
+)
+def test_a_column_with_a_free_name_tells_fields_apart_if_the_table_shows_it(column, shared, shuffled):
+    table = colonies(shared=shared).rename(columns={"group": column})
+    table["bright"] = np.tile(np.arange(30) % 2, 8)
+    assert cell_counts(table.sample(frac=1, random_state=0) if shuffled else table) == {"1": [30] * 4, "2": [30] * 4}
+
+
+def test_samples_that_take_turns_with_their_own_times_are_fields():
+    table = colonies().rename(columns={"group": "sample"})
+    table["time_s"] = 300 * table.pop("frame") + 150 * table["sample"]
+    assert cell_counts(table) == {"1": [30] * 4, "2": [30] * 4}
+
+
+@pytest.mark.parametrize(("column", "order"), [("cell_type", []), ("GFP class", []), ("colour", ["frame", "x"])])
+def test_a_column_that_describes_cells_makes_no_positions(column, order):
+    table = colonies(shared=True).rename(columns={"group": column}).sort_values(order)
+    table["particle"] = (table.y - table.frame) * 1000 + table.x - table.frame
+    assert cell_counts(table) == {"0": [60] * 4}
+    assert cell_counts(table.drop(columns=column).sort_values(["particle", "frame"])) == {"0": [60] * 4}
+
+
+@pytest.mark.parametrize("order", [["group", "frame"], ["frame", "group"]])
+def test_a_column_that_may_do_either_is_refused(order):
+    with pytest.raises(StreamtrackError, match=r"column group may tell fields.*position.*cell_group"):
+        cell_counts(colonies(shared=True).sort_values(order))
+
+
+@pytest.mark.parametrize(("column", "per_s"), [("time_s", 1), ("time_ms", 1000), ("time", 1000), ("t", 1 / 60)])
+@pytest.mark.parametrize("steps_ms", [[1], [3, 0, 7, 1, 40]])
+def test_rows_with_times_of_their_own_are_gathered_into_frames(column, per_s, steps_ms):
+    table = colonies(count=1).drop(columns="group")
+    starts_s = np.array([0, 300, 600, 7800])[table.pop("frame")]
+    table[column] = np.round((starts_s + np.tile(np.resize(steps_ms, 30).cumsum(), 4) / 1000) * per_s, 9)
+    assert cell_counts(table) == {"0": [30] * 4}
+
+
+def test_quick_frames_between_pauses_stay_frames():
+    times_s = np.add.outer([0, 600, 1200], [0, 0.01, 0.02, 0.03]).ravel()
+    assert cell_counts(pd.DataFrame({"time_s": times_s, "x": 6 * np.arange(12), "y": 9})) == {"0": [1] * 12}
+    table = colonies(count=1, frames=12)
+    assert cell_counts(table.assign(time_s=times_s[table.pop("frame")])) == {"0": [30] * 12}
+
+
+def test_rows_whose_own_times_have_no_gaps_are_refused():
+    with pytest.raises(StreamtrackError, match="Add a column frame"):
+        cell_counts(colonies(count=1).drop(columns="frame").assign(time_s=np.arange(120)))
+
+
+def test_the_keys_of_joined_dataframes_and_tuples_of_names_tell_fields_apart():
+    table = colonies()
+    parts = {f"e{group}": part.drop(columns="group") for group, part in table.groupby("group")}
+    assert list(cell_counts(pd.concat(parts))) == ["e1", "e2"]
+    assert list(cell_counts(table.assign(position=[("A", group) for group in table.pop("group")]))) == ["A_1", "A_2"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "images", "words"),
+    [([1, 2, 3], 3, "from 1, subtract 1"), ([0, 2, 4], 5, "just the images"), ([0, 2, 4], 3, ""), ([0, 1, 2], 5, "")],
+)
+def test_a_table_is_never_measured_on_the_images_of_other_frames(frames, images, words, tmp_path):
+    movie = np.ones((images, 32, 32), np.uint8) * np.arange(1, images + 1, dtype=np.uint8)[:, None, None]
+    table = pd.DataFrame({"frame": frames, "x": 16, "y": 16, "diameter": 10})
+    if words:
+        with pytest.raises(StreamtrackError, match=words):
+            track(movie, tmp_path / "run", detections=table)
+    else:
+        assert track(movie, tmp_path / "run", detections=table).table().mean_c0.tolist() == [1, 2, 3]

@@ -8,18 +8,23 @@ from streamtrack.columns import Floats, Ints
 from streamtrack.errors import option
 from streamtrack.sources.protocol import Notice
 from streamtrack.sources.tables.columns import Table
+from streamtrack.sources.tables.groups import rows_by_group
+from streamtrack.sources.tables.own_times import times_of_frames
 
 
 def frames_and_times(
-    table: Table, position: Ints, interval_s: float | None
+    table: Table, centre_px: Floats, position: Ints, interval_s: float | None
 ) -> Generator[Notice, None, tuple[Ints, Floats]]:
     """Return each row's frame from 0, and its time in seconds or NaN. `interval_s` is the one that the user gave."""
     times_s = table.numbers("time_s", required=False) if "time_s" in table else np.full(len(position), np.nan)
     stated = table.moments()
     if "frame" not in table:
-        return _in_order(stated, position), times_s
+        times_s = times_of_frames(stated, centre_px, position, str(table.sheet.file))
+        return _in_order(times_s, position), times_s
     steps = _steps(stated, position)
     if _are_times(table.frame_word, stated, steps):
+        stated = times_of_frames(stated, centre_px, position, str(table.sheet.file))
+        steps = _steps(stated, position)
         if "time_s" not in table and interval_s and len(steps):
             times_s = stated * (interval_s / np.median(steps))
         elif "time_s" not in table:
@@ -65,7 +70,8 @@ def _are_times(word: str, stated: Floats, steps: Floats) -> bool:
     if not len(steps):
         return False
     if word in ("time", "timestamp"):
-        return bool(np.mean(steps == 1) < 0.5)
+        has_mostly_gaps = np.ptp(stated) > 20 * len(steps)  # as when rows are stamped a millisecond apart
+        return bool(np.mean(steps == 1) < 0.5 or has_mostly_gaps)
     return bool(steps.min() > _common_step(steps))
 
 
@@ -75,8 +81,7 @@ def _common_step(steps: Floats) -> int:
 
 def _in_order(times: Floats, position: Ints) -> Ints:
     """Number the frames consecutively. A position keeps in step with the longest, unless it has its own times."""
-    order = np.argsort(position, kind="stable")
-    rows_of_positions = np.split(order, position[order].searchsorted(range(1, position.max() + 1)))
+    rows_of_positions = rows_by_group(position)
     distinct = [np.unique(times[rows]) for rows in rows_of_positions]
     longest = max(distinct, key=len)
     frame = np.empty(len(times), np.int64)

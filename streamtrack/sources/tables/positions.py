@@ -1,7 +1,6 @@
 """Sorts the rows of a table of detections into fields of view."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,8 @@ import pandas as pd
 from streamtrack.columns import Array, Ints
 from streamtrack.errors import StreamtrackError
 from streamtrack.frames import MAX_POSITIONS
+from streamtrack.sources.tables.groups import are_concurrent, count_groups, group_numbers
+from streamtrack.sources.tables.other_columns import Cells
 from streamtrack.sources.tables.spreadsheet import Sheet
 
 SAMPLES = ("experiment", "dataset", "replicate", "condition", "treatment", "sample")
@@ -36,28 +37,36 @@ def may_name_positions(column: str) -> bool:
     return bool(COLUMN.fullmatch(column))
 
 
-def positions_of(sheet: Sheet, moments: Array) -> tuple[list[str], Ints]:
+def positions_of(sheet: Sheet, cells: Cells, further: pd.DataFrame) -> tuple[list[str], Ints]:
     """Return the names of a table's positions, and the position of each row as an index into those.
 
-    `moments` is each row's frame or time. A column is used only if it tells apart rows that the others do not.
+    `further` are the columns that have no other role. A column is used only if it tells apart rows that the others
+    do not.
     """
+    moments = cells.moment
     words = {column: match[1] for column in sheet.names if (match := COLUMN.fullmatch(column))}
     ordered = sorted(words, key=lambda column: WORDS.index(words[column]))
     values = {column: _names_in(sheet, column) for column in ordered}
     used = [column for column in ALWAYS_NAMED if column in words][:1]
-    position = _groups([values[column] for column in used], len(sheet))
+    position = group_numbers(np.zeros(len(sheet)), *(values[column] for column in used))
     places_first = sorted(ordered, key=lambda column: words[column] in SAMPLES + MOVIES)
     for column in places_first:
-        split = _groups([position, values[column]], len(sheet))
+        split = group_numbers(position, values[column])
         if split.max() == position.max():
             continue
         if words[column] in GRID and not _is_plate_coordinate(values[column]):
             continue
         # A treatment may begin in the middle of a movie, and each frame may have a file of its own.
         if words[column] in SAMPLES + MOVIES:
-            if _count([split, moments]) == _count([position, moments]):
+            if not are_concurrent(position, split, moments):
                 continue
             _require_movies(sheet, column, split, moments)
+        used.append(column)
+        position = split
+    name_of = {sheet.heading(column): column for column in sheet.names if column not in words}
+    for heading, split in cells.field_columns(further.filter(list(name_of)), position):
+        column = name_of[heading]
+        values[column] = _names_in(sheet, column)
         used.append(column)
         position = split
     if position.max() >= MAX_POSITIONS:
@@ -69,7 +78,7 @@ def positions_of(sheet: Sheet, moments: Array) -> tuple[list[str], Ints]:
         is_empty = values[column] == ""
         if is_empty.any() and not is_empty.all():
             sheet.refuse(int(is_empty.argmax()), f"has no {column}. Fill it in, or remove the line.")
-    name_parts = [values[column] for column in ordered if column in used]
+    name_parts = [values[column] for column in values if column in used]
     _, first_rows = np.unique(position, return_index=True)
     names = ["_".join(part[row] for part in name_parts if part[row]) for row in first_rows]
     return names, position
@@ -81,20 +90,6 @@ def _names_in(sheet: Sheet, column: str) -> Array:
     return np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", name) for name in distinct], object)[codes]
 
 
-def _groups(columns: Sequence[Array], rows: int) -> Ints:
-    """Number the rows from 0, so that those which agree in all these columns share a number."""
-    group = np.zeros(rows, np.int64)
-    for column in columns:
-        codes, distinct = pd.factorize(column)
-        group = pd.factorize(group * len(distinct) + codes)[0]
-    return group
-
-
-def _count(columns: Sequence[Array]) -> int:
-    """Return how many different rows these columns have."""
-    return int(_groups(columns, len(columns[0])).max()) + 1
-
-
 def _is_plate_coordinate(values: Array) -> bool:
     """Whether these are the rows or columns of wells, and not of pixels."""
     distinct = pd.unique(values)
@@ -102,7 +97,7 @@ def _is_plate_coordinate(values: Array) -> bool:
 
 
 def _require_movies(sheet: Sheet, column: str, split: Ints, moments: Array) -> None:
-    if _count([split, moments]) == _count([split]) and _count([moments]) > 1:
+    if count_groups(split, moments) == count_groups(split) and count_groups(moments) > 1:
         raise StreamtrackError(
             f"In {sheet.file}, rows of one frame differ in {column}, which does not say what movie they are of. "
             f"Add a column position that does, or remove {column}."

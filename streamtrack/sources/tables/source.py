@@ -31,6 +31,7 @@ from streamtrack.sources.protocol import (
 )
 from streamtrack.sources.tables.columns import Table, balls
 from streamtrack.sources.tables.frames import frames_and_times
+from streamtrack.sources.tables.other_columns import Cells
 from streamtrack.sources.tables.positions import positions_of
 from streamtrack.sources.tables.trackmate import read_trackmate
 from streamtrack.units import Calibration
@@ -58,20 +59,25 @@ class DetectionTable:
             yield Notice(f"Left out, as lying before the table's first frame: {table.strays} of its rows.")
         if not len(table.sheet):
             raise StreamtrackError(f"{table.sheet.file} holds no detections. Check that it was saved whole.")
-        names, position = positions_of(table.sheet, table.moments())
+        centre = table.centres()
+        ndim = centre.shape[1]
+        covariance = table.covariances(ndim, calibration.voxel_depth or 1)
+        bare_points = covariance is None
+        if bare_points and (diameter_px := self._given_diameter_px()):
+            covariance = balls(np.full(len(centre), diameter_px), ndim, calibration.voxel_depth or 1)
+        further = table.further_columns()
+        own_labels = table.text("label") if "label" in table else None
+        cells = Cells(str(table.sheet.file), table.moments(), centre, covariance, own_labels)
+        names, position = positions_of(table.sheet, cells, further)
         sequence = SeqInfo.beside(self.table) if table.from_one and isinstance(self.table, Path) else None
         if sequence:
             frame = table.frames(sequence.length)
             times_s = np.full(len(frame), np.nan)
         else:
-            frame, times_s = yield from frames_and_times(table, position, calibration.interval_s)
+            frame, times_s = yield from frames_and_times(table, centre, position, calibration.interval_s)
         order = np.lexsort((frame, position))
         _require_no_leap(table, frame, position, order)
 
-        centre = table.centres()
-        ndim = centre.shape[1]
-        covariance = table.covariances(ndim, calibration.voxel_depth or 1)
-        bare_points = covariance is None
         if covariance is None:
             covariance = yield from self._covariances_of_points(centre, frame, position)
         shape = sequence.shape if sequence else None
@@ -79,26 +85,27 @@ class DetectionTable:
         detections = replace(
             Detections.from_ellipses(centre, covariance, scores, shape),
             label=_row_numbers(table) if self.label_rows else _labels(table),
-            carried=_carried(table.further_columns()),
+            carried=_carried(further),
         )
         words = "a table of points" if bare_points else "a table of shapes"
         layout = Layout(shape or (), "", "t" + "zyx"[-ndim:], cells=words, bare_points=bare_points)
         length = sequence.length if sequence else None
+        is_renumbered = not table.from_one and not np.array_equal(frame, cells.moment)
         rows_of_positions = np.split(order, position[order].searchsorted(range(1, len(names))))
         for name, rows in natsorted(zip(names, rows_of_positions, strict=True), key=lambda pair: pair[0]):
-            source = _Rows(detections.subset(rows), frame[rows], times_s[rows], layout, length)
+            source = _Rows(detections.subset(rows), frame[rows], times_s[rows], layout, length, is_renumbered)
             yield FoundPosition(name or SOLE_POSITION, source)
 
+    def _given_diameter_px(self) -> float | None:
+        return self.settings.in_pixels().diameter_px if self.settings.diameter_um else self.settings.diameter_px
+
     def _covariances_of_points(self, centre: Floats, frame: Ints, position: Ints) -> Generator[Notice, None, Floats]:
-        """Give all cells one diameter: that of the settings, or else one that their spacing suggests."""
-        settings = self.settings
+        """Give all cells one diameter, which their spacing suggests."""
         ndim = centre.shape[1]
-        depth = settings.calibration.voxel_depth or 1
-        diameter_px = settings.in_pixels().diameter_px if settings.diameter_um else settings.diameter_px
-        if not diameter_px:
-            distinct_frame = frame + 2 * MAX_FRAME * position  # so that no two positions have neighbouring frames
-            diameter_px = _estimate_diameter(centre * [depth, 1, 1][-ndim:], distinct_frame)
-            yield Notice(f"The table gives no sizes. From the spacing, cells are {diameter_px:.3g} px wide.")
+        depth = self.settings.calibration.voxel_depth or 1
+        distinct_frame = frame + 2 * MAX_FRAME * position  # so that no two positions have neighbouring frames
+        diameter_px = _estimate_diameter(centre * [depth, 1, 1][-ndim:], distinct_frame)
+        yield Notice(f"The table gives no sizes. From the spacing, cells are {diameter_px:.3g} px wide.")
         return balls(np.full(len(frame), diameter_px), ndim, depth)
 
 
@@ -132,6 +139,7 @@ class _Rows:
     layout: Layout
     length: int | None
     """If it is known, frames before the first row and after the last have no cells either."""
+    is_renumbered: bool = False
 
     def read(self, start: int, past: Past) -> Reading:
         is_timed = ~np.isnan(self.time_s)
@@ -142,7 +150,7 @@ class _Rows:
         usual_s = float(np.median(intervals_s)) if len(intervals_s) else None
         layout = replace(self.layout, calibration=Calibration(interval_s=usual_s).over(self.layout.calibration))
         length = self.length or int(self.frame[-1]) + 1
-        yield Description(layout, available=length, planned=length)
+        yield Description(layout, available=length, planned=length, is_renumbered=self.is_renumbered)
 
         time_of = dict(zip(timed_frames.tolist(), times_s.tolist(), strict=True))
         first = 0 if self.length else int(self.frame[0])

@@ -52,9 +52,9 @@ class Sheet:
         """Spreadsheets separate cells by semicolons in the countries where one thousand is written as 1.000."""
         if isinstance(content, pd.DataFrame):
             self._row_labels = content.index
-            headings, self._cells = _numbered(_with_plain_columns(content))
+            headings, self._cells = _numbered(_with_plain_columns(content, holds_names))
         elif _is_parquet(content):
-            headings, self._cells = _numbered(_with_plain_columns(_read_parquet(content)))
+            headings, self._cells = _numbered(_with_plain_columns(_read_parquet(content), holds_names))
         else:
             start = find_start(content, is_header, bare, separators)
             if start is None:
@@ -214,13 +214,21 @@ def _read_parquet(file: Path) -> pd.DataFrame:
         return pd.read_parquet(file)
 
 
-def _with_plain_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """Make columns of a named index, and leave out those that hold arrays or lists, such as a cell's pixels."""
+def _with_plain_columns(rows: pd.DataFrame, holds_names: Callable[[str], bool]) -> pd.DataFrame:
+    """Make columns of a named index, and leave out those that hold arrays or lists, such as a cell's pixels.
+
+    The keys that `pd.concat` gives to its parts become columns too. A tuple of names, such as ("A1", 2), becomes A1_2.
+    """
+    outer = [f"level_{level}" if name is None else name for level, name in enumerate(rows.index.names[:-1])]
+    rows = rows.rename_axis([*outer, rows.index.names[-1]])
     levels = [name for name in rows.index.names if name is not None and name not in rows.columns]
     if levels:
         rows = rows.reset_index(levels)
     if rows.empty:
         return rows
+    for name, value in rows.iloc[0].items():
+        if isinstance(value, tuple) and holds_names(plain_name(str(name))):
+            rows = rows.assign(**{str(name): rows[name].map(lambda parts: "_".join(map(str, parts)))})
     is_plain = [pd.api.types.is_scalar(value) for value in rows.iloc[0]]
     return rows.loc[:, is_plain]
 
