@@ -1,7 +1,7 @@
 """What to track, where to put it, and how."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -23,6 +23,7 @@ from streamtrack.sources.locations import Place, is_zarr_store
 from streamtrack.sources.opening import open_images
 from streamtrack.sources.polling import Following
 from streamtrack.sources.protocol import Acquisition
+from streamtrack.sources.tables.placement import PlacedTable, Placement
 from streamtrack.sources.user_detections import Paired
 
 INPUTS = ("source", "labels", "detections")
@@ -52,11 +53,14 @@ class Job:
     threads: int | None = None
     is_pushed: bool = False
     """Whether the frames are handed over with `Live.push`. It is no option of `track`."""
+    placements: Mapping[str, Placement] = field(default_factory=dict)
+    """Where a run of version 0.2.0 has the positions of a table. The session finds that out."""
 
     @classmethod
     def of(cls, source: Any, run: Path | str, **options: Any) -> Self:
         """Make a job from values as people write them, such as paths as text and a channel as a number."""
-        known = [name for name in cls.__dataclass_fields__ if name not in ("source", "run", "is_pushed")]
+        no_options = ("source", "run", "is_pushed", "placements")
+        known = [name for name in cls.__dataclass_fields__ if name not in no_options]
         if unknown := options.keys() - known:
             raise StreamtrackError(f"There is no option {min(unknown)!r}. Choose from: {', '.join(known)}.")
         converters: dict[str, Callable[[Any], Any]] = {
@@ -180,7 +184,7 @@ class Job:
                 choice = Choice(self.axes, None, self.z, "labels", borrowed=True)
             return Paired(open_images(self.labels, choice, following), images, following is None)
         if self.detections is not None:
-            return Paired(self._open_detections(self.detections), images, True)
+            return Paired(PlacedTable(self.open_detections(), self.placements), images, True)
         if images is None:
             source = "SOURCE" if names_flags() else "source"
             raise StreamtrackError(
@@ -201,10 +205,13 @@ class Job:
         is_guarded = self.follow or is_zarr_store(path) or path == self.detections
         return is_guarded and self.run.resolve().is_relative_to(path.resolve())
 
-    def _open_detections(self, path: Path | GivenTable) -> Acquisition:
+    def open_detections(self) -> Acquisition:
+        """Open `detections` alone, with its own names of positions and numbers of frames."""
         from streamtrack.sources.tables.source import DetectionTable, TrackMateSpots  # pandas is slow to import
         from streamtrack.sources.tables.trackmate import is_trackmate
 
+        path = self.detections
+        assert path is not None
         if isinstance(path, GivenTable):
             return DetectionTable(path, self.settings)
         if path.is_dir():

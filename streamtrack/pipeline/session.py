@@ -14,6 +14,7 @@ from streamtrack.errors import StreamtrackError, names_flags
 from streamtrack.pipeline.cores import allowed_threads, libraries_limited
 from streamtrack.pipeline.detector_check import values_fingerprint
 from streamtrack.pipeline.dispatch import Dispatcher, Handlers
+from streamtrack.pipeline.earlier_tables import with_placements
 from streamtrack.pipeline.executors import LocalPool, ThreadExecutor, WorkerPool
 from streamtrack.pipeline.fingerprint import is_source_unchanged, save_fingerprint
 from streamtrack.pipeline.frame_update import FrameUpdate, OnUpdate
@@ -51,6 +52,7 @@ class Session:
 
     def __init__(self, job: Job, on_event: Handlers = (), open_cluster: OpenCluster | None = None) -> None:
         """Without `open_cluster`, the tasks run on this computer."""
+        job = with_placements(job)
         self._job = job
         self._handlers = on_event
         self._open_cluster = open_cluster
