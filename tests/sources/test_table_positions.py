@@ -252,3 +252,9 @@ def test_a_table_is_never_measured_on_the_images_of_other_frames(frames, images,
             track(movie, tmp_path / "run", detections=table)
     else:
         assert track(movie, tmp_path / "run", detections=table).table().mean_c0.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("column", ["treatment", "light"])
+def test_a_column_that_alternates_from_frame_to_frame_splits_no_movie(column):
+    table = colonies(count=1, frames=8)
+    assert cell_counts(table.assign(**{column: table.frame % 2})) == {"0": [30] * 8}

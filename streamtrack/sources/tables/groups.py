@@ -26,13 +26,13 @@ def rows_by_group(group: Ints) -> list[Ints]:
     return np.split(order, group[order].searchsorted(range(1, group.max() + 1)))
 
 
-def are_concurrent(position: Ints, split: Ints, moments: Array) -> bool:
+def are_concurrent(position: Ints, split: Ints, moments: Array, are_times: bool) -> bool:
     """Whether the groups into which positions are `split` are there at the same time, and not one after the other.
 
-    They are if they share a frame or a time, or if each has its own times and they take turns.
+    They are if they share a moment. If the moments `are_times`, each group may also have its own, and they take turns.
     """
     moment_count = count_groups(position, moments)
     if count_groups(split, moments) > moment_count:
         return True
     turns = 1 + np.count_nonzero(np.diff(split[np.lexsort((moments, position))]))
-    return bool(turns >= 2 * count_groups(split) and turns > 0.75 * moment_count)
+    return bool(are_times and turns >= 2 * count_groups(split) and turns > 0.75 * moment_count)

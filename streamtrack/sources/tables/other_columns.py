@@ -21,7 +21,7 @@ OF_CELLS = re.compile(
 )
 """What the names of columns hold that describe cells. These never tell fields of view apart."""
 OF_FIELDS = re.compile(
-    r"embryo|organoid|spheroid|gastruloid|animal|fish|worm|specimen|sample|(?<![a-z])roi|region|crop|trap|stack", re.I
+    r"embryo|organoid|spheroid|gastruloid|animal|fish|worm|specimen|sample|^roi|crop|trap|stack", re.I
 )
 """What the names of columns hold that often tell fields of view apart, but not always."""
 NAMED = "its name suggests it"
@@ -37,6 +37,7 @@ class Cells:
     file: str
     moment: Array
     """Each row's frame or time."""
+    are_times: bool
     centre_px: Floats
     covariance_px2: Floats | None
     label: Array | None
@@ -50,7 +51,7 @@ class Cells:
         eligible = [name for name in columns.columns if not OF_CELLS.search(name) and _holds_names(columns[name])]
         for name in sorted(eligible, key=lambda name: columns[name].nunique()):
             split = group_numbers(position, columns[name].to_numpy())
-            if not (are_concurrent(position, split, self.moment) and self._are_movies(split)):
+            if not (are_concurrent(position, split, self.moment, self.are_times) and self._are_movies(split)):
                 continue
             signs = self._signs(name, position, split)
             if len(signs) > 1 and (NAMED in signs or OVERLAP in signs):

@@ -58,7 +58,7 @@ def positions_of(sheet: Sheet, cells: Cells, further: pd.DataFrame) -> tuple[lis
             continue
         # A treatment may begin in the middle of a movie, and each frame may have a file of its own.
         if words[column] in SAMPLES + MOVIES:
-            if not are_concurrent(position, split, moments):
+            if not are_concurrent(position, split, moments, cells.are_times):
                 continue
             _require_movies(sheet, column, split, moments)
         used.append(column)

@@ -67,7 +67,8 @@ class DetectionTable:
             covariance = balls(np.full(len(centre), diameter_px), ndim, calibration.voxel_depth or 1)
         further = table.further_columns()
         own_labels = table.text("label") if "label" in table else None
-        cells = Cells(str(table.sheet.file), table.moments(), centre, covariance, own_labels)
+        are_times = "frame" not in table or table.frame_word in ("time", "timestamp")
+        cells = Cells(str(table.sheet.file), table.moments(), are_times, centre, covariance, own_labels)
         names, position = positions_of(table.sheet, cells, further)
         sequence = SeqInfo.beside(self.table) if table.from_one and isinstance(self.table, Path) else None
         if sequence:
