@@ -12,10 +12,9 @@ acquisition. One class can be both, and can be this short:
             for t in range(start, 10):
                 yield ReadFrame(Frame(t, np.random.default_rng(t).random((64, 64))))
 
-Intensities are measured in the images that a frame has in `Frame.channels`. If a frame of your own source has no
-channels, they are measured in its `image`.
-
 No source blocks. One that has nothing new yields `Waiting` and is asked again, so one thread can serve many.
+
+Intensities are measured in `Frame.channels`. A frame of your own source that has none is measured on its image.
 """
 
 from collections.abc import Generator, Mapping
