@@ -13,7 +13,7 @@ from streamtrack.simulation.movie import Truth, label_images
 from streamtrack.simulation.rods import Rods
 from streamtrack.simulation.scene import FLAWLESS
 from streamtrack.simulation.yeast import Yeast
-from streamtrack.training.links.examples import FIRST_OPINION, REVIEW, collect
+from streamtrack.training.links.examples import FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.reading import read_movies
 from streamtrack.training.links.score import score_movie, true_claims
 from streamtrack.training.links.simulated import simulate
@@ -68,11 +68,29 @@ def test_fitting_teaches_a_kind_of_division_that_the_first_guess_lacks():
     movies = [movie(seed) for seed in range(8)]
     taught = untaught
     # At first, most mothers join tracklets and are never offered their buds, so that stage comes twice.
-    for stages in (FIRST_OPINION, FIRST_OPINION, REVIEW):
+    for stages in (FIRST_OPINION, FIRST_OPINION, SECOND_OPINION):
         examples = collect(movies, taught, stages, seed=0, density=100)
         taught = fit_weights(examples, taught, epochs=6, rate=0.003)
     before, after = (score_movie(movie(9), weights) for weights in (untaught, taught))
     assert after.errors < before.errors / 2
+
+
+def test_a_feature_that_never_varied_in_one_fit_does_no_harm_when_it_varies_in_the_next():
+    pytest.importorskip("torch")
+    from streamtrack.training.links.fit import fit_weights
+
+    def fitted(weights, masks, rate):
+        movies = [simulate(Yeast(seed, cycle_frames=12), FLAWLESS, frames=20, masks=masks) for seed in range(4)]
+        return fit_weights(
+            collect(movies, shipped_weights(), ["new joins"], seed=0, density=100), weights, epochs=1, rate=rate
+        )
+
+    first = fitted(LinkWeights({}, {}), masks=False, rate=0.003)
+    second = fitted(first, masks=True, rate=1e-9)
+    column = first.features["new link"].index("scene.has_masks")
+    assert first.arrays["new link.low"][column] == first.arrays["new link.high"][column] == 0
+    assert second.arrays["new link.high"][column] == 1
+    np.testing.assert_allclose(second.arrays["new link.w0"][:, column], 0, atol=1e-3)
 
 
 def test_the_command_writes_a_model_with_the_same_detector_and_its_own_link_weights(rods, tmp_path):

@@ -112,6 +112,10 @@ class _Network(nn.Module):
 
     def _load(self, stored: State) -> None:
         tensors = {name: torch.tensor(array) for name, array in stored.items()}
+        # A feature that never varied was never learned. Its weight is arbitrary, and must not act on new values.
+        was_constant = tensors["low"] == tensors["high"]
+        tensors["b0"] += tensors["w0"][:, was_constant] @ tensors["low"][was_constant]
+        tensors["w0"][:, was_constant] = 0
         tensors["b0"] += tensors["w0"] @ self.mean
         tensors["w0"] *= self.spread
         tensors["w2"] = tensors["w2"][None]
