@@ -89,14 +89,11 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
 def open_sets(shots, tmp_path, monkeypatch):
     """Simulated pictures in the place of each open data set."""
     monkeypatch.setattr(open_data, "SIMULATED_FIELDS", 1)
-    monkeypatch.setattr(open_data, "COLLAGES", 1)
     names = "nuclei-bbbc038/fluorescence nuclei-bbbc039 nuclei3d-bbbc050/train phase-usiigaci phase-yeast"
-    for name in f"{names} dic-bbbc009 dic-bbbc030 bacteria-fluorescent phase-c2c12".split():
+    for name in f"{names} dic-bbbc009 dic-bbbc030 bacteria-fluorescent".split():
         (tmp_path / name).mkdir(parents=True)
         save_tiffs(tmp_path / name / "images", [shots[0].image])
         save_tiffs(tmp_path / name / "masks", [shots[0].labels])
-    points = [f"0,{y},{x}" for y, x in shots[0].truth.centre_px]
-    (tmp_path / "phase-c2c12" / "points.csv").write_text("\n".join(["frame,y,x", *points]))
     return tmp_path
 
 
