@@ -75,6 +75,7 @@ class Live:
         self.began_s = self._run_began_s if self._resumed else time.time()
         """When the run began, by the computer's clock."""
         self._on_update = on_update
+        self._has_refused_a_frame = False
         self._error: BaseException | None = None
         self._done = threading.Event()
         atexit.register(self.stop)  # a program that ends without `close` loses no frame
@@ -112,6 +113,9 @@ class Live:
             faults: What went wrong at the microscope as this frame was taken.
             labels: Your own label image of the frame, which is tracked in place of what the detector would find.
         """
+        if self.feed.closed and not self._has_refused_a_frame:
+            self._has_refused_a_frame = True
+            LOG.error("A frame was pushed after tracking had ended. Neither it nor any later one is tracked or kept.")
         if isinstance(faults, str):
             faults = [faults]
         for what in faults or ():

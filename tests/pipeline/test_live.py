@@ -147,3 +147,14 @@ def test_a_channel_to_measure_may_come_late_but_one_that_never_comes_is_refused(
     with pytest.raises(StreamtrackError, match="No frame had the channel 'gpf'"):
         pushed("gpf")
     assert open_run(tmp_path / "gpf").finished()
+
+
+@pytest.mark.parametrize("end", [Live.close, Live.stop])
+def test_frames_that_are_pushed_after_the_end_are_reported_once(end, tmp_path, caplog):
+    live = Live(tmp_path / "run", detector=lambda image: image)
+    live.push(MOVIE[0])
+    end(live)
+    assert "after tracking had ended" not in caplog.text
+    live.push(MOVIE[1])
+    live.push(MOVIE[2])
+    assert caplog.text.count("after tracking had ended") == 1
