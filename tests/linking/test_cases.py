@@ -125,6 +125,26 @@ def test_cells_enter_and_leave_at_the_edge():
     assert linked.ends.reason.tolist() == ["left", "run ended"]
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_plain_division_is_found_however_still_the_cells_are(seed):
+    """Discs on a grid, of which some divide in the same frame."""
+    rng = np.random.default_rng(seed)
+    places = [(40 + 60 * (k // 5), 40 + 60 * (k % 5)) for k in range(rng.choice([1, 2, 4, 16]))]
+    mothers = places[:: rng.choice([2, 5])]
+    division_frame = rng.choice([1, 2, 3, 6])
+    speed = rng.choice([0, 0, 1])
+    offset = rng.choice([7, 8, 11, 16])
+    daughter_diameter = rng.choice([11.3, 13, 16])
+    frames = []
+    for t in range(division_frame + 7):
+        divided = mothers if t >= division_frame else []
+        frame = [(y, x + speed * t, 16) for y, x in places if (y, x) not in divided]
+        frame += [(y + side * offset, x + speed * t, daughter_diameter) for y, x in divided for side in (-1, 1)]
+        frames.append(Detections.from_labels(discs(frame)) if seed % 2 else frame)
+    births = [first for first, _, parent in Linked(frames).tracks().values() if parent]
+    assert births == [division_frame] * 2 * len(mothers)
+
+
 def test_a_lone_false_detection_is_dropped_and_its_id_never_reused():
     frames = [STILL] * 20
     frames[4] = [*STILL, (200, 300, 18)]

@@ -12,6 +12,7 @@ from streamtrack.linking.weights import LinkWeights
 from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.known_movie import KnownMovie
 from streamtrack.training.links.simulated import detected_nuclei, detected_whole_cells, random_movie
+from streamtrack.training.links.sketches import random_sketch
 
 
 class Round(NamedTuple):
@@ -29,6 +30,8 @@ WHOLE_CELLS_SHARE = 0.04
 """For each random movie, so many more are pictures that the bundled detectors see."""
 DRAWN_SHARE = 0.4
 """So many more have only a few plain cells, which are quick to learn from."""
+SKETCH_SHARE = 0.6
+"""So many more are sketches, which are quicker still."""
 FIRST_DRAWN_SEED = 5000
 DENSITY = 2.0
 ROUNDS = (
@@ -49,6 +52,7 @@ def training_movies(count: int) -> list[KnownMovie]:
     cells_model = load_network("cells")
     movies = [random_movie(seed) for seed in range(count)]
     movies += [random_movie(FIRST_DRAWN_SEED + seed, "drawn") for seed in range(round(DRAWN_SHARE * count))]
+    movies += [random_sketch(seed) for seed in range(round(SKETCH_SHARE * count))]
     movies += [detected_nuclei(seed, nuclei_model) for seed in range(round(NUCLEI_SHARE * count))]
     movies += [detected_whole_cells(seed, cells_model) for seed in range(round(WHOLE_CELLS_SHARE * count))]
     return movies
