@@ -19,6 +19,7 @@ class AnalysisFlags:
     min_frames: int | None
     min_area_px: float | None
     max_area_px: float | None
+    dark: float | None
 
     def keywords(self) -> dict[str, Any]:
         """The flags that were given, as keyword arguments."""

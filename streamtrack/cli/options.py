@@ -85,6 +85,13 @@ Control = Annotated[str | None, typer.Option(metavar="CONDITION", help="Compare 
 MinFrames = Annotated[int | None, typer.Option(min=0, metavar="N", help="Leave shorter tracks out of the analysis.")]
 MinArea = Annotated[float | None, typer.Option(min=0, metavar="PX", help="Leave smaller cells out of the analysis.")]
 MaxArea = Annotated[float | None, typer.Option(min=0, metavar="PX", help="Leave larger cells out of the analysis.")]
+Dark = Annotated[
+    float | None,
+    typer.Option(
+        metavar="LEVEL",
+        help="Set what a pixel reads where there is no cell, for ratios of nucleus to ring.",
+    ),
+]
 Truth = Annotated[
     Path,
     typer.Option(

@@ -17,7 +17,7 @@ FEWEST_FRAMES = 5
 """A shorter track is nearly always straight, and says little of how its cell moves."""
 SHOWN_SHARE = 0.1
 """A mean curve is drawn as far as this share of its cells reach."""
-NO_RATIO = "nothing to show.\nIn a crowded field, give the dark level."
+NO_RATIO = "nothing to show.\nIn a crowded field, give the dark level with --dark."
 
 
 def motion(analysis: Analysis) -> Chart:

@@ -28,6 +28,7 @@ def export(
     min_frames: options.MinFrames = None,
     min_area: options.MinArea = None,
     max_area: options.MaxArea = None,
+    dark: options.Dark = None,
 ) -> None:
     """Write a run's tracks or a table of its analysis to a file."""
     with importing():
@@ -35,5 +36,5 @@ def export(
         from streamtrack.cli.analysis_flags import AnalysisFlags
         from streamtrack.opening import open_run
 
-    flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
+    flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area, dark)
     run_export(open_run(run, position, original, interval, pixel_size), format_name, output, margin, flags)

@@ -28,6 +28,7 @@ def report(
     min_frames: options.MinFrames = None,
     min_area: options.MinArea = None,
     max_area: options.MaxArea = None,
+    dark: options.Dark = None,
 ) -> None:
     """Write a report of a run, as one HTML file that works offline."""
     with importing():
@@ -35,5 +36,5 @@ def report(
         from streamtrack.cli.analysis_flags import AnalysisFlags
         from streamtrack.opening import open_run
 
-    flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area)
+    flags = AnalysisFlags(conditions, group_by, control, min_frames, min_area, max_area, dark)
     run_report(open_run(run, position, original, interval, pixel_size), output, colour, figures, flags)
