@@ -21,8 +21,8 @@ from typing import Generic, TypeVar
 from streamtrack.detection.outside.function import name_of
 from streamtrack.errors import StreamtrackError
 from streamtrack.events import Event
+from streamtrack.runs.event_log import RunWarning
 from streamtrack.runs.format import write_json
-from streamtrack.runs.log import RunWarning
 from streamtrack.runs.position import Position
 from streamtrack.runs.writer import DELIVERED, EVENT_STREAM
 

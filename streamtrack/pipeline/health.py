@@ -13,7 +13,7 @@ import numpy as np
 
 from streamtrack.columns import Array, State
 from streamtrack.detection.pixel_operations import HOST
-from streamtrack.runs.log import RunWarning
+from streamtrack.runs.event_log import RunWarning
 from streamtrack.updates import Update
 
 BLURRED = 0.65

@@ -24,8 +24,8 @@ from streamtrack.pipeline.progress import (
     latest_divisions,
 )
 from streamtrack.pipeline.threads import alongside
+from streamtrack.runs.event_log import division_of
 from streamtrack.runs.format import write_json
-from streamtrack.runs.log import division_of
 from streamtrack.runs.position import Position
 from streamtrack.runs.quality import quality_of
 from streamtrack.runs.reader import Run

@@ -18,8 +18,8 @@ from streamtrack.pipeline.frame_update import OnUpdate
 from streamtrack.pipeline.job import Job
 from streamtrack.pipeline.moved_run import BACKLOG, fetch_left_frames, mark_old_place, refuse_frames_of_another_run
 from streamtrack.pipeline.session import Session
+from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.format import is_run
-from streamtrack.runs.log import Fault, RunWarning
 from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.reader import Run
 from streamtrack.runs.writer import RunMovedError

@@ -22,8 +22,8 @@ from streamtrack.pipeline.results import (
 )
 from streamtrack.pipeline.upgrade import plan_upgrade
 from streamtrack.pipeline.worker import WorkerSetup
+from streamtrack.runs.event_log import DETECTOR, STRAY_START
 from streamtrack.runs.format import pack
-from streamtrack.runs.log import DETECTOR, STRAY_START
 from streamtrack.runs.metadata import PositionDescription
 from streamtrack.runs.packing import PackedState
 from streamtrack.runs.position import Position

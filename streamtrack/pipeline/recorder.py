@@ -17,7 +17,7 @@ from streamtrack.pipeline.results import (
     Step,
     with_last_checkpoint_only,
 )
-from streamtrack.runs.log import ACQUISITION, DETECTOR, STRAY_START, Fault, RunWarning
+from streamtrack.runs.event_log import ACQUISITION, DETECTOR, STRAY_START, Fault, RunWarning
 from streamtrack.runs.metadata import Software
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.protocol import RECORDED

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from streamtrack.errors import StreamtrackError
 from streamtrack.pipeline.upgrade import Upgrade
+from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.grading.grader import Quality
-from streamtrack.runs.log import Fault, RunWarning
 from streamtrack.runs.metadata import PositionDescription
 from streamtrack.runs.packing import PackedFrame, PackedState, PackedUpdate
 from streamtrack.sources.axes import Layout

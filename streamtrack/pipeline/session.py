@@ -31,7 +31,7 @@ from streamtrack.pipeline.search import PositionSearch, with_stored_positions
 from streamtrack.pipeline.threads import take_all
 from streamtrack.pipeline.upgrade import last_backend, models_origin, software_of
 from streamtrack.pipeline.worker import RETRY_S, WorkerSetup, open_model
-from streamtrack.runs.log import Fault, RunWarning
+from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.metadata import RunMetadata
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.finding import only_positions

@@ -30,9 +30,9 @@ from streamtrack.pipeline.results import (
     Step,
 )
 from streamtrack.pipeline.upgrade import resumed_settings, upgraded_state
+from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.format import unpack
 from streamtrack.runs.grading.grader import Grader
-from streamtrack.runs.log import Fault, RunWarning
 from streamtrack.runs.metadata import PositionDescription, Software, SourceLayout
 from streamtrack.runs.packing import FrameNote, pack_frame, pack_state, pack_update
 from streamtrack.settings import Settings

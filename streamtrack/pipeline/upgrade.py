@@ -18,8 +18,8 @@ from streamtrack.linking.history import History, StoredFrame
 from streamtrack.linking.linker import Linker
 from streamtrack.linking.weights import are_outdated, weights_of
 from streamtrack.pipeline.job import Job
+from streamtrack.runs.event_log import division_of
 from streamtrack.runs.format import is_run
-from streamtrack.runs.log import division_of
 from streamtrack.runs.metadata import RunMetadata, Software
 from streamtrack.runs.origin import Origin
 from streamtrack.runs.position import Position

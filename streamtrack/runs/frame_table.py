@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from streamtrack.runs import log
+from streamtrack.runs import event_log
 from streamtrack.runs.database import Database
 from streamtrack.runs.tables import with_position
 
@@ -31,7 +31,7 @@ STORED_COLUMNS = {
 def frame_table(position: "Position", database: Database) -> pd.DataFrame:
     """One row for each frame up to the last that was tracked or had a fault at the microscope."""
     stored = {row[0]: row for row in database.query(f"SELECT {', '.join(STORED_COLUMNS)} FROM frames")}
-    faults = log.faults_by_frame(position.log("warning").values())
+    faults = event_log.faults_by_frame(position.log("warning").values())
     calibration = position.calibration()
     frames = range(max([*stored, *faults], default=-1) + 1)
     rows = []

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamtrack.columns import State
 from streamtrack.detections import Detections
+from streamtrack.runs.event_log import EventRow, event_rows
 from streamtrack.runs.format import pack
-from streamtrack.runs.log import EventRow, event_rows
 from streamtrack.updates import Rows, Update
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamtrack.columns import Array, Floats, Ints, State
 from streamtrack.events import Event
-from streamtrack.runs import log
+from streamtrack.runs import event_log
 from streamtrack.runs.corrections.overlay import Record
 from streamtrack.runs.database import Database
 from streamtrack.runs.field_moves import FieldMoves, read_field_moves
@@ -158,12 +158,12 @@ class Position:
     ) -> dict[int, Event]:
         """The events of one kind, or of all, by their number in the log. That counts from 1."""
         values = (after, limit) if kind is None else (after, kind, limit)
-        rows = self._database.query(log.select(kind is not None, newest_first), *values)
+        rows = self._database.query(event_log.select(kind is not None, newest_first), *values)
         if not rows:
             return {}
         calibration = self.calibration()
         shape = self.metadata().shape
-        return {row[0]: log.event(row, self.name, calibration, shape) for row in rows}
+        return {row[0]: event_log.event(row, self.name, calibration, shape) for row in rows}
 
     def event_counts(self) -> dict[str, int]:
         """How many division events have each status."""

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from streamtrack.runs import log
+from streamtrack.runs import event_log
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.metadata import PositionDescription, PositionMetadata
 from streamtrack.runs.packing import PackedFrame, PackedState, PackedUpdate
@@ -105,7 +105,7 @@ class PositionWriter:
             self._new_metadata.update(
                 highest_id=self._highest_id, newest=packed.frame, frontier=packed.frontier, finished=finished
             )
-            return log.insert(db, packed.events)
+            return event_log.insert(db, packed.events)
 
     def write_state(self, state: PackedState) -> None:
         """Replace the provisional rows and the tracker's state."""
@@ -119,7 +119,7 @@ class PositionWriter:
             if quality.grade == self._grade:
                 return 0
             self._grade = quality.grade
-            return log.insert(db, [log.quality_row(quality, max(0, frame))])
+            return event_log.insert(db, [event_log.quality_row(quality, max(0, frame))])
 
     def describe(self, description: PositionDescription) -> None:
         """Store the position's calibration, settings, layout and channels, if they have changed."""
@@ -136,10 +136,10 @@ class PositionWriter:
             if stage_um:
                 db.execute("UPDATE frames SET stage_x_um = ?, stage_y_um = ? WHERE stage_x_um IS NULL", stage_um[:2])
 
-    def warn(self, warning: log.RunWarning, frame: int, at_frame: int) -> int:
+    def warn(self, warning: event_log.RunWarning, frame: int, at_frame: int) -> int:
         """Log a warning about a frame. The same words are logged only once."""
         with self.transaction() as db:
-            return log.insert(db, [log.warning_row(warning, frame, at_frame)])
+            return event_log.insert(db, [event_log.warning_row(warning, frame, at_frame)])
 
     def remove_provisional_frames(self) -> None:
         """Remove all frames of a position that has committed no row. Its warnings stay.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamtrack.runs.corrections.cycles_at_stake import OTHER_CYCLES, Stakes
 from streamtrack.runs.corrections.decisions import Kind
 from streamtrack.runs.corrections.overlay import Record
-from streamtrack.runs.corrections.stakes import OTHER_CYCLES, Stakes
 from streamtrack.updates import Rows
 
 FRAMES = range(100)

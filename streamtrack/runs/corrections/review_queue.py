@@ -1,6 +1,6 @@
 """The review queue: the committed decisions, ranked by the whole cell cycles that an answer is expected to put right.
 
-    gain = the chance of a mistake (decisions.py) · the cycles at stake (stakes.py)
+    gain = the chance of a mistake (decisions.py) · the cycles at stake (cycles_at_stake.py)
 
 It is ranked anew after every answer. One mistake of the detector leaves several uncertain decisions around it, so the
 one with the most gain stands for its neighbours. The loose ends that the last edit has left come first, unless their
@@ -15,10 +15,10 @@ from scipy.spatial import KDTree
 
 from streamtrack.columns import Bools, Floats, Ints
 from streamtrack.runs.corrections.corrected import CorrectedPosition
+from streamtrack.runs.corrections.cycles_at_stake import Stakes
 from streamtrack.runs.corrections.decisions import Decisions, DecisionScan, Kind, loose_end_chance
 from streamtrack.runs.corrections.edited_tracks import Span, Track
 from streamtrack.runs.corrections.overlay import Overlay
-from streamtrack.runs.corrections.stakes import Stakes
 from streamtrack.updates import Rows
 
 NEAR_FRAMES = 1
