@@ -16,6 +16,8 @@ APART = 1.5
 """A small piece is stray if its centre is this many times as far from the cell's as it would be if they touched."""
 FAR_APART = 4.0
 """The same for a piece of any size. The halves of a cell in anaphase, or of one that a neighbour cuts, lie closer."""
+LEAST_BODY_PIXELS = 4
+"""A picture that is taken for labels has a few lone pixels of each value. None of them is a cell."""
 
 
 def without_specks(masks: Masks, filled_share: Floats, shape: tuple[int, ...]) -> Masks:
@@ -110,7 +112,8 @@ def _are_specks(runs: Masks, piece: Ints, shape: tuple[int, ...]) -> Bools:
     is_speck = np.where(is_small, distance > APART * touching_distance, is_far)
 
     # A label that is scattered over many pieces has no cell to be told from them.
-    has_body = 2 * body_area >= np.bincount(owner, np.where(is_speck, area, 0))
+    speck_area = np.bincount(owner, np.where(is_speck, area, 0))
+    has_body = (2 * body_area >= speck_area) & (body_area >= LEAST_BODY_PIXELS)
     return np.asarray(is_speck & has_body[owner])
 
 
