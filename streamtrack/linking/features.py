@@ -1,6 +1,5 @@
 """Named numbers that describe hypotheses to the link weights. None has a unit, so they carry over between movies."""
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -38,9 +37,9 @@ class Features:
     scene: Block
     """Single numbers about the whole movie."""
 
-    @functools.cached_property
+    @property
     def matrix(self) -> Floats:
-        """The blocks as one array, with a row for each feature and a column for each hypothesis."""
+        """The blocks as one array, with a row for each feature and a column for each hypothesis. It is not kept."""
         return np.concatenate([block.values for block in self.blocks.values()])
 
     def names(self) -> list[str]:
