@@ -47,6 +47,20 @@ def browser(request):
             yield playwright.firefox.launch(executable_path=program, **options)
 
 
+OPEN_PAGES = []
+
+
+@contextlib.contextmanager
+def served(subject):
+    """The pages are closed before the server stops, since a request that is under way would fail."""
+    with serving(subject) as address:
+        try:
+            yield address
+        finally:
+            while OPEN_PAGES:
+                OPEN_PAGES.pop().close()
+
+
 @pytest.fixture
 def tab(browser):
     """Opens an address. No page may raise, open a dialog, or ask for anything outside its own address."""
@@ -54,14 +68,16 @@ def tab(browser):
 
     def opened(address, place=""):
         page = context.new_page()
+        OPEN_PAGES.append(page)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("request", lambda own: own.url.startswith(address) or faults.append(own.url))
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
         page.goto(address + place)
         page.wait_for_selector("body[data-frame]")
         return Tab(page)
 
     yield opened
+    OPEN_PAGES.clear()
     context.close()
     assert not faults
 
@@ -131,7 +147,7 @@ class Tab:
 @contextlib.contextmanager
 def annotation_page(movie, notes, position=None):
     """Yields its address."""
-    with annotating(Footage.at(movie, Choice(channel="0"), position), notes) as subject, serving(subject) as address:
+    with annotating(Footage.at(movie, Choice(channel="0"), position), notes) as subject, served(subject) as address:
         yield address
 
 
@@ -180,7 +196,7 @@ def test_a_cut_is_undone_and_redone_and_a_trace_in_the_strip_or_the_movie_mends_
         return sorted(zip(tracks.first_frame, tracks.last_frame, tracks.parent_id > 0, strict=True))
 
     before = lives()
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one = tab(address)
         one.go(5)
         one.click(220, 70)
@@ -213,7 +229,7 @@ def test_a_cut_is_undone_and_redone_and_a_trace_in_the_strip_or_the_movie_mends_
 
 
 def test_the_controls_change_what_is_drawn_and_the_tree_is_linked(tab, run):
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one = tab(address)
         until(lambda: one.colours(100, 104).min() == 255)
         one.page.fill("#white", "1450")
@@ -240,7 +256,7 @@ def test_the_controls_change_what_is_drawn_and_the_tree_is_linked(tab, run):
 
 
 def test_the_queue_is_worked_with_one_key_an_item(tab, run):
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one = tab(address)
         one.page.set_viewport_size({"width": 1024, "height": 700})
         for _ in range(3):
@@ -271,7 +287,7 @@ def test_the_queue_is_worked_with_one_key_an_item(tab, run):
 
 
 def test_each_correction_by_mouse_in_two_tabs(tab, run):
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one, two = tab(address), tab(address)
         one.click(60, 300)
         one.press("j")
@@ -288,8 +304,8 @@ def test_each_correction_by_mouse_in_two_tabs(tab, run):
         two.click(220, 66)
         one.press("n")
         one.click(200, 200)
-        for own in (one, two):
-            own.text("undo").to_contain_text("Added a cell in frame 12")
+        for each in (one, two):
+            each.text("undo").to_contain_text("Added a cell in frame 12")
     said = open_run(run.path, "0").corrections().history().edit.str.split().str[0]
     assert said.tolist() == ["Removed", "Joined", "Made", "Added"]
 
@@ -300,7 +316,7 @@ def test_it_follows_a_live_run_and_shows_users_text_as_text(tab, tmp_path):
         for position in (hostile, "z"):
             live.push({hostile: discs(division_at(8)[0])}, position)
         until(lambda: (live.job.run / "run.json").exists() and len(open_run(live.job.run).positions()) == 2)
-        with serving(review_of(open_run(live.job.run))) as address:
+        with served(review_of(open_run(live.job.run))) as address:
             one = tab(address)
             one.page.press("#tails", "ControlOrMeta+a")
             one.page.keyboard.type("0")
@@ -324,13 +340,14 @@ def test_a_key_acts_on_the_frame_and_track_that_are_to_come_and_a_failed_save_sh
         one.text("saved").to_have_text("Saved")
         one.press_at_once("ArrowRight", "s", "ArrowRight", "k")  # K is meant for the daughter that S will select
         one.text("undo").to_contain_text("Placed track 3 in frame 3")
+        OPEN_PAGES.clear()  # this page outlives its server
     one.press("x")
     one.text("saved").to_have_text("The last edit was not saved")
 
 
 def test_a_search_and_a_shared_address_lead_to_a_place(tab, run):
     walker = open_run(run.path, "1").table().query("frame == 12 and y_px > 200").iloc[0]
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one = tab(address)
         one.press("v")
         grades = [quality_of(position).grade for position in run.positions().values()]
@@ -352,7 +369,7 @@ def test_a_search_and_a_shared_address_lead_to_a_place(tab, run):
 
 
 def test_outlines_divisions_and_deaths_are_corrected_by_key(tab, run):
-    with serving(review_of(run)) as address:
+    with served(review_of(run)) as address:
         one = tab(address)
         one.click(100, 100)
         one.press_at_once(*["ArrowRight"] * 6, "m")
@@ -380,7 +397,7 @@ def test_a_volume_is_shown_plane_by_plane(tab, tmp_path):
     labels[:, 0:3, 10:20, 10:20] = 1
     labels[:6, 5:8, 40:50, 40:50] = 2
     masks = save_zarr(tmp_path / "volume.zarr", labels, dimension_names=list("tzyx"))
-    with serving(review_of(track(None, tmp_path / "run", labels=masks))) as address:
+    with served(review_of(track(None, tmp_path / "run", labels=masks))) as address:
         one = tab(address)
         until(lambda: one.colours(15, 17).min() > 100 and one.colours(45, 47).min() > 100)
         one.press("]")

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamtrack.columns import Array
 from streamtrack.detections import Detections
-from streamtrack.errors import StreamtrackError
+from streamtrack.errors import StreamtrackError, option
 from streamtrack.sources.axes import Choice
 from streamtrack.sources.folder.pictures import read_picture
 from streamtrack.sources.movies.source import must_open
@@ -26,7 +26,7 @@ def read_outlines(file: Path, shape: tuple[int, ...], choice: Choice) -> Array:
     if labels.shape != shape:
         raise StreamtrackError(
             f"{file} has the shape {labels.shape}, and its picture has {shape}. Save the mask at the picture's size, "
-            "or give --z if it was drawn on one plane or on a projection."
+            f"or give {option('--z')} if it was drawn on one plane or on a projection."
         )
     try:
         cells = Detections.from_labels(labels)
