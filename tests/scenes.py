@@ -80,13 +80,13 @@ def spans(frames, tracks, parents):
         seen[track].append(frame)
         assert track > 0
         assert parent_of.setdefault(track, parent) == parent
-    for track, own in seen.items():
-        assert own == list(range(own[0], own[-1] + 1))
+    for track, track_frames in seen.items():
+        assert track_frames == list(range(track_frames[0], track_frames[-1] + 1))
         if parent := parent_of[track]:
-            assert seen[parent][-1] == own[0] - 1
+            assert seen[parent][-1] == track_frames[0] - 1
             daughters[parent].append(track)
     assert all(len(pair) == 2 for pair in daughters.values())
-    return {track: (own[0], own[-1], parent_of[track]) for track, own in seen.items()}
+    return {track: (track_frames[0], track_frames[-1], parent_of[track]) for track, track_frames in seen.items()}
 
 
 def assert_same_rows(a, b):

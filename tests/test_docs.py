@@ -93,7 +93,9 @@ def draw_one_cell(subject, port, browser):
 
 
 def blocks(language):
-    return pytest.mark.parametrize("text", [pytest.param(t, id=k) for k, (own, t) in BLOCKS.items() if own == language])
+    return pytest.mark.parametrize(
+        "text", [pytest.param(t, id=k) for k, (block_language, t) in BLOCKS.items() if block_language == language]
+    )
 
 
 @blocks("sh")

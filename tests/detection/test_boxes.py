@@ -63,7 +63,7 @@ def test_the_watershed_recovers_outlines_from_rough_ellipses():
 
 @pytest.mark.parametrize("masks", ["ellipse", "watershed"])
 def test_the_networks_own_gaussians_lie_on_its_masks(masks, model, movie):
-    own, other = (Detector(model, Settings(masks=kind)).detect(movie[0]) for kind in ("model", masks))
-    assert len(own) == len(other)
-    assert np.median(np.abs(own.centre_px - other.centre_px)) < 0.5
-    assert np.median(other.area_px / own.area_px) == pytest.approx(1, abs=0.2)
+    by_model, other = (Detector(model, Settings(masks=kind)).detect(movie[0]) for kind in ("model", masks))
+    assert len(by_model) == len(other)
+    assert np.median(np.abs(by_model.centre_px - other.centre_px)) < 0.5
+    assert np.median(other.area_px / by_model.area_px) == pytest.approx(1, abs=0.2)

@@ -69,7 +69,9 @@ def test_mota_and_idf1_equal_motmetrics_in_a_crowd(seed):
     theirs = motmetrics.metrics.create().compute(tally, metrics=list(names.values())).iloc[0]
     ours = evaluate(boxes(found), boxes(true)).scores
     assert ours["IDSW"] > 10
-    assert {name: ours[name] for name in names} == pytest.approx({name: theirs[own] for name, own in names.items()})
+    assert {name: ours[name] for name in names} == pytest.approx(
+        {name: theirs[their_name] for name, their_name in names.items()}
+    )
 
 
 def test_a_click_is_found_by_the_cell_that_it_lies_in():

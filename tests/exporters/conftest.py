@@ -33,8 +33,10 @@ def volume(tmp_path_factory):
     folder, (z, y, x) = tmp_path_factory.mktemp("volume"), np.indices((12, 48, 64))
     balls = [[(24, 20, 30, 9)] if t < 4 else [(24, 20, 22 - t, 7), (24, 20, 38 + t, 7)] for t in range(8)]
     labels = [
-        sum(k * ((4 * z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2 < r**2) for k, (a, b, c, r) in enumerate(own, 2))
-        for own in balls
+        sum(
+            k * ((4 * z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2 < r**2) for k, (a, b, c, r) in enumerate(frame_balls, 2)
+        )
+        for frame_balls in balls
     ]
     store = save_zarr(folder / "v.zarr", np.uint16(labels), dimension_names=list("tzyx"))
     return track(store, folder / "run", labels=store, settings=Settings(pixel_size_um=0.5, z_step_um=2))

@@ -41,7 +41,9 @@ def true_links(table):
     """As pairs of (frame, track)."""
     spots = set(zip(table.frame, table.track_id, strict=True))
     rows = table[["frame", "track_id", "parent_id"]].to_numpy().tolist()
-    return {((t - 1, k), (t, own)) for t, own, parent in rows for k in (own, parent) if (t - 1, k) in spots}
+    return {
+        ((t - 1, k), (t, track_id)) for t, track_id, parent in rows for k in (track_id, parent) if (t - 1, k) in spots
+    }
 
 
 @pytest.mark.parametrize("name", ["plate", "volume"])
@@ -144,7 +146,7 @@ def test_labels(name, request, tmp_path):
         group = zarr.open_group(store)
         where = table.filter(["frame", "z_px", "y_px", "x_px"]).round().astype(int).to_numpy()
         assert group["0"][:][tuple(where.T)].tolist() == table.track_id.tolist()
-        assert [own["label-value"] for own in group.attrs["ome"]["image-label"]["colors"]] == sorted(
+        assert [colour["label-value"] for colour in group.attrs["ome"]["image-label"]["colors"]] == sorted(
             set(table.track_id)
         )
 
@@ -171,7 +173,7 @@ def test_napari_takes_the_export_and_opens_the_run(name, request, tmp_path):
     table, file = each(run, tmp_path / "out.npz")[0]
     with np.load(file) as saved:
         layer = napari.layers.Tracks(saved["data"], graph=dict(saved["graph"].tolist()), scale=saved["scale"])
-    mothers = {own: [parent] for own, parent in zip(table.track_id, table.parent_id, strict=True) if parent}
+    mothers = {track_id: [parent] for track_id, parent in zip(table.track_id, table.parent_id, strict=True) if parent}
     assert (layer.graph, len(layer.data), layer.scale[-1]) == (mothers, len(table), 0.5)
 
     path, plugin = (run.path, "streamtrack") if name == "plate" else (run.path / "run.json", None)

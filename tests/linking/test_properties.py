@@ -103,7 +103,7 @@ def lineage(rows):
     for track, frame, detections in zip(rows.track_id, rows.frame.tolist(), rows.detections.tolist(), strict=True):
         tracks[track].append((frame, *sorted(detections)))
     parents = dict(zip(rows.track_id, rows.parent_id, strict=True))
-    return sorted((own, tracks.get(parents[track], [])) for track, own in tracks.items())
+    return sorted((cells, tracks.get(parents[track], [])) for track, cells in tracks.items())
 
 
 def mapped(found, matrix, offset, shape):

@@ -96,7 +96,7 @@ def test_status_shows_a_run_from_another_process(plate, tmp_path):
     seen = []
     track(None, tmp_path / "run", look, labels=plate)
     assert (seen[0]["state"], seen[0]["device"]) == ("tracking", "CPU (your labels)")
-    assert [(own["name"], own["frames"], own["committed"]) for own in seen[0]["positions"]][:2] == [
+    assert [(position["name"], position["frames"], position["committed"]) for position in seen[0]["positions"]][:2] == [
         ("site2", 14, 14),
         ("site3", 10, 4),
     ]

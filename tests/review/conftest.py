@@ -11,7 +11,7 @@ from tests.scenes import discs, division_at, save_zarr
 def tracked(tmp_path_factory):
     """Two positions and two channels. A division in frame 8, and a cell that vanishes for frames 6 to 10."""
     folder = tmp_path_factory.mktemp("tracked")
-    labels = np.array([discs(own + [(60, 300, 20)] * (not 5 < t < 11)) for t, own in enumerate(division_at(8))])
+    labels = np.array([discs(cells + [(60, 300, 20)] * (not 5 < t < 11)) for t, cells in enumerate(division_at(8))])
     plate = np.stack([labels, labels[..., ::-1]])
     save_zarr(folder / "labels.zarr", plate, dimension_names=list("ptyx"), chunks=(1, 1, 300, 400))
     images = np.stack([100 + 900 * (plate > 0), 1000 - 900 * (plate > 0)], axis=2).astype(np.uint16)

@@ -31,8 +31,8 @@ def opening(tracked, tmp_path):
 
 @pytest.fixture
 def backend(opening):
-    with opening() as own:
-        yield own
+    with opening() as annotations:
+        yield annotations
 
 
 def do(backend, what, frame=None, shape=(), **more):

@@ -18,8 +18,8 @@ WHOLE = {"left": 0, "top": 0, "right": 1, "bottom": 1, "width": 4000, "height": 
 
 @pytest.fixture
 def address(run):
-    with serving(review_of(run)) as own:
-        yield urlsplit(own)
+    with serving(review_of(run)) as address:
+        yield urlsplit(address)
 
 
 def ask(address, path, body=None, headers=JSON, **query):
@@ -40,7 +40,11 @@ def edit(address, body, seen=0, **options):
 def test_it_listens_on_loopback_only_and_stops(run):
     def listening(port):
         sockets = psutil.Process().net_connections()
-        return [own.laddr.ip for own in sockets if own.status == "LISTEN" and own.laddr.port == port]
+        return [
+            connection.laddr.ip
+            for connection in sockets
+            if connection.status == "LISTEN" and connection.laddr.port == port
+        ]
 
     with serving(review_of(run)) as address:
         port = urlsplit(address).port

@@ -248,7 +248,7 @@ def test_corrections_made_while_tracking_hold_for_what_comes_after(tmp_path, mon
                 lives(run)
     now = lives(live.wait())
     assert (later, now[later]) == (first_id, (3, 7, 0))
-    assert [own for own in now.values() if own[2]] == [(8, 19, later)] * 2
+    assert [span for span in now.values() if span[2]] == [(8, 19, later)] * 2
     assert len(now) == 7
     run.corrections().set_parent(at(run, 9, 240, 330), at(run, 0, 60, 300))
     assert lives(run)[at(run, 0, 60, 300)] == (0, 8, 0)

@@ -57,7 +57,7 @@ def test_measurements_agree_with_scikit_images(shots, tmp_path):
 
 def test_known_reporter_levels_come_back_from_nucleus_ring_and_background(tmp_path):
     labels = np.array([discs([(100, 60 + 2 * t, 24), (100, 88 + 2 * t, 24), (220, 300, 24)]) for t in range(8)])
-    cytoplasm = np.array([ndimage.distance_transform_edt(own == 0) < 8 for own in labels])
+    cytoplasm = np.array([ndimage.distance_transform_edt(frame_labels == 0) < 8 for frame_labels in labels])
     reporter = np.where(
         labels > 0, 100 + 200 * labels + 10 * np.arange(8)[:, None, None], np.where(cytoplasm, 170, 100)
     )
@@ -73,8 +73,10 @@ def test_working_in_bands_changes_no_measurement(shots, monkeypatch, planes):
 
     def measure():
         found = Detections.from_labels(labels, np.minimum(image, 511))
-        own = measures.Measures.of(found.masks, found.centre_px, found.area_px, found.shape, [np.minimum(image, 511)])
-        return found.arrays() | vars(own)
+        measured = measures.Measures.of(
+            found.masks, found.centre_px, found.area_px, found.shape, [np.minimum(image, 511)]
+        )
+        return found.arrays() | vars(measured)
 
     whole = measure()
     for module, name, value in [(measures, "BAND_PIXELS", 1), (measures, "SPIRALS", 3), (masks, "PART_RUNS", 7)]:
@@ -152,8 +154,8 @@ def test_the_simulators_cycle_time_comes_back_and_the_graph_agrees_with_the_tabl
     assert tracks.cycle_min.median() == pytest.approx(600, rel=0.08)
     assert tracks.cycle_min.notna().tolist() == tracks.complete_cycle.tolist()
     assert tracks.generation.max() >= 3
-    for own in tracks.itertuples():
-        assert nx.shortest_path_length(graph, ("0", own.lineage_id), ("0", own.track_id)) == own.generation
+    for entry in tracks.itertuples():
+        assert nx.shortest_path_length(graph, ("0", entry.lineage_id), ("0", entry.track_id)) == entry.generation
 
 
 def test_a_selection_equals_the_same_rows_of_the_whole(culture, monkeypatch):
@@ -177,8 +179,8 @@ def test_a_measurement_stays_under_its_channels_name_whatever_comes_and_goes(tmp
     sittings = [["H", "HA", "H"], ["BH", "AHB"]]
     for names in sittings:
         with Live(tmp_path / "run", resume=True, channel="H", detector=lambda image: image // 100) as live:
-            for own in names:
-                live.push({name: cell * {"H": 100, "A": 7, "B": 9}[name] for name in own} | {"absent": None})
+            for each_name in names:
+                live.push({name: cell * {"H": 100, "A": 7, "B": 9}[name] for name in each_name} | {"absent": None})
     means = live.wait().table().filter(like="mean_").fillna(0).to_dict("list")
     assert means == {"mean_H": [100] * 5, "mean_A": [0, 7, 0, 0, 7], "mean_B": [0, 0, 0, 9, 9]}
 

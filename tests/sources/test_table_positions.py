@@ -172,8 +172,10 @@ def colonies(count=2, cells=30, frames=4, shared=False):
     places = random.permutation(grid)
     parts = []
     for group in range(count):
-        own = places[group * cells :][:cells] if shared else random.permutation(grid)[:cells] + group
-        parts += [pd.DataFrame(own + t, columns=["y", "x"]).assign(frame=t, group=group + 1) for t in range(frames)]
+        group_places = places[group * cells :][:cells] if shared else random.permutation(grid)[:cells] + group
+        parts += [
+            pd.DataFrame(group_places + t, columns=["y", "x"]).assign(frame=t, group=group + 1) for t in range(frames)
+        ]
     return pd.concat(parts, ignore_index=True).assign(diameter=20)
 
 

@@ -117,7 +117,7 @@ def test_a_position_axis_a_plain_group_and_a_folder_of_stores(tmp_path):
     for name in ("axis.zarr", "group.zarr", "folder"):
         found = read_all(tmp_path / name)
         assert list(found) == ["0", "1"]
-        np.testing.assert_array_equal([[frame.image for frame in own.values()] for own in found.values()], movies)
+        np.testing.assert_array_equal([[frame.image for frame in frames.values()] for frames in found.values()], movies)
     group.create_array("masks", data=movies[0])
     with pytest.raises(StreamtrackError, match="holds 0, 1, masks"):
         read_all(tmp_path / "group.zarr")

@@ -76,7 +76,9 @@ def test_a_writer_that_dies_for_good(plate, witness, tmp_path):
 def test_torn_and_corrupt_chunks_cost_those_frames_alone(plate, store, witness, rng, tmp_path):
     source, holed = (shutil.copytree(store, tmp_path / name) for name in ("plate.zarr", "holed.zarr"))
     lost = np.sort(rng.choice(np.arange(2, plate.shape[1] - 2), 3, replace=False)).tolist()
-    for t, damage in zip(lost, (lambda _: b"", lambda own: own[: len(own) // 2], lambda own: own[::-1]), strict=True):
+    for t, damage in zip(
+        lost, (lambda _: b"", lambda content: content[: len(content) // 2], lambda content: content[::-1]), strict=True
+    ):
         chunk(source, 1, t).write_bytes(damage(chunk(source, 1, t).read_bytes()))
         chunk(holed, 1, t).unlink()
     track(source, witness.path)

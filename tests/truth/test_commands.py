@@ -113,9 +113,9 @@ def test_trackers_are_ranked_by_the_mean_of_the_lines_and_a_missing_result_does_
             write_ctmc(boxes(rows), tmp_path / "draft")
             (tmp_path / "draft/gt/gt.txt").rename(tmp_path / "all" / tracker / f"{name}.txt")
     ranking = reported("evaluate", tmp_path / "all", "--truth", tmp_path / "truth", "--measure", "MOTA")
-    overall = [(own["rank"], own["tracker"], own["MOTA"], own["missing"]) for own in ranking["overall"]]
+    overall = [(entry["rank"], entry["tracker"], entry["MOTA"], entry["missing"]) for entry in ranking["overall"]]
     assert overall == [(1, "fair", (0.75 + 1) / 2, 0), (2, "lazy", (1 - 2) / 2, 1), (2, "wild", (1 - 2) / 2, 0)]
-    assert [own["tracker"] for own in ranking["cell_lines"]["A-10"]] == ["lazy", "wild", "fair"]
+    assert [entry["tracker"] for entry in ranking["cell_lines"]["A-10"]] == ["lazy", "wild", "fair"]
     assert ranking["sequences"]["OK-run01"][1]["TRA"] == 0
     text = printed("evaluate", tmp_path / "all/fair", tmp_path / "all/lazy", "--truth", tmp_path / "truth")
     assert text.count("1 result missing") == 3
@@ -129,7 +129,7 @@ def test_every_layout_of_one_movie_has_the_same_statistics(run, shots, tmp_path)
     counted = reported("stats", tmp_path, run.path)
     assert list(counted["cell_lines"]) == ["challenge", "sim", "run"]
     cells = sum(len(np.unique(shot.labels)) - 1 for shot in shots)
-    sizes = [(own["frames"], own["boxes"]) for own in counted["sequences"].values()]
+    sizes = [(entry["frames"], entry["boxes"]) for entry in counted["sequences"].values()]
     assert sizes == [(24, cells), (24, cells), (24, len(run.table()))]
     assert counted["cell_lines"]["run"]["tracks"] == len(run.tracks())
     assert counted["cell_lines"]["sim"]["divisions"] == counted["cell_lines"]["challenge"]["divisions"] > 0
