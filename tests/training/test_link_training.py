@@ -1,6 +1,7 @@
 """The link weights alone, from masks, points or a run with a lineage."""
 
 import itertools
+import math
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,13 @@ import pytest
 from streamtrack import Settings, StreamtrackError, track
 from streamtrack.detection.loading import load_model
 from streamtrack.linking.weights import LinkWeights, shipped_weights, weights_of
-from streamtrack.simulation.movie import Truth, label_images
+from streamtrack.simulation.movie import Truth, label_images, pictures
 from streamtrack.simulation.rods import Rods
-from streamtrack.simulation.scene import FLAWLESS
+from streamtrack.simulation.scene import FLAWLESS, Scene
 from streamtrack.simulation.yeast import Yeast
+from streamtrack.training.datasets import Lineage
 from streamtrack.training.links.examples import FIRST_OPINION, SECOND_OPINION, collect
+from streamtrack.training.links.known_movie import UNKNOWN
 from streamtrack.training.links.reading import read_movies
 from streamtrack.training.links.score import score_movie, true_claims
 from streamtrack.training.links.simulated import simulate
@@ -102,3 +105,15 @@ def test_the_command_writes_a_model_with_the_same_detector_and_its_own_link_weig
     assert model.card == load_model("nuclei", "cpu").card
     is_new = weights_of(model.file.link_weights).sha256 != shipped_weights().sha256
     assert is_new != ("old ones are kept" in done.stdout)
+
+
+def test_cells_that_nobody_annotated_are_not_taught_as_false(model):
+    pytest.importorskip("torch")
+    from streamtrack.training.links import tuning
+
+    shots = list(itertools.islice(pictures(Scene(seed=3, shape=(256, 256), cells=12)), 2))
+    every_other_cell = [(shot.image, np.where(shot.labels % 2, shot.labels, 0)) for shot in shots]
+    movie = tuning._detected(Lineage(lambda: iter(every_other_cell), {}), model, deadline_s=math.inf)
+    for detections, members in zip(movie.frames, movie.members, strict=True):
+        assert set(members[:, 0]) == set(range(len(detections)))
+        assert 3 < np.count_nonzero(members[:, 1] == UNKNOWN) < len(detections) - 3

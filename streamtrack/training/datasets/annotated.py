@@ -40,8 +40,6 @@ class Lineage:
     """Consecutive pictures, each with a label image in which every cell has pixels of its track's number."""
     parents: dict[int, int]
     """The mother of each track that was born in a division."""
-    blind_border: bool = False
-    """Whether cells near the edge may be unannotated."""
 
 
 @dataclass(frozen=True, eq=False)

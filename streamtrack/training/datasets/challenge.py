@@ -46,7 +46,7 @@ def read_challenge(truth: GroundTruth, folder: Path, choice: Choice, share: floa
         for frame, file in frames.items():
             yield read_image(file, choice), truth.markers[frame].pixels()
 
-    return DataSet(pictures, Lineage(movie, truth.mothers(), blind_border=True))
+    return DataSet(pictures, Lineage(movie, truth.mothers()))
 
 
 def _frame_files(folder: Path) -> dict[int, Path]:

@@ -66,5 +66,10 @@ def members_by_overlap(detections: Detections, true_labels: Ints) -> Ints:
 def with_blind_border(members: Ints, detections: Detections, width_px: float) -> Ints:
     """Mark as UNKNOWN the detections this near to the frame's edge where the ground truth has no cell."""
     is_at_edge = edge_distance_px(detections.centre_px, detections.shape or ()) < width_px
-    unknown = np.setdiff1d(np.flatnonzero(is_at_edge), members[:, 0])
+    return with_unknown(members, np.flatnonzero(is_at_edge))
+
+
+def with_unknown(members: Ints, detections: Ints) -> Ints:
+    """Mark as UNKNOWN those of these detections that show no true cell."""
+    unknown = np.setdiff1d(detections, members[:, 0])
     return np.vstack([members, np.column_stack([unknown, np.full(len(unknown), UNKNOWN)])])

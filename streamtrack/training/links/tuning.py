@@ -4,6 +4,8 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.model import Model
 from streamtrack.linking.weights import LinkWeights
@@ -11,7 +13,7 @@ from streamtrack.settings import Settings
 from streamtrack.training.datasets import Lineage
 from streamtrack.training.links.examples import CONFIDENCE, FIRST_OPINION, SECOND_OPINION, collect
 from streamtrack.training.links.fit import fit_weights
-from streamtrack.training.links.known_movie import KnownMovie, members_by_overlap, with_blind_border
+from streamtrack.training.links.known_movie import KnownMovie, members_by_overlap, with_unknown
 from streamtrack.training.links.reading import MOST_FRAMES
 from streamtrack.training.links.score import score_movie
 from streamtrack.training.links.simulated import random_movie
@@ -48,7 +50,7 @@ def tune_links(sequences: Sequence[Lineage], model: Model, start: LinkWeights, s
 def adapt(
     movies: Sequence[KnownMovie], start: LinkWeights, seconds: float, say: Callable[[str], None] = lambda _: None
 ) -> LinkWeights:
-    """Fit weights for movies like these, in about this time or less. If they link worse, `start` is returned."""
+    """Fit weights for movies like these, in about this time or less. Unless they link better, it returns `start`."""
     fitted_on, held_out = _split(movies)
     deadline_s = time.monotonic() + SIMULATING_SHARE * seconds
     for seed in range(SIMULATED_MOVIES):
@@ -70,8 +72,8 @@ def adapt(
             "Wrong links and divisions in the last quarter of the frames: "
             f"{errors_before} before, and {errors_after} after."
         )
-    if errors_after > errors_before:
-        say("The new link weights are worse, so the old ones are kept. Give more movies, or correct more of them.")
+    if held_out and errors_after >= errors_before:
+        say("The new link weights are no better, so the old ones are kept.")
         return start
     return weights
 
@@ -104,9 +106,9 @@ def _detected(lineage: Lineage, model: Model, deadline_s: float) -> KnownMovie:
     all_members = []
     for image, markers in itertools.islice(lineage.frames(), MOST_FRAMES):
         detections = detector.detect(image)
-        members = members_by_overlap(detections, markers)
-        if lineage.blind_border:  # the challenge does not annotate near the edge
-            members = with_blind_border(members, detections, max(25, detector.diameter_px or 0))
+        # People leave out faint cells and those at the edge. Taught that these are false, the linker would drop whole
+        # tracks of real cells in the next movie.
+        members = with_unknown(members_by_overlap(detections, markers), np.arange(len(detections)))
         frames.append(detections)
         all_members.append(members)
         if time.monotonic() > deadline_s:
