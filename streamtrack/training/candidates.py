@@ -17,7 +17,6 @@ from streamtrack.training.holdout import Score
 
 BLENDS = (0.5, 0.75, 0.25)
 """The shares of the trained weights that are tried, in order of preference."""
-LENIENT_MIN_SCORE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +49,6 @@ class Candidates:
 
         The trained network `may_blend` with the start if it began as that, and sees pictures in the same way.
         """
-        chosen = self._best_weights(trained, start, may_blend)
-        if chosen is start:
-            return start
-        # Training lowers the scores of cells that are unlike the user's, such as fainter ones in the next movie.
-        card = chosen.model.card
-        lenient_card = card.model_copy(update={"min_score": min(card.min_score, LENIENT_MIN_SCORE)})
-        lenient = self.of(chosen.graph, lenient_card, chosen.trained_share)
-        costs_little = lenient.score.f1 > chosen.score.f1 - 0.01 and not lenient.score.is_worse_than(start.score)
-        return lenient if costs_little else chosen
-
-    def _best_weights(self, trained: Candidate, start: Candidate, may_blend: bool) -> Candidate:
         has_done_harm = trained.score.is_worse_than(start.score)
         for share in BLENDS if may_blend else ():
             blend = self.of(onnx_file.blended(trained.graph, start.graph, share), trained.model.card, share)

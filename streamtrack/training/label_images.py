@@ -26,6 +26,7 @@ NO_OUTLINE = 1
 """Only where the centres lie is taught."""
 UNSEEN = 2
 """Nothing is taught."""
+CLEAR_SCORE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +70,11 @@ def complete(picture: Annotated, diameter_px: float, guide: Detector | None) -> 
     """Give every annotated cell a label, and mark what is not to be taught. `guide` can see such cells."""
     labels = picture.outlines.astype(np.int32)
     trust = np.full(labels.shape, SURE, np.uint8)
+    detections = guide.detect(picture.image) if guide else None
     if picture.clicks is not None and len(picture.clicks):
-        labels = _with_clicked_cells(labels, picture.image, picture.clicks, diameter_px, guide, trust)
+        labels = _with_clicked_cells(labels, picture.clicks, diameter_px, detections, trust)
+    if detections is not None and light_of([picture]) == "fluorescence":
+        trust[_near(_faint_unannotated(detections, labels), 0.1 * diameter_px) & (labels == 0)] = UNSEEN
     if picture.blind_border:
         band_px = max(25, round(diameter_px))
         is_border = np.ones(labels.shape, bool)
@@ -81,7 +85,7 @@ def complete(picture: Annotated, diameter_px: float, guide: Detector | None) -> 
 
 
 def _with_clicked_cells(
-    labels: Array, image: Array, clicks: Floats, diameter_px: float, guide: Detector | None, trust: Array
+    labels: Array, clicks: Floats, diameter_px: float, detections: Detections | None, trust: Array
 ) -> Array:
     """The labels with a guessed outline for each click that has none. `trust` is lowered where those may lie."""
     clicked_pixels = nearest_pixels(clicks, labels.shape)
@@ -91,8 +95,8 @@ def _with_clicked_cells(
     if not lacks_outline.any():
         return labels
     guessed = np.zeros(labels.shape, np.int32)
-    if guide is not None:
-        guessed = _detected_outlines(guide.detect(image), clicks, lacks_outline, labels.shape)
+    if detections is not None:
+        guessed = _detected_outlines(detections, clicks, lacks_outline, labels.shape)
         lacks_outline &= guessed[clicked_pixels] == 0
         # These outlines hold the network near what it knew, and annotated ones settle the last pixel.
         trust[_near(guessed > 0, 0.06 * diameter_px) & _near(guessed == 0, 0.06 * diameter_px)] = NO_OUTLINE
@@ -122,6 +126,24 @@ def _with_discs(labels: Array, centres_px: Floats, diameter_px: float, last_labe
     labels = np.where((bodies > 0) & (labels == 0), bodies + last_label, labels)
     cores = paint_ellipses(discs, labels.shape, 0.3)  # last, so that nothing hides a disc
     return np.where(cores > 0, cores + last_label, labels)
+
+
+def _faint_unannotated(detections: Detections, labels: Array) -> Array:
+    """A mask of the clear, cell-sized detections that have no annotation, and are fainter than nearly all that do.
+
+    People overlook fluorescent cells that do not show at the usual contrast. A network that is taught those as
+    background loses every faint cell, in other movies too.
+    """
+    assert detections.masks is not None
+    covered_share = detections.masks.sums(labels > 0) / detections.area_px
+    brightness = (detections.intensity_sum - detections.background_sum) / detections.area_px
+    is_annotated = covered_share > 0.5
+    if not is_annotated.any():
+        return np.zeros(labels.shape, bool)
+    is_faint = brightness < np.percentile(brightness[is_annotated], 10)
+    is_cell_sized = detections.area_px > 0.4 * np.median(detections.area_px[is_annotated])
+    is_overlooked = (covered_share < 0.1) & is_faint & is_cell_sized & (detections.score > CLEAR_SCORE)
+    return detections.masks.paint(is_overlooked, labels.shape)
 
 
 def _near(region: Array, distance_px: float) -> Array:

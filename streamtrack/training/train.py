@@ -33,7 +33,7 @@ WIDEST_PX = 30.0
 EXPORT_S = 12.0
 SAVE_EVERY_S = 20.0
 REPORT_EVERY_S = 10.0
-SCORINGS_AFTER = 5
+SCORINGS_AFTER = 4
 """About how often the held-out pictures are scored once the network has been trained."""
 GENTLE_RATE = 1e-3
 FULL_RATE = 4e-3

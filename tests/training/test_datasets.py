@@ -6,7 +6,7 @@ from streamtrack import Settings, StreamtrackError, track
 from streamtrack.detection.detector import Detector
 from streamtrack.training.datasets import Annotated, read_data
 from streamtrack.training.datasets.tables import read_table
-from streamtrack.training.label_images import NO_OUTLINE, complete, light_of
+from streamtrack.training.label_images import NO_OUTLINE, UNSEEN, complete, light_of
 from streamtrack.truth.cells import BOX, CLICK, ELLIPSE
 from streamtrack.truth.ctmc_writer import write_ctmc, write_picture
 from tests.scenes import discs, save_challenge, save_tiffs
@@ -150,3 +150,14 @@ def test_files_that_a_failed_copy_left_empty_are_named(shots, tmp_path):
     (tmp_path / "set/01_GT/TRA/man_track.txt").write_text("")
     with pytest.raises(StreamtrackError, match=r"man_track\.txt is empty"):
         read_data(folder)
+
+
+def test_a_faint_cell_without_annotation_is_not_taught_as_background_and_a_bright_object_is(model):
+    annotated = discs([(60, 70, 24), (61, 200, 24), (200, 120, 24)])
+    faint = discs([(150, 300, 24)]) > 0
+    bright = discs([(240, 250, 24)]) > 0
+    light = 100 + 1000.0 * (annotated > 0) + 40 * faint + 1500 * bright
+    image = np.random.default_rng(0).poisson(cv2.GaussianBlur(light, (0, 0), 1))
+    trust = complete(Annotated(image, annotated), 24, Detector(model, Settings(diameter_px=24))).trust
+    assert (trust[faint] == UNSEEN).all()
+    assert not trust[bright | (annotated > 0)].any()
