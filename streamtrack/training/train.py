@@ -136,7 +136,7 @@ def _train_and_write(plan: Plan, saved: Checkpoint | None, deadline_s: float, sa
     link_weights = weights_of(material.start.file.link_weights)
     if material.lineages:
         say("Fitting the link weights.")
-        link_weights = tune_links(material.lineages, chosen.model, link_weights, links_s)
+        link_weights = tune_links(material.lineages, chosen.model, link_weights, links_s, say)
     if material.held_out:
         replace_file(plan.picture, holdout.draw(material.images[material.held_out[0]], before, chosen.score))
         say(f"Held out, after: {chosen.score}. See {plan.picture}.")

@@ -80,7 +80,9 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
 
     tracker, unseen = Tracker(model=plan.output), dark_cells(next(pictures(Scene(seed=77, spacing_diameters=1.4))))
     assert len(tracker.step(unseen.image).provisional) == pytest.approx(len(unseen.truth), rel=0.2)
-    assert tracker.weights.sha256 != shipped_weights().sha256
+    link_errors_before, link_errors_after = map(int, re.findall(r"(\d+) before, and (\d+) after", report)[-1])
+    has_new_link_weights = tracker.weights.sha256 != shipped_weights().sha256
+    assert has_new_link_weights == (link_errors_after < link_errors_before)
     with pytest.raises(StreamtrackError, match="already exists"):
         train.train(plan)
 

@@ -37,14 +37,16 @@ FITTING_SHARE = 0.1
 """Of the time that is left after detecting. Collecting and fitting each come three times."""
 
 
-def tune_links(sequences: Sequence[Lineage], model: Model, start: LinkWeights, seconds: float) -> LinkWeights:
+def tune_links(
+    sequences: Sequence[Lineage], model: Model, start: LinkWeights, seconds: float, say: Callable[[str], None]
+) -> LinkWeights:
     """Adapt the weights to annotated sequences, as this detector sees them. It uses as many frames as fit the time."""
     began_s = time.monotonic()
     detecting_s = DETECTING_SHARE * seconds / max(len(sequences), 1)
     movies = []
     for number, sequence in enumerate(sequences, 1):
         movies.append(_detected(sequence, model, deadline_s=began_s + number * detecting_s))
-    return adapt(movies, start, began_s + seconds - time.monotonic())
+    return adapt(movies, start, began_s + seconds - time.monotonic(), say)
 
 
 def adapt(
