@@ -39,7 +39,10 @@ class Features:
 
     @property
     def matrix(self) -> Floats:
-        """The blocks as one array, with a row for each feature and a column for each hypothesis. It is not kept."""
+        """The blocks as one array, with a row for each feature and a column for each hypothesis.
+
+        It is made anew each time, since keeping it would double the memory of the features.
+        """
         return np.concatenate([block.values for block in self.blocks.values()])
 
     def names(self) -> list[str]:

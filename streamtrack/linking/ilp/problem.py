@@ -115,6 +115,10 @@ class Problem:
         first = self.repair_variables.stop
         return slice(first, first + len(self.suspect_tails))
 
+    def constraint_counts(self) -> Ints:
+        """For each variable, the number of constraints that it appears in."""
+        return np.bincount(self.variable, minlength=len(self))
+
     def origins(self) -> Ints:
         """Return for each variable a node that it leaves. Variables with the same one exclude each other."""
         return np.concatenate([self.joins.end, self.repairs.ends[:, 0], self.suspect_tails])

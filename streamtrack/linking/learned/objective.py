@@ -27,7 +27,7 @@ FAINT_CELL_ODDS = 6.0
 DROP_ODDS_PER_FRAME = 4.0
 """Each further frame of a tracklet is one more to lose, and raises the odds needed to drop it."""
 GIVEN_CELLS_REPAIR_ODDS = 10.0
-"""Cells that come without a score are the user's own. A merge or split among them must be so sure to be repaired."""
+"""Cells that come without a score are the user's own. Repairing a merge or split among them needs these odds."""
 
 
 def objective_from_beliefs(window: Window, problem: Problem, belief: Floats, settings: Settings) -> Objective:
@@ -64,7 +64,7 @@ def _preferences(window: Window, problem: Problem, settings: Settings) -> Floats
     preference = np.zeros(len(problem))
     preference[where(problem.joins.is_division)] = 3 * log(settings.division_bias)
     preference[where(_is_too_soon(window, problem))] -= 3 * log(TOO_SOON_ODDS)
-    constraint_count = np.bincount(problem.variable, minlength=len(problem))[problem.repair_variables]
+    constraint_count = problem.constraint_counts()[problem.repair_variables]
     is_given = window.nodes.score[problem.repairs.ends[:, 0]] == UNSCORED
     preference[problem.repair_variables] = np.where(is_given, -constraint_count * log(GIVEN_CELLS_REPAIR_ODDS), 0)
     preference[problem.suspect_variables] = -2 * (log(settings.drop_odds) + _log_worth(window, problem))

@@ -47,7 +47,7 @@ class SecondOpinion:
         problem = self._problem
         if len(problem) == len(problem.joins):
             return {}
-        constraint_count = np.bincount(problem.variable, minlength=len(problem))
+        constraint_count = problem.constraint_counts()
         gain_per_constraint = join_gain / np.maximum(constraint_count, 1)
         price = np.zeros(2 * len(self._window.nodes))
         np.maximum.at(price, problem.constraint, gain_per_constraint[problem.variable])

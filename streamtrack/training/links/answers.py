@@ -114,7 +114,7 @@ class Answers:
         is_in_each_node |= is_padding[:, :, None] | (repairs.inside == NONE)[:, None]
         ends_differ = ~_share_a_cell(ends[:, 0], ends[:, 1])
         is_right = leads_to_its_start.all(axis=1) & is_in_each_node.all(axis=(1, 2)) & ends_differ
-        constraint_count = np.bincount(problem.variable, minlength=len(problem))[problem.repair_variables]
+        constraint_count = problem.constraint_counts()[problem.repair_variables]
         return np.where(is_right, REPAIR_PER_CONSTRAINT * constraint_count, 0)
 
     def _false_merit(self, problem: Problem, nodes: Nodes) -> Floats:

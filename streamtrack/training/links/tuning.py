@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from streamtrack.training.links.known_movie import KnownMovie, members_by_overla
 from streamtrack.training.links.reading import MOST_FRAMES
 from streamtrack.training.links.score import score_movie
 from streamtrack.training.links.simulated import random_movie
+from streamtrack.training.plan import Say
 
 SIMULATED_MOVIES = 9
 """Mixed in, one of each kind of cell, so that what a short movie never shows is not forgotten."""
@@ -37,9 +38,7 @@ FITTING_SHARE = 0.1
 """Of the time that is left after detecting. Collecting and fitting each come three times."""
 
 
-def tune_links(
-    sequences: Sequence[Lineage], model: Model, start: LinkWeights, seconds: float, say: Callable[[str], None]
-) -> LinkWeights:
+def tune_links(sequences: Sequence[Lineage], model: Model, start: LinkWeights, seconds: float, say: Say) -> LinkWeights:
     """Adapt the weights to annotated sequences, as this detector sees them. It uses as many frames as fit the time."""
     began_s = time.monotonic()
     detecting_s = DETECTING_SHARE * seconds / max(len(sequences), 1)
@@ -49,9 +48,7 @@ def tune_links(
     return adapt(movies, start, began_s + seconds - time.monotonic(), say)
 
 
-def adapt(
-    movies: Sequence[KnownMovie], start: LinkWeights, seconds: float, say: Callable[[str], None] = lambda _: None
-) -> LinkWeights:
+def adapt(movies: Sequence[KnownMovie], start: LinkWeights, seconds: float, say: Say = lambda _: None) -> LinkWeights:
     """Fit weights for movies like these, in about this time or less. Unless they link better, it returns `start`."""
     fitted_on, held_out = _split(movies)
     deadline_s = time.monotonic() + SIMULATING_SHARE * seconds
