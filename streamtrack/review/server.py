@@ -13,6 +13,7 @@ from typing import Any
 
 import flask
 import pydantic
+from waitress import wasyncore
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
@@ -39,20 +40,32 @@ def serving(subject: Subject, port: int = 0) -> Iterator[str]:
     token = secrets.token_urlsafe(18)
     # A film strip always asks for more than it serves at once.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    app = application(subject, token)
+    sockets: dict[int, Any] = {}
     try:
         server: Any = create_server(
-            application(subject, token), host=LOOPBACK[0], port=port, threads=4, max_request_body_size=4 * MOST_BYTES
+            app, sockets, host=LOOPBACK[0], port=port, threads=4, max_request_body_size=4 * MOST_BYTES
         )
     except OSError as error:
+        wasyncore.close_all(sockets)
         raise StreamtrackError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
-    thread = threading.Thread(target=server.run, name="server", daemon=True)
+    stopping = threading.Event()
+
+    def serve() -> None:
+        while not stopping.is_set():
+            wasyncore.loop(timeout=1, map=sockets, count=1)
+
+    thread = threading.Thread(target=serve, name="server", daemon=True)
     thread.start()
     try:
         yield f"http://{LOOPBACK[0]}:{server.effective_port}/{token}/"
     finally:
+        # The sockets are closed last, when no thread can use one any more.
         server.task_dispatcher.shutdown()  # waits for an edit that is under way
-        server.trigger.pull_trigger(lambda: [connection.close() for connection in list(server._map.values())])
-        thread.join(5)
+        stopping.set()
+        server.pull_trigger()
+        thread.join()
+        wasyncore.close_all(sockets)
 
 
 def application(subject: Subject, token: str) -> flask.Flask:

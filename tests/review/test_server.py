@@ -1,6 +1,8 @@
+import contextlib
 import http.client
 import json
 import shutil
+import threading
 from urllib.parse import urlencode, urlsplit
 
 import cv2
@@ -52,6 +54,20 @@ def test_it_listens_on_loopback_only_and_stops(run):
         with pytest.raises(StreamtrackError, match="--port"), serving(review_of(run), port):
             pass
     assert listening(port) == []
+
+
+def test_it_stops_cleanly_while_answers_are_still_going_out(run):
+    subject = review_of(run)
+    threads_before = set(threading.enumerate())
+    for _ in range(150):
+        with contextlib.ExitStack() as connections, serving(subject) as address:
+            address = urlsplit(address)
+            for _ in range(4):
+                connection = http.client.HTTPConnection(address.netloc, timeout=30)
+                connections.callback(connection.close)
+                connection.request("GET", "/")
+            assert connection.getresponse().status == 403
+    assert not [thread for thread in set(threading.enumerate()) - threads_before if thread.name == "server"]
 
 
 @pytest.mark.parametrize("path", ["/", "/positions", "/static/page.css", "/wrong/positions", "/%C3%B1/", "//"])
