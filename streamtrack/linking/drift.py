@@ -87,7 +87,8 @@ def _voted_jump(before_px: Floats, now_px: Floats, miss_if_still_px: Floats, dia
         return None
     offsets_px = voters_px[voter] - before_px[near[voter, rank]]
     tolerance_px = ON_TARGET_DIAMETERS * diameter_px
-    votes = np.asarray(cKDTree(offsets_px).query_ball_point(offsets_px, tolerance_px, return_length=True), float)
+    agreeing = cKDTree(offsets_px, balanced_tree=False).query_pairs(tolerance_px, output_type="ndarray")
+    votes = 1.0 + np.bincount(agreeing.ravel(), minlength=len(offsets_px))
     votes_for_still = np.count_nonzero(distance_px[:, 0] < tolerance_px)
     votes_by_chance = median(votes)
     if votes.max() < max(FEWEST_CELLS, 0.4 * len(voters_px), 2 * votes_for_still, 3 * votes_by_chance):

@@ -1,27 +1,27 @@
 """Finds the nearest points."""
 
+import cv2
 import numpy as np
-from scipy.spatial import cKDTree
-from scipy.spatial.distance import cdist
 
 from streamtrack.columns import Floats, Ints
+from streamtrack.linking.motion import median
 
-FEW_PAIRS = 2500
-"""So few are quicker to measure than a tree is to build."""
+EXACT_KD_TREE = {"algorithm": 4}
+"""FLANN's single k-d tree. It is two to four times as quick as SciPy's."""
 MOST_ON_A_SPOT = 1000
 """Searching and matching take quadratic time among points that coincide."""
 
 
 def nearest(among: Floats, points: Floats, count: int) -> tuple[Floats, Ints]:
     """Find each point's nearest neighbours among some others. Returns their distances and indices, (N, ≤ count)."""
-    if len(among) * len(points) <= FEW_PAIRS:
-        distance = cdist(points, among)
-        index = distance.argsort()[:, :count]
-        return distance[np.arange(len(points))[:, None], index], index
-    tree = cKDTree(among, leafsize=24, balanced_tree=False, compact_nodes=False)
-    ranks = range(1, min(count, len(among)) + 1)
-    distances, indices = tree.query(points, ranks)
-    return np.asarray(distances), np.asarray(indices)
+    count = min(count, len(among))
+    if not count or not len(points):
+        return np.zeros((len(points), count)), np.zeros((len(points), count), np.int64)
+    origin = np.array([median(axis) for axis in among.T])  # the tree holds float32, which is coarse far from zero
+    tree_points = (among - origin).astype(np.float32)
+    tree = cv2.flann.Index(tree_points, EXACT_KD_TREE)
+    index, squared_distance = tree.knnSearch((points - origin).astype(np.float32), count)
+    return np.sqrt(squared_distance, dtype=float), index.astype(np.int64)
 
 
 def piled(points: Floats) -> int | None:
