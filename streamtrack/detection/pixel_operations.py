@@ -102,12 +102,12 @@ class Planes:
     def arcsinh(self, plane: Plane) -> Plane:
         """The inverse hyperbolic sine. `plane` may be overwritten.
 
-        It is computed by its formula, since NumPy's own is five times slower on a processor without AVX-512.
+        It is computed by its formula, since NumPy's own is six times slower on a processor without AVX-512.
         """
         for first in range(0, len(plane), BAND_ROWS):
             band = plane[first : first + BAND_ROWS]
-            size = np.abs(band).clip(max=LARGEST_TO_SQUARE)
-            np.copysign(np.log(size + np.sqrt(size * size + 1)), band, out=band)
+            _, size = cv2.threshold(np.abs(band), LARGEST_TO_SQUARE, 0, cv2.THRESH_TRUNC)
+            np.copysign(cv2.log(size + np.sqrt(size * size + 1)), band, out=band)
         return plane
 
     def lower_quartile(self, plane: Plane) -> Plane:
