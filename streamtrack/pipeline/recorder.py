@@ -22,8 +22,10 @@ from streamtrack.runs.metadata import Software
 from streamtrack.runs.writer import RunWriter
 from streamtrack.sources.protocol import RECORDED
 
-GATHER_S = 0.25
+GATHER_S = 1.0
 """A checkpoint is several times as large as a frame's rows. So the frames of so long may share one."""
+GATHER_SHARE = 0.25
+"""Results wait for at most this share of the time that tracking has taken, so that the first ones show at once."""
 
 
 class ResultBuffer:
@@ -32,6 +34,7 @@ class ResultBuffer:
     def __init__(self, gather_s: float, keeps_every_step: bool) -> None:
         """Results wait for up to `gather_s`. With `keeps_every_step`, each has a transaction of its own."""
         self._gather_s = gather_s
+        self._began_s = time.monotonic()
         self._keeps_every_step = keeps_every_step
         self._results: dict[str, list[Result]] = {}
         self._due_s: dict[str, float] = {}
@@ -42,7 +45,9 @@ class ResultBuffer:
             return
         gathered = self._results.get(name, []) + results
         self._results[name] = gathered if self._keeps_every_step else with_last_checkpoint_only(gathered)
-        self._due_s.setdefault(name, time.monotonic() + self._gather_s)
+        now_s = time.monotonic()
+        wait_s = min(self._gather_s, GATHER_SHARE * (now_s - self._began_s))
+        self._due_s.setdefault(name, now_s + wait_s)
         if self._keeps_every_step or isinstance(results[-1], PositionEnded | PositionFailed):
             self._due_s[name] = 0
 
@@ -158,7 +163,7 @@ class Recorder:
         self._logged.event_count += self._writer.write_update(step.rows, finished)
         self._newest_frame = step.rows.frame
         if step.checkpoint:
-            self._writer.write_state(step.checkpoint.state)
+            self._writer.write_state(step.checkpoint.state.packed())
         for warning in warnings:
             self._log(warning)
         if step.quality:

@@ -8,7 +8,7 @@ from streamtrack.pipeline.upgrade import Upgrade
 from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.grading.grader import Quality
 from streamtrack.runs.metadata import PositionDescription
-from streamtrack.runs.packing import PackedFrame, PackedState, PackedUpdate
+from streamtrack.runs.packing import PackedFrame, PackedState, PackedUpdate, UnpackedState
 from streamtrack.sources.axes import Layout
 from streamtrack.updates import Division, Update
 
@@ -19,7 +19,7 @@ class Checkpoint:
 
     next_frame: int
     description: PositionDescription
-    state: PackedState
+    state: PackedState | UnpackedState
     finished: bool
     upgrade: Upgrade | None = None
     """What has to be done first, if other software has tracked the position so far."""

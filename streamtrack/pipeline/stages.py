@@ -34,7 +34,7 @@ from streamtrack.runs.event_log import Fault, RunWarning
 from streamtrack.runs.format import unpack
 from streamtrack.runs.grading.grader import Grader
 from streamtrack.runs.metadata import PositionDescription, Software, SourceLayout
-from streamtrack.runs.packing import FrameNote, pack_frame, pack_state, pack_update
+from streamtrack.runs.packing import FrameNote, UnpackedState, pack_frame, pack_update
 from streamtrack.settings import Settings
 from streamtrack.sources.axes import Layout
 from streamtrack.sources.timeline import Timeline, retimed
@@ -82,7 +82,7 @@ class PositionTracker:
         self._checking_detector: CellDetector | None = None
         self._description = checkpoint.description if checkpoint else PositionDescription()
         self._channels = ChannelList(self._description)
-        self._first_state = unpack(checkpoint.state.tracker) if checkpoint else {}
+        self._first_state = unpack(checkpoint.state.packed().tracker) if checkpoint else {}
         self._timeline = Timeline.restored(section("timeline", self._first_state))
         if checkpoint and not section("timeline", self._first_state):
             # Version 0.2.0 stored timestamps as they came. The later frames have to be in the same unit.
@@ -236,7 +236,7 @@ class PositionTracker:
         if finished or self._grader.is_ready():
             quality = self._grader.judge(update.provisional)
         self._description = self._describe(layout)
-        state = pack_state(update.provisional, self._state())
+        state = UnpackedState(update.provisional, self._state())
         self.checkpoint = Checkpoint(update.frame + 1, self._description, state, finished)
         return Step(
             rows=pack_update(update),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,29 @@ class PackedState:
     provisional: bytes
     tracker: bytes
 
+    def packed(self) -> Self:
+        """This state itself."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class UnpackedState:
+    """A state that is packed only if it is stored or sent to another process. Most are replaced before that.
+
+    Nothing may write to its arrays.
+    """
+
+    provisional: Rows
+    tracker: State
+
+    def packed(self) -> PackedState:
+        """Pack the provisional rows and the tracker's whole state."""
+        return PackedState(pack(vars(self.provisional)), pack(self.tracker))
+
+    def __reduce__(self) -> tuple[type[PackedState], tuple[bytes, bytes]]:
+        packed = self.packed()
+        return PackedState, (packed.provisional, packed.tracker)
+
 
 def pack_frame(note: FrameNote, detections: Detections, update: Update, preview: bytes | None = None) -> PackedFrame:
     """Pack a frame's detections, and what else is recorded about it."""
@@ -112,8 +136,3 @@ def pack_update(update: Update) -> PackedUpdate:
         ends=list(zip(ended.frame.tolist(), ended.reason.tolist(), ended.track_id.tolist(), strict=True)),
         events=event_rows(update),
     )
-
-
-def pack_state(provisional: Rows, state: State) -> PackedState:
-    """Pack the provisional rows and the tracker's whole state."""
-    return PackedState(pack(vars(provisional)), pack(state))

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamtrack import Detections, Linker
+from streamtrack.runs.packing import UnpackedState
 from streamtrack.simulation.movie import Truth, observations, pictures
 from streamtrack.simulation.scene import Flaws, Scene
 from streamtrack.simulation.score import score
@@ -157,6 +158,18 @@ def test_a_restored_linker_carries_on_exactly(seed, cut):
         assert_same_rows(a.committed, b.committed)
         assert_same_rows(a.provisional, b.provisional)
         assert a.events == b.events
+
+
+def test_later_frames_change_no_state_that_was_taken_before():
+    linker = Linker()
+    taken = []
+    for found in random_detections(3, flaws=CARELESS):
+        update = linker.step(found)
+        state = UnpackedState(update.provisional, linker.state())
+        taken.append((state, state.packed()))
+    linker.finish()
+    for state, packed_at_once in taken:
+        assert vars(state.packed()) == vars(packed_at_once)
 
 
 @given(SEEDS, st.integers(1, 20))
