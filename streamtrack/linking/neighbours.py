@@ -6,7 +6,7 @@ import numpy as np
 from streamtrack.columns import Floats, Ints
 from streamtrack.linking.motion import median
 
-EXACT_KD_TREE = {"algorithm": 4}
+EXACT_KD_TREE: dict[str, bool | int | float | str] = {"algorithm": 4}
 """FLANN's single k-d tree. It is two to four times as quick as SciPy's."""
 MOST_ON_A_SPOT = 1000
 """Searching and matching take quadratic time among points that coincide."""
