@@ -26,21 +26,24 @@ def write(run: Run, path: Path, margin_px: int) -> None:
 def _write(position: Position, store: Path, margin_px: int) -> None:
     axes = position.metadata().axes
     root = zarr.create_group(store, zarr_format=2)
-    root.create_group("edges/props")
+    for group in ("nodes/props", "edges/props"):
+        root.create_group(group)
     arrays: dict[str, zarr.Array[Any]] = {}
     described: dict[str, dict[str, str]] = {}
 
     def append(name: str, values: Array) -> None:
-        if name not in arrays:
-            shape = values.shape[1:]
-            arrays[name] = root.create_array(name, shape=(0, *shape), chunks=(CHUNK_ROWS, *shape), dtype=values.dtype)
-        arrays[name].append(values)
+        if name in arrays:
+            arrays[name].append(values)
+        else:
+            arrays[name] = _new_array(store / name, values)
 
     for part in spots(position, margin_px):
         append("nodes/ids", part["node"].to_numpy(np.uint64))
         append("edges/ids", part.loc[part["before"] != NO_NODE, ["before", "node"]].to_numpy(np.uint64))
         properties = _node_properties(part, axes)
         for (name, values), key in zip(properties.items(), file_names(properties), strict=True):
+            if key not in described:
+                zarr.create_group(store / "nodes/props" / key, zarr_format=2)
             described[key] = {"identifier": key, "dtype": str(values.dtype), "name": name}
             append(f"nodes/props/{key}/values", values)
             if values.dtype.kind == "f" and name not in (*axes, "ellipsoid"):
@@ -60,6 +63,11 @@ def _write(position: Position, store: Path, margin_px: int) -> None:
         "track_node_props": track_properties,
         "extra": {"streamtrack": {"position": position.name}},
     }
+
+
+def _new_array(folder: Path, values: Array) -> "zarr.Array[Any]":
+    """Make an array by its own path. Through a group, zarr would look at every group above it again."""
+    return zarr.create_array(folder, data=values, chunks=(CHUNK_ROWS, *values.shape[1:]), zarr_format=2)
 
 
 def _node_properties(part: pd.DataFrame, axes: str) -> dict[str, Array]:
