@@ -260,11 +260,12 @@ class Corrections:
             resulting_id = change(draft) or 0
             return description, draft.result()
 
-        if not position.journal.read().header:
-            header = {"first_id": first_reserved_id(position.highest_id())}
-            make_edit(History(header))  # so that an edit which is refused leaves no file
-            position.journal.begin(header)
-        position.journal.append(make_edit, self._seen_revision)
+        if position.journal.read().header:
+            position.journal.append(make_edit, self._seen_revision)
+        else:
+            position.journal.begin_with(
+                {"first_id": first_reserved_id(position.highest_id())}, make_edit, self._seen_revision
+            )
         return resulting_id
 
     def _draft(self, history: History[Track]) -> Draft:

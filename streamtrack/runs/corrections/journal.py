@@ -108,6 +108,10 @@ class History(Generic[T]):
         return touched
 
 
+MakeEdit = Callable[[History[T]], tuple[str, Mapping[int, T | None]]]
+"""Takes the present history, and gives an edit's description and the tracks that it changes."""
+
+
 class Journal(Generic[T]):
     """One file of edits. Any number of threads and processes may use it. Each edit is on the disk once it returns."""
 
@@ -141,10 +145,19 @@ class Journal(Generic[T]):
                 db.execute("INSERT INTO facts VALUES (?)", (json.dumps(header),))
         return self.read()
 
-    def append(
-        self, make_edit: Callable[[History[T]], tuple[str, Mapping[int, T | None]]], seen_revision: int | None
-    ) -> Edit[T]:
-        """Store an edit. `make_edit` gives its description and changed tracks, while no one else can write.
+    def begin_with(self, header: Mapping[str, Any], make_edit: MakeEdit[T], seen_revision: int | None) -> Edit[T]:
+        """`begin`, and then `append`. An edit that is refused leaves no file."""
+        first_edit = make_edit(History(header))
+
+        def unless_overtaken(history: History[T]) -> tuple[str, Mapping[int, T | None]]:
+            someone_was_first = history.entries or history.header != header
+            return make_edit(history) if someone_was_first else first_edit
+
+        self.begin(header)
+        return self.append(unless_overtaken, seen_revision)
+
+    def append(self, make_edit: MakeEdit[T], seen_revision: int | None) -> Edit[T]:
+        """Store an edit. `make_edit` is called while no one else can write.
 
         The edit is refused if any of those tracks has changed since `seen_revision`.
         """
