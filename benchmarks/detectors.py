@@ -1,4 +1,4 @@
-"""CPU time of the bundled detectors alone, on one thread: dense frames beside a StarDist-sized network, and a volume.
+"""The bundled detectors alone: dense frames beside a StarDist-sized network, and a volume.
 
 Reading, linking and storing are left out. `benchmarks.speed` times those too.
 """
@@ -12,17 +12,15 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.common import least_cpu_ms, print_table
+from benchmarks.speed import SCENE, in_phase_contrast
 from benchmarks.stardist_sized import stardist_sized
 from streamtrack import Settings
 from streamtrack.detection.detector import Detector
 from streamtrack.detection.loading import load_model
 from streamtrack.detection.sessions import CPU, open_session
 from streamtrack.simulation.bodies import paint_bodies
-from streamtrack.simulation.demos import rendered_pictures
 from streamtrack.simulation.movie import pictures
-from streamtrack.simulation.scene import Scene
 
-SCENE = Scene(seed=7, shape=(1024, 1024), cells=500, capacity=500, spacing_diameters=1.3)
 VOLUME_SHAPE = (64, 512, 512)
 VOLUME_NUCLEI = 300
 REPEATS = 5
@@ -33,7 +31,7 @@ def dense_frames():
     session = open_session(stardist_sized(SCENE.shape[0]), [(CPU, {})], threads=1)
     pixels = np.random.default_rng(0).random((1, 1, *SCENE.shape), np.float32)
     peer_ms = least_cpu_ms(partial(session.run, None, {"image": pixels}), REPEATS)
-    frames = {"nuclei": pictures(SCENE), "cells": rendered_pictures(SCENE, "animal", "phase", microscope=9)}
+    frames = {"nuclei": pictures(SCENE), "cells": in_phase_contrast(SCENE)}
     for name, movie in frames.items():
         image = next(movie).image
         detector = Detector(load_model(name, "cpu", threads=1), Settings(diameter_px=SCENE.diameter_px))
@@ -56,19 +54,23 @@ def simulated_volume() -> np.ndarray:
     return np.array([rng.poisson(20 + plane).astype(np.uint16) for plane in light])
 
 
-def volume_row():
-    """The first volume of a movie, so the search for the diameter is included."""
+def volume_rows():
+    """A row for one thread and one for two. The first volume of a movie includes the search for the diameter."""
     volume = simulated_volume()
-    detector = Detector(load_model(device="cpu", threads=1), Settings())
-    began = time.process_time()
-    nuclei = len(detector.detect(volume))
-    seconds = time.process_time() - began
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return nuclei, f"{seconds:.2f}", f"{peak_mb:.0f}"
+    for threads in (1, 2):
+        detector = Detector(load_model(device="cpu", threads=threads), Settings())
+        seconds = []
+        for _ in range(1 + REPEATS):
+            began = time.perf_counter()
+            nuclei = len(detector.detect(volume))
+            seconds.append(time.perf_counter() - began)
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        yield threads, nuclei, f"{seconds[0]:.2f}", f"{np.mean(seconds[1:]):.2f}", f"{peak_mb:.0f}"
 
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    print_table("A volume of 64 x 512 x 512 with 300 nuclei", ["Found", "CPU seconds", "Peak MB"], [volume_row()])
+    header = ["Threads", "Found", "First volume, s", "Each later one, s", "Peak MB"]
+    print_table("A volume of 64 x 512 x 512 with 300 nuclei", header, volume_rows())
     header = ["Model", "Found", "Detecting", "StarDist-sized forward pass", "Ratio"]
     print_table("CPU ms for a frame of 1024 x 1024 with 500 cells", header, dense_frames())

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import cv2
+import dask.array
 import numpy as np
 import pandas as pd
 import tifffile
@@ -128,6 +129,9 @@ def timings(side: int, frames: int, only_reading: bool):
                 times.append(command_line("track", *filter(None, [source]), *flags, "-o", "run")[0])
             yield name, *(f"{1000 * total_s / frames:.2f}" for total_s in times)
         if not only_reading:
+            arrays = {"NumPy array": images, "Dask array": dask.array.from_array(images, (1, side, side))}
+            for name, array in arrays.items():
+                yield name, "-", f"{1000 * seconds(track, array, folder / name) / frames:.2f}", "-"
             yield "pushed", "-", f"{1000 * seconds(push, images, folder / 'pushed') / frames:.2f}", "-"
 
 

@@ -18,6 +18,7 @@ from benchmarks.stardist_sized import stardist_sized
 from streamtrack import track
 from streamtrack.detection.engine import Engine
 from streamtrack.detection.sessions import CPU, open_session
+from streamtrack.simulation.demos import rendered_pictures
 from streamtrack.simulation.movie import pictures
 from streamtrack.simulation.scene import Scene
 
@@ -105,13 +106,28 @@ def forward_pass_ms(threads: int) -> float:
     return 1000 * min(times)
 
 
+def in_phase_contrast(scene: Scene):
+    """Yield the pictures of a scene as animal cells in phase contrast."""
+    return rendered_pictures(scene, "animal", "phase", microscope=9)
+
+
+def saved(movie, folder: Path) -> Path:
+    """Save the first pictures of a simulated movie in a new folder."""
+    folder.mkdir()
+    for t, shot in enumerate(itertools.islice(movie, FRAMES)):
+        tifffile.imwrite(folder / f"t{t:03d}.tif", shot.image)
+    return folder
+
+
 def whole_frames():
     """Both are held to the same cores, and each is given its best time."""
     cores = sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder:
-        for t, shot in enumerate(itertools.islice(pictures(SCENE), FRAMES)):
-            tifffile.imwrite(Path(folder, f"t{t:03d}.tif"), shot.image)
-        movies = {f"{GOWT1[1]}, a few large nuclei": GOWT1[1].images, "simulated, 500 cells of 22 px": Path(folder)}
+        movies = {
+            f"{GOWT1[1]}, a few large nuclei": GOWT1[1].images,
+            "simulated, 500 nuclei of 22 px": saved(pictures(SCENE), Path(folder, "nuclei")),
+            "simulated, 500 cells of 22 px in phase contrast": saved(in_phase_contrast(SCENE), Path(folder, "cells")),
+        }
         for threads in sorted({1, min(2, len(cores))}):
             os.sched_setaffinity(0, cores[:threads])
             theirs = forward_pass_ms(threads)
