@@ -10,7 +10,7 @@ import numpy as np
 from streamtrack.columns import Array, Floats, Ints
 from streamtrack.report.colours import track_colours
 from streamtrack.report.pictures import draw_ellipses
-from streamtrack.runs.csv_files import to_arrow, write_csv, write_csv_parts
+from streamtrack.runs.csv_files import to_arrow, with_one_schema, write_csv, write_csv_parts
 from streamtrack.runs.ctc_labels import CtcLabels
 from streamtrack.runs.export import each_position, file_names
 from streamtrack.runs.format import RUN_FILE, is_run
@@ -44,6 +44,7 @@ __all__ = [
     "require_shape",
     "to_arrow",
     "track_colours",
+    "with_one_schema",
     "write_csv",
     "write_csv_parts",
 ]

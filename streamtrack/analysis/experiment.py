@@ -3,7 +3,7 @@
 import math
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -113,7 +113,16 @@ class Analysis:
 
     def cells(self) -> pd.DataFrame:
         """One row per cell per frame, with its reporter levels and its time since birth and division."""
-        return self._with_conditions(field.cells for field in self.fields)
+        return stacked(self.cell_parts())
+
+    def cell_parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `cells` in parts, for a run that is too large for memory.
+
+        With `frame_count`, only so many frames of each position are read. Each gives a part, though it may be empty.
+        """
+        for field in self.fields:
+            for part in field.cell_parts(frame_count):
+                yield self._with_conditions([part])
 
     @cached_property
     def position_numbers(self) -> pd.DataFrame:

@@ -2,13 +2,16 @@
 
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamtrack.atomic import new_output
 from streamtrack.errors import StreamtrackError, option
 from streamtrack.runs import export as exporters
-from streamtrack.runs.csv_files import write_csv
+from streamtrack.runs.csv_files import to_ten_digits, with_one_schema, write_csv, write_csv_parts
 from streamtrack.runs.reader import Run
+
+if TYPE_CHECKING:
+    from streamtrack.analysis.experiment import Analysis
 
 TABLES = (
     "summary",
@@ -44,8 +47,7 @@ def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0, **o
         from streamtrack.analysis.experiment import Analysis  # SciPy's statistics are slow to import
 
         with new_output(Path(path)) as draft:
-            make_table = getattr(Analysis(run, **options), format_name.lower())
-            write_csv(make_table(), draft)
+            _write_table(Analysis(run, **options), format_name.lower(), draft)
     elif options:
         raise StreamtrackError(
             f"The format {format_name} holds the whole run, without conditions or filters. "
@@ -53,3 +55,12 @@ def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0, **o
         )
     else:
         exporters.export(run, format_name, path, margin_px)
+
+
+def _write_table(analysis: "Analysis", name: str, file: Path) -> None:
+    """Write one of the `TABLES`. That of the cells is as long as the run, so it is never held whole."""
+    if name == "cells":
+        parts = map(to_ten_digits, analysis.cell_parts())
+        write_csv_parts(with_one_schema(parts, samples=analysis.cell_parts(frame_count=0)), file)
+    else:
+        write_csv(getattr(analysis, name)(), file)

@@ -116,11 +116,10 @@ class PositionAnalysis:
         """The mean reporter levels after birth and before division."""
         return self._measured.traces
 
-    @property
-    def cells(self) -> pd.DataFrame:
-        """The rows of `tracks`, with reporter levels and ages."""
-        parts = [part[part["track_id"].isin(self.tracks["track_id"])] for part in self._parts()]
-        return pd.concat(parts, ignore_index=True)
+    def cell_parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `tracks` in parts, with reporter levels and ages. `frame_count` ends them early."""
+        for part in self._parts(frame_count):
+            yield part[part["track_id"].isin(self.tracks["track_id"])]
 
     @cached_property
     def _tracks_of_right_size(self) -> pd.DataFrame:
@@ -175,10 +174,10 @@ class PositionAnalysis:
         ]
         return pd.concat(columns, axis=1)
 
-    def _parts(self) -> Iterator[pd.DataFrame]:
+    def _parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
         """Yield the committed rows in parts of whole frames, with their reporter levels and ages."""
         dark_levels = DarkLevels(self._given_dark)
-        for part in self.position.table_parts(frames=range(self.frames.stop)):
+        for part in self.position.table_parts(frames=range(self.frames.stop)[:frame_count]):
             rows = reporters.with_signals(part, self.channels)
             rows = reporters.with_ratios(rows, self.channels, dark_levels)
             yield reporters.with_ages(rows, self.all_tracks, self.times_min)

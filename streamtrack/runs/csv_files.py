@@ -2,7 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,22 +23,39 @@ SIGNIFICANT_DIGITS = 10
 
 def write_csv(table: pd.DataFrame, file: Path) -> None:
     """Write a table, with its numbers rounded to ten digits."""
-    rounded = {name: _rounded(table[name].to_numpy(float)) for name in table.select_dtypes("float64").columns}
-    write_csv_parts([to_arrow(pd.DataFrame(dict(table.items()) | rounded, copy=False))], file)
+    write_csv_parts([to_arrow(to_ten_digits(table))], file)
 
 
 def write_csv_parts(parts: Iterable[pa.Table], file: Path) -> None:
     """Write the parts of a table, which all have one schema. Numbers keep all their digits."""
+    is_ascii = True
     with file.open("wb") as opened:
         for number, part in enumerate(parts):
-            is_first = number == 0
-            if is_first and not _is_ascii(part):
-                opened.write(codecs.BOM_UTF8)  # or Excel would not read it as UTF-8
+            is_ascii &= _is_ascii(part)
             columns = [_without_formulas(column) for column in part.columns]
             names = [FORMULA.sub(r"'\1", name) for name in part.column_names]
             quoting = "needed" if NEED_QUOTES & set("".join(names)) else "none"
-            options = pyarrow.csv.WriteOptions(include_header=is_first, batch_size=8192, quoting_header=quoting)
+            options = pyarrow.csv.WriteOptions(include_header=number == 0, batch_size=8192, quoting_header=quoting)
             pyarrow.csv.write_csv(pa.table(columns, names=names), opened, options)
+    if not is_ascii:
+        _mark_as_utf8(file)
+
+
+def to_ten_digits(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its numbers rounded, so that 0.30000000000000004 reads as 0.3."""
+    rounded = {name: _rounded(table[name].to_numpy(float)) for name in table.select_dtypes("float64").columns}
+    return pd.DataFrame(dict(table.items()) | rounded, copy=False)
+
+
+def with_one_schema(parts: Iterable[pd.DataFrame], samples: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+    """Yield each part in Arrow's types, with the columns of all the samples. Those that it lacks are null."""
+    schema = pa.unify_schemas([to_arrow(sample).schema for sample in samples])
+    for part in parts:
+        table = to_arrow(part)
+        for field in schema:
+            if field.name not in table.column_names:
+                table = table.append_column(field, pa.nulls(len(table), field.type))
+        yield pa.table([table[name] for name in schema.names], schema=schema)
 
 
 def to_arrow(table: pd.DataFrame) -> pa.Table:
@@ -52,6 +71,16 @@ def _rounded(values: Floats) -> Floats:
     decimals = np.clip(SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(sizes)), 0, 300)
     factor = 10**decimals
     return np.asarray(np.rint(values * factor) / factor)
+
+
+def _mark_as_utf8(file: Path) -> None:
+    """Put a byte order mark before a file's text, or Excel would not read it as UTF-8."""
+    with tempfile.TemporaryFile(dir=file.parent) as text, file.open("r+b") as opened:
+        shutil.copyfileobj(opened, text)
+        text.seek(0)
+        opened.seek(0)
+        opened.write(codecs.BOM_UTF8)
+        shutil.copyfileobj(text, opened)
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

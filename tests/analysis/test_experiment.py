@@ -1,5 +1,6 @@
 """From tracked runs to the tables of an experiment."""
 
+import codecs
 import itertools
 
 import numpy as np
@@ -134,6 +135,25 @@ def test_tables_do_not_depend_on_how_the_rows_are_read(plate, monkeypatch):
     in_parts = Analysis(run)
     for name, table in expected.items():
         assert_frame_equal(getattr(in_parts, name)(), table)
+
+
+def test_the_cells_are_written_in_parts_also_if_the_positions_differ(tmp_path, monkeypatch):
+    """The first position has no cell and no condition, and only the last has a reporter and text beyond ASCII."""
+    with Live(tmp_path / "run", channel="nuclei", detector=lambda image: image) as live:
+        for cells in division_at(4, 8):
+            nuclei = discs(cells, (250, 150))
+            live.push({"nuclei": np.zeros_like(nuclei)}, "A1")
+            live.push({"nuclei": nuclei}, "A2")
+            live.push({"nuclei": nuclei, "KTR": nuclei}, "A3")
+    run = live.wait()
+    conditions = pd.DataFrame({"well": ["A2", "A3"], "drug": ["DMSO", "5 µM taxol"], "cells": [100, 200]})
+    expected = Analysis(run, conditions).cells()
+    monkeypatch.setattr(cell_table, "PART_FRAMES", 3)
+    export(run, "cells", tmp_path / "cells.csv", conditions=conditions)
+    assert (tmp_path / "cells.csv").read_bytes().startswith(codecs.BOM_UTF8)
+    written = pd.read_csv(tmp_path / "cells.csv")
+    assert written["signal_KTR"].notna().groupby(written["drug"]).all().to_dict() == {"DMSO": False, "5 µM taxol": True}
+    assert_frame_equal(written, expected, check_dtype=False)
 
 
 def test_every_table_is_an_export_also_of_a_run_without_cells(tmp_path):
