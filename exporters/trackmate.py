@@ -1,5 +1,6 @@
 """TrackMate's XML. A track there is a whole lineage, and is defined by its edges."""
 
+import math
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +9,8 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamtrack.exporting import Floats, Ints, Position, Run, each_position
 
@@ -138,8 +141,8 @@ def _write_spots(position: Position, part: pd.DataFrame, xml: TextIO) -> None:
         xml.write(f'<SpotsInFrame frame="{frame_slice.frame}">\n')
         if has_outlines:
             outlines = _outlines(ellipses[rows], mask_outlines(frame_slice))
-            for opening, corners in zip(openings[rows], outlines, strict=True):
-                numbers = " ".join(["%.5g"] * corners.size) % tuple((corners * pixel_width).ravel().tolist())
+            texts = _as_text(outlines, pixel_width)
+            for opening, corners, numbers in zip(openings[rows], outlines, texts, strict=True):
                 xml.write(f'{opening} ROI_N_POINTS="{len(corners)}">{numbers}</Spot>\n')
         else:
             xml.writelines(f"{opening}/>\n" for opening in openings[rows])
@@ -185,6 +188,15 @@ def _outlines(ellipses: Floats, by_track_id: dict[int, Floats]) -> list[Floats]:
         if track_id in by_track_id:
             outlines[row] = by_track_id[track_id] - (x_px[row], y_px[row])
     return outlines
+
+
+def _as_text(outlines: list[Floats], pixel_width: float) -> list[str]:
+    """Each outline as "x y x y ...", in the run's unit of length and to a thousandth of a pixel or finer."""
+    decimals = 3 - math.floor(math.log10(pixel_width))
+    numbers = np.round(np.concatenate(outlines).ravel() * pixel_width, decimals)
+    offsets = np.cumsum([0, *(corners.size for corners in outlines)])
+    by_outline = pa.ListArray.from_arrays(offsets, pa.array(numbers).cast(pa.string()))
+    return list(pc.binary_join(by_outline, " ").to_pylist())
 
 
 def _write_tracks(links: Ints, xml: TextIO) -> None:
