@@ -2,8 +2,10 @@
 
 import math
 import tempfile
+import threading
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
@@ -22,6 +24,8 @@ SITES = 4
 INTERVAL_S = 600
 HOURS = 48
 HEADROOM = 2
+STARTING_FRAMES = 20
+"""The command tracks the first frames itself while its processes start, so their CPU time is not counted."""
 
 
 def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
@@ -31,22 +35,58 @@ def plate(path: Path, movie: np.ndarray, positions: int = POSITIONS) -> Path:
     return path
 
 
+def counters(session) -> np.ndarray:
+    """The frames that are stored so far, and the CPU seconds of this process and of its writing thread."""
+    writing_clock = time.pthread_getcpuclockid(threading.main_thread().ident)
+    return np.array([session.progress.total("frames_now"), time.process_time(), time.clock_gettime(writing_clock)])
+
+
+def counters_after_start(session, has_ended: threading.Event) -> np.ndarray:
+    """Wait until the first frames are stored, and read the counters."""
+    while session.progress.total("frames_now") < STARTING_FRAMES and not has_ended.wait(0.1):
+        pass
+    return counters(session)
+
+
+def open_plate(source: Path, kind: str, run: str, scheduler=None, **options):
+    """Open a session that tracks a store of images or of labels."""
+    job = Job.of(source, run, **options) if kind == "images" else Job.of(None, run, labels=source, **options)
+    return open_session(job, scheduler=scheduler)
+
+
+def warm_up(source: Path, kind: str, scheduler=None, **options) -> None:
+    """Track a few frames, so that all which is needed has been imported."""
+    with tempfile.TemporaryDirectory() as run, open_plate(source, kind, run, scheduler, **options) as session:
+        session.run()
+
+
 def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **options) -> dict[str, float]:
-    """For each frame: seconds, CPU seconds of this process and of its writing thread, and bytes stored."""
+    """For each frame: seconds, bytes stored, and after the start, CPU seconds of this process and its writer."""
     executors.WORTH_S = -1 if spread else math.inf
     executors.REVIEW_S = 0.05
     executors.LEAST_THREADS = 2
-    with tempfile.TemporaryDirectory() as run:
-        job = Job.of(source, run, **options) if kind == "images" else Job.of(None, run, labels=source, **options)
-        with open_session(job, scheduler=scheduler) as session:
-            began = time.perf_counter(), time.process_time(), time.thread_time()
-            session.run()
-            took = np.subtract((time.perf_counter(), time.process_time(), time.thread_time()), began)
-        costs = (*took, sum(file.stat().st_size for file in Path(run).iterdir()))
+    has_ended = threading.Event()
+    with tempfile.TemporaryDirectory() as run, ThreadPoolExecutor(1) as watcher:
+        with open_plate(source, kind, run, scheduler, **options) as session:
+            at_start = watcher.submit(counters_after_start, session, has_ended)
+            began_s = time.perf_counter()
+            try:
+                session.run()
+            finally:
+                has_ended.set()
+            wall_s = time.perf_counter() - began_s
+            later_frames, cpu_s, writing_s = counters(session) - at_start.result()
+        stored_bytes = sum(file.stat().st_size for file in Path(run).iterdir())
     progress = session.progress
     frames = progress.total("frames_now")
-    per_frame = {name: cost / frames for name, cost in zip(("wall", "cpu", "writing", "bytes"), costs, strict=True)}
-    return per_frame | {"cells": progress.positions[0].cells, "link": progress.stage_s["link"]}
+    return {
+        "wall": wall_s / frames,
+        "bytes": stored_bytes / frames,
+        "cpu": cpu_s / later_frames,
+        "writing": writing_s / later_frames,
+        "cells": progress.positions[0].cells,
+        "link": progress.stage_s["link"],
+    }
 
 
 def ways(source: Path, kind: str, client) -> dict[str, dict[str, float]]:
@@ -110,8 +150,8 @@ if __name__ == "__main__":
     ):
         folder = Path(scratch)
         sources = {"images": plate(folder / "i.zarr", images[:50]), "labels": plate(folder / "l.zarr", labels)}
-        tracked(sources["labels"], "labels", client, frames=2)  # the workers' imports
-        tracked(sources["images"], "images", frames=1, positions=["site0"])  # and this process's
+        warm_up(sources["labels"], "labels", client, frames=2)  # the workers' imports
+        warm_up(sources["images"], "images", frames=1, positions=["site0"])  # and this process's
         costs = {kind: ways(source, kind, client) for kind, source in sources.items()}
         memory_bytes = held_bytes(folder, images[:8])
 
