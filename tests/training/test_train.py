@@ -66,7 +66,8 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train.train(plan, interrupting_after_the_picture)
     last_checkpoint = plan.checkpoint.read_bytes()
-    train.train(plan)
+    said_when_writing = []
+    train.train(plan, said_when_writing.append)
     written = plan.output.read_bytes()
     plan.checkpoint.write_bytes(last_checkpoint)  # as a kill just after the model was written leaves it
     train.train(plan)
@@ -80,7 +81,9 @@ def test_training_learns_new_cells_through_an_interruption(shots, tmp_path):
 
     tracker, unseen = Tracker(model=plan.output), dark_cells(next(pictures(Scene(seed=77, spacing_diameters=1.4))))
     assert len(tracker.step(unseen.image).provisional) == pytest.approx(len(unseen.truth), rel=0.2)
-    link_errors_before, link_errors_after = map(int, re.findall(r"(\d+) before, and (\d+) after", report)[-1])
+    # Fitting the link weights follows the real clock, so the interrupted training may have judged them otherwise.
+    link_errors = re.search(r"(\d+) before, and (\d+) after", "\n".join(said_when_writing))
+    link_errors_before, link_errors_after = map(int, link_errors.groups())
     has_new_link_weights = tracker.weights.sha256 != shipped_weights().sha256
     assert has_new_link_weights == (link_errors_after < link_errors_before)
     with pytest.raises(StreamtrackError, match="already exists"):
