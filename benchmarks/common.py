@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
+import tifffile
 
 from streamtrack import Detections, Linker, Settings
 from streamtrack.detection.detector import Detector
@@ -114,14 +116,24 @@ def as_slices(frames: Sequence[Detections]) -> list[FrameSlice]:
     return [FrameSlice(frame, True, no_rows, detections) for frame, detections in enumerate(frames)]
 
 
+def as_folder(path: Path, movie: Iterable[np.ndarray], suffix: str) -> Path:
+    """Save a movie as a folder with one file for each frame."""
+    path.mkdir()
+    for t, image in enumerate(movie):
+        (tifffile.imwrite if suffix == "tif" else cv2.imwrite)(str(path / f"t{t:04d}.{suffix}"), image)
+    return path
+
+
+def seconds(work, *arguments, clock=time.perf_counter, **options) -> float:
+    """Call a function, and return how long it took by this clock."""
+    began = clock()
+    work(*arguments, **options)
+    return clock() - began
+
+
 def least_cpu_ms(work: Callable[[], object], repeats: int) -> float:
     """Call a function several times, and return the least CPU time that a call took."""
-    times_s = []
-    for _ in range(repeats):
-        began_s = time.process_time()
-        work()
-        times_s.append(time.process_time() - began_s)
-    return 1000 * min(times_s)
+    return 1000 * min(seconds(work, clock=time.process_time) for _ in range(repeats))
 
 
 def forth_and_back(frames: list, count: int) -> list:

@@ -14,8 +14,8 @@ import psutil
 import zarr
 from rich.console import Console
 
-from benchmarks.common import forth_and_back, print_table
-from benchmarks.sources import as_folder, as_zarr, simulated
+from benchmarks.common import as_folder, forth_and_back, print_table
+from benchmarks.sources import as_zarr, simulated
 from benchmarks.speed import command_line
 from streamtrack.cli.progress.live_view import LiveView
 from streamtrack.pipeline.fingerprint import COARSE_S

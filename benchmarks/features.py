@@ -6,12 +6,11 @@ and made if they are missing.
 
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import HELA, print_table
+from benchmarks.common import HELA, print_table, seconds
 from benchmarks.results import simulated_plate, simulated_run
 from benchmarks.speed import command_line
 from streamtrack import Analysis, export, open_run, track
@@ -24,6 +23,8 @@ ANALYSES = ("summary", "cycles", "msd", "traces", "cells")
 PICTURES = ("ctc", "labels", "imagej", "movie")
 SUFFIXES = {"movie": ".mp4", "imagej": ".tif"}
 QUESTIONS = 10
+SPLIT_FRAME = 67
+"""The frame of HeLa-02 whose largest outline is split."""
 NO_COMMAND = "-"
 Timing = tuple[str, str, str]
 """What was done, and what it cost as a command and in Python."""
@@ -31,9 +32,7 @@ Timing = tuple[str, str, str]
 
 def in_python(work: Callable[[], object]) -> str:
     """Call a function, and format the seconds that it takes."""
-    began = time.perf_counter()
-    work()
-    return f"{time.perf_counter() - began:.2f}"
+    return f"{seconds(work):.2f}"
 
 
 def writing(file: str, write: Callable[[Path], object]) -> str:
@@ -93,9 +92,10 @@ def reviewing(run: Run) -> Iterator[Timing]:
 def with_the_images(run: Run) -> Iterator[Timing]:
     """Time what needs the images of HeLa-02, or its ground truth."""
     images = HELA[1].images.resolve()
-    rows = run.table().query("frame == 67")
+    rows = run.table(frames=range(SPLIT_FRAME, SPLIT_FRAME + 1))
     largest = rows.track_id[rows.area_px.idxmax()]
-    yield "review: splitting an outline", NO_COMMAND, in_python(partial(run.corrections().split, largest, 67))
+    split = partial(run.corrections().split, largest, SPLIT_FRAME)
+    yield "review: splitting an outline", NO_COMMAND, in_python(split)
     (run.path / "corrections-0.sqlite").unlink()
     yield "preview", launched("preview", images, "-o", "out.png"), NO_COMMAND
     yield "evaluate", launched("evaluate", run.path, "--truth", images, "--margin", "25"), NO_COMMAND

@@ -61,7 +61,7 @@ def warm_up(source: Path, kind: str, scheduler=None, **options) -> None:
 
 
 def tracked(source: Path, kind: str, scheduler=None, spread: bool = False, **options) -> dict[str, float]:
-    """For each frame: seconds, bytes stored, and after the start, CPU seconds of this process and its writer."""
+    """Track a plate, and return the mean costs of a frame. The CPU times leave out the `STARTING_FRAMES`."""
     executors.WORTH_S = -1 if spread else math.inf
     executors.REVIEW_S = 0.05
     executors.LEAST_THREADS = 2

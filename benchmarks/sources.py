@@ -13,7 +13,7 @@ import pandas as pd
 import tifffile
 import zarr
 
-from benchmarks.common import forth_and_back, print_table
+from benchmarks.common import as_folder, forth_and_back, print_table, seconds
 from benchmarks.speed import command_line
 from streamtrack import Detections, Live, track
 from streamtrack.pipeline.job import Job
@@ -42,14 +42,6 @@ def as_zarr(path: Path, movie: np.ndarray, **options) -> Path:
     """Save a movie as a zarr array, by default with one plane in each chunk."""
     options.setdefault("chunks", (*[1] * (movie.ndim - 2), *movie.shape[-2:]))
     zarr.create_array(path, data=movie, **options)
-    return path
-
-
-def as_folder(path: Path, movie: np.ndarray, suffix: str) -> Path:
-    """Save a movie as a folder with one file for each frame."""
-    path.mkdir()
-    for t, image in enumerate(movie):
-        (tifffile.imwrite if suffix == "tif" else cv2.imwrite)(str(path / f"t{t:04d}.{suffix}"), image)
     return path
 
 
@@ -107,13 +99,6 @@ def push(images: np.ndarray, run: Path) -> None:
     with Live(run, threads=64) as live:
         for image in images:
             live.push(image)
-
-
-def seconds(work, *arguments, clock=time.perf_counter, **options) -> float:
-    """Call a function, and return how long it took by this clock."""
-    began = clock()
-    work(*arguments, **options)
-    return clock() - began
 
 
 def timings(side: int, frames: int, only_reading: bool):

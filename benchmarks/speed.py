@@ -11,9 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import tifffile
 
-from benchmarks.common import GOWT1, HELA, print_table
+from benchmarks.common import GOWT1, HELA, as_folder, print_table
 from benchmarks.stardist_sized import stardist_sized
 from streamtrack import track
 from streamtrack.detection.engine import Engine
@@ -113,10 +112,8 @@ def in_phase_contrast(scene: Scene):
 
 def saved(movie, folder: Path) -> Path:
     """Save the first pictures of a simulated movie in a new folder."""
-    folder.mkdir()
-    for t, shot in enumerate(itertools.islice(movie, FRAMES)):
-        tifffile.imwrite(folder / f"t{t:03d}.tif", shot.image)
-    return folder
+    images = (shot.image for shot in itertools.islice(movie, FRAMES))
+    return as_folder(folder, images, "tif")
 
 
 def whole_frames():
