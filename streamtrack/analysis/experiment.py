@@ -118,7 +118,8 @@ class Analysis:
     def cell_parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
         """Yield the rows of `cells` in parts, for a run that is too large for memory.
 
-        With `frame_count`, only so many frames of each position are read. Each gives a part, though it may be empty.
+        With `frame_count`, only the frames before that one are read. Every position gives at least one part, which
+        has its columns even if it has no rows.
         """
         for field in self.fields:
             for part in field.cell_parts(frame_count):

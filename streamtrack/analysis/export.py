@@ -60,7 +60,8 @@ def export(run: Run, format_name: str, path: Path | str, margin_px: int = 0, **o
 def _write_table(analysis: "Analysis", name: str, file: Path) -> None:
     """Write one of the `TABLES`. That of the cells is as long as the run, so it is never held whole."""
     if name == "cells":
+        empty_tables = analysis.cell_parts(frame_count=0)
         parts = map(to_ten_digits, analysis.cell_parts())
-        write_csv_parts(with_one_schema(parts, samples=analysis.cell_parts(frame_count=0)), file)
+        write_csv_parts(with_one_schema(parts, empty_tables), file)
     else:
         write_csv(getattr(analysis, name)(), file)

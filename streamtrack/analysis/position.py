@@ -117,7 +117,10 @@ class PositionAnalysis:
         return self._measured.traces
 
     def cell_parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
-        """Yield the rows of `tracks` in parts, with reporter levels and ages. `frame_count` ends them early."""
+        """Yield the rows of `tracks` in parts, with reporter levels and ages.
+
+        With `frame_count`, only the frames before that one are read.
+        """
         for part in self._parts(frame_count):
             yield part[part["track_id"].isin(self.tracks["track_id"])]
 
@@ -177,7 +180,8 @@ class PositionAnalysis:
     def _parts(self, frame_count: int | None = None) -> Iterator[pd.DataFrame]:
         """Yield the committed rows in parts of whole frames, with their reporter levels and ages."""
         dark_levels = DarkLevels(self._given_dark)
-        for part in self.position.table_parts(frames=range(self.frames.stop)[:frame_count]):
+        committed = range(self.frames.stop)
+        for part in self.position.table_parts(frames=committed[:frame_count]):
             rows = reporters.with_signals(part, self.channels)
             rows = reporters.with_ratios(rows, self.channels, dark_levels)
             yield reporters.with_ages(rows, self.all_tracks, self.times_min)

@@ -263,9 +263,8 @@ class Corrections:
         if position.journal.read().header:
             position.journal.append(make_edit, self._seen_revision)
         else:
-            position.journal.begin_with(
-                {"first_id": first_reserved_id(position.highest_id())}, make_edit, self._seen_revision
-            )
+            header = {"first_id": first_reserved_id(position.highest_id())}
+            position.journal.begin_with(header, make_edit, self._seen_revision)
         return resulting_id
 
     def _draft(self, history: History[Track]) -> Draft:

@@ -146,20 +146,24 @@ class Journal(Generic[T]):
         return self.read()
 
     def begin_with(self, header: Mapping[str, Any], make_edit: MakeEdit[T], seen_revision: int | None) -> Edit[T]:
-        """`begin`, and then `append`. An edit that is refused leaves no file."""
+        """Make the file with this header, and store its first edit.
+
+        The edit is worked out before the file is made, so one that is refused leaves no file. It is worked out again
+        only if someone else has begun the file otherwise in the meantime.
+        """
         first_edit = make_edit(History(header))
 
-        def unless_overtaken(history: History[T]) -> tuple[str, Mapping[int, T | None]]:
+        def up_to_date_edit(history: History[T]) -> tuple[str, Mapping[int, T | None]]:
             someone_was_first = history.entries or history.header != header
             return make_edit(history) if someone_was_first else first_edit
 
         self.begin(header)
-        return self.append(unless_overtaken, seen_revision)
+        return self.append(up_to_date_edit, seen_revision)
 
     def append(self, make_edit: MakeEdit[T], seen_revision: int | None) -> Edit[T]:
         """Store an edit. `make_edit` is called while no one else can write.
 
-        The edit is refused if any of those tracks has changed since `seen_revision`.
+        The edit is refused if any track that it touches has changed since `seen_revision`.
         """
         with self._transaction("IMMEDIATE") as db:
             history = self._caught_up(db)
